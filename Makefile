@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint wheel clean
+
+demo: $(VENV)/installed
+	$(BIN)/whycert demo
+
+test: $(VENV)/installed-dev
+	$(BIN)/pytest -q
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Builds the wheel, installs it into a new environment, and runs the demo outside the checkout.
+wheel: $(VENV)/installed-dev
+	rm -rf dist
+	$(BIN)/python -m build --quiet
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(BIN)/python -m venv "$$scratch/env"; \
+	"$$scratch/env/bin/pip" install --quiet dist/*.whl; \
+	cd "$$scratch"; \
+	env/bin/whycert demo --out demo; \
+	env/bin/whycert reasons demo/demo-forest.skops demo/demo-rows.csv --out reasons.jsonl
+
+clean:
+	rm -rf $(VENV) dist
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@

@@ -1,0 +1,71 @@
+"""Users' names and values as text, HTML and JSON. Text always stays text."""
+
+import html
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+_DIRECTION_OVERRIDES = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that would steer a terminal or reorder a line."""
+    if text.isprintable():
+        return text
+    return "".join(ascii(char)[1:-1] if _steers(char) else char for char in text)
+
+
+def _steers(char: str) -> bool:
+    return (
+        unicodedata.category(char) in {"Cc", "Cs", "Zl", "Zp"}
+        or unicodedata.bidirectional(char) in _DIRECTION_OVERRIDES
+    )
+
+
+def show(value: object) -> str:
+    """A name, label or cell as a person reads it. Numbers are never rounded."""
+    if value is None:
+        return "missing"
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return printable(str(value))
+
+
+def listing(values: Iterable[object], *, most: int = 8) -> str:
+    """Quote the first few values, for an error message."""
+    quoted = [repr(native(value)) for value in values]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def counted(number: int, noun: str) -> str:
+    """A number with its noun: '1 row', '2 rows'."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def native(value: Any) -> Any:
+    """A NumPy number or string as the equal Python value; anything else unchanged."""
+    is_plain = isinstance(value, np.generic) and value.dtype.kind in "biufU"
+    return value.item() if is_plain else value
+
+
+def json_value(value: object) -> str | float | None:
+    """A label or cell as JSON holds it. Types that JSON lacks become text."""
+    return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+def html_card(
+    title: str, header: Sequence[str], rows: Iterable[Sequence[str]], notes: Iterable[str] = ()
+) -> str:
+    """A titled table with notes under it, for notebooks. Every piece is escaped."""
+
+    def tagged(tag: str, texts: Iterable[str]) -> str:
+        return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
+
+    body = "".join(f"<tr>{tagged('td', row)}</tr>" for row in rows)
+    table = f"<table><thead><tr>{tagged('th', header)}</tr></thead><tbody>{body}</tbody></table>"
+    # The classes stop Jupyter from reading the text between two dollar signs as a formula.
+    opening = '<div class="tex2jax_ignore mathjax_ignore">'
+    return f"{opening}{tagged('p', [title])}{table if body else ''}{tagged('p', notes)}</div>"

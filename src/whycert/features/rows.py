@@ -1,0 +1,141 @@
+"""A user's table in, a checked matrix out."""
+
+import math
+import sys
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whycert.display import counted, listing, native
+from whycert.errors import InputError
+from whycert.features.domain import Categorical, Domain, Feature, Numeric
+from whycert.features.tables import Table
+
+_LARGEST_EXACT_INTEGER = 2**53
+
+
+class CellError(InputError):
+    """One cell of a table cannot be used."""
+
+    def __init__(self, row: int, column: str, problem: str) -> None:
+        super().__init__(row, column, problem)
+        self.row, self.column, self.problem = row, column, problem
+
+    def __str__(self) -> str:
+        return f"Column {self.column!r}, row {self.row} (counting from 0): {self.problem}"
+
+
+def read_rows(table: Table, domain: Domain) -> NDArray[np.float64]:
+    """Check a table against what the model accepts, and put its columns in the model's order.
+
+    Returns
+    -------
+    A matrix of numbers, with a category as its position and a missing value as NaN.
+    """
+    positions = _match_columns(table, domain)
+    matrix = np.empty((table.height, len(positions)))
+    for at, (feature, position) in enumerate(zip(domain.features, positions, strict=True)):
+        matrix[:, at] = _read_column(table.column(position), feature)
+    return matrix
+
+
+def _match_columns(table: Table, domain: Domain) -> list[int]:
+    if table.names is None:
+        if table.width != len(domain.names):
+            raise InputError(
+                f"The model takes {counted(len(domain.names), 'feature')}, but got "
+                f"{counted(table.width, 'column')}. Pass these, in order: {listing(domain.names)}."
+            )
+        return list(range(table.width))
+    positions = {name: position for position, name in enumerate(table.names)}
+    if absent := [name for name in domain.names if name not in positions]:
+        unknown = [name for name in table.names if name not in domain.names]
+        raise InputError(
+            f"These columns are missing: {listing(absent)}. Add them"
+            + (f", or rename them if they are among {listing(unknown)}." if unknown else ".")
+        )
+    return [positions[name] for name in domain.names]
+
+
+def _read_column(cells: NDArray[Any], feature: Feature) -> NDArray[np.float64]:
+    if isinstance(feature, Categorical):
+        codes = _read_categories(cells, feature)
+    else:
+        codes = _read_numbers(cells, feature)
+    if not feature.missing and (gaps := np.isnan(codes)).any():
+        problem = "the value is missing, and this model accepts no missing values. Fill it in."
+        raise CellError(int(gaps.argmax()), feature.name, problem)
+    return codes
+
+
+def _read_categories(cells: NDArray[Any], feature: Categorical) -> NDArray[np.float64]:
+    codes = np.full(len(cells), np.nan)
+    for row, cell in enumerate(cells):
+        if _is_missing(cell):
+            continue
+        if cell not in feature.categories:
+            known = listing(feature.categories)
+            problem = f"the model knows no category {native(cell)!r}. Use one of {known}."
+            raise CellError(row, feature.name, problem)
+        codes[row] = feature.categories.index(cell)
+    return codes
+
+
+def _read_numbers(cells: NDArray[Any], feature: Numeric) -> NDArray[np.float64]:
+    if cells.dtype.kind in "biuf":
+        numbers = cells.astype(np.float64)
+    else:
+        numbers = np.array([_number(cell, row, feature) for row, cell in enumerate(cells)])
+    sizes = np.abs(numbers)
+    if not (sizes >= min(_LARGEST_EXACT_INTEGER, -feature.low, feature.high)).any():
+        return numbers
+    if (outside := (numbers < feature.low) | (numbers > feature.high)).any():
+        row = int(outside.argmax())
+        kind = "infinite" if math.isinf(numbers[row]) else "too large for the model"
+        raise CellError(
+            row,
+            feature.name,
+            f"{numbers[row]} is {kind}. Use a finite number from {feature.low:.3g} to "
+            f"{feature.high:.3g}" + (", or leave the value missing." if feature.missing else "."),
+        )
+    for row in np.flatnonzero(sizes >= _LARGEST_EXACT_INTEGER).tolist():
+        _refuse_double_rounding(cells[row], row, feature)
+    return numbers
+
+
+def _refuse_double_rounding(cell: Any, row: int, feature: Numeric) -> None:
+    """Refuse the rare huge integer that float32 rounds differently by way of float64."""
+    if isinstance(cell, np.integer) and cell.astype(np.float32) != np.float32(float(cell)):
+        raise CellError(
+            row,
+            feature.name,
+            f"the model rounds {cell} differently as an integer and as a float. "
+            "Convert the column to float64, both here and where the model is called.",
+        )
+
+
+def _number(cell: Any, row: int, feature: Numeric) -> float:
+    if _is_missing(cell):
+        return math.nan
+    if not isinstance(cell, Real | Decimal | np.bool_) or isinstance(cell, np.timedelta64):
+        kind = "text" if isinstance(cell, str | bytes) else f"a {type(cell).__name__}"
+        raise CellError(
+            row,
+            feature.name,
+            f"{native(cell)!r:.80} is {kind}, but the model takes a number. "
+            "Convert the column to numbers as it was for training.",
+        )
+    try:
+        return float(cell)
+    except OverflowError:
+        return math.inf
+
+
+def _is_missing(cell: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    if cell is None or (pandas and cell is pandas.NA):
+        return True
+    return isinstance(cell, float | np.floating) and math.isnan(cell)
