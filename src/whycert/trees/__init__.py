@@ -1,0 +1,1 @@
+"""Proved explanations of tree ensembles."""

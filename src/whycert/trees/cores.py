@@ -1,0 +1,59 @@
+"""Shrinks a row to a minimal unsatisfiable core: features that fix its label, none to spare."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from whycert.trees.forest import Forest
+from whycert.trees.search.arrays import LEAF, Ints
+from whycert.trees.solvers import Mask, Solver
+
+
+@dataclass(frozen=True)
+class Core:
+    """Features proved to fix the label, with a witness for each one proved to be needed."""
+
+    kept: Mask
+    witnesses: dict[int, Ints]
+
+
+def freeing_order(forest: Forest) -> list[int]:
+    """The features that the forest splits on, least important first, which makes cores short."""
+    splits = forest.nodes["feature"] != LEAF
+    features, width = forest.nodes["feature"][splits], len(forest.grid.cuts)
+    weights = np.bincount(features, 0.5 ** forest.depths[splits], minlength=width)
+    used = np.unique(features)
+    return used[np.argsort(weights[used], kind="stable")].tolist()  # type: ignore[no-any-return]
+
+
+def shrink_core(
+    solver: Solver, order: Sequence[int], width: int, *, budget: int, deadline: float
+) -> Core:
+    """Free the features of `order` one at a time, and keep those that the label needs.
+
+    A feature is freed only on a proof, so the core is sufficient whenever this stops. A witness
+    stays valid as the core shrinks. Questions left open are asked again with what budget remains.
+    """
+    kept = np.zeros(width, bool)
+    kept[list(order)] = True
+    witnesses: dict[int, Ints] = {}
+    waiting = list(order)
+    for thrift in (2, 1):  # The first pass saves budget for the second.
+        for position, feature in enumerate(waiting):
+            if budget <= 0 or time.monotonic() >= deadline:
+                return Core(kept, witnesses)
+            if not kept[feature]:
+                continue
+            fixed = kept.copy()
+            fixed[feature] = False
+            share = budget // (thrift * (len(waiting) - position))
+            answer = solver.ask(fixed, max(1, share), deadline)
+            budget -= answer.work
+            if answer.witness is not None:
+                witnesses[feature] = answer.witness
+            elif answer.core is not None:
+                kept = answer.core
+        waiting = [feature for feature in waiting if kept[feature] and feature not in witnesses]
+    return Core(kept, witnesses)

@@ -1,0 +1,107 @@
+"""The library's own arithmetic, bit for bit, on points and on boxes."""
+
+import numpy as np
+
+from whycert.trees.search.arrays import LEAF, Floats, Goal, Ints, Trees
+from whycert.trees.search.boxes import BOTH, LEFT, RIGHT, goes_left, open_sides
+from whycert.trees.search.compiler import inlined, kernel, step
+
+NO_SPLIT = -1
+
+
+@inlined
+def _rounded(trees: Trees, value: float) -> float:
+    """Round as the library does. A float32 sum or quotient survives the detour through float64."""
+    return np.float64(np.float32(value)) if trees.single else value
+
+
+@inlined
+def _beats(trees: Trees, winner: int, winner_sum: float, loser: int, loser_sum: float) -> bool:
+    ahead = _rounded(trees, winner_sum / trees.divisor)
+    behind = _rounded(trees, loser_sum / trees.divisor)
+    return ahead >= behind if winner < loser else ahead > behind
+
+
+@inlined
+def _leaf_of(trees: Trees, root: int, point: Ints) -> int:
+    node = trees.nodes[root]
+    while node.feature != LEAF:
+        node = trees.nodes[node.left if goes_left(trees, node, point[node.feature]) else node.right]
+    return node.leaf  # type: ignore[no-any-return]
+
+
+@step
+def _add_up(trees: Trees, point: Ints, sums: Floats) -> None:
+    for label in range(len(sums)):
+        sums[label] = trees.base[label]
+    for root in trees.roots:
+        leaf = _leaf_of(trees, root, point)
+        for label in range(len(sums)):
+            sums[label] = _rounded(trees, sums[label] + trees.scores[leaf, label])
+
+
+@kernel
+def fill_totals(trees: Trees, points: Ints, totals: Floats) -> None:
+    """Write each point's total for each label."""
+    for row in range(len(points)):
+        _add_up(trees, points[row], totals[row])
+        for label in range(len(trees.base)):
+            totals[row, label] = _rounded(trees, totals[row, label] / trees.divisor)
+
+
+@step
+def meets(trees: Trees, goal: Goal, point: Ints, sums: Floats) -> bool:
+    """Whether a point meets the goal. Nothing else ever accepts a point."""
+    _add_up(trees, point, sums)
+    met = True
+    for loser in goal.losers:
+        met &= _beats(trees, goal.winner, sums[goal.winner], loser, sums[loser])
+    return met
+
+
+@step
+def undecided_split(trees: Trees, goal: Goal, box: Ints, pending: Ints) -> tuple[int, int]:
+    """Judge a box whose margins are too close to call, given that one of its points fails.
+
+    Rounding is monotone, so adding each tree's extreme scores in the library's order bounds what
+    the library computes anywhere in the box.
+
+    Returns
+    -------
+    NO_SPLIT if no point meets the goal, or else a node that cuts the box where scores differ;
+    and the work done.
+    """
+    undecided, work = NO_SPLIT, 0
+    for loser in goal.losers:
+        winner_sum, loser_sum = trees.base[goal.winner], trees.base[loser]
+        for root in trees.roots:
+            winner_high, winner_low, loser_high, loser_low = -np.inf, np.inf, -np.inf, np.inf
+            first_open = NO_SPLIT
+            pending[0], waiting = root, 1
+            while waiting:
+                waiting -= 1
+                work += 1
+                at = pending[waiting]
+                node = trees.nodes[at]
+                if node.feature == LEAF:
+                    ahead, behind = (
+                        trees.scores[node.leaf, goal.winner],
+                        trees.scores[node.leaf, loser],
+                    )
+                    winner_high, winner_low = max(winner_high, ahead), min(winner_low, ahead)
+                    loser_high, loser_low = max(loser_high, behind), min(loser_low, behind)
+                    continue
+                sides = open_sides(trees, box, node)
+                if sides == BOTH and first_open == NO_SPLIT:
+                    first_open = at
+                if sides & RIGHT:
+                    pending[waiting], waiting = node.right, waiting + 1
+                if sides & LEFT:
+                    pending[waiting], waiting = node.left, waiting + 1
+            winner_sum = _rounded(trees, winner_sum + winner_high)
+            loser_sum = _rounded(trees, loser_sum + loser_low)
+            if winner_high > winner_low or loser_high > loser_low:
+                undecided = first_open
+        if not _beats(trees, goal.winner, winner_sum, loser, loser_sum):
+            return NO_SPLIT, work
+    return undecided, work

@@ -1,0 +1,56 @@
+"""The arrays that kernels read.
+
+A feature's values are cut into *cells* that no split tells apart: ranges between thresholds, or
+single categories. A *point* holds one cell for each feature, and a *box* a set of cells for each.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int32]
+Longs = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Records = Any  # Numba reads the fields of a record as attributes, which NumPy's types do not know.
+Record = Any
+
+MISSING_CELL = -1
+LEAF = -1  # in place of a feature
+
+# A split sends a number left when its cell is at most `cut`, and a category when it is in the set
+# that starts at `left_sets[cut]`.
+SPLIT_FIELDS = [("feature", "i4"), ("cut", "i4"), ("missing_left", "?"), ("categorical", "?")]
+NODE = np.dtype([*SPLIT_FIELDS, ("left", "i4"), ("right", "i4"), ("leaf", "i4")], align=True)
+
+# A box starts with three words a feature. The sets of the categorical features follow.
+LOW, HIGH, MISSING, RANGE_WORDS = 0, 1, 2, 3
+CATEGORIES_PER_WORD = 31
+
+
+class Trees(NamedTuple):
+    """A forest as the kernels see it.
+
+    A label's total is its `base` plus one leaf score from each tree, added in order and then
+    divided by `divisor`. The label with the greatest total wins, and the earliest wins a tie.
+    """
+
+    nodes: Records
+    roots: Ints
+    left_sets: Ints
+    set_starts: Ints  # feature f's category set is box[set_starts[f] : set_starts[f + 1]]
+    scores: Floats  # leaf by label
+    base: Floats
+    divisor: float
+    single: bool  # the library computes in float32
+    unit: float  # the search counts margins in whole multiples of this power of two
+    allowance: int  # units that the library's rounding may add, beyond the leaves' own padding
+    depth: int  # the most splits on any path
+    most_cells: int  # of any feature
+
+
+class Goal(NamedTuple):
+    """What a search looks for: a point where `winner` beats each of the `losers`."""
+
+    winner: int
+    losers: Ints

@@ -1,0 +1,62 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they need no reference counts, which are costly in inner loops.
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_BUILD = hashlib.sha256(_SOURCES + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:12]
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    # Numba's cache misses a change to a callee in another file. It files code by this name.
+    function.__qualname__ += f"_{_BUILD}"
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # No folder is writable, as in a locked-down container.
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def step(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a small function into the inner loops that call it."""
+    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
+    return cast(Function, numba.njit(**options)(function))
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Explains the pause, once, when a kernel was not in the cache."""
+
+    announced = False
+
+    def on_start(self, started: Any) -> None:
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith(__package__) and not self.announced:
+            self.announced = True
+            print(
+                "whycert: compiling the search for this machine. This takes some seconds, "
+                "and later runs reuse the result.",
+                file=sys.stderr,
+                flush=True,
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,171 @@
+"""The MUC paper's encoding for Z3 (formulas 1 to 8): a reference, and a second opinion.
+
+It shares the forest and the point evaluator with the compiled search, and none of the search. A
+feature's variable ranges over its cells. The paper adds exact rationals where the library rounds,
+so near ties are let through, replayed, and blocked if they turn out spurious.
+"""
+
+import math
+import time
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from typing import Any, ClassVar
+
+import numpy as np
+import z3
+
+from whycert.errors import ModelError
+from whycert.features.domain import Categorical, Domain
+from whycert.trees.forest import Forest
+from whycert.trees.search.arrays import CATEGORIES_PER_WORD, LEAF, MISSING_CELL, Floats, Ints
+from whycert.trees.solvers import Answer, Mask
+
+MOST_NODES = 100_000
+_NO_LIMIT = 2**32 - 1  # Z3's limits are unsigned 32-bit numbers
+
+
+class Z3Solver:
+    """Asks Z3. Its unit of work is Z3's own resource count."""
+
+    default_budget: ClassVar[int] = 500_000_000
+
+    def __init__(self, forest: Forest, domain: Domain, point: Ints, label: int) -> None:
+        if len(forest.nodes) > MOST_NODES:
+            raise ModelError(
+                f"The model has {len(forest.nodes):,} nodes, and solver='z3' takes at most "
+                f"{MOST_NODES:,}. Use the default solver."
+            )
+        self._forest, self._point, self._label = forest, point, label
+        # A context of its own keeps a row's answer independent of other rows and threads.
+        self._context = z3.Context()
+        self._solver = z3.SimpleSolver(ctx=self._context)
+        self._solver.from_string("\n".join(_encode(forest, domain, point, label)))
+        self._fixes = [z3.Bool(f"fix{at}", self._context) for at in range(len(point))]
+
+    def ask(self, fixed: Mask, budget: int, deadline: float) -> Answer:
+        """See `Solver.ask`. The core is Z3's, which is seldom minimal."""
+        assumptions = [self._fixes[at] for at in np.flatnonzero(fixed)]
+        start, work = self._resources(), 0
+        while work < budget and (seconds := deadline - time.monotonic()) > 0:
+            milliseconds = math.ceil(min(1000 * seconds, _NO_LIMIT))
+            self._solver.set(rlimit=min(budget - work, _NO_LIMIT), timeout=milliseconds)
+            verdict = self._solver.check(*assumptions)
+            work = max(work + 1, self._resources() - start)
+            if verdict == z3.unsat:
+                core = np.zeros_like(fixed)
+                core[[int(str(fix).removeprefix("fix")) for fix in self._solver.unsat_core()]] = 1
+                return Answer(work, core=core)
+            if verdict == z3.unknown:
+                if "interrupted" in self._solver.reason_unknown():  # Z3 catches Ctrl-C itself.
+                    raise KeyboardInterrupt
+                break
+            model = self._solver.model()
+            witness = np.where(fixed, self._point, self._read_point(model)).astype(np.int32)
+            if self._forest.decide(witness[None, :])[0] != self._label:
+                return Answer(work, witness=witness)
+            self._block(model)
+        return Answer(work)
+
+    def _resources(self) -> int:
+        statistics = self._solver.statistics()
+        counted = "rlimit count" in statistics.keys()  # noqa: SIM118 (not a dict)
+        return int(statistics.get_key_value("rlimit count")) if counted else 0
+
+    def _read_point(self, model: Any) -> list[int]:
+        def cell(at: int) -> int:
+            if z3.is_true(model.eval(z3.Bool(f"missing{at}", self._context), True)):
+                return MISSING_CELL
+            value: Fraction = model.eval(z3.Real(f"x{at}", self._context), True).as_fraction()
+            return math.ceil(value)
+
+        return [cell(at) for at in range(len(self._point))]
+
+    def _block(self, model: Any) -> None:
+        """Rule out these leaf scores, which give the same label wherever they occur."""
+        trees, labels = range(len(self._forest.roots)), range(len(self._forest.trees.base))
+        scores = [z3.Real(f"w{tree}_{at}", self._context) for tree in trees for at in labels]
+        self._solver.add(z3.Or([score != model.eval(score, True) for score in scores]))
+
+
+def _encode(forest: Forest, domain: Domain, point: Ints, label: int) -> Iterator[str]:
+    """Formula 7 in SMT-LIB, with each conjunct of formula 8 behind a switch."""
+    for at, (feature, cell) in enumerate(zip(domain.features, point.tolist(), strict=True)):
+        yield f"(declare-const x{at} Real) (declare-const missing{at} Bool)"
+        size = int(forest.grid.sizes[at])
+        if isinstance(feature, Categorical):
+            yield f"(assert {_one_of(at, range(size))})"
+        else:
+            yield f"(assert (<= 0.0 x{at} {size - 1}.0))"
+        if not feature.missing:
+            yield f"(assert (not missing{at}))"
+        own = f"(and (not missing{at}) (= x{at} {cell}.0))"
+        own = f"missing{at}" if cell == MISSING_CELL else own
+        yield f"(declare-const fix{at} Bool) (assert (=> fix{at} {own}))"
+
+    trees, labels = range(len(forest.roots)), range(len(forest.trees.base))
+    for tree in trees:
+        yield f"(declare-const rounds{tree} Bool)"
+        yield " ".join(f"(declare-const w{tree}_{at} Real)" for at in labels)
+        yield f"(assert {_join('or', _paths(forest, tree))})"  # formula 2
+
+    # Formulas 3 and 4. The division by the number of trees does not change which label wins.
+    for at in labels:
+        terms = [_rational(forest.trees.base[at]), *(f"w{tree}_{at}" for tree in trees)]
+        yield f"(define-fun total{at} () Real {_join('+', terms)})"
+    always = forest.trees.allowance or _rounds(forest, forest.trees.base)
+    rounds = "true" if always else _join("or", (f"rounds{tree}" for tree in trees))
+    band = _rational(forest.rounding_error)
+    wins = [
+        f"(ite {rounds} (>= (+ total{rival} {band}) total{label}) "
+        f"({'>=' if rival < label else '>'} total{rival} total{label}))"
+        for rival in labels
+        if rival != label
+    ]
+    yield f"(assert {_join('or', ['false', *wins])})"
+
+
+def _paths(forest: Forest, tree: int) -> Iterator[str]:
+    """Formula 1, for each leaf of a tree."""
+    pending: list[tuple[int, list[str]]] = [(forest.roots[tree], [])]
+    while pending:
+        at, conditions = pending.pop()
+        node = forest.nodes[at]
+        if node["feature"] != LEAF:
+            left = _goes_left(forest, node)
+            pending.append((node["right"], [*conditions, f"(not {left})"]))
+            pending.append((node["left"], [*conditions, left]))
+            continue
+        scores = forest.trees.scores[node["leaf"]]
+        values = [f"(= w{tree}_{at} {_rational(score)})" for at, score in enumerate(scores)]
+        rounds = f"rounds{tree}" if _rounds(forest, scores) else f"(not rounds{tree})"
+        yield _join("and", [*conditions, *values, rounds])
+
+
+def _goes_left(forest: Forest, node: Any) -> str:
+    at, cut = int(node["feature"]), int(node["cut"])
+    if node["categorical"]:
+        places = (divmod(cell, CATEGORIES_PER_WORD) for cell in range(forest.grid.sizes[at]))
+        held = [forest.left_sets[cut + word] >> bit & 1 for word, bit in places]
+        test = _one_of(at, np.flatnonzero(held))
+    else:
+        test = f"(<= x{at} {_rational(cut)})"
+    return f"(or missing{at} {test})" if node["missing_left"] else f"(and (not missing{at}) {test})"
+
+
+def _rounds(forest: Forest, scores: Floats) -> bool:
+    """Whether adding these scores can round. With no allowance, whole units cannot."""
+    return bool(np.fmod(scores, forest.trees.unit).any())
+
+
+def _one_of(at: int, cells: Iterable[int]) -> str:
+    return _join("or", ["false", *(f"(= x{at} {cell}.0)" for cell in cells)])
+
+
+def _join(operator: str, terms: Iterable[str]) -> str:
+    return f"({operator} {' '.join(terms)})"
+
+
+def _rational(value: float) -> str:
+    exact = Fraction(value)
+    size = f"(/ {abs(exact.numerator)}.0 {exact.denominator}.0)"
+    return f"(- {size})" if exact < 0 else size

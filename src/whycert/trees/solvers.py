@@ -1,0 +1,59 @@
+"""The one question under every reason, and the compiled search's answer to it."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whycert.features.domain import Domain
+from whycert.trees.forest import Forest
+from whycert.trees.search.arrays import Goal, Ints
+from whycert.trees.search.hunt import hunt
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A witness that the fixed features are not enough, a core of them that is, or neither."""
+
+    work: int
+    witness: Ints | None = None
+    core: Mask | None = None
+
+
+class Solver(Protocol):
+    """Says, for one point and some fixed features, whether the others can change its label."""
+
+    default_budget: ClassVar[int]
+
+    def __init__(self, forest: Forest, domain: Domain, point: Ints, label: int) -> None: ...
+
+    def ask(self, fixed: Mask, budget: int, deadline: float) -> Answer:
+        """Answer within about `budget` units of work, and by `deadline` on the monotonic clock."""
+
+
+class SearchSolver:
+    """Branch and bound on shrinking forests. Its unit of work is a visit to a node."""
+
+    default_budget: ClassVar[int] = 500_000_000
+
+    def __init__(self, forest: Forest, domain: Domain, point: Ints, label: int) -> None:
+        self._trees, self._point, self._owners = forest.trees, point, forest.grid.owners
+        self._free_box, self._fixed_box = (
+            forest.grid.whole_box(domain),
+            forest.grid.point_box(point),
+        )
+        # The label changes exactly when some rival beats it. Try the closest rivals first.
+        totals = forest.totals(point[None, :])[0]
+        rivals = [rival for rival in np.argsort(-totals, kind="stable").tolist() if rival != label]
+        self._goals = [Goal(rival, np.array([label], np.int32)) for rival in rivals]
+
+    def ask(self, fixed: Mask, budget: int, deadline: float) -> Answer:
+        """See `Solver.ask`."""
+        box = np.where(fixed[self._owners], self._fixed_box, self._free_box)
+        found = hunt(self._trees, self._goals, box, self._point, budget=budget, deadline=deadline)
+        if found.settled and found.point is None:
+            return Answer(found.work, core=fixed)
+        return Answer(found.work, witness=found.point)

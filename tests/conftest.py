@@ -1,0 +1,27 @@
+import os
+
+# Under test, a kernel that reads or writes outside an array raises instead of corrupting memory.
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+
+
+@pytest.fixture(scope="session")
+def loans():
+    """Made-up applicants, and a forest fitted on them. Only `debt` has gaps."""
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "income": random.integers(10, 200, 300),
+            "debt": random.integers(0, 100, 300) / 100,
+            "age": random.integers(18, 80, 300),
+            "owner": random.random(300) < 0.5,
+        }
+    )
+    score = X.income / 100 - X.debt + 0.3 * X.owner + random.normal(0, 0.2, 300)
+    X.loc[random.random(300) < 0.1, "debt"] = np.nan
+    y = np.where(score > 0.6, "approved", "declined")
+    return RandomForestClassifier(10, max_depth=4, random_state=0).fit(X, y), X

@@ -1,0 +1,219 @@
+"""Reasons against brute force through scikit-learn itself."""
+
+import pickle
+import threading
+from _thread import interrupt_main
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from brute_force import assert_true_reason, is_sufficient, product, random_case
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+import whycert
+from whycert.trees import reasons, smt
+from whycert.trees.search import hunt
+
+
+def rows_to_explain(model, X):
+    """A few training rows, the rows that come nearest to a tie, and one with a new gap."""
+    best = np.sort(model.predict_proba(X))
+    gap = X[0].copy()
+    gap[0] = np.nan
+    return np.vstack([X[:2], X[np.argsort(best[:, -1] - best[:, -2])[:2]], gap])
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_reasons_are_sufficient_and_minimal(seed):
+    model, X = random_case(seed)
+    with_data = seed % 3 > 0
+    explainer = whycert.TreeExplainer(model, data=X if with_data else None)
+    missing = np.isnan(X).any(axis=0) | (not with_data)
+    rows = rows_to_explain(model, X)
+    for row, reason in zip(rows, explainer.reasons(rows), strict=True):
+        assert reason.minimal
+        assert [f.missing for f in reason.domain.features] == list(missing | np.isnan(row))
+        assert_true_reason(model, row, reason, missing)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_z3_gives_true_reasons_too(seed):
+    model, X = random_case(seed)
+    rows = rows_to_explain(model, X)[1:]
+    found = whycert.TreeExplainer(model, data=X).reasons(rows, solver="z3")
+    for row, reason in zip(rows, found, strict=True):
+        assert reason.minimal
+        assert_true_reason(model, row, reason, np.isnan(X).any(axis=0))
+
+
+@pytest.mark.parametrize("depth", [3, None])
+def test_z3_confirms_reasons_too_large_for_brute_force(depth):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(80, 10))
+    y = (X[:, :4].sum(axis=1) + random.normal(size=80) > 0).astype(int) + (X[:, 4] > 1)
+    model = RandomForestClassifier(12, max_depth=depth, random_state=0).fit(X, y)
+    explainer = whycert.TreeExplainer(model, data=X)
+    forest = explainer._imported.forest
+    for point, reason in zip(forest.grid.points(X[:8]), explainer.reasons(X[:8]), strict=True):
+        solver = smt.Z3Solver(forest, reason.domain, point, reason.prediction)
+        assert solver.ask(np.isin(reason.domain.names, reason.features), 10**9, np.inf).core.any()
+
+
+def test_the_random_cases_hold_ties_and_the_oracle_can_say_no():
+    tied = 0
+    for seed in range(30):
+        model, X = random_case(seed)
+        best = np.sort(model.predict_proba(rows_to_explain(model, X)))
+        tied += (best[:, -1] == best[:, -2]).sum()
+    assert tied >= 10
+    assert not is_sufficient(model, X[0], set(), [False] * X.shape[1])
+
+
+@pytest.mark.parametrize("solver", ["search", "z3"])
+def test_a_reason_is_true_whenever_the_budget_runs_out(solver):
+    outcomes = set()
+    for seed in (1, 2, 6, 7, 8):
+        model, X = random_case(seed)
+        explainer = whycert.TreeExplainer(model)
+        for budget in (0, 1, 100, 300, 1000, 3000, 10_000, 10**6):
+            reason = explainer.reason(X[0], solver=solver, budget=budget)
+            assert_true_reason(model, X[0], reason, [True] * X.shape[1])
+            assert reason == explainer.reason(X[0], solver=solver, budget=budget)
+            assert all(name in str(reason).splitlines()[-1] for name in reason.unproved)
+            outcomes.add((bool(reason.witnesses), reason.minimal))
+    assert outcomes >= {(False, False), (True, False), (True, True)}
+
+
+@pytest.mark.parametrize("solver", ["search", "z3"])
+def test_a_timeout_that_has_passed_leaves_every_feature_unproved(loans, solver):
+    model, X = loans
+    reason = whycert.TreeExplainer(model).reason(X.iloc[0], solver=solver, timeout=1e-12)
+    assert reason.features == reason.unproved == tuple(X.columns)
+
+
+def test_a_tie_goes_to_the_first_label():
+    X = product([[0, 1], [0, 1]])
+    model = RandomForestClassifier(2).fit(X, [0, 0, 1, 1])
+    model.estimators_ = [DecisionTreeClassifier().fit(X, X[:, at]) for at in range(2)]
+    explainer = whycert.TreeExplainer(model, data=X)
+    assert [(r.prediction, r.features) for r in explainer.reasons([[0, 1], [1, 0], [1, 1]])] == [
+        (0, ("x0",)),
+        (0, ("x1",)),
+        (1, ("x0", "x1")),
+    ]
+
+
+def test_the_domain_decides_whether_a_gap_can_be_a_witness():
+    X = np.array([[0.0], [1.0], [np.nan], [np.nan]])
+    model = DecisionTreeClassifier().fit(X, ["seen", "seen", "gap", "gap"])
+    assert np.isnan(whycert.TreeExplainer(model).reason([1]).witnesses["x0"]["x0"])
+    without_gaps = whycert.TreeExplainer(model, data=X[:2])
+    assert without_gaps.reason([1]).features == ()
+    assert without_gaps.reason([np.nan]).features == ("x0",)
+    assert without_gaps.reasons([[np.nan], [1]])[1].features == ()
+
+
+@pytest.mark.parametrize("solver", ["search", "z3"])
+@pytest.mark.parametrize("y", [[7, 7, 7], [7, 8, 8]])
+def test_a_model_without_splits_has_the_empty_reason(y, solver):
+    model = RandomForestClassifier(3, bootstrap=False).fit(np.zeros((3, 2)), y)
+    reason = whycert.TreeExplainer(model).reason([5, 5], solver=solver)
+    assert (reason.prediction, reason.features, reason.minimal) == (y[-1], (), True)
+    assert "for every row" in str(reason)
+
+
+@pytest.mark.parametrize(
+    "labels", [["no", "yes"], [False, True], [-5, 30], [1.0, 2.0], np.array(["a", "b"], object)]
+)
+def test_labels_keep_their_type(labels):
+    model = RandomForestClassifier(3, bootstrap=False).fit([[0], [1]], labels)
+    explainer = whycert.TreeExplainer(model)
+    assert explainer.predict([[0], [1]]).dtype == model.predict([[0], [1]]).dtype
+    assert [(r.prediction, type(r.prediction)) for r in explainer.reasons([[0], [1]])] == [
+        (label, type(label)) for label in labels
+    ]
+
+
+def test_witnesses_are_plain_and_replay_in_the_frames_own_dtypes(loans):
+    model, X = loans
+    for reason in whycert.TreeExplainer(model, data=X).reasons(X[:30]):
+        witnesses = pd.DataFrame(list(reason.witnesses.values()))
+        typed = witnesses.astype(X.dtypes)
+        assert (typed[["income", "age", "owner"]] == witnesses[["income", "age", "owner"]]).all(
+            axis=None
+        )
+        assert (model.predict(typed) != reason.prediction).all()
+
+
+@pytest.mark.parametrize(
+    "values", [[-3e38, 0, 3e38], [0, 1e-6, 2e-6], [2**24, 2**24 + 2, 2**24 + 4]]
+)
+def test_witnesses_exist_at_extreme_scales(values):
+    X = np.array(values, float)[:, None]
+    model = DecisionTreeClassifier().fit(X, [0, 1, 2])
+    for row, reason in zip(X, whycert.TreeExplainer(model, data=X).reasons(X), strict=True):
+        assert reason.features == ("x0",)
+        assert_true_reason(model, row, reason, [False])
+
+
+def test_answers_do_not_depend_on_jobs_or_other_rows(loans):
+    model, X = loans
+    explainer = whycert.TreeExplainer(model, data=X)
+    alone = [explainer.reason(X.iloc[at], budget=2000) for at in range(20)]
+    assert list(explainer.reasons(X[:20], n_jobs=2, budget=2000)) == alone
+    assert list(pickle.loads(pickle.dumps(explainer)).reasons(X[:20], budget=2000)) == alone
+    with joblib.parallel_config(backend="loky"):
+        assert list(explainer.reasons(X[:20], n_jobs=2, budget=2000)) == alone
+    assert len(explainer.reasons(X[:0])) == 0
+
+
+def test_only_the_real_model_confirms_a_witness():
+    model = DecisionTreeClassifier().fit([[0], [1]], [0, 1])
+    explainer = whycert.TreeExplainer(model)
+    model.tree_.threshold[0] = 5
+    with pytest.raises(whycert.ModelError, match="contradicts"):
+        explainer.reason([0])
+
+
+def test_a_witness_that_changes_nothing_is_never_reported(loans, monkeypatch):
+    model, X = loans
+    monkeypatch.setattr(reasons, "witness_row", lambda forest, row, *_: row)
+    with pytest.raises(AssertionError, match="does not change the label"):
+        whycert.TreeExplainer(model).reason(X.iloc[0])
+
+
+def test_z3_refuses_a_huge_model(loans, monkeypatch):
+    model, X = loans
+    monkeypatch.setattr(smt, "MOST_NODES", 10)
+    with pytest.raises(whycert.ModelError, match="at most 10"):
+        whycert.TreeExplainer(model).reason(X.iloc[0], solver="z3")
+
+
+def test_ctrl_c_stops_a_search_that_would_never_end(loans, monkeypatch):
+    model, X = loans
+    explainer = whycert.TreeExplainer(model)
+    explainer.reasons(X[:5])
+    monkeypatch.setattr(hunt, "_FIRST_NODES", 1)
+    monkeypatch.setattr(hunt, "_MOST_STACK_BYTES", 0)
+    threading.Timer(0.2, interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        explainer.reason(X.iloc[0], budget=10**18)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"solver": "sat"}, "'search' or 'z3'"),
+        ({"budget": -1}, "budget must be a whole number"),
+        ({"budget": 0.5}, "budget must be a whole number"),
+        ({"timeout": 0}, "positive number of seconds"),
+        ({"timeout": float("nan")}, "positive number of seconds"),
+        ({"n_jobs": 0}, "n_jobs must be"),
+    ],
+)
+def test_bad_options_are_named(loans, options, message):
+    model, X = loans
+    with pytest.raises(whycert.InputError, match=message):
+        whycert.TreeExplainer(model).reasons(X, **options)

@@ -1,0 +1,150 @@
+"""Every way of passing a row gives one answer, and bad rows get a clear error."""
+
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse
+from sklearn.tree import DecisionTreeClassifier
+
+import whycert
+from whycert.features.domain import Categorical, Domain
+from whycert.features.rows import read_rows
+from whycert.features.tables import as_table
+
+ROW = {"income": 50, "debt": 0.25, "age": 40, "owner": True}
+
+
+@pytest.fixture(scope="module")
+def explainer(loans):
+    model, X = loans
+    return whycert.TreeExplainer(model, data=X)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda X: X,
+        lambda X: X[X.columns[::-1]].assign(note="unused"),
+        lambda X: X.convert_dtypes(),
+        lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
+        lambda X: X.astype(object),
+        lambda X: X.astype({"age": "category"}),
+        lambda X: X.to_numpy(),
+        lambda X: np.asfortranarray(X.to_numpy(float)),
+        lambda X: X.to_numpy(float).astype(">f8"),
+        lambda X: pd.DataFrame(X.to_numpy()),
+        lambda X: X.to_numpy().tolist(),
+        lambda X: X.to_dict("records"),
+        lambda X: scipy.sparse.csr_matrix(X.to_numpy(float)),
+        lambda X: pl.from_pandas(X[X.columns[::-1]]),
+        lambda X: pa.Table.from_pandas(X),
+    ],
+)
+def test_every_kind_of_table_gives_the_models_answer(loans, explainer, convert):
+    model, X = loans
+    np.testing.assert_array_equal(explainer.predict_proba(convert(X)), model.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        dict(reversed(ROW.items())),
+        ROW | {"debt": Decimal("0.25"), "id": "A-17"},
+        pd.Series(ROW)[::-1],
+        pd.DataFrame([ROW]),
+        pl.DataFrame([ROW]),
+        [ROW],
+        list(ROW.values()),
+        np.array(list(ROW.values()), np.float32),
+        np.array([list(ROW.values())]),
+    ],
+)
+def test_every_kind_of_row_gives_one_reason(explainer, row):
+    assert explainer.reason(row) == explainer.reason(ROW)
+
+
+@pytest.mark.parametrize("gap", [None, pd.NA, np.float32("nan")])
+def test_every_kind_of_gap_is_missing(explainer, gap):
+    assert explainer.reason(ROW | {"age": gap}) == explainer.reason(ROW | {"age": np.nan})
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"incme": 1, "debt": 1, "age": 1, "owner": 1}, "missing: 'income'.*among 'incme'"),
+        (pd.DataFrame([[1] * 5], columns=[*ROW, "age"]), "repeated: 'age'"),
+        (pd.Series([1] * 5, index=[*ROW, "age"]), "repeated: 'age'"),
+        (pa.table([[1]] * 5, names=[*ROW, "age"]), "repeated: 'age'"),
+        ([1, 2, 3], "takes 4 features, but got 3 columns"),
+        ([], "takes 4 features, but got 0 columns"),
+        (ROW | {"age": "forty"}, "'age', row 0.*'forty' is text.*Convert"),
+        ([1, 2, "3", 4], "'age'.*'3' is text"),
+        (pl.DataFrame([ROW | {"age": "forty"}]), "'age'.*is text"),
+        (ROW | {"age": [40]}, "'age'.*is a list"),
+        (ROW | {"age": 4j}, "'age'.*is a complex"),
+        (pd.DataFrame([ROW | {"age": pd.Timestamp(0)}]), "'age'.*is a datetime64"),
+        (pd.DataFrame([ROW | {"age": pd.Timedelta(1)}]), "'age'.*is a timedelta64"),
+        (ROW | {"debt": -np.inf}, "'debt'.*infinite.*Use a finite number"),
+        (ROW | {"debt": 1e39}, "'debt'.*too large"),
+        (ROW | {"debt": 10**400}, "'debt'.*Use a finite number"),
+        (np.array([2**60 + 2**36 + 1, 0, 0, 0]), "'income'.*rounds.*float64"),
+        (np.zeros((2, 4)), r"one row, but got 2.*reasons\(\)"),
+        (np.zeros((1, 1, 4)), "one row"),
+        ("50,0.25,40,1", "one row, but got a str"),
+        (None, "one row, but got a NoneType"),
+    ],
+)
+def test_bad_rows_are_named(explainer, row, message):
+    with pytest.raises(whycert.InputError, match=message):
+        explainer.reason(row)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ([1, 2, 3, 4], "single row in a list"),
+        ([[1, 2, 3, 4], [1, 2]], "equally long rows"),
+        ([ROW, {"income": 1}], "Rows 0 and 1 differ"),
+        ([ROW, ROW, ROW | {"age": "?"}], "'age', row 2"),
+        (pl.DataFrame([ROW]).lazy(), "got a LazyFrame"),
+    ],
+)
+def test_bad_tables_are_named(explainer, table, message):
+    with pytest.raises(whycert.InputError, match=message):
+        explainer.predict(table)
+
+
+def test_data_is_checked_too(loans):
+    model, X = loans
+    with pytest.raises(whycert.InputError, match="missing: 'age'"):
+        whycert.TreeExplainer(model, data=X.drop(columns="age"))
+    with pytest.raises(whycert.InputError, match="data has no rows"):
+        whycert.TreeExplainer(model, data=X[:0])
+
+
+def test_a_model_fitted_on_an_array_takes_its_names_from_the_user():
+    X = pd.DataFrame({"noise": [0, 0], "dose": [1, 9]})
+    model = DecisionTreeClassifier().fit(X.to_numpy(), [0, 1])
+    bare, named = whycert.TreeExplainer(model), whycert.TreeExplainer(model, data=X)
+    assert bare.reason([0, 9]).features == bare.reason({"x1": 9, "x0": 0}).features == ("x1",)
+    assert bare.reason(X.iloc[1]).features == ("dose",)
+    assert named.reason({"dose": 9, "noise": 0}) == named.reason([0, 9])
+    assert (named.reason([0, 9]).prediction, named.reason([0, 9]).features) == (1, ("dose",))
+    with pytest.raises(whycert.InputError, match="data=frame"):
+        bare.reason({"dose": 9, "noise": 0})
+    with pytest.raises(whycert.InputError, match="takes 2 features, but got 3"):
+        bare.predict(X.assign(label=0))
+
+
+def test_categories_are_matched_by_label():
+    domain = Domain((Categorical("tenure", ("own", "rent"), missing=True),))
+    column = pd.Categorical(["rent", None, "own"], categories=["rent", "own"])
+    codes = read_rows(as_table(pd.DataFrame({"tenure": column})), domain)[:, 0]
+    assert [domain.features[0].decode(code) for code in codes] == ["rent", None, "own"]
+    assert Domain.from_list(domain.to_list()) == domain
+    with pytest.raises(whycert.InputError, match="no category 'boat'"):
+        read_rows(as_table([["boat"]]), domain)

@@ -1,0 +1,151 @@
+"""The kernels and Z3 against brute force, on forests of every kind that the internal form holds."""
+
+import math
+
+import numpy as np
+import pytest
+from made_forests import Made, made_forest
+
+from whycert.features.domain import Domain, Numeric
+from whycert.trees.assembly import Tree
+from whycert.trees.forest import Arithmetic
+from whycert.trees.search import hunt
+from whycert.trees.search.arrays import Goal
+from whycert.trees.search.ascent import ascend
+from whycert.trees.smt import Z3Solver
+from whycert.trees.solvers import SearchSolver
+
+
+def questions(made, seed, count):
+    random = np.random.default_rng(seed)
+    for at in random.integers(len(made.rows), size=count):
+        yield at, random.random(4) < random.choice([0.2, 0.6])
+
+
+def box_of(made, at, fixed):
+    grid = made.forest.grid
+    return np.where(
+        fixed[grid.owners], grid.point_box(made.points[at]), grid.whole_box(made.domain)
+    )
+
+
+def assert_answers(made, solver_class, asked):
+    for at, fixed in asked:
+        label = int(made.labels[at])
+        solver = solver_class(made.forest, made.domain, made.points[at], label)
+        answer = solver.ask(fixed, 10**9, math.inf)
+        if (made.labels[made.matching(at, fixed)] == label).all():
+            assert not (answer.core & ~fixed).any()
+            assert (made.labels[made.matching(at, answer.core)] == label).all()
+        else:
+            witness = made.row_of(answer.witness)
+            assert made.matching(at, fixed)[witness]
+            assert made.labels[witness] != label
+
+
+@pytest.mark.parametrize("seed", range(280))
+def test_search_agrees_with_brute_force(seed):
+    made = made_forest(seed)
+    np.testing.assert_array_equal(made.forest.outputs(made.points), made.outputs)
+    np.testing.assert_array_equal(made.forest.decide(made.points), made.labels)
+    assert_answers(made, SearchSolver, questions(made, seed, 40))
+
+
+@pytest.mark.parametrize("seed", range(70))
+def test_z3_agrees_with_brute_force(seed):
+    made = made_forest(seed)
+    assert_answers(made, Z3Solver, questions(made, seed, 6))
+
+
+@pytest.mark.parametrize("seed", range(70))
+def test_a_search_survives_pausing_and_growing_at_every_step(seed, monkeypatch):
+    for name in ("_FIRST_SLICE", "_LONGEST_SLICE", "_FIRST_NODES", "_FIRST_LEVELS"):
+        monkeypatch.setattr(hunt, name, 1)
+    made = made_forest(seed)
+    assert_answers(made, SearchSolver, questions(made, seed, 15))
+
+
+@pytest.mark.parametrize("seed", range(140))
+def test_one_label_can_be_asked_to_beat_all_others_at_once(seed):
+    made = made_forest(seed)
+    labels = len(made.forest.trees.base)
+    for at, fixed in questions(made, seed, 10):
+        inside, box = made.matching(at, fixed), box_of(made, at, fixed)
+        for target in range(labels):
+            goal = Goal(target, np.delete(np.arange(labels, dtype=np.int32), target))
+            found = hunt.hunt(made.forest.trees, [goal], box, made.points[at], budget=10**9)
+            assert found.settled
+            assert (found.point is not None) == (made.labels[inside] == target).any()
+            if found.point is not None:
+                assert inside[made.row_of(found.point)]
+                assert made.labels[made.row_of(found.point)] == target
+
+
+def test_ascent_alone_finds_most_witnesses_and_only_true_ones():
+    found = possible = 0
+    for seed in range(70):
+        made = made_forest(seed)
+        trees = made.forest.trees
+        for at, fixed in questions(made, seed, 5):
+            target = (made.labels[at] + 1) % len(trees.base)
+            goal = Goal(int(target), np.delete(np.arange(len(trees.base), dtype=np.int32), target))
+            inside, box = made.matching(at, fixed), box_of(made, at, fixed)
+            climb = hunt._new_climb(trees, goal, box)
+            possible += (made.labels[inside] == target).any()
+            if len(climb.movable) and ascend(trees, goal, box, made.points[at], climb, 20_000):
+                found += 1
+                assert inside[made.row_of(climb.point)]
+                assert made.labels[made.row_of(climb.point)] == target
+    assert found > 0.8 * possible > 50
+
+
+def test_a_search_without_memory_is_unsettled_and_never_a_proof(monkeypatch):
+    monkeypatch.setattr(hunt, "_FIRST_NODES", 1)
+    monkeypatch.setattr(hunt, "_MOST_STACK_BYTES", 0)
+    made = stumps([(0, [0, 1], [1, 0]), (0, [1, 0], [0, 1])])
+    answer = SearchSolver(made.forest, made.domain, made.points[0], 0).ask(
+        np.zeros(3, bool), 100_000, math.inf
+    )
+    assert answer.core is None
+    assert answer.witness is None
+
+
+def stumps(splits, precision=np.float64):
+    """A forest of (feature, left scores, right scores) stumps."""
+    trees = [
+        Tree(
+            np.array([1, -1, -1]),
+            np.array([2, -1, -1]),
+            np.full(3, feature),
+            np.full(3, 0.5),
+            np.zeros(3, bool),
+            np.array([[0, 0], left, right], float),
+        )
+        for feature, left, right in splits
+    ]
+    domain = Domain(tuple(Numeric(f"n{at}", -9.0, 9.0, False) for at in range(3)))
+    return Made(trees, domain, Arithmetic((0.0, 0.0), precision=precision))
+
+
+@pytest.mark.parametrize("solver", [SearchSolver, Z3Solver])
+@pytest.mark.parametrize(
+    ("splits", "precision", "flips"),
+    [
+        # Equal in exact arithmetic, but 0.1 + 0.2 + 0.3 exceeds 0.3 + 0.2 + 0.1 in floats.
+        (
+            [(0, [1, 0], [0.3, 0.1]), (1, [0.2, 0.2], [0.2, 0.2]), (2, [1, 0], [0.1, 0.3])],
+            np.float64,
+            True,
+        ),
+        # Ahead in exact arithmetic, but the lead is rounded away.
+        ([(0, [1, 0], [1, 1]), (1, [0, 0], [0, 1e-17])], np.float64, False),
+        ([(0, [1, 0], [1, 1]), (1, [0, 0], [0, 1e-9])], np.float32, False),
+        ([(0, [1, 0], [1, 1]), (1, [0, 0], [0, 1e-9])], np.float64, True),
+        # Every margin is the same, yet one side of the box rounds to a win.
+        ([(0, [0, 2**-53], [0, 2**-53]), (1, [1, 1], [0.25, 0.25])], np.float64, True),
+    ],
+)
+def test_the_librarys_rounding_decides_near_ties(solver, splits, precision, flips):
+    made = stumps(splits, precision)
+    assert (made.labels[0], made.labels.any()) == (0, flips)
+    assert_answers(made, solver, [(0, np.zeros(3, bool))])
