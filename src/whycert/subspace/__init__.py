@@ -1,0 +1,1 @@
+"""Random-subspace ensembles, explained from their own votes (EnsembleSHAP)."""

@@ -1,0 +1,46 @@
+"""Which subsets vote. They depend on sizes and the seed, never on what the input says."""
+
+import math
+from fractions import Fraction
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+Masks = NDArray[np.bool_]  # subset by feature, True where the feature is kept
+
+
+def subset_size(features: int, drop_rate: Fraction) -> int:
+    """How many features each subset keeps."""
+    return max(1, features - math.floor(drop_rate * features))
+
+
+def balanced(features: int, size: int, samples: int, seed: int) -> Masks:
+    """Every subset once, if there are at most `samples`; or else that many balanced ones.
+
+    Each takes the least-used features, so that no feature appears twice more than another.
+    """
+    # With 0 < size < features there are at least `features` subsets, so long inputs skip comb().
+    if size == features or (features <= samples and math.comb(features, size) <= samples):
+        every = np.array(list(combinations(range(features), size)))
+        masks = np.zeros((len(every), features), bool)
+        np.put_along_axis(masks, every, True, axis=1)
+        return masks
+    return _draw(features, size, samples, seed, balance=True)
+
+
+def independent(features: int, size: int, samples: int, seed: int) -> Masks:
+    """Uniform subsets, drawn independently. When nothing is dropped there is only one."""
+    return _draw(features, size, 1 if size == features else samples, seed, balance=False)
+
+
+def _draw(features: int, size: int, samples: int, seed: int, *, balance: bool) -> Masks:
+    random = np.random.default_rng(seed)
+    masks = np.zeros((samples, features), bool)
+    uses = np.zeros(features)
+    for mask in masks:
+        # The random part stays under one use, so it only breaks ties.
+        mask[np.argpartition(uses + random.random(features) / 2, size - 1)[:size]] = True
+        if balance:
+            uses += mask
+    return masks

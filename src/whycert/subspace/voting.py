@@ -1,0 +1,99 @@
+"""How votes become a label."""
+
+import math
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whycert.display import counted, listing
+from whycert.errors import InputError
+from whycert.subspace.rates import exact_rate
+
+Votes = NDArray[np.intp]  # positions in the labels
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The most votes win, and the earliest label wins a tie.
+
+    With a threshold there are two labels, and the second wins when its share reaches it.
+    """
+
+    labels: tuple[Any, ...]
+    threshold: Fraction | None
+
+    @classmethod
+    def checked(cls, labels: Iterable[Any], threshold: object) -> Self:
+        """The rule for a user's options."""
+        known = tuple(_in_order(labels, "labels"))
+        if len(known) < 2 or not all(map(_can_be_label, known)) or len(set(known)) < len(known):
+            raise InputError(
+                "labels must list each label that the model can give, once, and at least two; "
+                f"got [{listing(known)}]."
+            )
+        if threshold is None:
+            return cls(known, None)
+        if len(known) != 2:
+            raise InputError(
+                f"A threshold needs exactly two labels, but there are {len(known)}. "
+                "Leave it out to decide by plurality."
+            )
+        if not (share := exact_rate("threshold", threshold)):
+            raise InputError("A threshold of 0 gives the second label to every input. Raise it.")
+        return cls(known, share)
+
+    def position(self, label: Any) -> int:
+        """Where a label stands in `labels`."""
+        label = _plain(label)
+        if not _can_be_label(label) or label not in self.labels:
+            raise InputError(
+                f"{label!r:.80} is not one of the labels, which are {listing(self.labels)}."
+            )
+        return self.labels.index(label)
+
+    def read(self, votes: Any, expected: int) -> Votes:
+        """The positions of one vote for each subset."""
+        given = _in_order(votes, "The votes")
+        if len(given) != expected:
+            wanted = counted(expected, "label")
+            raise InputError(f"Expected {wanted}, one for each subset, but got {len(given):,}.")
+        try:
+            return np.array([self.position(vote) for vote in given], np.intp)
+        except InputError as error:
+            remedy = "Give plain labels, not scores, and list every one in labels=."
+            raise InputError(f"{error} {remedy}") from None
+
+    def count(self, votes: Votes) -> list[int]:
+        """The votes for each label."""
+        return np.bincount(votes, minlength=len(self.labels)).tolist()  # type: ignore[no-any-return]
+
+    def winner(self, votes: Votes) -> int:
+        """The position of the label that the votes give."""
+        counts = self.count(votes)
+        if self.threshold is None:
+            return counts.index(max(counts))
+        return int(counts[1] >= math.ceil(self.threshold * len(votes)))
+
+
+def _in_order(values: Any, what: str) -> list[Any]:
+    values = _plain(values)
+    if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
+        raise InputError(f"{what} must be a list, not {values!r:.80}.")
+    return [_plain(value) for value in values]
+
+
+def _plain(value: Any) -> Any:
+    """An array, tensor or one of their elements, as Python values."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _can_be_label(value: Any) -> bool:
+    try:
+        hash(value)
+        return bool(value == value)
+    except TypeError:
+        return False

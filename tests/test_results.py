@@ -1,0 +1,103 @@
+"""Results are frozen values that print safely and can be stored."""
+
+import dataclasses
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.tree import DecisionTreeClassifier
+
+import whycert
+
+HOSTILE = "<img src=x onerror=alert(1)>\x1b[2J\n\u202e"
+
+
+def dose_reason(name="dose", labels=("low", "high")):
+    X = pd.DataFrame({name: [1.0, 9.0], "weight": [np.nan, np.nan]})
+    model = DecisionTreeClassifier().fit(X.fillna(0), labels)
+    return whycert.TreeExplainer(model, data=X).reasons(X)
+
+
+def small_attribution(features=("a", "b", "c")):
+    masks, votes = [[1, 1, 0], [1, 0, 1], [0, 1, 1]], ["spam", "spam", "ham"]
+    return whycert.Attribution.from_votes(
+        masks, votes, labels=["ham", "spam"], threshold=0.2, design="fixed", features=features
+    )
+
+
+def test_a_reason_reads_plainly():
+    assert str(dose_reason()[0]).splitlines() == [
+        "The model predicts low whenever:",
+        "  dose = 1",
+        "The 1 other feature may take any value that the model accepts; missing only in weight.",
+        "Proved enough, and minimal: without any one of these it no longer holds.",
+    ]
+
+
+def test_reasons_are_a_sequence_with_a_frame():
+    reasons = dose_reason()
+    assert list(reasons[1:]) == [reasons[-1]]
+    assert reasons.to_frame().to_dict("list") == {
+        "prediction": ["low", "high"],
+        "features": [("dose",), ("dose",)],
+        "conditions": ["dose = 1", "dose = 9"],
+        "minimal": [True, True],
+        "unproved": [(), ()],
+    }
+
+
+def test_results_cannot_be_changed():
+    reason, attribution = dose_reason()[0], pickle.loads(pickle.dumps(small_attribution()))
+    reason.witnesses["dose"]["dose"] = reason.row["dose"] = -1
+    assert (reason.witnesses["dose"]["dose"], reason.row["dose"]) == (6, 1)
+    for result in (reason, attribution):
+        with pytest.raises(dataclasses.FrozenInstanceError):
+            result.prediction = "other"
+    for array in (attribution.scores, attribution.masks, attribution.votes):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 0
+
+
+def test_results_survive_json_and_pickle(loans):
+    model, X = loans
+    explainer = whycert.TreeExplainer(model)
+    for result in (
+        explainer.reasons(X[:30]),
+        explainer.reason(X[:1], budget=0),
+        small_attribution(),
+    ):
+        stored = json.loads(json.dumps(result.to_dict(), allow_nan=False))
+        assert type(result).from_dict(stored) == result == pickle.loads(pickle.dumps(result))
+        assert hash(type(result).from_dict(stored)) == hash(result)
+
+
+def test_format_1_keeps_opening():
+    saved = json.loads(Path(__file__).with_name("format_1.json").read_text())
+    assert whycert.Reasons.from_dict(saved["reasons"]) == dose_reason()
+    assert whycert.Attribution.from_dict(saved["attribution"]) == small_attribution()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 99}, "Upgrade"),
+        ({"kind": "x"}, "not a stored"),
+        ({"features": 3}, "damaged"),
+    ],
+)
+def test_other_stored_results_are_refused(change, message):
+    for result in (dose_reason()[0], small_attribution()):
+        with pytest.raises(whycert.InputError, match=message):
+            type(result).from_dict(result.to_dict() | change)
+
+
+def test_users_text_stays_text():
+    reasons = dose_reason(HOSTILE, (HOSTILE, "high"))
+    for result in (reasons, reasons[0], small_attribution([HOSTILE, "b", "c"])):
+        assert r"<img src=x onerror=alert(1)>\x1b[2J\n\u202e" in str(result)
+        assert not {"\x1b", "\u202e"} & set(str(result) + result._repr_html_())
+        assert "<img" not in result._repr_html_()
+        assert "&lt;img" in result._repr_html_()
