@@ -1,0 +1,1 @@
+"""The whycert command, and the files that it reads and writes."""

@@ -1,0 +1,138 @@
+"""Reads a CSV file by the model's features. Libraries decode and split it."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+import clevercsv
+import pandas as pd
+
+from whycert.cli.cells import decimal_mark, is_value, read_number
+from whycert.display import counted, listing
+from whycert.errors import InputError
+
+_SAMPLE_CHARACTERS = 1 << 16
+
+Line = tuple[int, list[str]]  # its number in the file, and its cells
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The model's columns of a file, each row's line number, and what the user should know."""
+
+    rows: pd.DataFrame
+    lines: list[int]
+    notes: list[str]
+
+
+def read_sheet(path: Path, features: Sequence[str], named: bool) -> Sheet:
+    """Read the columns that a model needs: by name, or by position if it is not `named`."""
+    lines, delimiter = _split(path)
+    start, columns = _find_header(path, lines, features)
+    header, notes = lines[start][1], []
+    if absent := [name for name in features if name not in columns]:
+        if named:
+            raise InputError(
+                f"{path} lacks the columns {listing(absent)}. Its header needs the names "
+                f"that the model was fitted with; line {lines[start][0]} has {listing(header)}."
+            )
+        columns = _by_position(path, header, len(features))
+        notes.append("The model has no column names, so the columns are taken in the file's order.")
+
+    # In a table of one column, a quoted empty cell is a row with a missing value.
+    body = [line for line in lines[start + 1 :] if _filled(line) or len(header) == 1]
+    if empty := len(lines) - start - 1 - len(body):
+        notes.append(f"Skipped {counted(empty, 'row')} with every cell empty.")
+    if not body:
+        raise InputError(f"{path} has a header but no rows. Add the rows to explain.")
+    for number, cells in body:
+        if len(cells) != len(header):
+            raise InputError(
+                f"{path}, line {number}: {counted(len(cells), 'cell')}, but the header has "
+                f"{len(header)}. Check the line for a stray or missing {delimiter!r}."
+            )
+    return Sheet(_convert(path, body, columns, delimiter), [line[0] for line in body], notes)
+
+
+def cell_error(path: Path, line: int, column: str, problem: str) -> InputError:
+    """An error that says where in a file a cell is."""
+    return InputError(f"{path}, line {line}, column {column!r}: {problem}")
+
+
+def _split(path: Path) -> tuple[list[Line], str]:
+    decoded = charset_normalizer.from_path(path).best()
+    if decoded is None:
+        raise InputError(f"{path} is not a text file. Save the table as plain CSV.")
+    text = str(decoded)
+    dialect = clevercsv.Sniffer().sniff(text[:_SAMPLE_CHARACTERS], delimiters=list(",;\t|"))
+    delimiter = (dialect and dialect.delimiter) or ","
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+    try:
+        lines = [(reader.line_num, cells) for cells in reader if cells]
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+    if not any(map(_filled, lines)):
+        raise InputError(f"{path} is empty. Give it a header and the rows to explain.")
+    return lines, delimiter
+
+
+def _filled(line: Line) -> bool:
+    return any(cell.strip() for cell in line[1])
+
+
+def _find_header(
+    path: Path, lines: list[Line], features: Sequence[str]
+) -> tuple[int, dict[str, int]]:
+    """The first line that names the most features, and the position of each that it names."""
+    wanted = {name.strip().casefold() for name in features}
+    best, most = 0, -1
+    for at, line in enumerate(lines):
+        named = len(wanted & {cell.strip().casefold() for cell in line[1]})
+        if named > most and _filled(line):
+            best, most = at, named
+        if most == len(wanted):
+            break
+
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    for at, cell in enumerate(lines[best][1]):
+        exact.setdefault(cell, []).append(at)
+        if cell not in features:
+            loose.setdefault(cell.strip().casefold(), []).append(at)
+    found = {name: exact.get(name) or loose.get(name.strip().casefold(), []) for name in features}
+    if repeated := [name for name, places in found.items() if len(places) > 1]:
+        raise InputError(f"{path} repeats the columns {listing(repeated)}. Keep one of each.")
+    columns = {name: places[0] for name, places in found.items() if places}
+    # Features that differ only in case cannot share one loosely matched column.
+    return best, {name: at for at, name in {at: name for name, at in columns.items()}.items()}
+
+
+def _by_position(path: Path, header: list[str], width: int) -> dict[str, int]:
+    names = [cell.strip() for cell in header]
+    if len(names) != width:
+        raise InputError(
+            f"{path} has {counted(len(names), 'column')}, but the model takes {width} and was "
+            "fitted without names. Keep just its columns, in order, or name them x0, x1, ..."
+        )
+    if names == [str(at) for at in range(width)]:  # as pandas heads a frame made from an array
+        return {f"x{at}": at for at in range(width)}
+    if all(map(is_value, names)):
+        raise InputError(f"{path} starts with values, not a header. Add a line of column names.")
+    if len(set(names)) < width:
+        raise InputError(f"{path} repeats a column name. Give each column its own.")
+    return {name: at for at, name in enumerate(names)}
+
+
+def _convert(path: Path, body: list[Line], columns: dict[str, int], delimiter: str) -> pd.DataFrame:
+    mark = decimal_mark((cells[at] for _, cells in body for at in columns.values()), delimiter)
+    values: dict[str, list[float]] = {name: [] for name in columns}
+    for number, cells in body:
+        for name, at in columns.items():
+            try:
+                values[name].append(read_number(cells[at], mark))
+            except InputError as error:
+                raise cell_error(path, number, name, str(error)) from None
+    return pd.DataFrame(values)
