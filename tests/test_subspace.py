@@ -172,10 +172,10 @@ def test_votes_are_copied_from_the_caller():
     ],
 )
 def test_scikit_learn_pipelines_bring_their_labels(model):
-    ensemble = SubspaceEnsemble(model, drop_rate=0.4)
+    ensemble = SubspaceEnsemble(model)
     assert ensemble.labels == ("down", "up")
-    assert ensemble.predict(pd.Series(["a good film", "bad"])) == ["up", "down"]
-    assert ensemble.explain("this film is good").top(1, label="up") == [3]
+    assert ensemble.predict(pd.Series(["good fine", "bad"])) == ["up", "down"]
+    assert ensemble.explain("bad awful good").top(1, label="up") == [2]
 
 
 def test_planted_triggers_rank_first():
