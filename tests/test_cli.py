@@ -120,6 +120,7 @@ def test_a_file_as_people_save_it_gives_the_same_result(run, table):
         ("income;debt;age;owner\n1.500;1;40;1\n", "thousands or decimals"),
         (CLEAN + "1,2,3\n", "line 4: 3 cells, but the header has 4"),
         (CLEAN + '1,2,3,"4\n', "Check its quotes"),
+        (CLEAN + "\0", "NUL bytes"),
         pytest.param(bytes(range(256)) * 8, "not a text file", id="binary"),
     ],
 )

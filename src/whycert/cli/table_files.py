@@ -64,9 +64,8 @@ def cell_error(path: Path, line: int, column: str, problem: str) -> InputError:
 
 def _split(path: Path) -> tuple[list[Line], str]:
     decoded = charset_normalizer.from_path(path).best()
-    if decoded is None:
-        raise InputError(f"{path} is not a text file. Save the table as plain CSV.")
-    text = str(decoded)
+    if decoded is None or "\0" in (text := str(decoded)):
+        raise InputError(f"{path} is not a text file, or holds NUL bytes. Save it as plain CSV.")
     dialect = clevercsv.Sniffer().sniff(text[:_SAMPLE_CHARACTERS], delimiters=list(",;\t|"))
     delimiter = (dialect and dialect.delimiter) or ","
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
