@@ -136,6 +136,7 @@ def test_a_model_without_names_takes_columns_by_position(run):
     for table, held in [("a,b\n0,9", "b"), ("0,1\n0,9", "x1"), ("x1,y,x0\n9,1,0", "x1")]:
         assert f"predicts high whenever:\n  {held} = 9" in run(table, model="bare.skops")[1]
     assert "not a header" in run("0,9\n0,1", model="bare.skops")[2]
+    assert "index=False" in run(",a\n0,9", model="bare.skops")[2]
     assert "3 columns" in run("a,b,c\n0,9,1", model="bare.skops")[2]
 
 

@@ -204,7 +204,7 @@ def test_other_models_are_refused_by_name(model, message):
 @pytest.mark.parametrize("kind", [DecisionTreeClassifier, RandomForestClassifier])
 def test_categorical_splits_are_refused_by_name(kind):
     with pytest.raises(whycert.ModelError, match="categorical_features"):
-        whycert.TreeExplainer(kind(categorical_features=[0]).fit(X_SMALL, Y_SMALL))
+        whycert.TreeExplainer(kind(categorical_features=[0]).fit(np.array(X_SMALL), Y_SMALL))
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from brute_force import assert_true_reason, is_sufficient, product, random_case
-from sklearn.ensemble import RandomForestClassifier
+from brute_force import assert_true_reason, cell_values, is_sufficient, product, random_case
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import whycert
@@ -147,6 +147,52 @@ def test_witnesses_are_plain_and_replay_in_the_frames_own_dtypes(loans):
         assert (model.predict(typed) != reason.prediction).all()
 
 
+@pytest.mark.parametrize("solver", ["search", "z3"])
+@pytest.mark.parametrize("seed", range(12))
+def test_booleans_take_two_values_and_witnesses_are_whole_wherever_they_can_be(seed, solver):
+    """ExtraTrees cut between any two values, so fractions there often change the label."""
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(random.integers(-1, 3, (40, 4)), columns=list("abcd"))
+    X[["c", "d"]] = X[["c", "d"]] > 0
+    model = ExtraTreesClassifier(4, max_depth=3, random_state=seed)
+    model.fit(X.to_numpy(float), random.integers(2, size=40))
+    whole = [range(-2, 4), range(-2, 4), [0, 1], [0, 1]]
+    free = [cell_values(model, 0, False), cell_values(model, 1, False), [0, 1], [0, 1]]
+
+    def can_flip(reason, axes, held):
+        pairs = zip(reason.row.items(), axes, strict=True)
+        rows = product([[value] if name in held else axis for (name, value), axis in pairs])
+        return (model.predict(rows) != reason.prediction).any()
+
+    data = X.convert_dtypes() if seed % 2 else X
+    explainer = whycert.TreeExplainer(model, data=data)
+    for reason in explainer.reasons(X[:6], solver=solver):
+        assert reason.minimal
+        assert not can_flip(reason, free, reason.features)
+        for name, witness in reason.witnesses.items():
+            assert {witness["c"], witness["d"]} <= {0, 1}
+            assert model.predict([list(witness.values())]) != reason.prediction
+            is_whole = all(value.is_integer() for value in witness.values())
+            assert is_whole == can_flip(reason, whole, set(reason.features) - {name})
+
+    # A row's own odd values widen the domain for that row alone.
+    odd = explainer.reason([0.5, 1, 0.4, 1], solver=solver)
+    assert [feature.whole for feature in odd.domain.features] == [False, False, False, True]
+    assert odd.prediction == model.predict([[0.5, 1, 0.4, 1]])
+    assert not can_flip(odd, [*free[:2], cell_values(model, 2, False), [0, 1]], odd.features)
+
+
+def test_a_witness_has_no_gap_if_a_number_will_do():
+    for seed in range(1, 30, 2):
+        model, X = random_case(seed)
+        for row in np.nan_to_num(X[:3]):
+            reason = whycert.TreeExplainer(model).reason(row)
+            held = {int(name[1:]) for name in reason.features}
+            for name, witness in reason.witnesses.items():
+                needs_gap = is_sufficient(model, row, held - {int(name[1:])}, [False] * len(row))
+                assert np.isnan(list(witness.values())).any() == needs_gap
+
+
 @pytest.mark.parametrize(
     "values", [[-3e38, 0, 3e38], [0, 1e-6, 2e-6], [2**24, 2**24 + 2, 2**24 + 4]]
 )
@@ -179,7 +225,7 @@ def test_only_the_real_model_confirms_a_witness():
 
 def test_a_witness_that_changes_nothing_is_never_reported(loans, monkeypatch):
     model, X = loans
-    monkeypatch.setattr(reasons, "witness_row", lambda forest, row, *_: row)
+    monkeypatch.setattr(reasons, "witness_row", lambda grid, row, *_: row)
     with pytest.raises(AssertionError, match="does not change the label"):
         whycert.TreeExplainer(model).reason(X.iloc[0])
 

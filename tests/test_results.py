@@ -49,6 +49,14 @@ def test_reasons_are_a_sequence_with_a_frame():
     }
 
 
+def test_a_frame_of_reasons_joins_back_to_its_rows(loans):
+    model, X = loans
+    rows = X.iloc[[7, 3, 250]]
+    reasons = whycert.TreeExplainer(model).reasons(rows)
+    assert rows.join(reasons.to_frame()).prediction.tolist() == model.predict(rows).tolist()
+    assert whycert.Reasons.from_dict(reasons[1:].to_dict()).row_labels == (3, 250)
+
+
 def test_results_cannot_be_changed():
     reason, attribution = dose_reason()[0], pickle.loads(pickle.dumps(small_attribution()))
     reason.witnesses["dose"]["dose"] = reason.row["dose"] = -1

@@ -42,6 +42,9 @@ def explainer(loans):
         lambda X: scipy.sparse.csr_matrix(X.to_numpy(float)),
         lambda X: pl.from_pandas(X[X.columns[::-1]]),
         lambda X: pa.Table.from_pandas(X),
+        lambda X: [row[::-1] for _, row in X.iterrows()],
+        lambda X: list(X[X.columns[::-1]].itertuples()),
+        lambda X: X[X.columns[::-1]].to_records(),
     ],
 )
 def test_every_kind_of_table_gives_the_models_answer(loans, explainer, convert):
@@ -58,6 +61,8 @@ def test_every_kind_of_table_gives_the_models_answer(loans, explainer, convert):
         pd.DataFrame([ROW]),
         pl.DataFrame([ROW]),
         [ROW],
+        next(pd.DataFrame([ROW]).iloc[:, ::-1].itertuples(index=False)),
+        pd.DataFrame([ROW]).iloc[:, ::-1].to_records()[0],
         list(ROW.values()),
         np.array(list(ROW.values()), np.float32),
         np.array([list(ROW.values())]),
@@ -110,7 +115,12 @@ def test_bad_rows_are_named(explainer, row, message):
         ([[1, 2, 3, 4], [1, 2]], "equally long rows"),
         ([ROW, {"income": 1}], "Rows 0 and 1 differ"),
         ([ROW, ROW, ROW | {"age": "?"}], "'age', row 2"),
-        (pl.DataFrame([ROW]).lazy(), "got a LazyFrame"),
+        ([ROW, [1, 2, 3, 4]], "Rows 0 and 1 differ"),
+        ([np.ones((1, 4)), np.ones((1, 3))], "differ in shape"),
+        (pl.DataFrame([ROW]).lazy(), "columns of a LazyFrame"),
+        (pa.RecordBatch.from_pylist([ROW]), "columns of a RecordBatch"),
+        (pd.DataFrame([[1] * 4], columns=pd.MultiIndex.from_arrays([list(ROW)])), "are missing"),
+        (np.ma.masked_equal([[1, 2, 3, 4]], 2), "filled"),
     ],
 )
 def test_bad_tables_are_named(explainer, table, message):
@@ -138,6 +148,18 @@ def test_a_model_fitted_on_an_array_takes_its_names_from_the_user():
         bare.reason({"dose": 9, "noise": 0})
     with pytest.raises(whycert.InputError, match="takes 2 features, but got 3"):
         bare.predict(X.assign(label=0))
+
+
+def test_names_that_could_mislead_an_unnamed_model_are_matched_or_refused():
+    X = pd.DataFrame({2023: [0, 0], 2024: [1, 9]})
+    model = DecisionTreeClassifier().fit(X, [0, 1])
+    by_year = whycert.TreeExplainer(model, data=X)
+    assert by_year.predict(X[[2024, 2023]]).tolist() == [0, 1]
+    assert by_year.reason({2024: 9, 2023: 0}).features == ("2024",)
+    X.columns = ["x1", "x0"]
+    assert whycert.TreeExplainer(model, data=X).predict(X).tolist() == [0, 1]
+    with pytest.raises(whycert.InputError, match="could mean the wrong features"):
+        whycert.TreeExplainer(model).predict(X)
 
 
 def test_categories_are_matched_by_label():

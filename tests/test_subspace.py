@@ -7,11 +7,13 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_matrix
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from whycert import Attribution, InputError, ModelError, SubspaceEnsemble
 
@@ -152,6 +154,14 @@ def test_the_ensemble_applies_its_threshold():
     assert [explain(words(5), threshold=share).prediction for share in (0.2, 0.21)] == [1, 0]
 
 
+def test_masks_may_be_a_frame_or_sparse():
+    frame = pd.DataFrame({"age": [True, False], "dose": [True, True]}, dtype="boolean")
+    named = Attribution.from_votes(frame, pd.Series([1, 0], index=[5, 9]), labels=[1, 0])
+    sparse = Attribution.from_votes(csr_matrix(frame.to_numpy(bool)), [1, 0], labels=[1, 0])
+    assert (named.features, sparse.features) == (("age", "dose"), ("x0", "x1"))
+    assert named.scores.tolist() == sparse.scores.tolist() == [0.5, 0.25]
+
+
 def test_votes_are_copied_from_the_caller():
     masks = np.eye(2, dtype=bool)
     attribution = Attribution.from_votes(masks, [0, 1], labels=[1, 0])
@@ -163,6 +173,16 @@ def test_votes_are_copied_from_the_caller():
     "model",
     [
         make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(TEXTS, MOODS),
+        make_pipeline(
+            FunctionTransformer(lambda texts: texts.str.lower()),
+            CountVectorizer(),
+            LogisticRegression(),
+        ).fit(pd.Series(TEXTS), MOODS),
+        make_pipeline(
+            FunctionTransformer(lambda texts: texts.ravel()),
+            CountVectorizer(),
+            LogisticRegression(),
+        ).fit(np.array(TEXTS), MOODS),
         GridSearchCV(make_pipeline(CountVectorizer(), LogisticRegression()), {}, cv=2).fit(
             TEXTS, MOODS
         ),
@@ -206,6 +226,7 @@ def test_planted_triggers_rank_first():
         (lambda texts: np.full((2, 2), 0.5), "not scores"),
         (lambda texts: [{"label": 1}] * 2, "not one of the labels"),
         (lambda texts: [np.nan, pd.NA], "not one of the labels"),
+        (lambda texts: pd.DataFrame(np.full((2, 2), 0.5)), "not a DataFrame"),
         (lambda texts: 1, "must be a list"),
         (lambda texts: {0: 1, 1: 1}, "must be a list"),
         ("bert", "A str cannot classify"),
@@ -227,6 +248,7 @@ def test_bad_base_models_are_named(model, message):
         ("", {}, "text is empty"),
         (" \n\t", {}, "text is empty"),
         (None, {}, "got a NoneType"),
+        (["a", ""], {}, "Text 1 is empty"),
         (b"a", {}, "got a bytes"),
         (pd.DataFrame({"text": ["a"]}), {}, "got a DataFrame"),
         ("a", {"labels": None}, "does not list its labels"),

@@ -1,6 +1,7 @@
 """Users' names and values as text, HTML and JSON. Text always stays text."""
 
 import html
+import math
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -52,8 +53,10 @@ def native(value: Any) -> Any:
 
 
 def json_value(value: object) -> str | float | None:
-    """A label or cell as JSON holds it. Types that JSON lacks become text."""
-    return value if value is None or isinstance(value, str | int | float) else str(value)
+    """A label or cell as JSON holds it. Whatever JSON lacks becomes text."""
+    value = native(value)
+    is_number = isinstance(value, float) and math.isfinite(value)
+    return value if is_number or isinstance(value, str | int | None) else str(value)
 
 
 def html_card(

@@ -17,6 +17,8 @@ class ModelError(WhycertError, ValueError):
 
 def require_count(name: str, value: object, *, least: int) -> int:
     """Return an option as an int, or raise if it is not a whole number of at least `least`."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}; got {value!r}.")
     return int(value)

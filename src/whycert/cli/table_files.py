@@ -38,14 +38,15 @@ def read_sheet(path: Path, features: Sequence[str], named: bool) -> Sheet:
             raise InputError(
                 f"{path} lacks the columns {listing(absent)}. Its header needs the names "
                 f"that the model was fitted with; line {lines[start][0]} has {listing(header)}."
+                + ("" if "".join(absent).isascii() else " If letters look wrong, save it as UTF-8.")
             )
         columns = _by_position(path, header, len(features))
         notes.append("The model has no column names, so the columns are taken in the file's order.")
 
     # In a table of one column, a quoted empty cell is a row with a missing value.
     body = [line for line in lines[start + 1 :] if _filled(line) or len(header) == 1]
-    if empty := len(lines) - start - 1 - len(body):
-        notes.append(f"Skipped {counted(empty, 'row')} with every cell empty.")
+    if empty := sorted({line[0] for line in lines[start + 1 :]} - {line[0] for line in body}):
+        notes.append(f"Skipped these lines, in which every cell is empty: {listing(empty)}.")
     if not body:
         raise InputError(f"{path} has a header but no rows. Add the rows to explain.")
     for number, cells in body:
@@ -120,6 +121,11 @@ def _by_position(path: Path, header: list[str], width: int) -> dict[str, int]:
         return {f"x{at}": at for at in range(width)}
     if all(map(is_value, names)):
         raise InputError(f"{path} starts with values, not a header. Add a line of column names.")
+    if any(not name or name.startswith("Unnamed: ") for name in names):
+        raise InputError(
+            f"{path} has a column without a name, as when pandas writes its index. Name it, "
+            "or save the table with index=False."
+        )
     if len(set(names)) < width:
         raise InputError(f"{path} repeats a column name. Give each column its own.")
     return {name: at for at, name in enumerate(names)}

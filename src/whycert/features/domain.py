@@ -11,12 +11,22 @@ from whycert.display import json_value, show
 
 @dataclass(frozen=True)
 class Numeric:
-    """A feature that takes any number from `low` to `high`, and may be missing if so marked."""
+    """A feature that takes any number, or any `whole` one, from `low` to `high`.
+
+    It may be missing if so marked.
+    """
 
     name: str
     low: float
     high: float
     missing: bool
+    whole: bool = False
+
+    def holds(self, code: float) -> bool:
+        """Whether the feature may take an entry of a checked table."""
+        if math.isnan(code):
+            return self.missing
+        return self.low <= code <= self.high and (code.is_integer() or not self.whole)
 
     def decode(self, code: float) -> float | None:
         """The user's value for an entry of a checked table, or None if it is missing."""
@@ -30,6 +40,10 @@ class Categorical:
     name: str
     categories: tuple[Any, ...]
     missing: bool
+
+    def holds(self, code: float) -> bool:
+        """Whether the feature may take an entry of a checked table."""
+        return self.missing or not math.isnan(code)
 
     def decode(self, code: float) -> Any:
         """The user's value for an entry of a checked table, which holds the category's position."""
@@ -52,18 +66,26 @@ class Domain:
 
     def renamed(self, names: Sequence[str]) -> "Domain":
         """The same domain under other names."""
-        if tuple(names) == self.names:
-            return self
         pairs = zip(self.features, names, strict=True)
         return Domain(tuple(replace(feature, name=name) for feature, name in pairs))
 
-    def with_missing(self, missing: Iterable[bool]) -> "Domain":
-        """The domain in which exactly the marked features may be missing."""
-        features = tuple(
-            feature if feature.missing == flag else replace(feature, missing=bool(flag))
-            for feature, flag in zip(self.features, missing, strict=True)
-        )
-        return self if features == self.features else Domain(features)
+    def holds(self, row: Sequence[float]) -> bool:
+        """Whether a checked row lies in the domain."""
+        return all(feature.holds(code) for feature, code in zip(self.features, row, strict=True))
+
+    def including(self, row: Sequence[float], widest: "Domain") -> "Domain":
+        """The domain that also holds a row. A number outside it brings in all of `widest`'s."""
+        if self.holds(row):
+            return self
+        return Domain(tuple(map(_including, self.features, row, widest.features)))
+
+    def has_numbers_of(self, other: "Domain") -> bool:
+        """Whether two domains differ at most in their names and in what may be missing."""
+        return self._numbers == other._numbers
+
+    @cached_property
+    def _numbers(self) -> list[tuple[float, float, bool] | None]:
+        return [(f.low, f.high, f.whole) if isinstance(f, Numeric) else None for f in self.features]
 
     def to_list(self) -> list[dict[str, Any]]:
         """The domain as JSON."""
@@ -75,12 +97,23 @@ class Domain:
         return cls(tuple(_restore(entry) for entry in stored))
 
     def __str__(self) -> str:
+        text = "any value that the model accepts"
         missing = [show(feature.name) for feature in self.features if feature.missing]
-        if not missing:
-            return "any value that the model accepts, except missing"
         if len(missing) == len(self.features):
-            return "any value that the model accepts, or missing"
-        return f"any value that the model accepts; missing only in {', '.join(missing)}"
+            text += ", or missing"
+        else:
+            text += f"; missing only in {', '.join(missing)}" if missing else ", except missing"
+        if any(isinstance(feature, Numeric) and feature.whole for feature in self.features):
+            text += "; only 0 or 1 in boolean columns"
+        return text
+
+
+def _including(feature: Feature, code: float, widest: Feature) -> Feature:
+    if feature.holds(code):
+        return feature
+    if math.isnan(code):
+        return replace(feature, missing=True)
+    return replace(widest, missing=feature.missing)
 
 
 def _store(feature: Feature) -> dict[str, Any]:
@@ -92,5 +125,5 @@ def _store(feature: Feature) -> dict[str, Any]:
 
 def _restore(entry: Mapping[str, Any]) -> Feature:
     if entry["kind"] == "numeric":
-        return Numeric(entry["name"], entry["low"], entry["high"], entry["missing"])
+        return Numeric(entry["name"], entry["low"], entry["high"], entry["missing"], entry["whole"])
     return Categorical(entry["name"], tuple(entry["categories"]), entry["missing"])

@@ -42,6 +42,18 @@ def read_rows(table: Table, domain: Domain) -> NDArray[np.float64]:
     return matrix
 
 
+def boolean_columns(table: Table, domain: Domain) -> list[bool]:
+    """For each feature, whether its column holds booleans and nothing else but gaps."""
+
+    def is_boolean(cells: NDArray[Any]) -> bool:
+        if cells.dtype.kind != "O":
+            return cells.dtype.kind == "b"
+        kinds = {type(cell) for cell in cells if not _is_missing(cell)}
+        return bool(kinds) and kinds <= {bool, np.bool_}
+
+    return [is_boolean(table.column(position)) for position in _match_columns(table, domain)]
+
+
 def _match_columns(table: Table, domain: Domain) -> list[int]:
     if table.names is None:
         if table.width != len(domain.names):

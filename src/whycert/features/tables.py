@@ -1,8 +1,11 @@
-"""Arrays, frames, Series and dicts, seen in one way: as columns with or without names."""
+"""Arrays, frames, Series and dicts, seen in one way: as columns with or without names.
+
+Whatever carries names is read with them or refused, and never read by position in silence.
+"""
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +17,8 @@ from numpy.typing import NDArray
 from whycert.display import listing
 from whycert.errors import InputError
 
+_TABLES = "a pandas, Polars or Arrow table, a 2-D array, or a list of equally long rows"
+
 
 @dataclass(frozen=True)
 class Table:
@@ -24,45 +29,41 @@ class Table:
     width: int
     column: Callable[[int], NDArray[Any]]
     ordered: bool = True  # False for dicts, whose order of keys says nothing
+    index: Iterable[Any] | None = None  # the rows' labels, in pandas
 
 
 def as_table(rows: Any) -> Table:
-    """View a frame, a 2-D array, or a list of rows or of dicts as a table."""
+    """View a frame, a 2-D or structured array, or a list of rows, as a table."""
     if is_pandas_like_dataframe(rows):
-        # Not through narwhals, which needs unique names and would turn large integers to floats.
-        return Table(
-            _names(list(rows.columns)),
-            len(rows),
-            rows.shape[1],
-            lambda at: rows.iloc[:, at].to_numpy(),
-        )
+        return _from_pandas(rows)
     if is_into_dataframe(rows):
         return _from_frame(rows)
-    if _is_dicts(rows):
-        return _from_dicts(rows)
+    if isinstance(rows, list | tuple) and any(_labels(row) is not None for row in rows):
+        return _from_labelled_rows(rows)
     array = _as_array(rows)
+    if (fields := array.dtype.names) and array.ndim == 1:
+        return Table(fields, len(array), len(fields), lambda at: array[fields[at]])
     if array.ndim != 2:
         raise InputError(
-            f"Expected a table, but got {_shape_of(rows, array)}. Pass a frame, a 2-D array "
-            "or a list of equally long rows; put a single row in a list."
+            f"Expected a table, but got {_shape_of(rows, array)}. Pass {_TABLES}; "
+            "put a single row in a list."
         )
-    return _from_array(array, None)
+    return Table(None, array.shape[0], array.shape[1], lambda at: array[:, at])
 
 
 def as_one_row(row: Any) -> Table:
-    """View a 1-D array, list, dict, Series or one-row table as a table of one row."""
-    if isinstance(row, Mapping):
-        return _from_dicts([row])
-    if is_pandas_like_series(row):
-        return _from_array(row.to_numpy()[None, :], _names(list(row.index)))
-    if not (is_into_dataframe(row) or _is_dicts(row)):
+    """View a 1-D array, list, dict, Series, named tuple or one-row table as a table of one row."""
+    if _labels(row) is not None:
+        return _from_labelled_rows([row])
+    first = row[0] if isinstance(row, list | tuple) and row else None
+    if not is_into_dataframe(row) and _labels(first) is None:
         array = _as_array(row)
         if array.ndim not in (1, 2):
             raise InputError(
                 f"Expected one row, but got {_shape_of(row, array)}. "
                 "Pass a 1-D array, a dict, a Series or a one-row frame."
             )
-        row = np.atleast_2d(array)
+        row = array if array.dtype.names else np.atleast_2d(array)
     table = as_table(row)
     if table.height != 1:
         raise InputError(
@@ -71,13 +72,10 @@ def as_one_row(row: Any) -> Table:
     return table
 
 
-def _is_dicts(rows: Any) -> bool:
-    is_list = isinstance(rows, list | tuple) and len(rows) > 0
-    return is_list and all(isinstance(row, Mapping) for row in rows)
-
-
-def _from_array(array: NDArray[Any], names: tuple[str, ...] | None) -> Table:
-    return Table(names, array.shape[0], array.shape[1], lambda at: array[:, at])
+def _from_pandas(frame: Any) -> Table:
+    # Not through narwhals, which needs unique names and would turn large integers to floats.
+    names, (height, width) = _names(list(frame.columns)), frame.shape
+    return Table(names, height, width, lambda at: frame.iloc[:, at].to_numpy(), index=frame.index)
 
 
 def _from_frame(native: Any) -> Table:
@@ -93,20 +91,33 @@ def _from_frame(native: Any) -> Table:
     return Table(names, len(frame), len(frame.columns), column)
 
 
-def _from_dicts(rows: Sequence[Mapping[Any, Any]]) -> Table:
-    keys = list(rows[0])
+def _labels(row: Any) -> list[Any] | None:
+    """The labels of a dict, Series, named tuple or NumPy record; None for any other row."""
+    if isinstance(row, Mapping):
+        return list(row)
+    if is_pandas_like_series(row):
+        return list(row.index)
+    fields = row.dtype.names if isinstance(row, np.void) else getattr(row, "_fields", None)
+    return list(fields) if isinstance(fields, tuple) else None
+
+
+def _from_labelled_rows(rows: Sequence[Any]) -> Table:
+    labels = _labels(rows[0]) or []
+    names, records = _names(labels), []
     for position, row in enumerate(rows):
-        if odd := row.keys() ^ rows[0].keys():
+        own = _labels(row) or []
+        if len(own) != len(labels) or set(own) != set(labels):
             raise InputError(
-                f"Rows 0 and {position} differ in the keys {listing(odd)}. "
-                "Give every row the same keys, with None for a missing value."
+                f"Rows 0 and {position} differ in their names: {listing({*own} ^ {*labels})}. "
+                "Give every row the same names, with None for a missing value."
             )
+        records.append(row if isinstance(row, Mapping) else dict(zip(own, row, strict=True)))
     return Table(
-        tuple(str(key) for key in keys),
+        names,
         len(rows),
-        len(keys),
-        lambda at: np.fromiter((row[keys[at]] for row in rows), dtype=object),
-        ordered=False,
+        len(labels),
+        lambda at: np.fromiter((record[labels[at]] for record in records), dtype=object),
+        ordered=not isinstance(rows[0], Mapping),
     )
 
 
@@ -114,15 +125,22 @@ def _as_array(rows: Any) -> NDArray[Any]:
     sparse = sys.modules.get("scipy.sparse")
     if sparse and sparse.issparse(rows):
         return np.asarray(rows.toarray())
-    # Lists become objects, so that one stray word does not turn every number into text.
-    return np.asarray(rows, dtype=object if isinstance(rows, list | tuple) else None)
+    if any(hasattr(type(rows), name) for name in ("columns", "column_names", "coords")):
+        raise InputError(f"Cannot read the columns of a {type(rows).__name__}. Pass {_TABLES}.")
+    if np.ma.is_masked(rows):
+        raise InputError("A model does not see a masked array's mask. Pass rows.filled(np.nan).")
+    try:
+        # Lists become objects, so that one stray word does not turn every number into text.
+        return np.asarray(rows, dtype=object if isinstance(rows, list | tuple) else None)
+    except ValueError:
+        raise InputError(f"The rows differ in shape. Pass {_TABLES}.") from None
 
 
 def _names(labels: Sequence[Any]) -> tuple[str, ...] | None:
-    """The column names, or None for the numbered columns of a frame made from an array."""
-    if not any(isinstance(label, str) for label in labels):
-        return None
+    """The column names, or None for the columns 0, 1, ... of a frame made from an array."""
     names = tuple(str(label) for label in labels)
+    if not any(isinstance(label, str) or names[at] != str(at) for at, label in enumerate(labels)):
+        return None
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
             f"These column names are repeated: {listing(repeated)}. Drop or rename the copies."

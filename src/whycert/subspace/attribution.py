@@ -1,8 +1,8 @@
 """EnsembleSHAP scores, from the votes that an ensemble has cast."""
 
 import base64
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from whycert import stored
 from whycert.display import counted, html_card, json_value, show
 from whycert.errors import InputError, require_count
-from whycert.subspace.designs import Masks
+from whycert.subspace.designs import Masks, read_masks
 from whycert.subspace.voting import Rule, Votes
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ Design = Literal["fixed", "independent"]
 _FEATURES_SHOWN = 5
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Attribution:
     """How much each feature had to do with a random-subspace ensemble's label.
 
@@ -40,13 +40,13 @@ class Attribution:
         Each subset's vote, as a position in `labels`.
     design
         "fixed" if every input of this length gets these masks, "independent" if each subset is
-        a fresh uniform draw, and None if that is not known.
+        an independent uniform draw, and None if that is not known.
     """
 
     features: tuple[str, ...]
-    masks: Masks = field(repr=False)
-    votes: Votes = field(repr=False)
-    rule: Rule = field(repr=False)
+    masks: Masks
+    votes: Votes
+    rule: Rule
     design: Design | None
 
     def __post_init__(self) -> None:
@@ -61,7 +61,7 @@ class Attribution:
         labels: Iterable[Any],
         threshold: float | None = None,
         design: Design | None = None,
-        features: Sequence[str] | None = None,
+        features: Iterable[str] | None = None,
     ) -> Self:
         """Score the votes that a deployed ensemble already cast. No model is queried.
 
@@ -78,7 +78,7 @@ class Attribution:
         design
             How the masks were chosen, if known; see the attribute.
         features
-            The d features' names; by default x0, x1, ...
+            The d features' names; by default a frame's columns, or x0, x1, ...
 
         Examples
         --------
@@ -87,13 +87,18 @@ class Attribution:
         >>> attribution.scores.tolist(), attribution.unsampled
         ([0.25, 0.125, 0.125, 0.0], [3])
         """
-        rule, kept = Rule.checked(labels, threshold), _read_masks(masks)
+        rule, kept = Rule.checked(labels, threshold), read_masks(masks)
         if design not in (None, "fixed", "independent"):
             raise InputError(f"design must be 'fixed', 'independent' or None; got {design!r}.")
-        names = [f"x{at}" for at in range(kept.shape[1])] if features is None else features
-        if isinstance(names, str) or len(names) != kept.shape[1]:
+        if features is None:
+            columns = getattr(masks, "columns", range(kept.shape[1]))
+            features = [
+                name if isinstance(name, str) else f"x{at}" for at, name in enumerate(columns)
+            ]
+        names = tuple(map(str, features))
+        if isinstance(features, str) or len(names) != kept.shape[1]:
             raise InputError(f"features must list {kept.shape[1]:,} names, one a column of masks.")
-        return cls(tuple(map(str, names)), kept, rule.read(votes, len(kept)), rule, design)
+        return cls(names, kept, rule.read(votes, len(kept)), rule, design)
 
     @property
     def labels(self) -> tuple[Any, ...]:
@@ -167,8 +172,8 @@ class Attribution:
         """The attribution that `to_dict` stored."""
         with stored.opening(saved, "attribution"):
             features, labels = saved["features"], dict(enumerate(saved["labels"]))
-            packed = np.frombuffer(base64.b64decode(saved["masks"]), np.uint8)
-            packed = packed.reshape(len(saved["votes"]), -(-len(features) // 8))
+            shape = len(saved["votes"]), -(-len(features) // 8)
+            packed = np.frombuffer(base64.b64decode(saved["masks"]), np.uint8).reshape(shape)
             return cls.from_votes(
                 np.unpackbits(packed, axis=1, count=len(features)),
                 [labels[vote] for vote in saved["votes"]],
@@ -187,6 +192,9 @@ class Attribution:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.features, self.masks, self.votes, self.rule, self.design)
 
+    def __repr__(self) -> str:
+        return f"<Attribution: {self.prediction!r}, {counted(len(self.features), 'feature')}>"
+
     def __str__(self) -> str:
         lines = [f"  {score}  {feature} (position {at})" for feature, at, score in self._best()]
         return "\n".join([self._headline(), *lines, *self._notes()])
@@ -197,7 +205,7 @@ class Attribution:
 
     @cached_property
     def _appearances(self) -> NDArray[np.intp]:
-        return self.masks.sum(axis=0)  # type: ignore[no-any-return]
+        return np.asarray(self.masks.sum(axis=0))
 
     def _scores(self, label: Any) -> NDArray[np.float64]:
         return self.scores if label is None else self.scores_for(label)
@@ -211,6 +219,9 @@ class Attribution:
 
     def _notes(self) -> list[str]:
         notes = []
+        if self.rule.threshold is not None:
+            share = f"{show(float(self.rule.threshold))} of the votes"
+            notes.append(f"The label is {show(self.labels[1])} when that has at least {share}.")
         if tied := self.tied_at_cut():
             notes.append(f"The last of these ties with {counted(len(tied), 'later feature')}.")
         if self.unsampled:
@@ -218,17 +229,3 @@ class Attribution:
                 f"Never sampled, and so scored 0: {counted(len(self.unsampled), 'feature')}."
             )
         return notes
-
-
-def _read_masks(masks: ArrayLike) -> Masks:
-    remedy = "Pass an N by d array that is True where a feature was kept."
-    try:
-        given = np.asarray(masks)
-    except ValueError:
-        raise InputError(f"The masks differ in length. {remedy}") from None
-    if given.ndim != 2 or not given.size:
-        raise InputError(f"masks has shape {given.shape}. {remedy}")
-    kept = given.astype(bool) if given.dtype.kind in "biuf" else None
-    if kept is None or not np.array_equal(kept, given):
-        raise InputError(f"masks holds values other than True and False. {remedy}")
-    return kept

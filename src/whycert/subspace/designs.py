@@ -1,11 +1,14 @@
-"""Which subsets vote. They depend on sizes and the seed, never on what the input says."""
+"""Which subsets vote. Ours depend on sizes and the seed, never on what the input says."""
 
 import math
 from fractions import Fraction
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from whycert.errors import InputError
 
 Masks = NDArray[np.bool_]  # subset by feature, True where the feature is kept
 
@@ -32,6 +35,21 @@ def balanced(features: int, size: int, samples: int, seed: int) -> Masks:
 def independent(features: int, size: int, samples: int, seed: int) -> Masks:
     """Uniform subsets, drawn independently. When nothing is dropped there is only one."""
     return _draw(features, size, 1 if size == features else samples, seed, balance=False)
+
+
+def read_masks(masks: Any) -> Masks:
+    """A checked copy of the subsets that someone else's ensemble used."""
+    remedy = "Pass an N by d array that is True where a feature was kept."
+    try:
+        given = np.asarray(masks.toarray() if hasattr(masks, "toarray") else masks)
+        given = np.array(given.tolist()) if given.dtype == object else given
+    except ValueError:
+        raise InputError(f"The masks differ in length. {remedy}") from None
+    if given.ndim != 2 or not given.size:
+        raise InputError(f"masks has shape {given.shape}. {remedy}")
+    if given.dtype.kind not in "biuf" or not np.array_equal(kept := given.astype(bool), given):
+        raise InputError(f"masks holds values other than True and False. {remedy}")
+    return kept
 
 
 def _draw(features: int, size: int, samples: int, seed: int, *, balance: bool) -> Masks:

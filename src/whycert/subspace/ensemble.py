@@ -38,7 +38,7 @@ class SubspaceEnsemble:
         With the number of words and the options, this fixes the subsets.
     subsets
         "balanced" uses every word about equally often, or takes every subset once if there are
-        at most `n_samples`. "independent" draws each subset afresh.
+        at most `n_samples`. "independent" draws each subset without regard to the others.
     threshold
         With two labels, the share of votes at which `labels[1]` wins. By default the most win.
     mask_token
@@ -103,7 +103,8 @@ class SubspaceEnsemble:
         keyed = isinstance(text, Mapping) or hasattr(text, "columns")
         if isinstance(text, str | bytes) or keyed or not isinstance(text, Iterable):
             return self._label(split_words(text))
-        return [self._label(words) for words in [split_words(each) for each in text]]
+        split = [split_words(each, f"Text {at}") for at, each in enumerate(text)]
+        return [self._label(words) for words in split]
 
     def explain(self, text: str) -> Attribution:
         """Predict a text's label, and score its words from the same votes, at no further query."""

@@ -1,9 +1,12 @@
 """Base models, as one kind of function: a list of texts in, their labels out."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from whycert.errors import ModelError
 
@@ -40,19 +43,36 @@ def _adapt_estimator(model: Any) -> BaseModel:
         cause = "is a regressor" if is_regressor(model) else "has no predict()"
         raise ModelError(f"This {name} {cause}, and votes must be labels. Pass {_WANTED}.")
     try:
-        check_is_fitted(model)
+        if type(model).__module__.startswith("sklearn."):  # A user's own may have no state.
+            check_is_fitted(model)
     except NotFittedError:
         raise ModelError(f"This {name} is not fitted. Call its fit() first.") from None
 
     labels, columns = getattr(model, "classes_", None), getattr(model, "n_features_in_", None)
     if not columns:
-        return BaseModel(model.predict, labels)
+        return BaseModel(partial(_predict_texts, model), labels)
     if columns == 1:
         return BaseModel(partial(_predict_one_column, model), labels)
     raise ModelError(
         f"This {name} takes {columns:,} columns, not texts. Pass a Pipeline that starts with "
         "its vectoriser, or a function that builds the columns from a list of texts."
     )
+
+
+def _predict_texts(model: Any, texts: list[str]) -> Any:
+    """Call a pipeline, whose first step may only take the container that it was fitted on."""
+    try:
+        return model.predict(texts)
+    except (AttributeError, TypeError) as error:
+        import pandas as pd
+
+        for container in (pd.Series(texts), np.array(texts, dtype=object)):
+            with suppress(AttributeError, TypeError):
+                return model.predict(container)
+        raise ModelError(
+            f"This {type(model).__name__} fails on a list of texts ({error!r:.200}). "
+            "Wrap it in a function that takes such a list and returns the labels."
+        ) from error
 
 
 def _predict_one_column(model: Any, texts: list[str]) -> Any:

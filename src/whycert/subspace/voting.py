@@ -69,7 +69,7 @@ class Rule:
 
     def count(self, votes: Votes) -> list[int]:
         """The votes for each label."""
-        return np.bincount(votes, minlength=len(self.labels)).tolist()  # type: ignore[no-any-return]
+        return [int(count) for count in np.bincount(votes, minlength=len(self.labels))]
 
     def winner(self, votes: Votes) -> int:
         """The position of the label that the votes give."""
@@ -80,6 +80,8 @@ class Rule:
 
 
 def _in_order(values: Any, what: str) -> list[Any]:
+    if hasattr(values, "columns"):  # Iterating over a frame would give its column names.
+        raise InputError(f"{what} must be a list, not a {type(values).__name__}. Pass one column.")
     values = _plain(values)
     if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
         raise InputError(f"{what} must be a list, not {values!r:.80}.")
@@ -88,7 +90,8 @@ def _in_order(values: Any, what: str) -> list[Any]:
 
 def _plain(value: Any) -> Any:
     """An array, tensor or one of their elements, as Python values."""
-    return value.tolist() if hasattr(value, "tolist") else value
+    is_time = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "mM"
+    return value.tolist() if hasattr(value, "tolist") and not is_time else value
 
 
 def _can_be_label(value: Any) -> bool:

@@ -6,12 +6,12 @@ from itertools import compress
 from whycert.errors import InputError
 
 
-def split_words(text: object) -> tuple[str, ...]:
+def split_words(text: object, name: str = "The text") -> tuple[str, ...]:
     """The whitespace-separated words of a text."""
     if not isinstance(text, str):
-        raise InputError(f"Expected a text, but got a {type(text).__name__}. Pass one str.")
+        raise InputError(f"{name} must be a str, but got a {type(text).__name__}.")
     if not (words := tuple(text.split())):
-        raise InputError("The text is empty, so there is nothing to vote on. Pass at least a word.")
+        raise InputError(f"{name} is empty, so there is nothing to vote on. Give it a word.")
     return words
 
 

@@ -1,7 +1,7 @@
 """Checks an importer's trees and joins them into a Forest."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +57,21 @@ def assemble(trees: Sequence[Tree], domain: Domain, arithmetic: Arithmetic) -> F
     return Forest(grid, nodes, roots, _depths(nodes, roots), left_sets, scores, arithmetic)
 
 
+def restrict(forest: Forest, domain: Domain) -> Forest:
+    """The same forest on a narrower domain, with only the cells that hold its values."""
+    if forest.grid.domain.has_numbers_of(domain):
+        return forest
+    nodes = forest.nodes.copy()
+    numeric = (nodes["feature"] != LEAF) & ~nodes["categorical"]
+    padded = [np.concatenate([[-np.inf], cuts, [np.inf]]) for cuts in forest.grid.cuts]
+    firsts = np.cumsum([1, *map(len, padded)])
+    thresholds = np.zeros(len(nodes))
+    thresholds[numeric] = np.concatenate(padded)[
+        firsts[nodes["feature"][numeric]] + nodes["cut"][numeric]
+    ]
+    return replace(forest, grid=_rank_thresholds(nodes, thresholds, domain), nodes=nodes)
+
+
 def _require(condition: bool | np.bool_, fault: str) -> None:
     if not condition:
         raise ModelError(f"The model is damaged: {fault}. Train or save it again.")
@@ -86,6 +101,7 @@ def _rank_thresholds(nodes: Records, thresholds: Floats, domain: Domain) -> Grid
             all_cuts.append(np.empty(0))
             continue
         own = thresholds[splits] + 0.0  # -0.0 and 0.0 are one threshold
+        own = np.floor(own) if feature.whole else own
         cuts = np.unique(own[(own >= feature.low) & (own < feature.high)])
         nodes["cut"][splits] = np.where(own < feature.low, -1, cuts.searchsorted(own))
         all_cuts.append(cuts)

@@ -60,7 +60,7 @@ class Forest:
 
     def decide(self, points: Ints) -> NDArray[np.intp]:
         """The position of each point's label."""
-        return self.totals(points).argmax(axis=1)  # type: ignore[no-any-return]
+        return np.asarray(self.totals(points).argmax(axis=1))
 
     @cached_property
     def trees(self) -> Trees:

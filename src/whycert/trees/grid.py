@@ -101,7 +101,8 @@ class Grid:
         if isinstance(feature, Categorical):
             codes = np.arange(len(feature.categories), dtype=np.float64)
             return codes, codes
-        return np.append(feature.low, np.nextafter(cuts, np.inf)), np.append(cuts, feature.high)
+        lows = np.append(feature.low, np.nextafter(cuts, np.inf))
+        return np.ceil(lows) if feature.whole else lows, np.append(cuts, feature.high)
 
     def plain_value(self, at: int, cell: int, near: float) -> float:
         """A value of the cell with few decimals, on the side that faces `near`."""
@@ -116,7 +117,7 @@ class Grid:
             return min(max(0.0, low), high)
         # An end cell is all but unbounded. Stay on the scale of the feature's thresholds.
         reach = max(abs(float(cuts[0])), abs(float(cuts[-1])))
-        reach = 1.0 if reach < 1e-30 else 1.001 * reach
+        reach = max(1.0, reach) if feature.whole or reach < 1e-30 else 1.001 * reach
         if cell == 0:
             return _shortest(high, max(low, high - reach))
         if cell == len(cuts):

@@ -1,6 +1,5 @@
 """Finds the reasons of checked rows."""
 
-import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,26 +9,43 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from whycert.features.domain import Domain
-from whycert.trees.cores import shrink_core
+from whycert.features.schema import Schema
+from whycert.trees.assembly import restrict
+from whycert.trees.cores import freeing_order, shrink_core
 from whycert.trees.forest import Forest
 from whycert.trees.importers.imported import Imported
 from whycert.trees.results import Flip, Reason
-from whycert.trees.search.arrays import Floats
-from whycert.trees.solvers import Mask, Solver
+from whycert.trees.search.arrays import Floats, Ints
+from whycert.trees.solvers import SearchSolver, Solver
 from whycert.trees.witnesses import replay, witness_row
 
 _CELLS_A_REPLAY = 2_000_000
+_BUDGET_PER_TIDYING = 10  # a further tenth of the budget may go to finding usual witnesses
 
 
 @dataclass(frozen=True)
-class Method:
+class Effort:
     """How hard to try for each row, and with what."""
 
     solver: type[Solver]
     budget: int
     timeout: float
-    order: tuple[int, ...]
-    whole: Mask  # the columns not known to hold fractions
+
+
+@dataclass(frozen=True)
+class Forests:
+    """A model's forest over each of a schema's domains, and the order in which to free features."""
+
+    accepted: Forest
+    free: Forest
+    usual: Forest
+    order: list[int]
+
+    @classmethod
+    def of(cls, forest: Forest, schema: Schema) -> "Forests":
+        """Prepare a forest for the rows of a schema."""
+        free, usual = restrict(forest, schema.free), restrict(forest, schema.usual)
+        return cls(forest, free, usual, freeing_order(forest))
 
 
 @dataclass(frozen=True)
@@ -42,36 +58,54 @@ class _Finding:
 
 
 def find_reasons(
-    imported: Imported, domain: Domain, rows: Floats, method: Method, n_jobs: int | None
+    imported: Imported,
+    forests: Forests,
+    schema: Schema,
+    rows: Floats,
+    effort: Effort,
+    n_jobs: int | None,
 ) -> Iterator[Reason]:
     """Each row's reason, in order, once the real model has confirmed its row and witnesses."""
     # One call of the real model costs more than a typical reason, so rows share calls.
-    batch = max(1, min(256, _CELLS_A_REPLAY // (rows.shape[1] * (len(method.order) + 1))))
-    tasks = (delayed(_find)(imported.forest, domain, row, method) for row in rows)
+    batch = max(1, min(256, _CELLS_A_REPLAY // (rows.shape[1] * (len(forests.order) + 1))))
+    tasks = (delayed(_find)(forests, schema.including(row), row, effort) for row in rows)
     findings = Parallel(n_jobs, prefer="threads", return_as="generator")(tasks)
     while found := list(islice(findings, batch)):
-        replay(imported, np.concatenate([finding.rows for finding in found]))
+        labels = [label for finding in found for label in finding.labels]
+        replay(imported, np.concatenate([finding.rows for finding in found]), labels)
         yield from (_report(imported, finding) for finding in found)
 
 
-def _find(forest: Forest, domain: Domain, row: Floats, method: Method) -> _Finding:
-    deadline = time.monotonic() + method.timeout
-    domain = domain.with_missing(
-        feature.missing or math.isnan(value)
-        for feature, value in zip(domain.features, row.tolist(), strict=True)
-    )
-    points = forest.grid.points(row[None, :])
-    point, label = points[0], int(forest.decide(points)[0])
-    solver = method.solver(forest, domain, point, label)
-    core = shrink_core(solver, method.order, len(row), budget=method.budget, deadline=deadline)
+def _find(forests: Forests, schema: Schema, row: Floats, effort: Effort) -> _Finding:
+    deadline = time.monotonic() + effort.timeout
+    forest, point, label = _place(row, schema.free, forests.free, forests.accepted)
+    solver = effort.solver(forest, schema.free, point, label)
+    core = shrink_core(solver, forests.order, len(row), budget=effort.budget, deadline=deadline)
+    witnessed = sorted(core.witnesses)
+    witnesses = {at: witness_row(forest.grid, row, point, core.witnesses[at]) for at in witnessed}
 
-    whole, witnessed = method.whole & ~(row % 1 > 0), sorted(core.witnesses)
-    witnesses = [witness_row(forest, row, point, core.witnesses[at], whole) for at in witnessed]
-    rows = np.stack([row, *witnesses])
+    # A witness with a fraction or a gap where the data has none gives way to one without, if any.
+    if odd := [at for at in witnessed if not schema.usual.holds(witnesses[at].tolist())]:
+        usual, start, _ = _place(row, schema.usual, forests.usual, forests.accepted)
+        search = SearchSolver(usual, schema.usual, start, label)
+        budget = effort.budget // (_BUDGET_PER_TIDYING * len(odd))
+        for at in odd:
+            answer = search.ask(core.kept & (np.arange(len(row)) != at), budget, deadline)
+            if answer.witness is not None:
+                witnesses[at] = witness_row(usual.grid, row, start, answer.witness)
+
+    rows = np.stack([row, *witnesses.values()])
     labels = forest.decide(forest.grid.points(rows)).tolist()
     if label in labels[1:]:
         raise AssertionError("A witness does not change the label. Please report this fault.")
-    return _Finding(domain, np.flatnonzero(core.kept).tolist(), witnessed, rows, labels)
+    return _Finding(schema.free, np.flatnonzero(core.kept).tolist(), witnessed, rows, labels)
+
+
+def _place(row: Floats, domain: Domain, ready: Forest, widest: Forest) -> tuple[Forest, Ints, int]:
+    """A domain's forest (`ready`, unless the row has widened it), and the row's cells and label."""
+    forest = ready if ready.grid.domain.has_numbers_of(domain) else restrict(widest, domain)
+    points = forest.grid.points(row[None, :])
+    return forest, points[0], int(forest.decide(points)[0])
 
 
 def _report(imported: Imported, finding: _Finding) -> Reason:

@@ -106,6 +106,8 @@ class Reason:
         """The reason that `to_dict` stored. Nothing is proved again."""
         with stored.opening(saved, "reason"):
             domain, row = Domain.from_list(saved["domain"]), saved["row"]
+            if unknown := set(saved["features"]) - set(domain.names):
+                raise KeyError(*unknown)
             flips = []
             for name in domain.names:
                 if (witness := saved["witnesses"].get(name)) is not None:
@@ -159,16 +161,19 @@ class Reason:
 
 @dataclass(frozen=True)
 class Reasons(Sequence[Reason]):
-    """The reasons of a table's rows, in row order."""
+    """The reasons of a table's rows, in row order, with a pandas table's index or else 0, 1, ..."""
 
     items: tuple[Reason, ...]
+    row_labels: tuple[Any, ...] = field(compare=False)
 
     @overload
     def __getitem__(self, index: int) -> Reason: ...
     @overload
     def __getitem__(self, index: slice) -> "Reasons": ...
     def __getitem__(self, index: int | slice) -> "Reason | Reasons":
-        return Reasons(self.items[index]) if isinstance(index, slice) else self.items[index]
+        if isinstance(index, slice):
+            return Reasons(self.items[index], self.row_labels[index])
+        return self.items[index]
 
     def __len__(self) -> int:
         return len(self.items)
@@ -177,21 +182,28 @@ class Reasons(Sequence[Reason]):
         return iter(self.items)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A pandas frame with a line for each row, numbered from 0."""
+        """A pandas frame with a line for each row, under the row's own label."""
         import pandas as pd
 
         columns = ("prediction", "features", "conditions", "minimal", "unproved")
-        return pd.DataFrame({name: [getattr(item, name) for item in self] for name in columns})
+        cells = {name: [getattr(item, name) for item in self] for name in columns}
+        return pd.DataFrame(cells, index=pd.Index(self.row_labels))
 
     def to_dict(self) -> dict[str, Any]:
         """The reasons as strict JSON."""
-        return stored.header("reasons") | {"reasons": [reason.to_dict() for reason in self]}
+        return stored.header("reasons") | {
+            "reasons": [reason.to_dict() for reason in self],
+            "row_labels": [json_value(label) for label in self.row_labels],
+        }
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         """The reasons that `to_dict` stored."""
         with stored.opening(saved, "reasons"):
-            return cls(tuple(Reason.from_dict(entry) for entry in saved["reasons"]))
+            return cls(tuple(map(Reason.from_dict, saved["reasons"])), tuple(saved["row_labels"]))
+
+    def __repr__(self) -> str:
+        return f"<Reasons: {self._headline()}>"
 
     def __str__(self) -> str:
         lines = [f"  {at}: {label} whenever {held}" for at, label, held in self._first_lines()]
@@ -206,9 +218,9 @@ class Reasons(Sequence[Reason]):
         return f"{counted(len(self), 'reason')}, all proved enough; {minimal:,} proved minimal."
 
     def _first_lines(self) -> Iterator[tuple[str, str, str]]:
-        for at, reason in enumerate(self.items[:_ROWS_SHOWN]):
+        for at, reason in zip(self.row_labels, self.items[:_ROWS_SHOWN], strict=False):
             caveat = "" if reason.minimal else " (not proved minimal)"
-            yield str(at), show(reason.prediction), reason.conditions + caveat
+            yield show(at), show(reason.prediction), reason.conditions + caveat
 
     def _notes(self) -> list[str]:
         hidden = len(self) - _ROWS_SHOWN

@@ -42,5 +42,5 @@ class Imported:
     @cached_property
     def fingerprint(self) -> str:
         """A SHA-256 digest of everything that decides a label."""
-        labels = [json_value(native(label)) for label in self.labels]
+        labels = [json_value(label) for label in self.labels]
         return hashlib.sha256(json.dumps([self.forest.fingerprint, labels]).encode()).hexdigest()

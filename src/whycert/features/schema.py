@@ -1,0 +1,82 @@
+"""What a model and its training data say about the features, and so how rows are read."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whycert.errors import InputError
+from whycert.features.domain import Domain, Feature, Numeric
+from whycert.features.rows import boolean_columns, read_rows
+from whycert.features.tables import Table
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Three domains, each within the one before."""
+
+    accepted: Domain  # by the model; rows are checked against it
+    free: Domain  # what proofs range over
+    usual: Domain  # like the data; witnesses come from it where they can
+    named: bool  # False while the features are only x0, x1, ...
+
+    @classmethod
+    def of_model(cls, accepted: Domain, named: bool) -> Self:
+        """The schema when there is no data."""
+        usual = Domain(tuple(replace(feature, missing=False) for feature in accepted.features))
+        return cls(accepted, accepted, usual, named)
+
+    def with_data(self, data: Table) -> "Schema":
+        """The schema of a model's training rows, whose frame also names an unnamed model."""
+        if not data.height:
+            raise InputError("data has no rows. Pass the training rows, or leave it out.")
+        schema = self._named_by(data) if data.names and data.ordered and not self.named else self
+        rows, schema = schema.read(data)
+        booleans = boolean_columns(data, schema.accepted)
+        free, usual = zip(*map(_observed, schema.accepted.features, rows.T, booleans), strict=True)
+        return replace(schema, free=Domain(free), usual=Domain(usual))
+
+    def read(self, table: Table) -> tuple[NDArray[np.float64], "Schema"]:
+        """The checked rows, and the schema under the names that the user knows them by."""
+        schema, own = self, self.accepted.names
+        if table.names is not None and not self.named:
+            given = tuple(name for name in table.names if name in own)
+            if len(given) < len(own) and table.ordered:
+                schema = self._named_by(table)  # The model itself takes a frame by position.
+            elif len(given) < len(own) or (table.ordered and given != own):
+                raise InputError(
+                    "The model was fitted without column names, so these could mean the wrong "
+                    "features. Use x0, x1, ... in order, or name the features with the training "
+                    "frame: TreeExplainer(model, data=frame)."
+                )
+        return read_rows(table, schema.accepted), schema
+
+    def including(self, row: NDArray[np.float64]) -> "Schema":
+        """The schema whose domains all hold a row's own values."""
+        values = row.tolist()
+        free, usual = (d.including(values, self.accepted) for d in (self.free, self.usual))
+        return replace(self, free=free, usual=usual)
+
+    def _named_by(self, table: Table) -> "Schema":
+        if table.names is None or table.width != len(self.accepted.names):
+            raise InputError(
+                f"The model takes {len(self.accepted.names):,} features, but got {table.width:,} "
+                "columns. It was fitted without names, so pass just its columns, in order."
+            )
+        accepted, free, usual = (
+            domain.renamed(table.names) for domain in (self.accepted, self.free, self.usual)
+        )
+        return Schema(accepted, free, usual, named=True)
+
+
+def _observed(
+    feature: Feature, column: NDArray[np.float64], boolean: bool
+) -> tuple[Feature, Feature]:
+    """A feature's free values and its usual ones, given its column of the data."""
+    feature = replace(feature, missing=bool(np.isnan(column).any()))
+    if not isinstance(feature, Numeric):
+        return feature, feature
+    if boolean:
+        feature = replace(feature, low=0.0, high=1.0, whole=True)
+    return feature, replace(feature, whole=not (column % 1 > 0).any())
