@@ -144,7 +144,7 @@ def test_a_gap_in_a_table_of_one_column_is_a_row(run):
     X = pd.DataFrame({"blood dose": [1.5, np.nan, 9]})
     skops.io.dump(DecisionTreeClassifier().fit(X, [0, 1, 2]), "one.skops")
     run(X.to_csv(index=False), "--out", "out.jsonl", model="one.skops")
-    assert [reason.prediction for reason in stored("out.jsonl")] == [0, 1, 2]
+    assert [reason.values for reason in stored("out.jsonl")] == [(1.5,), (None,), (9,)]
 
 
 class Payload:

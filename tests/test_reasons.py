@@ -77,7 +77,7 @@ def test_a_reason_is_true_whenever_the_budget_runs_out(solver):
     for seed in (1, 2, 6, 7, 8):
         model, X = random_case(seed)
         explainer = whycert.TreeExplainer(model)
-        for budget in (0, 1, 100, 300, 1000, 3000, 10_000, 10**6):
+        for budget in (0, *(3**power for power in range(13))):
             reason = explainer.reason(X[0], solver=solver, budget=budget)
             assert_true_reason(model, X[0], reason, [True] * X.shape[1])
             assert reason == explainer.reason(X[0], solver=solver, budget=budget)

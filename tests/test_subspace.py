@@ -179,7 +179,7 @@ def test_votes_are_copied_from_the_caller():
             LogisticRegression(),
         ).fit(pd.Series(TEXTS), MOODS),
         make_pipeline(
-            FunctionTransformer(lambda texts: texts.ravel()),
+            FunctionTransformer(lambda texts: texts.reshape(-1)),
             CountVectorizer(),
             LogisticRegression(),
         ).fit(np.array(TEXTS), MOODS),

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from sklearn.base import is_regressor
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils import get_tags
 
 from whycert.errors import ModelError
 from whycert.features.domain import Domain, Numeric
@@ -37,7 +36,8 @@ def copy_model(model: Any) -> Imported:
     labels = np.array(model.classes_)
     named = hasattr(model, "feature_names_in_")
     names = model.feature_names_in_ if named else [f"x{at}" for at in range(model.n_features_in_)]
-    missing = bool(members and get_tags(members[0]).input_tags.allow_nan)
+    # predict() asks this. The public tags miss that monotone trees refuse gaps in older releases.
+    missing = bool(members and members[0]._support_missing_values(np.zeros((1, 1))))
     domain = Domain(tuple(Numeric(str(name), -_LARGEST, _LARGEST, missing) for name in names))
     arithmetic = Arithmetic(base=(0.0,) * len(labels), divisor=len(members))
     forest = assemble([_copy_tree(member.tree_) for member in members], domain, arithmetic)
