@@ -81,11 +81,14 @@ def made_forest(seed):
     with_cutoff = random.random() < 0.3
     outputs = random.integers(1, 3) if with_cutoff else random.integers(2, 5)
     trees = [_made_tree(random, features, palette, outputs) for _ in range(random.integers(1, 8))]
+    cutoff = sum(random.choice(palette, len(trees) + 1)) + random.choice(
+        [0] * 10 + [-np.inf, np.inf]
+    )
     arithmetic = Arithmetic(
-        base=tuple(float(precision(value)) for value in random.choice(palette, outputs)),
+        base=tuple(random.choice(palette, outputs)),
         divisor=random.choice([1, len(trees)]),
         precision=precision,
-        cutoff=sum(random.choice(palette, len(trees) + 1)) if with_cutoff else None,
+        cutoff=cutoff if with_cutoff else None,
     )
     return Made(trees, Domain(tuple(features)), arithmetic)
 

@@ -1,8 +1,11 @@
 """Reasons against brute force through scikit-learn itself."""
 
 import pickle
+import queue
+import signal
 import threading
-from _thread import interrupt_main
+import time
+from itertools import combinations
 
 import joblib
 import numpy as np
@@ -14,7 +17,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import whycert
 from whycert.trees import reasons, smt
-from whycert.trees.search import hunt
+from whycert.trees.deadline import Deadline
+from whycert.trees.solvers import SearchSolver
 
 
 def rows_to_explain(model, X):
@@ -58,7 +62,9 @@ def test_z3_confirms_reasons_too_large_for_brute_force(depth):
     forest = explainer._imported.forest
     for point, reason in zip(forest.grid.points(X[:8]), explainer.reasons(X[:8]), strict=True):
         solver = smt.Z3Solver(forest, reason.domain, point, reason.prediction)
-        assert solver.ask(np.isin(reason.domain.names, reason.features), 10**9, np.inf).core.any()
+        assert solver.ask(
+            np.isin(reason.domain.names, reason.features), 10**9, Deadline()
+        ).core.any()
 
 
 def test_the_random_cases_hold_ties_and_the_oracle_can_say_no():
@@ -232,20 +238,50 @@ def test_a_witness_that_changes_nothing_is_never_reported(loans, monkeypatch):
 
 def test_z3_refuses_a_huge_model(loans, monkeypatch):
     model, X = loans
-    monkeypatch.setattr(smt, "MOST_NODES", 10)
+    monkeypatch.setattr(smt, "MOST_TERMS", 10)
     with pytest.raises(whycert.ModelError, match="at most 10"):
         whycert.TreeExplainer(model).reason(X.iloc[0], solver="z3")
 
 
-def test_ctrl_c_stops_a_search_that_would_never_end(loans, monkeypatch):
-    model, X = loans
-    explainer = whycert.TreeExplainer(model)
-    explainer.reasons(X[:5])
-    monkeypatch.setattr(hunt, "_FIRST_NODES", 1)
-    monkeypatch.setattr(hunt, "_MOST_STACK_BYTES", 0)
-    threading.Timer(0.2, interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
-        explainer.reason(X.iloc[0], budget=10**18)
+def pigeonhole_forest(holes):
+    """Predicts 1 only if no two of `holes + 1` features share a value: never, but hard to prove."""
+    values = np.indices((holes, holes)).reshape(2, -1).T
+    differ, members = values[:, 0] != values[:, 1], []
+    for pair in combinations(range(holes + 1), 2):
+        X = np.zeros((len(values), holes + 1))
+        X[:, pair] = values
+        members.append(DecisionTreeClassifier(random_state=0).fit(X, differ))
+    against = DecisionTreeClassifier().fit(0 * X, differ, sample_weight=1.0 - differ)
+    model = RandomForestClassifier(1).fit(X, differ)
+    model.estimators_ = members + [against] * (len(members) - 1)
+    return model.set_params(n_estimators=len(model.estimators_))
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize(("name", "solver"), [("search", SearchSolver), ("z3", smt.Z3Solver)])
+def test_ctrl_c_stops_every_worker_of_a_hopeless_search(name, solver, n_jobs, monkeypatch):
+    rows = np.zeros((n_jobs, 15))
+    explainer = whycert.TreeExplainer(pigeonhole_forest(14), data=rows)
+    explainer.reason(rows[0], budget=10**7)
+    press = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
+    started, ended, ask = threading.Barrier(n_jobs, press.start), queue.Queue(), solver.ask
+
+    def ask_the_hardest(self, fixed, budget, deadline):
+        started.wait(30)
+        try:
+            return ask(self, np.zeros_like(fixed), budget, deadline)
+        finally:
+            ended.put(time.monotonic() < deadline.moment)
+
+    monkeypatch.setattr(solver, "ask", ask_the_hardest)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # shells may ignore it
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            explainer.reasons(rows, n_jobs=n_jobs, solver=name, budget=10**15, timeout=30)
+    finally:
+        press.cancel()
+        signal.signal(signal.SIGINT, handler)
+    assert all(ended.get(timeout=60) for _ in range(n_jobs)), "only the timeout stopped a worker"
 
 
 @pytest.mark.parametrize(

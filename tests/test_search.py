@@ -1,13 +1,12 @@
 """The kernels and Z3 against brute force, on forests of every kind that the internal form holds."""
 
-import math
-
 import numpy as np
 import pytest
 from made_forests import Made, made_forest
 
 from whycert.features.domain import Domain, Numeric
 from whycert.trees.assembly import Tree
+from whycert.trees.deadline import Deadline
 from whycert.trees.forest import Arithmetic
 from whycert.trees.search import hunt
 from whycert.trees.search.arrays import Goal
@@ -33,7 +32,7 @@ def assert_answers(made, solver_class, asked):
     for at, fixed in asked:
         label = int(made.labels[at])
         solver = solver_class(made.forest, made.domain, made.points[at], label)
-        answer = solver.ask(fixed, 10**9, math.inf)
+        answer = solver.ask(fixed, 10**9, Deadline())
         if (made.labels[made.matching(at, fixed)] == label).all():
             assert not (answer.core & ~fixed).any()
             assert (made.labels[made.matching(at, answer.core)] == label).all()
@@ -104,7 +103,7 @@ def test_a_search_without_memory_is_unsettled_and_never_a_proof(monkeypatch):
     monkeypatch.setattr(hunt, "_MOST_STACK_BYTES", 0)
     made = stumps([(0, [0, 1], [1, 0]), (0, [1, 0], [0, 1])])
     answer = SearchSolver(made.forest, made.domain, made.points[0], 0).ask(
-        np.zeros(3, bool), 100_000, math.inf
+        np.zeros(3, bool), 100_000, Deadline()
     )
     assert answer.core is None
     assert answer.witness is None

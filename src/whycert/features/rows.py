@@ -101,9 +101,6 @@ def _read_numbers(cells: NDArray[Any], feature: Numeric) -> NDArray[np.float64]:
         numbers = cells.astype(np.float64)
     else:
         numbers = np.array([_number(cell, row, feature) for row, cell in enumerate(cells)])
-    sizes = np.abs(numbers)
-    if not (sizes >= min(_LARGEST_EXACT_INTEGER, -feature.low, feature.high)).any():
-        return numbers
     if (outside := (numbers < feature.low) | (numbers > feature.high)).any():
         row = int(outside.argmax())
         kind = "infinite" if math.isinf(numbers[row]) else "too large for the model"
@@ -113,20 +110,26 @@ def _read_numbers(cells: NDArray[Any], feature: Numeric) -> NDArray[np.float64]:
             f"{numbers[row]} is {kind}. Use a finite number from {feature.low:.3g} to "
             f"{feature.high:.3g}" + (", or leave the value missing." if feature.missing else "."),
         )
-    for row in np.flatnonzero(sizes >= _LARGEST_EXACT_INTEGER).tolist():
-        _refuse_double_rounding(cells[row], row, feature)
-    return numbers
-
-
-def _refuse_double_rounding(cell: Any, row: int, feature: Numeric) -> None:
-    """Refuse the rare huge integer that float32 rounds differently by way of float64."""
-    if isinstance(cell, np.integer) and cell.astype(np.float32) != np.float32(float(cell)):
+    if (unsure := _rounds_twice(cells, numbers)).any():
+        row = int(unsure.argmax())
         raise CellError(
             row,
             feature.name,
-            f"the model rounds {cell} differently as an integer and as a float. "
+            f"the model rounds {cells[row]} differently in this dtype and in float64. "
             "Convert the column to float64, both here and where the model is called.",
         )
+    return numbers
+
+
+def _rounds_twice(cells: NDArray[Any], numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Mark the rare huge integers and long doubles that float64 moves to another float32."""
+    with np.errstate(over="ignore"):
+        single = numbers.astype(np.float32)
+        direct = cells.astype(np.float32) if cells.dtype.kind in "iuf" else single.copy()
+        if cells.dtype.kind == "O":
+            for row in np.flatnonzero(np.abs(numbers) >= _LARGEST_EXACT_INTEGER).tolist():
+                direct[row] = np.asarray(cells[row]).astype(np.float32)
+    return np.asarray((direct != single) & ~np.isnan(single))
 
 
 def _number(cell: Any, row: int, feature: Numeric) -> float:

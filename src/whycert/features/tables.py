@@ -73,9 +73,15 @@ def as_one_row(row: Any) -> Table:
 
 
 def _from_pandas(frame: Any) -> Table:
-    # Not through narwhals, which needs unique names and would turn large integers to floats.
+    # Not through narwhals, which cannot look at a frame with repeated names.
     names, (height, width) = _names(list(frame.columns)), frame.shape
-    return Table(names, height, width, lambda at: frame.iloc[:, at].to_numpy(), index=frame.index)
+
+    def column(at: int) -> NDArray[Any]:
+        series = frame.iloc[:, at]
+        inexact = series.dtype.kind in "iu" and series.hasnans  # as floats, which is the default
+        return np.asarray(series.to_numpy(dtype=object if inexact else None))
+
+    return Table(names, height, width, column, index=frame.index)
 
 
 def _from_frame(native: Any) -> Table:
@@ -124,6 +130,8 @@ def _from_labelled_rows(rows: Sequence[Any]) -> Table:
 def _as_array(rows: Any) -> NDArray[Any]:
     sparse = sys.modules.get("scipy.sparse")
     if sparse and sparse.issparse(rows):
+        if rows.format in ("csr", "csc") and rows.tocoo().tocsr().nnz < rows.nnz:
+            raise InputError("The sparse matrix repeats entries. Call its sum_duplicates() first.")
         return np.asarray(rows.toarray())
     if any(hasattr(type(rows), name) for name in ("columns", "column_names", "coords")):
         raise InputError(f"Cannot read the columns of a {type(rows).__name__}. Pass {_TABLES}.")

@@ -48,10 +48,9 @@ def assemble(trees: Sequence[Tree], domain: Domain, arithmetic: Arithmetic) -> F
     nodes["missing_left"] = ~is_leaf & np.concatenate([tree.missing_left for tree in trees])
     nodes["leaf"][is_leaf] = np.arange(is_leaf.sum())
 
-    with np.errstate(over="ignore"):
-        scores = np.concatenate([tree.scores for tree in trees])[is_leaf]
-        scores = scores.astype(arithmetic.precision).astype(np.float64)
-    _require(np.abs(scores).max() < 1e30, "a leaf's score is huge or not a number")
+    scores = _in_precision(np.concatenate([tree.scores for tree in trees])[is_leaf], arithmetic)
+    base = _in_precision(np.array(arithmetic.base), arithmetic)
+    arithmetic = replace(arithmetic, base=tuple(base.tolist()))
     grid = _rank_thresholds(nodes, np.concatenate([tree.threshold for tree in trees]), domain)
     left_sets = _pack_categories(nodes, trees, roots, grid)
     return Forest(grid, nodes, roots, _depths(nodes, roots), left_sets, scores, arithmetic)
@@ -75,6 +74,12 @@ def restrict(forest: Forest, domain: Domain) -> Forest:
 def _require(condition: bool | np.bool_, fault: str) -> None:
     if not condition:
         raise ModelError(f"The model is damaged: {fault}. Train or save it again.")
+
+
+def _in_precision(scores: Floats, arithmetic: Arithmetic) -> Floats:
+    fault = "a score is huge or not a number, as negative or all-zero weights can make it"
+    _require(np.abs(scores).max() < 1e30, fault)
+    return scores.astype(arithmetic.precision).astype(np.float64)
 
 
 def _check(tree: Tree, width: int, outputs: int) -> None:
@@ -113,8 +118,10 @@ def _pack_categories(nodes: Records, trees: Sequence[Tree], roots: Ints, grid: G
     words: list[int] = []
     for tree, root in zip(trees, roots.tolist(), strict=True):
         for at in np.flatnonzero(nodes["categorical"][root : root + len(tree.left)]).tolist():
+            feature, members = int(tree.feature[at]), tree.left_categories[at]
+            _require(set(members) <= set(range(grid.sizes[feature])), "a category is unknown")
             nodes["cut"][root + at] = len(words)
-            words += grid.category_set(int(tree.feature[at]), tree.left_categories[at])
+            words += grid.category_set(feature, members)
     return np.array(words, np.int32)
 
 

@@ -1,11 +1,11 @@
 """Shrinks a row to a minimal unsatisfiable core: features that fix its label, none to spare."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from whycert.trees.deadline import Deadline
 from whycert.trees.forest import Forest
 from whycert.trees.search.arrays import LEAF, Ints
 from whycert.trees.solvers import Mask, Solver
@@ -29,7 +29,7 @@ def freeing_order(forest: Forest) -> list[int]:
 
 
 def shrink_core(
-    solver: Solver, order: Sequence[int], width: int, *, budget: int, deadline: float
+    solver: Solver, order: Sequence[int], width: int, *, budget: int, deadline: Deadline
 ) -> Core:
     """Free the features of `order` one at a time, and keep those that the label needs.
 
@@ -42,7 +42,7 @@ def shrink_core(
     waiting = list(order)
     for thrift in (2, 1):  # The first pass saves budget for the second.
         for position, feature in enumerate(waiting):
-            if budget <= 0 or time.monotonic() >= deadline:
+            if budget <= 0 or deadline.passed():
                 return Core(kept, witnesses)
             if not kept[feature]:
                 continue

@@ -133,7 +133,7 @@ def _effort(solver_name: str, budget: int | None, timeout: float | None) -> Effo
     if timeout is not None and not (isinstance(timeout, Real) and timeout > 0):
         raise InputError(f"timeout must be a positive number of seconds; got {timeout!r}.")
     work = solver.default_budget if budget is None else require_count("budget", budget, least=0)
-    return Effort(solver, work, math.inf if timeout is None else timeout)
+    return Effort(solver, work, math.inf if timeout is None else float(min(timeout, 1e300)))
 
 
 def _solver_named(name: str) -> type[Solver]:

@@ -69,7 +69,9 @@ class Forest:
         scores, base, divisor = self.scores, np.array(rule.base, np.float64), float(rule.divisor)
         if rule.cutoff is not None:
             scores = np.column_stack([np.zeros(len(scores)), scores[:, -1]])
-            base, divisor = np.array([round_down(rule.cutoff, rule.precision), base[-1]]), 1.0
+            beyond = 1 + 2 * (abs(base[-1]) + len(self.roots) * np.abs(scores).max())  # any sum
+            cutoff = round_down(min(max(rule.cutoff, -beyond), beyond), rule.precision)
+            base, divisor = np.array([cutoff, base[-1]]), 1.0
         unit, allowance = self._rounding(scores, base)
         return Trees(
             nodes=_frozen(self.nodes),

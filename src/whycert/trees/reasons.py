@@ -12,6 +12,7 @@ from whycert.features.domain import Domain
 from whycert.features.schema import Schema
 from whycert.trees.assembly import restrict
 from whycert.trees.cores import freeing_order, shrink_core
+from whycert.trees.deadline import Batch, Deadline
 from whycert.trees.forest import Forest
 from whycert.trees.importers.imported import Imported
 from whycert.trees.results import Flip, Reason
@@ -67,17 +68,21 @@ def find_reasons(
 ) -> Iterator[Reason]:
     """Each row's reason, in order, once the real model has confirmed its row and witnesses."""
     # One call of the real model costs more than a typical reason, so rows share calls.
-    batch = max(1, min(256, _CELLS_A_REPLAY // (rows.shape[1] * (len(forests.order) + 1))))
-    tasks = (delayed(_find)(forests, schema.including(row), row, effort) for row in rows)
-    findings = Parallel(n_jobs, prefer="threads", return_as="generator")(tasks)
-    while found := list(islice(findings, batch)):
-        labels = [label for finding in found for label in finding.labels]
-        replay(imported, np.concatenate([finding.rows for finding in found]), labels)
-        yield from (_report(imported, finding) for finding in found)
+    size = max(1, min(256, _CELLS_A_REPLAY // (rows.shape[1] * (len(forests.order) + 1))))
+    batch = Batch()
+    tasks = (delayed(_find)(forests, schema.including(row), row, effort, batch) for row in rows)
+    try:
+        findings = Parallel(n_jobs, prefer="threads", return_as="generator")(tasks)
+        while found := list(islice(findings, size)):
+            labels = [label for finding in found for label in finding.labels]
+            replay(imported, np.concatenate([finding.rows for finding in found]), labels)
+            yield from (_report(imported, finding) for finding in found)
+    finally:
+        batch.abandoned = True
 
 
-def _find(forests: Forests, schema: Schema, row: Floats, effort: Effort) -> _Finding:
-    deadline = time.monotonic() + effort.timeout
+def _find(forests: Forests, schema: Schema, row: Floats, effort: Effort, batch: Batch) -> _Finding:
+    deadline = Deadline(time.monotonic() + effort.timeout, batch)
     forest, point, label = _place(row, schema.free, forests.free, forests.accepted)
     solver = effort.solver(forest, schema.free, point, label)
     core = shrink_core(solver, forests.order, len(row), budget=effort.budget, deadline=deadline)

@@ -6,8 +6,8 @@ so near ties are let through, replayed, and blocked if they turn out spurious.
 """
 
 import math
-import time
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from fractions import Fraction
 from typing import Any, ClassVar
 
@@ -16,12 +16,14 @@ import z3
 
 from whycert.errors import ModelError
 from whycert.features.domain import Categorical, Domain
+from whycert.trees.deadline import Deadline
 from whycert.trees.forest import Forest
 from whycert.trees.search.arrays import CATEGORIES_PER_WORD, LEAF, MISSING_CELL, Floats, Ints
 from whycert.trees.solvers import Answer, Mask
 
-MOST_NODES = 100_000
-_NO_LIMIT = 2**32 - 1  # Z3's limits are unsigned 32-bit numbers
+MOST_TERMS = 1_000_000  # each leaf has one for each split above it and for each label
+_POLL_SECONDS = 0.05
+_MOST_RESOURCES = 2**32 - 1  # Z3's limit is an unsigned 32-bit number
 
 
 class Z3Solver:
@@ -30,34 +32,33 @@ class Z3Solver:
     default_budget: ClassVar[int] = 500_000_000
 
     def __init__(self, forest: Forest, domain: Domain, point: Ints, label: int) -> None:
-        if len(forest.nodes) > MOST_NODES:
+        terms = (forest.depths[forest.nodes["feature"] == LEAF] + len(forest.trees.base)).sum()
+        if terms > MOST_TERMS:
             raise ModelError(
-                f"The model has {len(forest.nodes):,} nodes, and solver='z3' takes at most "
-                f"{MOST_NODES:,}. Use the default solver."
+                f"The model's encoding has {terms:,} terms, and solver='z3' takes at most "
+                f"{MOST_TERMS:,}. Use the default solver."
             )
         self._forest, self._point, self._label = forest, point, label
         # A context of its own keeps a row's answer independent of other rows and threads.
         self._context = z3.Context()
         self._solver = z3.SimpleSolver(ctx=self._context)
+        self._solver.set(ctrl_c=False)  # Z3 would take the signal for a spent budget, and go on.
         self._solver.from_string("\n".join(_encode(forest, domain, point, label)))
         self._fixes = [z3.Bool(f"fix{at}", self._context) for at in range(len(point))]
 
-    def ask(self, fixed: Mask, budget: int, deadline: float) -> Answer:
+    def ask(self, fixed: Mask, budget: int, deadline: Deadline) -> Answer:
         """See `Solver.ask`. The core is Z3's, which is seldom minimal."""
         assumptions = [self._fixes[at] for at in np.flatnonzero(fixed)]
         start, work = self._resources(), 0
-        while work < budget and (seconds := deadline - time.monotonic()) > 0:
-            milliseconds = math.ceil(min(1000 * seconds, _NO_LIMIT))
-            self._solver.set(rlimit=min(budget - work, _NO_LIMIT), timeout=milliseconds)
-            verdict = self._solver.check(*assumptions)
+        while work < budget and not deadline.passed():
+            self._solver.set(rlimit=min(budget - work, _MOST_RESOURCES))
+            verdict = self._check(assumptions, deadline)
             work = max(work + 1, self._resources() - start)
             if verdict == z3.unsat:
                 core = np.zeros_like(fixed)
                 core[[int(str(fix).removeprefix("fix")) for fix in self._solver.unsat_core()]] = 1
                 return Answer(work, core=core)
             if verdict == z3.unknown:
-                if "interrupted" in self._solver.reason_unknown():  # Z3 catches Ctrl-C itself.
-                    raise KeyboardInterrupt
                 break
             model = self._solver.model()
             witness = np.where(fixed, self._point, self._read_point(model)).astype(np.int32)
@@ -65,6 +66,20 @@ class Z3Solver:
                 return Answer(work, witness=witness)
             self._block(model)
         return Answer(work)
+
+    def _check(self, assumptions: list[Any], deadline: Deadline) -> Any:
+        """Run Z3 on another thread, so that this one stays free for Ctrl-C and the deadline."""
+        with ThreadPoolExecutor(1) as pool:
+            check = pool.submit(self._solver.check, *assumptions)
+            try:
+                while not deadline.passed():
+                    if wait([check], _POLL_SECONDS).done:
+                        return check.result()
+                return z3.unknown
+            finally:
+                while not check.done():
+                    self._context.interrupt()
+                    wait([check], _POLL_SECONDS)
 
     def _resources(self) -> int:
         statistics = self._solver.statistics()

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whycert.features.domain import Domain
+from whycert.trees.deadline import Deadline
 from whycert.trees.forest import Forest
 from whycert.trees.search.arrays import Goal, Ints
 from whycert.trees.search.hunt import hunt
@@ -30,8 +31,8 @@ class Solver(Protocol):
 
     def __init__(self, forest: Forest, domain: Domain, point: Ints, label: int) -> None: ...
 
-    def ask(self, fixed: Mask, budget: int, deadline: float) -> Answer:
-        """Answer within about `budget` units of work, and by `deadline` on the monotonic clock."""
+    def ask(self, fixed: Mask, budget: int, deadline: Deadline) -> Answer:
+        """Answer within about `budget` units of work, and by the deadline."""
 
 
 class SearchSolver:
@@ -50,10 +51,12 @@ class SearchSolver:
         rivals = [rival for rival in np.argsort(-totals, kind="stable").tolist() if rival != label]
         self._goals = [Goal(rival, np.array([label], np.int32)) for rival in rivals]
 
-    def ask(self, fixed: Mask, budget: int, deadline: float) -> Answer:
+    def ask(self, fixed: Mask, budget: int, deadline: Deadline) -> Answer:
         """See `Solver.ask`."""
         box = np.where(fixed[self._owners], self._fixed_box, self._free_box)
-        found = hunt(self._trees, self._goals, box, self._point, budget=budget, deadline=deadline)
+        found = hunt(
+            self._trees, self._goals, box, self._point, budget=budget, stop=deadline.passed
+        )
         if found.settled and found.point is None:
             return Answer(found.work, core=fixed)
         return Answer(found.work, witness=found.point)

@@ -1,7 +1,6 @@
 """Drives the kernels from Python, in slices of work short enough for Ctrl-C."""
 
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +36,7 @@ def hunt(
     origin: Ints,
     *,
     budget: int,
-    deadline: float = float("inf"),
+    stop: Callable[[], bool] = lambda: False,
 ) -> Outcome:
     """Look for a point of the box that meets any of the goals, and differs little from `origin`.
 
@@ -47,7 +46,7 @@ def hunt(
     work, length = 0, _FIRST_SLICE
     while pursuits:
         for pursuit in list(pursuits):
-            if work >= budget or time.monotonic() >= deadline:
+            if work >= budget or stop():
                 return Outcome(None, settled=False, work=work)
             before = pursuit.work
             point = pursuit.advance(min(length, budget - work))
