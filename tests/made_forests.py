@@ -1,16 +1,20 @@
 """Random forests in the internal form, with an evaluator that shares no code with the kernels.
 
-They cover what scikit-learn's forests cannot: categories, boosted sums, float32 and cut-offs.
+They cover sets of cells, boosted sums, float32, links and cut-offs, with many near ties.
 """
 
-from dataclasses import dataclass
+import ctypes.util
+from dataclasses import dataclass, field
 
 import numpy as np
 from brute_force import product
 
 from whycert.features.domain import Categorical, Domain, Numeric
-from whycert.trees.assembly import Tree, assemble
-from whycert.trees.forest import Arithmetic
+from whycert.trees.assembly import CellSets, Tree, assemble, join
+from whycert.trees.forest import Arithmetic, Cutoff
+from whycert.trees.search.arrays import AS_SUMMED, SIGMOID, SOFTMAX
+
+SETS = 12
 
 # Tenths and thirds tie in exact arithmetic but not always in floats; 1e-9 vanishes in float32.
 PALETTES = [
@@ -29,24 +33,27 @@ class Made:
     trees: list
     domain: Domain
     arithmetic: Arithmetic
+    sets: dict = field(default_factory=dict)
 
     def __post_init__(self):
-        self.forest = assemble(self.trees, self.domain, self.arithmetic)
+        rule, features = self.arithmetic, self.domain.features
+        self.forest = assemble(
+            join(self.trees, len(features), len(rule.base)), self.domain, rule, self.sets
+        )
         axes = [
-            [*range(len(f.categories) if isinstance(f, Categorical) else 5)] + [np.nan] * f.missing
-            for f in self.domain.features
+            [*range(f.size if isinstance(f, Categorical) else 5)] + [np.nan] * f.missing
+            for f in features
         ]
         self.rows = product(axes).astype(float)
         self.points = self.forest.grid.points(self.rows)
-        precision = self.arithmetic.precision
-        sums = np.tile(np.array(self.arithmetic.base, precision), (len(self.rows), 1))
+        sums = np.tile(np.array(rule.base, rule.precision), (len(self.rows), 1))
         for tree in self.trees:
-            sums += _scores(tree, self.rows).astype(precision)
-        self.outputs = sums / precision(self.arithmetic.divisor)
-        if self.arithmetic.cutoff is None:
+            sums += _scores(tree, self.sets, self.rows).astype(rule.precision)
+        self.outputs = _linked(sums / rule.precision(rule.divisor), rule)
+        if (cutoff := rule.cutoff) is None:
             self.labels = self.outputs.argmax(axis=1)
         else:
-            self.labels = (sums[:, -1].astype(float) > self.arithmetic.cutoff).astype(int)
+            self.labels = (cutoff.sign * sums[:, cutoff.output].astype(float) > cutoff.value) * 1
 
     def matching(self, at, fixed):
         """Which rows lie in the cells of row `at` on the fixed features."""
@@ -56,18 +63,41 @@ class Made:
         return np.flatnonzero((self.points == point).all(axis=1))[0]
 
 
-def _scores(tree, rows, node=0):
+LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
+
+
+def _exp(values):
+    """The C library's exp or expf, which NumPy's own can differ from in the last bit."""
+    single = values.dtype == np.float32
+    function = getattr(LIBM, "expf" if single else "exp")
+    function.argtypes = [kind := ctypes.c_float if single else ctypes.c_double]
+    function.restype = kind
+    distinct, places = np.unique(values, return_inverse=True)
+    return np.array([function(value) for value in distinct], values.dtype)[places]
+
+
+def _linked(outputs, rule):
+    if rule.link == SIGMOID:
+        return 1 / (1 + _exp(-rule.slope * outputs))
+    if rule.link == SOFTMAX:
+        powers = _exp(outputs - outputs.max(axis=1, keepdims=True))
+        return powers / powers.cumsum(axis=1, dtype=float)[:, -1:].astype(rule.precision)
+    return outputs
+
+
+def _scores(tree, sets, rows, node=0):
     if tree.left[node] < 0:
         return np.tile(tree.scores[node], (len(rows), 1))
     values = rows[:, tree.feature[node]]
-    if node in tree.left_categories:
-        left = np.isin(values, tree.left_categories[node])
+    if own := sets.get(tree.feature[node]):
+        cells = (values[:, None] > own.cuts).sum(axis=1) if len(own.cuts) else np.nan_to_num(values)
+        left = own.goes_left[int(tree.threshold[node]), cells.astype(int)]
     else:
         left = values <= tree.threshold[node]
     left = np.where(np.isnan(values), tree.missing_left[node], left)
     scores = np.empty((len(rows), tree.scores.shape[1]))
-    scores[left] = _scores(tree, rows[left], tree.left[node])
-    scores[~left] = _scores(tree, rows[~left], tree.right[node])
+    scores[left] = _scores(tree, sets, rows[left], tree.left[node])
+    scores[~left] = _scores(tree, sets, rows[~left], tree.right[node])
     return scores
 
 
@@ -75,25 +105,33 @@ def made_forest(seed):
     random = np.random.default_rng(seed)
     features = [Numeric(f"n{at}", -9.0, 9.0, bool(random.integers(2))) for at in range(3)]
     categories = tuple(f"c{at}" for at in range(random.choice([2, 4, 35])))
-    features.insert(random.integers(4), Categorical("kind", categories, bool(random.integers(2))))
+    kind = Categorical("kind", categories, bool(random.integers(2)), [None, "new"][seed % 2])
+    features.insert(at := int(random.integers(4)), kind)
+    sets = {at: CellSets(np.empty(0), random.random((SETS, len(categories) + 1)) < 0.5)}
+    if seed % 3 == 0:  # as when zero counts as missing, or bins are one-hot encoded
+        sets[(at + 1) % 4] = CellSets(np.array([0.5, 1.5, 2, 3.5]), random.random((SETS, 5)) < 0.5)
     palette = PALETTES[seed % len(PALETTES)]
     precision = random.choice([np.float32, np.float64])
     with_cutoff = random.random() < 0.3
     outputs = random.integers(1, 3) if with_cutoff else random.integers(2, 5)
-    trees = [_made_tree(random, features, palette, outputs) for _ in range(random.integers(1, 8))]
-    cutoff = sum(random.choice(palette, len(trees) + 1)) + random.choice(
+    trees = [_made_tree(random, sets, palette, outputs) for _ in range(random.integers(1, 8))]
+    value = sum(random.choice(palette, len(trees) + 1)) + random.choice(
         [0] * 10 + [-np.inf, np.inf]
     )
+    sign = int(random.choice([1, -1]))
+    links = [AS_SUMMED, AS_SUMMED, SOFTMAX, SIGMOID if precision is np.float64 else SOFTMAX]
     arithmetic = Arithmetic(
         base=tuple(random.choice(palette, outputs)),
         divisor=random.choice([1, len(trees)]),
         precision=precision,
-        cutoff=cutoff if with_cutoff else None,
+        link=int(random.choice(links)),
+        slope=random.choice([1.0, 10.0]),
+        cutoff=Cutoff(sign * value, int(random.integers(outputs)), sign) if with_cutoff else None,
     )
-    return Made(trees, Domain(tuple(features)), arithmetic)
+    return Made(trees, Domain(tuple(features)), arithmetic, sets)
 
 
-def _made_tree(random, features, palette, outputs):
+def _made_tree(random, sets, palette, outputs):
     splits = random.integers(0, 8)
     size = 2 * splits + 1
     left, right, leaves = np.full(size, -1), np.full(size, -1), [0]
@@ -101,12 +139,8 @@ def _made_tree(random, features, palette, outputs):
         parent = leaves.pop(random.integers(len(leaves)))
         left[parent], right[parent] = child, child + 1
         leaves += [child, child + 1]
-    feature = random.integers(len(features), size=size)
-    sets = {
-        node: np.flatnonzero(random.random(len(features[at].categories)) < 0.5).tolist()
-        for node, at in enumerate(feature)
-        if isinstance(features[at], Categorical)
-    }
+    feature = random.integers(4, size=size)
     threshold = random.choice([-np.inf, 0.5, 1.5, 1.5, 2.0, 3.5, np.inf], size)
+    threshold = np.where(np.isin(feature, list(sets)), random.integers(SETS, size=size), threshold)
     scores = random.choice(palette, (size, outputs))
-    return Tree(left, right, feature, threshold, random.random(size) < 0.5, scores, sets)
+    return Tree(left, right, feature, threshold, random.random(size) < 0.5, scores)

@@ -16,8 +16,9 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import whycert
-from whycert.trees import reasons, smt
+from whycert.trees import smt
 from whycert.trees.deadline import Deadline
+from whycert.trees.reasons import finding
 from whycert.trees.solvers import SearchSolver
 
 
@@ -59,7 +60,7 @@ def test_z3_confirms_reasons_too_large_for_brute_force(depth):
     y = (X[:, :4].sum(axis=1) + random.normal(size=80) > 0).astype(int) + (X[:, 4] > 1)
     model = RandomForestClassifier(12, max_depth=depth, random_state=0).fit(X, y)
     explainer = whycert.TreeExplainer(model, data=X)
-    forest = explainer._imported.forest
+    forest = explainer._subjects.reference.imported.forest
     for point, reason in zip(forest.grid.points(X[:8]), explainer.reasons(X[:8]), strict=True):
         solver = smt.Z3Solver(forest, reason.domain, point, reason.prediction)
         assert solver.ask(
@@ -231,7 +232,7 @@ def test_only_the_real_model_confirms_a_witness():
 
 def test_a_witness_that_changes_nothing_is_never_reported(loans, monkeypatch):
     model, X = loans
-    monkeypatch.setattr(reasons, "witness_row", lambda grid, row, *_: row)
+    monkeypatch.setattr(finding, "witness_row", lambda grid, row, *_: row)
     with pytest.raises(AssertionError, match="does not change the label"):
         whycert.TreeExplainer(model).reason(X.iloc[0])
 

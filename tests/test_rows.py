@@ -168,7 +168,7 @@ def test_names_that_could_mislead_an_unnamed_model_are_matched_or_refused():
 def test_categories_are_matched_by_label():
     domain = Domain((Categorical("tenure", ("own", "rent"), missing=True),))
     column = pd.Categorical(["rent", None, "own"], categories=["rent", "own"])
-    codes = read_rows(as_table(pd.DataFrame({"tenure": column})), domain)[:, 0]
+    codes = read_rows(as_table(pd.DataFrame({"tenure": column})), domain).values[:, 0]
     assert [domain.features[0].decode(code) for code in codes] == ["rent", None, "own"]
     assert Domain.from_list(domain.to_list()) == domain
     with pytest.raises(whycert.InputError, match="no category 'boat'"):

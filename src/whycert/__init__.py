@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from whycert.subspace.attribution import Attribution
     from whycert.subspace.ensemble import SubspaceEnsemble
     from whycert.trees.explainer import TreeExplainer
-    from whycert.trees.results import Reason, Reasons
+    from whycert.trees.reasons.results import Reason, Reasons
 
 __all__ = [
     "Attribution",
@@ -28,8 +28,8 @@ __all__ = [
 _HOMES = {
     "Attribution": "subspace.attribution",
     "Domain": "features.domain",
-    "Reason": "trees.results",
-    "Reasons": "trees.results",
+    "Reason": "trees.reasons.results",
+    "Reasons": "trees.reasons.results",
     "SubspaceEnsemble": "subspace.ensemble",
     "TreeExplainer": "trees.explainer",
 }

@@ -18,7 +18,7 @@ from whycert.display import printable, show
 from whycert.subspace.attribution import Attribution
 from whycert.subspace.ensemble import SubspaceEnsemble
 from whycert.trees.explainer import TreeExplainer
-from whycert.trees.results import Reasons
+from whycert.trees.reasons.results import Reasons
 
 _PARTS = ["plot", "acting", "music", "script", "ending", "pace", "dialogue", "cast"]
 _OPINIONS = {

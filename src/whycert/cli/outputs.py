@@ -11,7 +11,7 @@ from typing import TextIO
 
 from whycert.display import show
 from whycert.errors import InputError
-from whycert.trees.results import Reason
+from whycert.trees.reasons.results import Reason
 
 
 def check_destination(path: Path, inputs: Iterable[Path]) -> None:

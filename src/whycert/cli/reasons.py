@@ -14,7 +14,7 @@ from whycert.cli.table_files import cell_error, read_sheet
 from whycert.display import counted, printable
 from whycert.features.rows import CellError
 from whycert.trees.explainer import TreeExplainer
-from whycert.trees.results import Reason
+from whycert.trees.reasons.results import Reason
 
 _ROWS_A_CHUNK = 16
 

@@ -35,19 +35,32 @@ class Numeric:
 
 @dataclass(frozen=True)
 class Categorical:
-    """A feature that takes one of `categories`, and may be missing if so marked."""
+    """A feature that takes one of `categories`, and may be missing if so marked.
+
+    It may also take `unseen`, a label that the model does not know. In a checked table, a category
+    is its position, and every unseen label is the position after the last. A column that the model
+    ignores has no categories.
+    """
 
     name: str
     categories: tuple[Any, ...]
     missing: bool
+    unseen: Any = None
+
+    @property
+    def size(self) -> int:
+        """How many labels the feature may take."""
+        return len(self.categories) + (self.unseen is not None)
 
     def holds(self, code: float) -> bool:
         """Whether the feature may take an entry of a checked table."""
-        return self.missing or not math.isnan(code)
+        return self.missing if math.isnan(code) else code < self.size
 
     def decode(self, code: float) -> Any:
-        """The user's value for an entry of a checked table, which holds the category's position."""
-        return None if math.isnan(code) else self.categories[int(code)]
+        """The user's value for an entry of a checked table, or None if it is missing."""
+        if math.isnan(code):
+            return None
+        return self.categories[int(code)] if code < len(self.categories) else self.unseen
 
 
 Feature = Numeric | Categorical
@@ -64,6 +77,12 @@ class Domain:
         """The features' names, in the model's order."""
         return tuple(feature.name for feature in self.features)
 
+    @property
+    def unseen(self) -> dict[str, Any]:
+        """The labels that the model does not know, in the features that it reads."""
+        read = (f for f in self.features if isinstance(f, Categorical) and f.categories)
+        return {feature.name: feature.unseen for feature in read if feature.unseen is not None}
+
     def renamed(self, names: Sequence[str]) -> "Domain":
         """The same domain under other names."""
         pairs = zip(self.features, names, strict=True)
@@ -74,13 +93,13 @@ class Domain:
         return all(feature.holds(code) for feature, code in zip(self.features, row, strict=True))
 
     def including(self, row: Sequence[float], widest: "Domain") -> "Domain":
-        """The domain that also holds a row. A number outside it brings in all of `widest`'s."""
+        """The domain that also holds a row. A value outside it brings in all of `widest`'s."""
         if self.holds(row):
             return self
         return Domain(tuple(map(_including, self.features, row, widest.features)))
 
     def has_numbers_of(self, other: "Domain") -> bool:
-        """Whether two domains differ at most in their names and in what may be missing."""
+        """Whether two domains differ at most in names, unseen labels and what may be missing."""
         return self._numbers == other._numbers
 
     @cached_property
@@ -120,10 +139,11 @@ def _store(feature: Feature) -> dict[str, Any]:
     if isinstance(feature, Numeric):
         return {"kind": "numeric", **asdict(feature)}
     categories = [json_value(category) for category in feature.categories]
-    return {"kind": "categorical", **asdict(feature), "categories": categories}
+    stored = {"categories": categories, "unseen": json_value(feature.unseen)}
+    return {"kind": "categorical", "name": feature.name, "missing": feature.missing, **stored}
 
 
 def _restore(entry: Mapping[str, Any]) -> Feature:
     if entry["kind"] == "numeric":
         return Numeric(entry["name"], entry["low"], entry["high"], entry["missing"], entry["whole"])
-    return Categorical(entry["name"], tuple(entry["categories"]), entry["missing"])
+    return Categorical(entry["name"], tuple(entry["categories"]), entry["missing"], entry["unseen"])

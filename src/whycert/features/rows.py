@@ -2,6 +2,7 @@
 
 import math
 import sys
+from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -28,18 +29,37 @@ class CellError(InputError):
         return f"Column {self.column!r}, row {self.row} (counting from 0): {self.problem}"
 
 
-def read_rows(table: Table, domain: Domain) -> NDArray[np.float64]:
-    """Check a table against what the model accepts, and put its columns in the model's order.
+@dataclass(frozen=True, eq=False)
+class Checked:
+    """Rows as numbers, in the model's order: a category is its position, and a gap is NaN."""
 
-    Returns
-    -------
-    A matrix of numbers, with a category as its position and a missing value as NaN.
-    """
+    values: NDArray[np.float64]
+    labels: dict[int, NDArray[Any]]  # the cells of each feature that has unseen labels
+    domain: Domain
+
+    def unseen(self, row: int) -> dict[int, Any]:
+        """A row's labels that the model does not know, by feature."""
+        return {
+            at: native(cells[row])
+            for at, cells in self.labels.items()
+            if _is_unseen(self.values[row, at], self.domain.features[at])
+        }
+
+
+def read_rows(table: Table, domain: Domain) -> Checked:
+    """Check a table against what the model accepts."""
     positions = _match_columns(table, domain)
-    matrix = np.empty((table.height, len(positions)))
+    values, labels = np.empty((table.height, len(positions))), {}
     for at, (feature, position) in enumerate(zip(domain.features, positions, strict=True)):
-        matrix[:, at] = _read_column(table.column(position), feature)
-    return matrix
+        cells = table.column(position)
+        values[:, at] = _read_column(cells, feature)
+        if np.any(_is_unseen(values[:, at], feature)):
+            labels[at] = cells
+    return Checked(values, labels, domain)
+
+
+def _is_unseen(codes: Any, feature: Feature) -> Any:
+    return isinstance(feature, Categorical) and codes == len(feature.categories)
 
 
 def boolean_columns(table: Table, domain: Domain) -> list[bool]:

@@ -1,14 +1,15 @@
 """What a model and its training data say about the features, and so how rows are read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from whycert.errors import InputError
-from whycert.features.domain import Domain, Feature, Numeric
-from whycert.features.rows import boolean_columns, read_rows
+from whycert.features.domain import Categorical, Domain, Feature, Numeric
+from whycert.features.rows import Checked, boolean_columns, read_rows
 from whycert.features.tables import Table
 
 
@@ -24,20 +25,22 @@ class Schema:
     @classmethod
     def of_model(cls, accepted: Domain, named: bool) -> Self:
         """The schema when there is no data."""
-        usual = Domain(tuple(replace(feature, missing=False) for feature in accepted.features))
-        return cls(accepted, accepted, usual, named)
+        free = Domain(tuple(_with_unseen(feature, None) for feature in accepted.features))
+        usual = Domain(tuple(replace(feature, missing=False) for feature in free.features))
+        return cls(accepted, free, usual, named)
 
-    def with_data(self, data: Table) -> "Schema":
-        """The schema of a model's training rows, whose frame also names an unnamed model."""
+    def with_data(self, data: Table) -> tuple[NDArray[np.float64], "Schema"]:
+        """The checked training rows and their schema. A frame also names an unnamed model."""
         if not data.height:
             raise InputError("data has no rows. Pass the training rows, or leave it out.")
         schema = self._named_by(data) if data.names and data.ordered and not self.named else self
-        rows, schema = schema.read(data)
+        checked, schema = schema.read(data)
+        rows = checked.values
         booleans = boolean_columns(data, schema.accepted)
-        free, usual = zip(*map(_observed, schema.accepted.features, rows.T, booleans), strict=True)
-        return replace(schema, free=Domain(free), usual=Domain(usual))
+        free, usual = zip(*map(_observed, schema.free.features, rows.T, booleans), strict=True)
+        return rows, replace(schema, free=Domain(free), usual=Domain(usual))
 
-    def read(self, table: Table) -> tuple[NDArray[np.float64], "Schema"]:
+    def read(self, table: Table) -> tuple[Checked, "Schema"]:
         """The checked rows, and the schema under the names that the user knows them by."""
         schema, own = self, self.accepted.names
         if table.names is not None and not self.named:
@@ -52,11 +55,16 @@ class Schema:
                 )
         return read_rows(table, schema.accepted), schema
 
-    def including(self, row: NDArray[np.float64]) -> "Schema":
-        """The schema whose domains all hold a row's own values."""
-        values = row.tolist()
-        free, usual = (d.including(values, self.accepted) for d in (self.free, self.usual))
-        return replace(self, free=free, usual=usual)
+    def including(self, row: NDArray[np.float64], unseen: Mapping[int, Any]) -> "Schema":
+        """The schema whose domains all hold a row's own values, with its `unseen` labels."""
+        values, accepted = row.tolist(), self.accepted
+        if unseen:
+            features = list(accepted.features)
+            for at, label in unseen.items():
+                features[at] = _with_unseen(features[at], label)
+            accepted = Domain(tuple(features))
+        free, usual = (domain.including(values, accepted) for domain in (self.free, self.usual))
+        return replace(self, accepted=accepted, free=free, usual=usual)
 
     def _named_by(self, table: Table) -> "Schema":
         if table.names is None or table.width != len(self.accepted.names):
@@ -68,6 +76,10 @@ class Schema:
             domain.renamed(table.names) for domain in (self.accepted, self.free, self.usual)
         )
         return Schema(accepted, free, usual, named=True)
+
+
+def _with_unseen(feature: Feature, label: Any) -> Feature:
+    return replace(feature, unseen=label) if isinstance(feature, Categorical) else feature
 
 
 def _observed(

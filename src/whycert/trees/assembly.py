@@ -1,15 +1,15 @@
 """Checks an importer's trees and joins them into a Forest."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from whycert.errors import ModelError
-from whycert.features.domain import Categorical, Domain
+from whycert.features.domain import Domain, Numeric
 from whycert.trees.forest import Arithmetic, Forest
-from whycert.trees.grid import Grid
+from whycert.trees.grid import Grid, pack_cells, unpack_cells
 from whycert.trees.search.arrays import LEAF, NODE, Floats, Ints, Records
 
 NO_CHILD = -1
@@ -19,8 +19,8 @@ NO_CHILD = -1
 class Tree:
     """One tree, as arrays by node, with its root first.
 
-    A number goes left when it is at most `threshold`, compared in float64 and in the user's own
-    units. A category goes left when its position is in the node's `left_categories`.
+    A number goes left when it is at most `threshold`, compared in float64. Where a feature's splits
+    are sets, `threshold` is the position of the node's set instead.
     """
 
     left: NDArray[np.intp]
@@ -29,14 +29,32 @@ class Tree:
     threshold: Floats
     missing_left: NDArray[np.bool_]
     scores: Floats  # node by output; only the leaves' are read
-    left_categories: Mapping[int, Collection[int]] = field(default_factory=dict)
 
 
-def assemble(trees: Sequence[Tree], domain: Domain, arithmetic: Arithmetic) -> Forest:
-    """Join trees into a forest, refusing any that could lead a kernel or a library astray."""
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """Checked trees, laid end to end."""
+
+    nodes: Records
+    thresholds: Floats  # by node
+    roots: Ints
+    depths: Ints  # by node
+    scores: Floats  # leaf by output
+
+
+@dataclass(frozen=True, eq=False)
+class CellSets:
+    """The splits of a feature that thresholds cannot express: each sends a set of cells left."""
+
+    cuts: Floats  # between the cells of a numeric feature
+    goes_left: NDArray[np.bool_]  # set by cell
+
+
+def join(trees: Sequence[Tree], width: int, outputs: int) -> Joined:
+    """Join trees, refusing any that could lead a kernel or a library astray."""
     _require(len(trees) > 0, "it has no trees")
     for tree in trees:
-        _check(tree, len(domain.features), len(arithmetic.base))
+        _check(tree, width, outputs)
     sizes = [len(tree.left) for tree in trees]
     roots = np.cumsum([0, *sizes[:-1]]).astype(np.int32)
     nodes = np.zeros(sum(sizes), NODE)
@@ -47,28 +65,62 @@ def assemble(trees: Sequence[Tree], domain: Domain, arithmetic: Arithmetic) -> F
     nodes["feature"] = np.where(is_leaf, LEAF, np.concatenate([tree.feature for tree in trees]))
     nodes["missing_left"] = ~is_leaf & np.concatenate([tree.missing_left for tree in trees])
     nodes["leaf"][is_leaf] = np.arange(is_leaf.sum())
+    thresholds = np.concatenate([tree.threshold for tree in trees], dtype=np.float64)
+    scores = np.concatenate([tree.scores[tree.left == NO_CHILD] for tree in trees])
+    return Joined(nodes, thresholds, roots, _depths(nodes, roots), scores)
 
-    scores = _in_precision(np.concatenate([tree.scores for tree in trees])[is_leaf], arithmetic)
+
+def assemble(
+    joined: Joined, domain: Domain, arithmetic: Arithmetic, sets: Mapping[int, CellSets]
+) -> Forest:
+    """The forest of trees that split on a domain's features. Every categorical one has `sets`."""
+    scores = _in_precision(joined.scores, arithmetic)
     base = _in_precision(np.array(arithmetic.base), arithmetic)
+    nodes, all_cuts, words, stored = joined.nodes.copy(), [], [np.empty(0, np.int32)], 0
+    for at, splits in enumerate(splits_by_feature(nodes, len(domain.features))):
+        feature, own = domain.features[at], joined.thresholds[splits]
+        if at in sets:
+            kept = _within(sets[at], feature) if isinstance(feature, Numeric) else sets[at]
+            packed = pack_cells(kept.goes_left)
+            nodes["categorical"][splits] = True
+            nodes["cut"][splits] = stored + packed.shape[1] * own
+            all_cuts.append(kept.cuts)
+            words.append(packed.ravel())
+            stored += packed.size
+        elif isinstance(feature, Numeric):
+            all_cuts.append(_cuts(own, feature))
+            nodes["cut"][splits] = np.where(
+                own < feature.low, -1, _rank(own, all_cuts[-1], feature)
+            )
+    grid = Grid(domain, tuple(all_cuts), frozenset(sets))
     arithmetic = replace(arithmetic, base=tuple(base.tolist()))
-    grid = _rank_thresholds(nodes, np.concatenate([tree.threshold for tree in trees]), domain)
-    left_sets = _pack_categories(nodes, trees, roots, grid)
-    return Forest(grid, nodes, roots, _depths(nodes, roots), left_sets, scores, arithmetic)
+    left_sets = np.concatenate(words)
+    return Forest(grid, nodes, joined.roots, joined.depths, left_sets, scores, arithmetic)
 
 
 def restrict(forest: Forest, domain: Domain) -> Forest:
     """The same forest on a narrower domain, with only the cells that hold its values."""
-    if forest.grid.domain.has_numbers_of(domain):
+    grid, nodes = forest.grid, forest.nodes
+    if grid.domain.has_numbers_of(domain):
         return forest
-    nodes = forest.nodes.copy()
-    numeric = (nodes["feature"] != LEAF) & ~nodes["categorical"]
-    padded = [np.concatenate([[-np.inf], cuts, [np.inf]]) for cuts in forest.grid.cuts]
-    firsts = np.cumsum([1, *map(len, padded)])
-    thresholds = np.zeros(len(nodes))
-    thresholds[numeric] = np.concatenate(padded)[
-        firsts[nodes["feature"][numeric]] + nodes["cut"][numeric]
-    ]
-    return replace(forest, grid=_rank_thresholds(nodes, thresholds, domain), nodes=nodes)
+    thresholds, sets = np.zeros(len(nodes)), {}
+    for at, splits in enumerate(splits_by_feature(nodes, len(grid.cuts))):
+        if at in grid.by_sets:
+            starts, thresholds[splits] = np.unique(nodes["cut"][splits], return_inverse=True)
+            sets[at] = CellSets(
+                grid.cuts[at], unpack_cells(forest.left_sets, starts, grid.sizes[at])
+            )
+        else:
+            padded = np.concatenate([[-np.inf], grid.cuts[at], [np.inf]])
+            thresholds[splits] = padded[nodes["cut"][splits] + 1]
+    joined = Joined(nodes, thresholds, forest.roots, forest.depths, forest.scores)
+    return assemble(joined, domain, forest.arithmetic, sets)
+
+
+def splits_by_feature(nodes: Records, width: int) -> list[NDArray[np.intp]]:
+    """For each feature, the nodes that split on it."""
+    order = np.argsort(nodes["feature"], kind="stable")
+    return np.split(order, nodes["feature"][order].searchsorted(np.arange(width)))[1:]
 
 
 def _require(condition: bool | np.bool_, fault: str) -> None:
@@ -94,35 +146,21 @@ def _check(tree: Tree, width: int, outputs: int) -> None:
     _require(not np.isnan(tree.threshold[splits]).any(), "a threshold is not a number")
 
 
-def _rank_thresholds(nodes: Records, thresholds: Floats, domain: Domain) -> Grid:
-    """Build the grid, and set each numeric split's `cut` to the last cell that goes left."""
-    by_feature = np.argsort(nodes["feature"], kind="stable")
-    starts = nodes["feature"][by_feature].searchsorted(np.arange(len(domain.features) + 1))
-    all_cuts = []
-    for at, feature in enumerate(domain.features):
-        splits = by_feature[starts[at] : starts[at + 1]]
-        if isinstance(feature, Categorical):
-            nodes["categorical"][splits] = True
-            all_cuts.append(np.empty(0))
-            continue
-        own = thresholds[splits] + 0.0  # -0.0 and 0.0 are one threshold
-        own = np.floor(own) if feature.whole else own
-        cuts = np.unique(own[(own >= feature.low) & (own < feature.high)])
-        nodes["cut"][splits] = np.where(own < feature.low, -1, cuts.searchsorted(own))
-        all_cuts.append(cuts)
-    return Grid(domain, tuple(all_cuts))
+def _cuts(thresholds: Floats, feature: Numeric) -> Floats:
+    """The thresholds that tell some of a feature's values apart."""
+    own = (np.floor(thresholds) if feature.whole else thresholds) + 0.0  # never -0.0
+    return np.unique(own[(own >= feature.low) & (own < feature.high)])
 
 
-def _pack_categories(nodes: Records, trees: Sequence[Tree], roots: Ints, grid: Grid) -> Ints:
-    """Lay the splits' category sets end to end, and set each one's `cut` to its start."""
-    words: list[int] = []
-    for tree, root in zip(trees, roots.tolist(), strict=True):
-        for at in np.flatnonzero(nodes["categorical"][root : root + len(tree.left)]).tolist():
-            feature, members = int(tree.feature[at]), tree.left_categories[at]
-            _require(set(members) <= set(range(grid.sizes[feature])), "a category is unknown")
-            nodes["cut"][root + at] = len(words)
-            words += grid.category_set(feature, members)
-    return np.array(words, np.int32)
+def _rank(thresholds: Floats, cuts: Floats, feature: Numeric) -> NDArray[np.intp]:
+    """The last cell that each threshold sends left."""
+    return cuts.searchsorted(np.floor(thresholds) if feature.whole else thresholds)
+
+
+def _within(sets: CellSets, feature: Numeric) -> CellSets:
+    """The sets over just the cells that hold some of a feature's values."""
+    cuts = _cuts(sets.cuts, feature)
+    return CellSets(cuts, sets.goes_left[:, sets.cuts.searchsorted(np.append(cuts, feature.high))])
 
 
 def _depths(nodes: Records, roots: Ints) -> Ints:

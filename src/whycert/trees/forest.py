@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +11,21 @@ from numpy.typing import NDArray
 
 from whycert.trees.grid import Grid
 from whycert.trees.search.arithmetic import fill_totals
-from whycert.trees.search.arrays import LEAF, Floats, Ints, Records, Trees
+from whycert.trees.search.arrays import AS_SUMMED, LEAF, SOFTMAX, Floats, Ints, Records, Trees
 
 _UNIT_BITS = 24  # the largest leaf is about 2**24 units, so that a margin fits in 32 bits
+
+
+@dataclass(frozen=True)
+class Cutoff:
+    """The second of two labels wins exactly when one output's sum, times `sign`, exceeds `value`.
+
+    That expresses any monotone link, calibration and probability threshold.
+    """
+
+    value: float
+    output: int = -1
+    sign: int = 1
 
 
 @dataclass(frozen=True)
@@ -21,17 +33,16 @@ class Arithmetic:
     """How a library turns leaves into a label.
 
     Each output starts at its `base` and gains one leaf score from each tree, in tree order and in
-    the given precision, and is then divided by `divisor`. The greatest output wins, and the
-    earliest wins a tie.
-
-    With a `cutoff` there are two labels, and the second wins exactly when the last output, before
-    division, exceeds it. That expresses any monotone link and any probability threshold.
+    the given precision. It is then divided by `divisor`, and put through `link`. The greatest
+    output wins and the earliest wins a tie, unless there is a `cutoff`.
     """
 
     base: tuple[float, ...]
     divisor: float = 1.0
     precision: type[np.float32] | type[np.float64] = np.float64
-    cutoff: float | None = None
+    link: int = AS_SUMMED
+    slope: float = 1.0  # of a SIGMOID link
+    cutoff: Cutoff | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +59,10 @@ class Forest:
 
     def outputs(self, points: Ints) -> Floats:
         """Each point's outputs, as the library computes them."""
-        base = np.array(self.arithmetic.base, np.float64)
+        rule = self.arithmetic
+        base = _frozen(np.array(rule.base, np.float64))
         raw = self.trees._replace(
-            scores=_frozen(self.scores), base=_frozen(base), divisor=float(self.arithmetic.divisor)
+            scores=_frozen(self.scores), base=base, divisor=float(rule.divisor), link=rule.link
         )
         return _totals(raw, points)
 
@@ -67,11 +79,13 @@ class Forest:
         """The kernels' view, in which a cut-off is a label whose total never moves."""
         rule = self.arithmetic
         scores, base, divisor = self.scores, np.array(rule.base, np.float64), float(rule.divisor)
+        link = rule.link
         if rule.cutoff is not None:
-            scores = np.column_stack([np.zeros(len(scores)), scores[:, -1]])
-            beyond = 1 + 2 * (abs(base[-1]) + len(self.roots) * np.abs(scores).max())  # any sum
-            cutoff = round_down(min(max(rule.cutoff, -beyond), beyond), rule.precision)
-            base, divisor = np.array([cutoff, base[-1]]), 1.0
+            output, sign = rule.cutoff.output, rule.cutoff.sign
+            scores = np.column_stack([np.zeros(len(scores)), sign * scores[:, output]])
+            beyond = 1 + 2 * (abs(base[output]) + len(self.roots) * np.abs(scores).max())  # any sum
+            cutoff = round_down(min(max(rule.cutoff.value, -beyond), beyond), rule.precision)
+            base, divisor, link = np.array([cutoff, sign * base[output]]), 1.0, AS_SUMMED
         unit, allowance = self._rounding(scores, base)
         return Trees(
             nodes=_frozen(self.nodes),
@@ -81,6 +95,9 @@ class Forest:
             scores=_frozen(scores),
             base=_frozen(base),
             divisor=divisor,
+            link=link,
+            slope=float(rule.slope),
+            blur=self._blur,
             single=rule.precision is np.float32,
             unit=unit,
             allowance=allowance,
@@ -93,16 +110,48 @@ class Forest:
         """A bound on how far the library's rounding can move the gap between two labels' sums."""
         return self._error(self.trees.scores, self.trees.base)
 
+    @cached_property
+    def by_weight(self) -> list[int]:
+        """The features that the forest splits on, least used near the roots first."""
+        splits = self.nodes["feature"] != LEAF
+        features = self.nodes["feature"][splits]
+        weights, used = np.bincount(features, 0.5 ** self.depths[splits]), np.unique(features)
+        return used[np.argsort(weights[used], kind="stable")].tolist()  # type: ignore[no-any-return]
+
+    def sum_ranges(self) -> tuple[Floats, Floats]:
+        """Bounds on each output's sum, apart from rounding."""
+        base, starts = np.array(self.arithmetic.base), self._first_leaves
+        least, most = (way.reduceat(self.scores, starts) for way in (np.minimum, np.maximum))
+        return base + least.sum(axis=0), base + most.sum(axis=0)
+
+    @cached_property
+    def _first_leaves(self) -> NDArray[np.intp]:
+        is_leaf = self.nodes["feature"] == LEAF
+        return np.asarray(np.cumsum(is_leaf)[self.roots] - is_leaf[self.roots])
+
+    @cached_property
+    def _blur(self) -> float:
+        """How far below the greatest output one can be, and still tie with it after the link."""
+        rule = self.arithmetic
+        if rule.link == AS_SUMMED or rule.cutoff is not None:
+            return 0.0
+        ties = 16 * float(np.finfo(rule.precision).eps)  # A link rounds three or four times.
+        if rule.link == SOFTMAX:
+            return ties
+        # A sigmoid flattens as it nears 1, and underflows far below 0.
+        least, most = (rule.slope * ends / rule.divisor for ends in self.sum_ranges())
+        if least.min() < -700 or most.max() > 30:
+            return float(2 * (most.max() - least.min()) / rule.slope)
+        return ties * (float(np.abs(least).max()) + 1 + math.exp(most.max())) / rule.slope
+
     def _error(self, scores: Floats, base: Floats) -> float:
-        first_leaves = np.cumsum(self.nodes["feature"] == LEAF)[self.roots]
-        first_leaves -= self.nodes["feature"][self.roots] == LEAF
-        largest = np.maximum.reduceat(np.abs(scores).max(axis=1), first_leaves)
+        largest = np.maximum.reduceat(np.abs(scores).max(axis=1), self._first_leaves)
         size = np.abs(base).max() + largest.sum()
         # Each of two sums is rounded once a tree and once in the division, by at most eps / 2 of
         # its size. The bound is doubled to cover the errors' own errors.
         limits = np.finfo(self.arithmetic.precision)
-        underflow = float(limits.smallest_normal) * self.arithmetic.divisor
-        return float(2 * (len(self.roots) + 2) * float(limits.eps) * size + underflow)
+        afterwards = (float(limits.smallest_normal) + self._blur) * self.arithmetic.divisor
+        return float(2 * (len(self.roots) + 2) * float(limits.eps) * size + afterwards)
 
     def _rounding(self, scores: Floats, base: Floats) -> tuple[float, int]:
         """The search's unit, and the allowance for rounding in units.
@@ -119,11 +168,12 @@ class Forest:
     def fingerprint(self) -> str:
         """A SHA-256 digest of the splits, thresholds, leaves and arithmetic."""
         rule = self.arithmetic
-        cutoff = [] if rule.cutoff is None else [rule.cutoff]
+        link = () if rule.link == AS_SUMMED else (rule.link, rule.slope)
+        ending = link + (astuple(rule.cutoff) if rule.cutoff else ())
         parts: list[Any] = [
             *(self.nodes[field] for field in self.nodes.dtype.names),
             *(self.roots, self.left_sets, self.scores, *self.grid.cuts),
-            *(rule.base, [rule.divisor, np.finfo(rule.precision).bits], cutoff),
+            *(rule.base, [rule.divisor, np.finfo(rule.precision).bits], ending),
         ]
         digest = hashlib.sha256()
         for part in parts:

@@ -1,7 +1,6 @@
 """Between values and cells: the ranges of each feature that a forest cannot tell apart."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from functools import cached_property
@@ -29,26 +28,28 @@ _EXACT = Context(prec=2 * _DIGITS + 310)
 class Grid:
     """Cell k of a numeric feature holds the values above `cuts[k - 1]` and up to `cuts[k]`.
 
-    Every cell holds a value of the domain. A categorical feature has a cell for each category.
+    Every cell holds a value of the domain. A categorical feature has a cell for each category, and
+    a last one for unseen labels.
     """
 
     domain: Domain
     cuts: tuple[Floats, ...]
+    by_sets: frozenset[int]  # features split by sets of cells: all categorical ones, some numeric
 
     @cached_property
     def sizes(self) -> Ints:
         """How many cells each feature has, apart from the missing one."""
         sizes = [
-            len(feature.categories) if isinstance(feature, Categorical) else len(cuts) + 1
+            1 + len(feature.categories if isinstance(feature, Categorical) else cuts)
             for feature, cuts in zip(self.domain.features, self.cuts, strict=True)
         ]
         return np.array(sizes, np.int32)
 
     @cached_property
     def set_starts(self) -> Ints:
-        """Where each feature's category set starts in a box. The last entry is the box's length."""
-        categorical = [isinstance(feature, Categorical) for feature in self.domain.features]
-        words = np.where(categorical, -(-self.sizes // CATEGORIES_PER_WORD), 0)
+        """Where each feature's set of cells starts in a box. The last entry is the box's length."""
+        by_sets = [at in self.by_sets for at in range(len(self.cuts))]
+        words = np.where(by_sets, -(-self.sizes // CATEGORIES_PER_WORD), 0)
         return np.cumsum([RANGE_WORDS * len(words), *words]).astype(np.int32)
 
     @cached_property
@@ -72,34 +73,38 @@ class Grid:
         return points
 
     def whole_box(self, domain: Domain) -> Ints:
-        """The box of a whole domain, which differs from the grid's only in what may be missing."""
-        return self._box(0, self.sizes - 1, [feature.missing for feature in domain.features])
+        """The box of a whole domain that has the grid's numbers."""
+        sizes = [
+            feature.size if isinstance(feature, Categorical) else size
+            for feature, size in zip(domain.features, self.sizes.tolist(), strict=True)
+        ]
+        return self.box(0, np.array(sizes) - 1, [feature.missing for feature in domain.features])
 
     def point_box(self, point: Ints) -> Ints:
         """The box that holds one point."""
-        return self._box(np.maximum(point, 0), point, point == MISSING_CELL)
+        return self.box(np.maximum(point, 0), point, point == MISSING_CELL)
 
-    def _box(self, low: Ints | int, high: Ints, missing: NDArray[np.bool_] | list[bool]) -> Ints:
+    def box(self, low: Ints | int, high: Ints, missing: NDArray[np.bool_] | list[bool]) -> Ints:
+        """The box of each feature's cells from `low` to `high`, and its missing one if marked."""
         box = np.empty(self.set_starts[-1], np.int32)
         ranges = box[: self.set_starts[0]].reshape(-1, RANGE_WORDS)
         ranges[:, LOW], ranges[:, HIGH], ranges[:, MISSING] = low, high, missing
-        for at in np.flatnonzero(np.diff(self.set_starts)).tolist():
-            members = range(ranges[at, LOW], ranges[at, HIGH] + 1)
-            box[self.set_starts[at] : self.set_starts[at + 1]] = self.category_set(at, members)
+        owners = self.owners[self.set_starts[0] :]
+        firsts = (
+            np.arange(self.set_starts[0], len(box)) - self.set_starts[owners]
+        ) * CATEGORIES_PER_WORD
+        start, stop = (
+            (ends - firsts).clip(0, CATEGORIES_PER_WORD)
+            for ends in (ranges[owners, LOW], ranges[owners, HIGH] + 1)
+        )
+        box[self.set_starts[0] :] = np.maximum((1 << stop) - (1 << start), 0)
         return box
-
-    def category_set(self, feature: int, members: Iterable[int]) -> list[int]:
-        """A set of a feature's categories, as the kernels' words."""
-        words = [0] * int(self.set_starts[feature + 1] - self.set_starts[feature])
-        for member in members:
-            words[member // CATEGORIES_PER_WORD] |= 1 << int(member % CATEGORIES_PER_WORD)
-        return words
 
     def edges(self, at: int) -> tuple[Floats, Floats]:
         """The least and the greatest value of each of a feature's cells."""
         feature, cuts = self.domain.features[at], self.cuts[at]
         if isinstance(feature, Categorical):
-            codes = np.arange(len(feature.categories), dtype=np.float64)
+            codes = np.arange(self.sizes[at], dtype=np.float64)
             return codes, codes
         lows = np.append(feature.low, np.nextafter(cuts, np.inf))
         return np.ceil(lows) if feature.whole else lows, np.append(cuts, feature.high)
@@ -123,6 +128,26 @@ class Grid:
         if cell == len(cuts):
             return _shortest(low, min(high, low + reach))
         return _shortest(high, low) if near > high else _shortest(low, high)
+
+
+def pack_cells(members: NDArray[np.bool_]) -> Ints:
+    """Sets of cells, each a line of flags, as lines of the kernels' words."""
+    count, cells = members.shape
+    words = np.zeros((count, -(-cells // CATEGORIES_PER_WORD)), np.int32)
+    for bit in range(min(cells, CATEGORIES_PER_WORD)):
+        flags = members[:, bit::CATEGORIES_PER_WORD]
+        words[:, : flags.shape[1]] |= flags.astype(np.int32) << bit
+    return words
+
+
+def unpack_cells(words: Ints, starts: Ints, cells: int) -> NDArray[np.bool_]:
+    """The sets of cells that begin at `starts` in the kernels' words, as lines of flags."""
+    own = words[starts[:, None] + np.arange(-(-cells // CATEGORIES_PER_WORD))]
+    members = np.empty((len(starts), cells), bool)
+    for bit in range(min(cells, CATEGORIES_PER_WORD)):
+        flags = members[:, bit::CATEGORIES_PER_WORD]
+        flags[...] = own[:, : flags.shape[1]] >> bit & 1
+    return members
 
 
 def _shortest(start: float, stop: float) -> float:

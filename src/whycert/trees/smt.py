@@ -18,7 +18,8 @@ from whycert.errors import ModelError
 from whycert.features.domain import Categorical, Domain
 from whycert.trees.deadline import Deadline
 from whycert.trees.forest import Forest
-from whycert.trees.search.arrays import CATEGORIES_PER_WORD, LEAF, MISSING_CELL, Floats, Ints
+from whycert.trees.grid import unpack_cells
+from whycert.trees.search.arrays import LEAF, MISSING_CELL, Floats, Ints
 from whycert.trees.solvers import Answer, Mask
 
 MOST_TERMS = 1_000_000  # each leaf has one for each split above it and for each label
@@ -106,9 +107,9 @@ def _encode(forest: Forest, domain: Domain, point: Ints, label: int) -> Iterator
     """Formula 7 in SMT-LIB, with each conjunct of formula 8 behind a switch."""
     for at, (feature, cell) in enumerate(zip(domain.features, point.tolist(), strict=True)):
         yield f"(declare-const x{at} Real) (declare-const missing{at} Bool)"
-        size = int(forest.grid.sizes[at])
-        if isinstance(feature, Categorical):
-            yield f"(assert {_one_of(at, range(size))})"
+        size = feature.size if isinstance(feature, Categorical) else int(forest.grid.sizes[at])
+        if at in forest.grid.by_sets:
+            yield f"(assert (or missing{at} {_one_of(at, range(size))}))"
         else:
             yield f"(assert (<= 0.0 x{at} {size - 1}.0))"
         if not feature.missing:
@@ -159,8 +160,7 @@ def _paths(forest: Forest, tree: int) -> Iterator[str]:
 def _goes_left(forest: Forest, node: Any) -> str:
     at, cut = int(node["feature"]), int(node["cut"])
     if node["categorical"]:
-        places = (divmod(cell, CATEGORIES_PER_WORD) for cell in range(forest.grid.sizes[at]))
-        held = [forest.left_sets[cut + word] >> bit & 1 for word, bit in places]
+        held = unpack_cells(forest.left_sets, np.array([cut]), forest.grid.sizes[at])
         test = _one_of(at, np.flatnonzero(held))
     else:
         test = f"(<= x{at} {_rational(cut)})"

@@ -3,6 +3,7 @@
 import numpy as np
 
 from whycert.errors import ModelError
+from whycert.features.domain import Categorical
 from whycert.trees.forest import Forest
 from whycert.trees.importers.imported import Imported
 from whycert.trees.search.arrays import LEAF, MISSING_CELL, Floats, Ints
@@ -59,6 +60,8 @@ def probe_rows(forest: Forest) -> Floats:
     values = np.empty(points.shape)
     for at, feature in enumerate(grid.domain.features):
         (lows, highs), cells = grid.edges(at), points[:, at]
+        if isinstance(feature, Categorical):  # A path that no row takes leaves any cell.
+            lows = highs = lows.clip(max=feature.size - 1)
         values[:, at] = np.where(at_top[:, at], highs[cells], lows[cells])
         if feature.missing:
             values[cells == MISSING_CELL, at] = np.nan

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from whycert.errors import ModelError
 from whycert.features.domain import Domain, Numeric
-from whycert.trees.assembly import Tree, assemble
+from whycert.trees.assembly import Tree, assemble, join
 from whycert.trees.forest import Arithmetic, round_down
 from whycert.trees.importers import SUPPORTED
 from whycert.trees.importers.imported import Imported
@@ -40,7 +40,8 @@ def copy_model(model: Any) -> Imported:
     missing = bool(members and members[0]._support_missing_values(np.zeros((1, 1))))
     domain = Domain(tuple(Numeric(str(name), -_LARGEST, _LARGEST, missing) for name in names))
     arithmetic = Arithmetic(base=(0.0,) * len(labels), divisor=len(members))
-    forest = assemble([_copy_tree(member.tree_) for member in members], domain, arithmetic)
+    joined = join([_copy_tree(member.tree_) for member in members], len(names), len(labels))
+    forest = assemble(joined, domain, arithmetic, {})
     return Imported(forest, labels, named, _Original(_snapshot(model)))
 
 

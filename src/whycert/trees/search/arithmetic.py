@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from whycert.trees.search.arrays import LEAF, Floats, Goal, Ints, Trees
+from whycert.compiler import inlined, kernel, step
+from whycert.trees.search.arrays import AS_SUMMED, LEAF, SIGMOID, SOFTMAX, Floats, Goal, Ints, Trees
 from whycert.trees.search.boxes import BOTH, LEFT, RIGHT, goes_left, open_sides
-from whycert.trees.search.compiler import inlined, kernel, step
 
 NO_SPLIT = -1
 
@@ -16,10 +16,30 @@ def _rounded(trees: Trees, value: float) -> float:
 
 
 @inlined
-def _beats(trees: Trees, winner: int, winner_sum: float, loser: int, loser_sum: float) -> bool:
-    ahead = _rounded(trees, winner_sum / trees.divisor)
-    behind = _rounded(trees, loser_sum / trees.divisor)
+def _beats(winner: int, ahead: float, loser: int, behind: float) -> bool:
     return ahead >= behind if winner < loser else ahead > behind
+
+
+@inlined
+def _exp(trees: Trees, value: float) -> float:
+    """The system's own exp or expf, which the libraries call too."""
+    return np.float64(np.exp(np.float32(value))) if trees.single else np.exp(value)
+
+
+@step
+def _apply_link(trees: Trees, totals: Floats) -> None:
+    if trees.link == SIGMOID:
+        for label in range(len(totals)):
+            totals[label] = 1.0 / (1.0 + np.exp(-trees.slope * totals[label]))
+    elif trees.link == SOFTMAX:
+        greatest, whole = -np.inf, 0.0
+        for total in totals:
+            greatest = max(greatest, total)
+        for label in range(len(totals)):
+            totals[label] = _exp(trees, totals[label] - greatest)
+            whole += totals[label]
+        for label in range(len(totals)):
+            totals[label] = _rounded(trees, totals[label] / _rounded(trees, whole))
 
 
 @inlined
@@ -38,6 +58,9 @@ def _add_up(trees: Trees, point: Ints, sums: Floats) -> None:
         leaf = _leaf_of(trees, root, point)
         for label in range(len(sums)):
             sums[label] = _rounded(trees, sums[label] + trees.scores[leaf, label])
+    for label in range(len(sums)):
+        sums[label] = _rounded(trees, sums[label] / trees.divisor)
+    _apply_link(trees, sums)
 
 
 @kernel
@@ -45,8 +68,6 @@ def fill_totals(trees: Trees, points: Ints, totals: Floats) -> None:
     """Write each point's total for each label."""
     for row in range(len(points)):
         _add_up(trees, points[row], totals[row])
-        for label in range(len(trees.base)):
-            totals[row, label] = _rounded(trees, totals[row, label] / trees.divisor)
 
 
 @step
@@ -55,7 +76,7 @@ def meets(trees: Trees, goal: Goal, point: Ints, sums: Floats) -> bool:
     _add_up(trees, point, sums)
     met = True
     for loser in goal.losers:
-        met &= _beats(trees, goal.winner, sums[goal.winner], loser, sums[loser])
+        met &= _beats(goal.winner, sums[goal.winner], loser, sums[loser])
     return met
 
 
@@ -64,7 +85,8 @@ def undecided_split(trees: Trees, goal: Goal, box: Ints, pending: Ints) -> tuple
     """Judge a box whose margins are too close to call, given that one of its points fails.
 
     Rounding is monotone, so adding each tree's extreme scores in the library's order bounds what
-    the library computes anywhere in the box.
+    the library computes anywhere in the box. Under a link, a near tie depends on every label's sum,
+    so a box is cut until it reaches only one leaf of each tree.
 
     Returns
     -------
@@ -100,8 +122,10 @@ def undecided_split(trees: Trees, goal: Goal, box: Ints, pending: Ints) -> tuple
                     pending[waiting], waiting = node.left, waiting + 1
             winner_sum = _rounded(trees, winner_sum + winner_high)
             loser_sum = _rounded(trees, loser_sum + loser_low)
-            if winner_high > winner_low or loser_high > loser_low:
+            matters = trees.link != AS_SUMMED and undecided == NO_SPLIT
+            if matters or winner_high > winner_low or loser_high > loser_low:
                 undecided = first_open
-        if not _beats(trees, goal.winner, winner_sum, loser, loser_sum):
+        most = _rounded(trees, winner_sum / trees.divisor) + trees.blur * (goal.winner < loser)
+        if not _beats(goal.winner, most, loser, _rounded(trees, loser_sum / trees.divisor)):
             return NO_SPLIT, work
     return undecided, work

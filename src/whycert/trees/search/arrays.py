@@ -18,8 +18,8 @@ Record = Any
 MISSING_CELL = -1
 LEAF = -1  # in place of a feature
 
-# A split sends a number left when its cell is at most `cut`, and a category when it is in the set
-# that starts at `left_sets[cut]`.
+# A split sends a cell left when it is at most `cut`; or, if `categorical`, when it is in the set
+# that starts at `left_sets[cut]`. All of a feature's splits are of one kind.
 SPLIT_FIELDS = [("feature", "i4"), ("cut", "i4"), ("missing_left", "?"), ("categorical", "?")]
 NODE = np.dtype([*SPLIT_FIELDS, ("left", "i4"), ("right", "i4"), ("leaf", "i4")], align=True)
 
@@ -27,12 +27,15 @@ NODE = np.dtype([*SPLIT_FIELDS, ("left", "i4"), ("right", "i4"), ("leaf", "i4")]
 LOW, HIGH, MISSING, RANGE_WORDS = 0, 1, 2, 3
 CATEGORIES_PER_WORD = 31
 
+# What a library makes of its sums before it compares them.
+AS_SUMMED, SOFTMAX, SIGMOID = range(3)
+
 
 class Trees(NamedTuple):
     """A forest as the kernels see it.
 
-    A label's total is its `base` plus one leaf score from each tree, added in order and then
-    divided by `divisor`. The label with the greatest total wins, and the earliest wins a tie.
+    A label's total is its `base` plus one leaf score from each tree, added in order, divided by
+    `divisor` and put through `link`. The greatest total wins, and the earliest wins a tie.
     """
 
     nodes: Records
@@ -42,6 +45,9 @@ class Trees(NamedTuple):
     scores: Floats  # leaf by label
     base: Floats
     divisor: float
+    link: int
+    slope: float  # of the sigmoid
+    blur: float  # the link can round two sums into a tie only if they are this close
     single: bool  # the library computes in float32
     unit: float  # the search counts margins in whole multiples of this power of two
     allowance: int  # units that the library's rounding may add, beyond the leaves' own padding

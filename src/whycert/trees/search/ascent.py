@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from whycert.compiler import inlined, kernel, step
 from whycert.trees.search.arithmetic import meets
 from whycert.trees.search.arrays import (
     HIGH,
@@ -19,7 +20,6 @@ from whycert.trees.search.arrays import (
     Trees,
 )
 from whycert.trees.search.boxes import enter_box, goes_left, holds, nearest_cell
-from whycert.trees.search.compiler import inlined, kernel, step
 
 SPENT, SWEEPS, IDLE, RANDOM = range(4)  # the places in Climb.state
 _LEAST_GAIN = 1e-9

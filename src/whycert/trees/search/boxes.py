@@ -1,5 +1,6 @@
 """How points and boxes meet splits."""
 
+from whycert.compiler import inlined, step
 from whycert.trees.search.arrays import (
     CATEGORIES_PER_WORD,
     HIGH,
@@ -11,7 +12,6 @@ from whycert.trees.search.arrays import (
     Record,
     Trees,
 )
-from whycert.trees.search.compiler import inlined, step
 
 LEFT, RIGHT, BOTH = 1, 2, 3
 
@@ -65,7 +65,7 @@ def narrow(trees: Trees, box: Ints, split: Record, left: bool) -> None:
 
 @inlined
 def is_categorical(trees: Trees, feature: int) -> bool:
-    """Whether a feature's cells are categories."""
+    """Whether a feature's splits are sets of cells."""
     return bool(trees.set_starts[feature] < trees.set_starts[feature + 1])
 
 
@@ -86,11 +86,12 @@ def nearest_cell(trees: Trees, box: Ints, feature: int, cell: int) -> int:
     if holds(trees, box, feature, cell):
         return cell
     low, high = box[RANGE_WORDS * feature + LOW], box[RANGE_WORDS * feature + HIGH]
-    if cell > high >= low and not is_categorical(trees, feature):
-        return high  # type: ignore[no-any-return]
-    for other in range(low, high + 1):
-        if holds(trees, box, feature, other):
-            return other
+    start = min(max(cell, low), high)
+    for distance in range(high - low + 1):
+        if start - distance >= low and holds(trees, box, feature, start - distance):
+            return start - distance
+        if holds(trees, box, feature, start + distance):
+            return start + distance
     return MISSING_CELL
 
 

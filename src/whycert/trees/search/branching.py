@@ -1,7 +1,7 @@
 """Where to cut a box in two. These choices affect speed, never the answer."""
 
+from whycert.compiler import inlined, step
 from whycert.trees.search.arrays import LEAF
-from whycert.trees.search.compiler import inlined, step
 from whycert.trees.search.frames import WORK, Stack, right_child
 
 _FADE = 0.5  # how much of a split's reach each child inherits

@@ -1,10 +1,10 @@
 """Branch and bound: finds a point of a box that meets a goal, or proves that there is none."""
 
+from whycert.compiler import kernel, step
 from whycert.trees.search.arithmetic import NO_SPLIT, meets, undecided_split
 from whycert.trees.search.arrays import Goal, Ints, Record, Trees
 from whycert.trees.search.boxes import copy_words, enter_box, narrow
 from whycert.trees.search.branching import choose_split
-from whycert.trees.search.compiler import kernel, step
 from whycert.trees.search.frames import SOURCE, TOP, WORK, Stack, load, looks_met, shrink, tighten
 
 FOUND, EXHAUSTED, PAUSED, NEEDS_NODES, NEEDS_LEVELS = range(5)

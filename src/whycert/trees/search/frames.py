@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from whycert.compiler import inlined, step
 from whycert.trees.search.arrays import (
     LEAF,
     SPLIT_FIELDS,
@@ -23,7 +24,6 @@ from whycert.trees.search.arrays import (
     Trees,
 )
 from whycert.trees.search.boxes import BOTH, LEFT, RIGHT, narrow, open_sides
-from whycert.trees.search.compiler import inlined, step
 
 # `span` counts a subtree's nodes, and `best` and `worst` are its extreme leaves.
 COPY = np.dtype([*SPLIT_FIELDS, ("span", "i4"), ("best", "i4"), ("worst", "i4")], align=True)

@@ -1,8 +1,8 @@
 """Points that reach chosen nodes."""
 
+from whycert.compiler import kernel
 from whycert.trees.search.arrays import Ints, Trees
 from whycert.trees.search.boxes import copy_words, enter_box, narrow
-from whycert.trees.search.compiler import kernel
 
 NO_PARENT = -1
 

@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -14,14 +15,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Kernels allocate nothing, so they need no reference counts, which are costly in inner loops.
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_BUILD = hashlib.sha256(_SOURCES + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:12]
+
+@cache
+def _build(folder: Path) -> str:
+    """A digest of a folder's code. A kernel calls only functions of its own folder."""
+    paths = [Path(__file__), *sorted(folder.glob("*.py"))]
+    sources = b"".join(path.read_bytes() for path in paths)
+    return hashlib.sha256(sources + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:12]
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     # Numba's cache misses a change to a callee in another file. It files code by this name.
-    function.__qualname__ += f"_{_BUILD}"
+    function.__qualname__ += f"_{_build(Path(function.__code__.co_filename).parent)}"
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # No folder is writable, as in a locked-down container.

@@ -9,15 +9,13 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from whycert.features.domain import Domain
-from whycert.features.schema import Schema
-from whycert.trees.assembly import restrict
-from whycert.trees.cores import freeing_order, shrink_core
 from whycert.trees.deadline import Batch, Deadline
-from whycert.trees.forest import Forest
 from whycert.trees.importers.imported import Imported
-from whycert.trees.results import Flip, Reason
-from whycert.trees.search.arrays import Floats, Ints
+from whycert.trees.reasons.cores import shrink_core
+from whycert.trees.reasons.results import Flip, Reason
+from whycert.trees.search.arrays import Floats
 from whycert.trees.solvers import SearchSolver, Solver
+from whycert.trees.subject import Case, Forests, Rows
 from whycert.trees.witnesses import replay, witness_row
 
 _CELLS_A_REPLAY = 2_000_000
@@ -34,22 +32,6 @@ class Effort:
 
 
 @dataclass(frozen=True)
-class Forests:
-    """A model's forest over each of a schema's domains, and the order in which to free features."""
-
-    accepted: Forest
-    free: Forest
-    usual: Forest
-    order: list[int]
-
-    @classmethod
-    def of(cls, forest: Forest, schema: Schema) -> "Forests":
-        """Prepare a forest for the rows of a schema."""
-        free, usual = restrict(forest, schema.free), restrict(forest, schema.usual)
-        return cls(forest, free, usual, freeing_order(forest))
-
-
-@dataclass(frozen=True)
 class _Finding:
     domain: Domain
     kept: list[int]
@@ -58,19 +40,13 @@ class _Finding:
     labels: list[int]  # of those rows
 
 
-def find_reasons(
-    imported: Imported,
-    forests: Forests,
-    schema: Schema,
-    rows: Floats,
-    effort: Effort,
-    n_jobs: int | None,
-) -> Iterator[Reason]:
+def find_reasons(rows: Rows, effort: Effort, n_jobs: int | None) -> Iterator[Reason]:
     """Each row's reason, in order, once the real model has confirmed its row and witnesses."""
+    imported, forests, batch = rows.subject.imported, rows.subject.forests, Batch()
     # One call of the real model costs more than a typical reason, so rows share calls.
-    size = max(1, min(256, _CELLS_A_REPLAY // (rows.shape[1] * (len(forests.order) + 1))))
-    batch = Batch()
-    tasks = (delayed(_find)(forests, schema.including(row), row, effort, batch) for row in rows)
+    cells = len(rows.schema.free.features) * (len(forests.accepted.by_weight) + 1)
+    size = max(1, min(256, _CELLS_A_REPLAY // cells))
+    tasks = (delayed(_find)(forests, case, effort, batch) for case in rows.cases())
     try:
         findings = Parallel(n_jobs, prefer="threads", return_as="generator")(tasks)
         while found := list(islice(findings, size)):
@@ -81,17 +57,19 @@ def find_reasons(
         batch.abandoned = True
 
 
-def _find(forests: Forests, schema: Schema, row: Floats, effort: Effort, batch: Batch) -> _Finding:
+def _find(forests: Forests, case: Case, effort: Effort, batch: Batch) -> _Finding:
+    row, schema = case.row, case.schema
     deadline = Deadline(time.monotonic() + effort.timeout, batch)
-    forest, point, label = _place(row, schema.free, forests.free, forests.accepted)
+    forest, point, label = forests.place(row, schema.free)
     solver = effort.solver(forest, schema.free, point, label)
-    core = shrink_core(solver, forests.order, len(row), budget=effort.budget, deadline=deadline)
+    order = forests.accepted.by_weight  # Freeing the least important first makes cores short.
+    core = shrink_core(solver, order, len(row), budget=effort.budget, deadline=deadline)
     witnessed = sorted(core.witnesses)
     witnesses = {at: witness_row(forest.grid, row, point, core.witnesses[at]) for at in witnessed}
 
     # A witness with a fraction or a gap where the data has none gives way to one without, if any.
     if odd := [at for at in witnessed if not schema.usual.holds(witnesses[at].tolist())]:
-        usual, start, _ = _place(row, schema.usual, forests.usual, forests.accepted)
+        usual, start, _ = forests.place(row, schema.usual)
         search = SearchSolver(usual, schema.usual, start, label)
         budget = effort.budget // (_BUDGET_PER_TIDYING * len(odd))
         for at in odd:
@@ -104,13 +82,6 @@ def _find(forests: Forests, schema: Schema, row: Floats, effort: Effort, batch: 
     if label in labels[1:]:
         raise AssertionError("A witness does not change the label. Please report this fault.")
     return _Finding(schema.free, np.flatnonzero(core.kept).tolist(), witnessed, rows, labels)
-
-
-def _place(row: Floats, domain: Domain, ready: Forest, widest: Forest) -> tuple[Forest, Ints, int]:
-    """A domain's forest (`ready`, unless the row has widened it), and the row's cells and label."""
-    forest = ready if ready.grid.domain.has_numbers_of(domain) else restrict(widest, domain)
-    points = forest.grid.points(row[None, :])
-    return forest, points[0], int(forest.decide(points)[0])
 
 
 def _report(imported: Imported, finding: _Finding) -> Reason:

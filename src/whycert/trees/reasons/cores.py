@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from whycert.trees.deadline import Deadline
-from whycert.trees.forest import Forest
-from whycert.trees.search.arrays import LEAF, Ints
+from whycert.trees.search.arrays import Ints
 from whycert.trees.solvers import Mask, Solver
 
 
@@ -17,15 +16,6 @@ class Core:
 
     kept: Mask
     witnesses: dict[int, Ints]
-
-
-def freeing_order(forest: Forest) -> list[int]:
-    """The features that the forest splits on, least important first, which makes cores short."""
-    splits = forest.nodes["feature"] != LEAF
-    features, width = forest.nodes["feature"][splits], len(forest.grid.cuts)
-    weights = np.bincount(features, 0.5 ** forest.depths[splits], minlength=width)
-    used = np.unique(features)
-    return used[np.argsort(weights[used], kind="stable")].tolist()  # type: ignore[no-any-return]
 
 
 def shrink_core(

@@ -79,6 +79,11 @@ class Reason:
         return not self.unproved
 
     @property
+    def unseen(self) -> dict[str, Any]:
+        """The row's categories that the model does not know, by feature."""
+        return self.domain.unseen
+
+    @property
     def conditions(self) -> str:
         """The held values on one line, such as 'age = 61 and income is missing'."""
         return " and ".join(self._conditions()) or "any row"
@@ -151,6 +156,11 @@ class Reason:
         if free := len(self.values) - len(self.features):
             others = counted(free, "other feature" if self.features else "feature")
             notes.append(f"The {others} may take {self.domain}.")
+        if self.unseen:
+            names = ", ".join(
+                f"{show(name)} = {show(value)}" for name, value in self.unseen.items()
+            )
+            notes.append(f"Unseen in training, and treated as the model treats that: {names}.")
         if self.unproved:
             names = ", ".join(map(show, self.unproved))
             notes.append(f"Proved enough, but the budget ran out. Not proved needed: {names}.")

@@ -1,0 +1,1 @@
+"""Sufficient reasons, and the importance that they give each feature."""

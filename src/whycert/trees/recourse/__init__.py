@@ -1,0 +1,1 @@
+"""Changes to a row that change its label: counterfactuals, attacks and advice."""
