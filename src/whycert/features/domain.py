@@ -13,7 +13,7 @@ from whycert.display import json_value, show
 class Numeric:
     """A feature that takes any number, or any `whole` one, from `low` to `high`.
 
-    It may be missing if so marked.
+    It may be missing if so marked. The model gets it as a float of so many `bits`.
     """
 
     name: str
@@ -21,6 +21,7 @@ class Numeric:
     high: float
     missing: bool
     whole: bool = False
+    bits: int = 64
 
     def holds(self, code: float) -> bool:
         """Whether the feature may take an entry of a checked table."""
@@ -137,7 +138,8 @@ def _including(feature: Feature, code: float, widest: Feature) -> Feature:
 
 def _store(feature: Feature) -> dict[str, Any]:
     if isinstance(feature, Numeric):
-        return {"kind": "numeric", **asdict(feature)}
+        stored = {"kind": "numeric", **asdict(feature)}
+        return {key: value for key, value in stored.items() if (key, value) != ("bits", 64)}
     categories = [json_value(category) for category in feature.categories]
     stored = {"categories": categories, "unseen": json_value(feature.unseen)}
     return {"kind": "categorical", "name": feature.name, "missing": feature.missing, **stored}
@@ -145,5 +147,5 @@ def _store(feature: Feature) -> dict[str, Any]:
 
 def _restore(entry: Mapping[str, Any]) -> Feature:
     if entry["kind"] == "numeric":
-        return Numeric(entry["name"], entry["low"], entry["high"], entry["missing"], entry["whole"])
+        return Numeric(**{key: value for key, value in entry.items() if key != "kind"})
     return Categorical(entry["name"], tuple(entry["categories"]), entry["missing"], entry["unseen"])
