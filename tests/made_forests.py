@@ -4,7 +4,7 @@ They cover sets of cells, boosted sums, float32, links and cut-offs, with many n
 """
 
 import ctypes.util
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from brute_force import product
@@ -53,7 +53,8 @@ class Made:
         if (cutoff := rule.cutoff) is None:
             self.labels = self.outputs.argmax(axis=1)
         else:
-            self.labels = (cutoff.sign * sums[:, cutoff.output].astype(float) > cutoff.value) * 1
+            signed = cutoff.sign * sums[:, [cutoff.output]].astype(float)
+            self.labels = (signed > [cutoff.value, *cutoff.flickers]).sum(axis=1) % 2
 
     def matching(self, at, fixed):
         """Which rows lie in the cells of row `at` on the fixed features."""
@@ -119,6 +120,11 @@ def made_forest(seed):
         [0] * 10 + [-np.inf, np.inf]
     )
     sign = int(random.choice([1, -1]))
+    cutoff = Cutoff(sign * value, int(random.integers(outputs)), sign)
+    if seed % 2 and np.isfinite(value):
+        first = float(precision(sign * value))
+        gap = random.choice([0.15, 1e-8, 2 * abs(float(np.spacing(precision(first))))])
+        cutoff = replace(cutoff, value=first, flickers=(first + gap, first + 3 * gap))
     links = [AS_SUMMED, AS_SUMMED, SOFTMAX, SIGMOID if precision is np.float64 else SOFTMAX]
     arithmetic = Arithmetic(
         base=tuple(random.choice(palette, outputs)),
@@ -126,7 +132,7 @@ def made_forest(seed):
         precision=precision,
         link=int(random.choice(links)),
         slope=random.choice([1.0, 10.0]),
-        cutoff=Cutoff(sign * value, int(random.integers(outputs)), sign) if with_cutoff else None,
+        cutoff=cutoff if with_cutoff else None,
     )
     return Made(trees, Domain(tuple(features)), arithmetic, sets)
 

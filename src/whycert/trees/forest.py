@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 
 from whycert.trees.grid import Grid
 from whycert.trees.search.arithmetic import fill_totals
-from whycert.trees.search.arrays import AS_SUMMED, LEAF, SOFTMAX, Floats, Ints, Records, Trees
+from whycert.trees.search.arrays import (
+    AS_SUMMED,
+    LEAF,
+    SOFTMAX,
+    SWITCHES,
+    Floats,
+    Ints,
+    Records,
+    Trees,
+)
 
 _UNIT_BITS = 24  # the largest leaf is about 2**24 units, so that a margin fits in 32 bits
 
@@ -20,12 +29,14 @@ _UNIT_BITS = 24  # the largest leaf is about 2**24 units, so that a margin fits 
 class Cutoff:
     """The second of two labels wins exactly when one output's sum, times `sign`, exceeds `value`.
 
-    That expresses any monotone link, calibration and probability threshold.
+    That expresses any monotone link, calibration and probability threshold. Rounding can make one
+    waver just above `value`: the label then changes again past each of the `flickers`.
     """
 
     value: float
     output: int = -1
     sign: int = 1
+    flickers: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -79,13 +90,15 @@ class Forest:
         """The kernels' view, in which a cut-off is a label whose total never moves."""
         rule = self.arithmetic
         scores, base, divisor = self.scores, np.array(rule.base, np.float64), float(rule.divisor)
-        link = rule.link
+        link, switches = rule.link, np.empty(0)
         if rule.cutoff is not None:
             output, sign = rule.cutoff.output, rule.cutoff.sign
             scores = np.column_stack([np.zeros(len(scores)), sign * scores[:, output]])
             beyond = 1 + 2 * (abs(base[output]) + len(self.roots) * np.abs(scores).max())  # any sum
             cutoff = round_down(min(max(rule.cutoff.value, -beyond), beyond), rule.precision)
-            base, divisor, link = np.array([cutoff, sign * base[output]]), 1.0, AS_SUMMED
+            base, divisor = np.array([cutoff, sign * base[output]]), 1.0
+            link = SWITCHES if rule.cutoff.flickers else AS_SUMMED
+            switches = np.append(cutoff, rule.cutoff.flickers)
         unit, allowance = self._rounding(scores, base)
         return Trees(
             nodes=_frozen(self.nodes),
@@ -97,6 +110,7 @@ class Forest:
             divisor=divisor,
             link=link,
             slope=float(rule.slope),
+            switches=_frozen(switches),
             blur=self._blur,
             single=rule.precision is np.float32,
             unit=unit,
@@ -119,10 +133,14 @@ class Forest:
         return used[np.argsort(weights[used], kind="stable")].tolist()  # type: ignore[no-any-return]
 
     def sum_ranges(self) -> tuple[Floats, Floats]:
-        """Bounds on each output's sum, apart from rounding."""
-        base, starts = np.array(self.arithmetic.base), self._first_leaves
-        least, most = (way.reduceat(self.scores, starts) for way in (np.minimum, np.maximum))
-        return base + least.sum(axis=0), base + most.sum(axis=0)
+        """Bounds on each output's sum: those of its extreme leaves, added as the library adds."""
+        least, most = (
+            np.vstack([self.arithmetic.base, way.reduceat(self.scores, self._first_leaves)])
+            .cumsum(axis=0, dtype=self.arithmetic.precision)[-1]
+            .astype(np.float64)
+            for way in (np.minimum, np.maximum)
+        )
+        return least, most
 
     @cached_property
     def _first_leaves(self) -> NDArray[np.intp]:
@@ -131,9 +149,11 @@ class Forest:
 
     @cached_property
     def _blur(self) -> float:
-        """How far below the greatest output one can be, and still tie with it after the link."""
+        """How far behind in the sums a label can be, and still win."""
         rule = self.arithmetic
-        if rule.link == AS_SUMMED or rule.cutoff is not None:
+        if (cutoff := rule.cutoff) is not None:
+            return 2 * (cutoff.flickers[-1] - cutoff.value) if cutoff.flickers else 0.0
+        if rule.link == AS_SUMMED:
             return 0.0
         ties = 16 * float(np.finfo(rule.precision).eps)  # A link rounds three or four times.
         if rule.link == SOFTMAX:
@@ -169,7 +189,8 @@ class Forest:
         """A SHA-256 digest of the splits, thresholds, leaves and arithmetic."""
         rule = self.arithmetic
         link = () if rule.link == AS_SUMMED else (rule.link, rule.slope)
-        ending = link + (astuple(rule.cutoff) if rule.cutoff else ())
+        cut = rule.cutoff
+        ending = link + ((cut.value, cut.output, cut.sign, *cut.flickers) if cut else ())
         parts: list[Any] = [
             *(self.nodes[field] for field in self.nodes.dtype.names),
             *(self.roots, self.left_sets, self.scores, *self.grid.cuts),

@@ -3,7 +3,17 @@
 import numpy as np
 
 from whycert.compiler import inlined, kernel, step
-from whycert.trees.search.arrays import AS_SUMMED, LEAF, SIGMOID, SOFTMAX, Floats, Goal, Ints, Trees
+from whycert.trees.search.arrays import (
+    AS_SUMMED,
+    LEAF,
+    SIGMOID,
+    SOFTMAX,
+    SWITCHES,
+    Floats,
+    Goal,
+    Ints,
+    Trees,
+)
 from whycert.trees.search.boxes import BOTH, LEFT, RIGHT, goes_left, open_sides
 
 NO_SPLIT = -1
@@ -28,7 +38,12 @@ def _exp(trees: Trees, value: float) -> float:
 
 @step
 def _apply_link(trees: Trees, totals: Floats) -> None:
-    if trees.link == SIGMOID:
+    if trees.link == SWITCHES:
+        passed = 0
+        for switch in trees.switches:
+            passed += totals[1] > switch
+        totals[0], totals[1] = 0.5, passed % 2
+    elif trees.link == SIGMOID:
         for label in range(len(totals)):
             totals[label] = 1.0 / (1.0 + np.exp(-trees.slope * totals[label]))
     elif trees.link == SOFTMAX:

@@ -27,8 +27,9 @@ NODE = np.dtype([*SPLIT_FIELDS, ("left", "i4"), ("right", "i4"), ("leaf", "i4")]
 LOW, HIGH, MISSING, RANGE_WORDS = 0, 1, 2, 3
 CATEGORIES_PER_WORD = 31
 
-# What a library makes of its sums before it compares them.
-AS_SUMMED, SOFTMAX, SIGMOID = range(3)
+# What a library makes of its sums before it compares them. Under SWITCHES, the second of two
+# labels wins when its sum exceeds an odd number of `Trees.switches`.
+AS_SUMMED, SOFTMAX, SIGMOID, SWITCHES = range(4)
 
 
 class Trees(NamedTuple):
@@ -47,7 +48,8 @@ class Trees(NamedTuple):
     divisor: float
     link: int
     slope: float  # of the sigmoid
-    blur: float  # the link can round two sums into a tie only if they are this close
+    switches: Floats
+    blur: float  # under the link, an earlier label can win from at most this far behind
     single: bool  # the library computes in float32
     unit: float  # the search counts margins in whole multiples of this power of two
     allowance: int  # units that the library's rounding may add, beyond the leaves' own padding
