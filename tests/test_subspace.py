@@ -229,7 +229,7 @@ def test_planted_triggers_rank_first():
         (lambda texts: pd.DataFrame(np.full((2, 2), 0.5)), "not a DataFrame"),
         (lambda texts: 1, "must be a list"),
         (lambda texts: {0: 1, 1: 1}, "must be a list"),
-        ("bert", "A str cannot classify"),
+        (3, "A int cannot classify"),
         (LogisticRegression, "the class LogisticRegression"),
         (make_pipeline(CountVectorizer(), LogisticRegression()), "not fitted"),
         (make_pipeline(CountVectorizer(), Ridge()).fit(TEXTS, [1, 0, 1, 0]), "is a regressor"),

@@ -2,23 +2,26 @@
 
 import base64
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from whycert import stored
-from whycert.display import counted, html_card, json_value, show
+from whycert.display import counted, html_card, json_value, printable, show
 from whycert.errors import InputError, require_count
-from whycert.subspace.designs import Masks, read_masks
+from whycert.subspace import designs, estimates, highlights
+from whycert.subspace.certificates.certify import BUDGET, certify
+from whycert.subspace.certificates.results import Certificate, Method
+from whycert.subspace.designs import Design, Masks, read_masks
+from whycert.subspace.origin import Grid, Origin
+from whycert.subspace.rates import exact_rate
 from whycert.subspace.voting import Rule, Votes
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Design = Literal["fixed", "independent"]
 
 _FEATURES_SHOWN = 5
 
@@ -48,6 +51,7 @@ class Attribution:
     votes: Votes
     rule: Rule
     design: Design | None
+    origin: Origin = field(default_factory=Origin)
 
     def __post_init__(self) -> None:
         self.masks.flags.writeable = self.votes.flags.writeable = False
@@ -76,7 +80,7 @@ class Attribution:
         threshold
             With two labels, the share of votes at which `labels[1]` wins.
         design
-            How the masks were chosen, if known; see the attribute.
+            How the masks were chosen; see the attribute. `certify` needs it.
         features
             The d features' names; by default a frame's columns, or x0, x1, ...
 
@@ -111,6 +115,31 @@ class Attribution:
         return self.labels[self.rule.winner(self.votes)]
 
     @property
+    def base_prediction(self) -> Any:
+        """The base model's label for the whole input, or None if it was not asked."""
+        return None if self.origin.base_vote is None else self.labels[self.origin.base_vote]
+
+    @property
+    def soft_prediction(self) -> Any:
+        """A Bagging model's own label, if it averages its members' probabilities; or else None."""
+        return None if self.origin.soft_vote is None else self.labels[self.origin.soft_vote]
+
+    @property
+    def text(self) -> str | None:
+        """The text that was split into words, if the features are words."""
+        return self.origin.text
+
+    @property
+    def spans(self) -> tuple[tuple[int, int], ...] | None:
+        """Where each word starts and ends in `text`."""
+        return self.origin.spans
+
+    @property
+    def grid(self) -> Grid | None:
+        """The sizes of the image and its patches, if the features are patches."""
+        return self.origin.grid
+
+    @property
     def vote_counts(self) -> dict[Any, int]:
         """The votes for each label."""
         return dict(zip(self.labels, self.rule.count(self.votes), strict=True))
@@ -127,11 +156,101 @@ class Attribution:
 
     def scores_for(self, label: Any) -> NDArray[np.float64]:
         """Each feature's score for any label."""
-        hits = self.masks[self.votes == self.rule.position(label)].sum(axis=0)
+        hits = self._hits(label)
         # One division of whole numbers, so that equal shares give equal scores.
         scores: NDArray[np.float64] = hits / (np.maximum(self._appearances, 1) * len(self.features))
         scores.flags.writeable = False
         return scores
+
+    def standard_errors(self, *, label: Any = None) -> NDArray[np.float64]:
+        """How far each score may lie from the ideal ensemble's, in which every subset votes.
+
+        They are 0 if every subset did vote, and NaN for a feature that no subset kept.
+        """
+        errors = estimates.standard_errors(self._hits(self._label(label)), self._appearances)
+        return np.zeros_like(errors) if self._is_complete else errors
+
+    def shapley_values(self, *, label: Any = None, empty_value: float = 0) -> NDArray[np.float64]:
+        """Each feature's Shapley value for the ideal ensemble's share of votes for a label.
+
+        A coalition of features is worth the label's share among the subsets that it holds, or
+        `empty_value` if it is too small to hold one. The values are exact if every subset voted,
+        and otherwise estimates, with NaN for a feature that no subset kept. They rank the
+        features as the scores do.
+        """
+        if not (size := designs.common_size(self.masks)):
+            raise InputError(
+                "Shapley values need subsets that all keep the same number of features, and at "
+                "least one. Use the scores, which do not."
+            )
+        label = self._label(label)
+        return estimates.shapley_values(
+            self._hits(label),
+            self._appearances,
+            share=self._share(label),
+            size=size,
+            empty_value=float(exact_rate("empty_value", empty_value)),
+        )
+
+    def certify(
+        self,
+        edits: int | None = None,
+        top: int | None = None,
+        *,
+        method: Method | None = None,
+        beta: float | None = None,
+        budget: int = BUDGET,
+    ) -> Certificate:
+        """Prove what replacing a few features of this input cannot do. No model is queried.
+
+        The input is taken to be clean. The base model must give one subset the same vote every
+        time, whatever the dropped features hold. The attacker may choose the vote of every subset
+        that keeps an edited feature.
+
+        Parameters
+        ----------
+        edits
+            The most features replaced; fewer than there are. By default 3, if there are enough.
+        top
+            How many of the best-ranked features are inspected. By default 5, if there are enough.
+        method
+            "exact-votes" covers the very subsets that voted, and is the default wherever they
+            serve every input. "statistical" covers the ideal ensemble of all subsets. It needs
+            independent draws, and may abstain.
+        beta
+            The chance that a statistical certificate is wrong; by default 0.01.
+        budget
+            The work that "exact-votes" may spend on sets of edits; the default is a few seconds'
+            worth. Past it, a looser bound from counts stands in, and `loose` says so.
+
+        Examples
+        --------
+        >>> from itertools import combinations
+        >>> masks = [[at in pair for at in range(6)] for pair in combinations(range(6), 2)]
+        >>> attribution = Attribution.from_votes(masks, [0] * 15, labels=[0, 1], design="fixed")
+        >>> certificate = attribution.certify(edits=3, top=4)
+        >>> certificate.radius, certificate.detected
+        (1, {1: None, 2: 2, 3: 1})
+        """
+        evidence = self.masks, self.votes, self.rule, self.design, self.origin
+        return certify(*evidence, edits=edits, top=top, method=method, beta=beta, budget=budget)
+
+    def lifts(self, *, label: Any = None) -> tuple[NDArray[np.float64], float]:
+        """For pictures: how much keeping each feature raises a label's share of the votes.
+
+        The second value is the lift that gets a full shade.
+        """
+        label, count = self._label(label), len(self.features)
+        shares, errors = self.scores_for(label) * count, self.standard_errors(label=label) * count
+        return highlights.lifts(shares, errors, self._share(label))
+
+    def highlighted(self, *, label: Any = None) -> str:
+        """The text as HTML, with words for the label in orange and those against it in blue."""
+        if self.text is None or self.spans is None:
+            raise InputError("Only an attribution of a text can be highlighted. Plot this one.")
+        lifts, scale = self.lifts(label=label)
+        titles = [f"score {score:#.3g}" for score in self._scores(label)]
+        return highlights.shaded_html(self.text, self.spans, (lifts / scale).tolist(), titles)
 
     def top(self, count: int = _FEATURES_SHOWN, *, label: Any = None) -> list[int]:
         """The positions of the best features, best first. Tied scores go by position."""
@@ -146,11 +265,17 @@ class Attribution:
         return [at for at in np.flatnonzero(scores == scores[top[-1]]).tolist() if at > top[-1]]
 
     def to_frame(self) -> "pd.DataFrame":
-        """A pandas frame of each feature, its score and how many subsets kept it."""
+        """A pandas frame of each feature, its score and error, and how many subsets kept it."""
         import pandas as pd
 
-        columns = {"feature": self.features, "score": self.scores, "subsets": self._appearances}
-        return pd.DataFrame(columns)
+        return pd.DataFrame(
+            {
+                "feature": self.features,
+                "score": self.scores,
+                "standard_error": self.standard_errors(),
+                "subsets": self._appearances,
+            }
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The attribution as strict JSON, with the masks packed eight to a byte, in base64."""
@@ -165,6 +290,7 @@ class Attribution:
             "design": self.design,
             "votes": self.votes.tolist(),
             "masks": base64.b64encode(np.packbits(self.masks, axis=1).tobytes()).decode(),
+            "origin": self.origin.to_dict(),
         }
 
     @classmethod
@@ -174,13 +300,17 @@ class Attribution:
             features, labels = saved["features"], dict(enumerate(saved["labels"]))
             shape = len(saved["votes"]), -(-len(features) // 8)
             packed = np.frombuffer(base64.b64decode(saved["masks"]), np.uint8).reshape(shape)
-            return cls.from_votes(
+            found = cls.from_votes(
                 np.unpackbits(packed, axis=1, count=len(features)),
                 [labels[vote] for vote in saved["votes"]],
                 labels=saved["labels"],
                 threshold=saved["threshold"],
                 design=saved["design"],
                 features=features,
+            )
+            origin = saved.get("origin", {})
+            return replace(
+                found, origin=Origin.from_dict(origin, features=len(features), labels=len(labels))
             )
 
     def __eq__(self, other: object) -> bool:
@@ -190,7 +320,8 @@ class Attribution:
         return hash((self.features, self.votes.tobytes()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.features, self.masks, self.votes, self.rule, self.design)
+        fields = self.features, self.masks, self.votes, self.rule, self.design, self.origin
+        return type(self), fields
 
     def __repr__(self) -> str:
         return f"<Attribution: {self.prediction!r}, {counted(len(self.features), 'feature')}>"
@@ -201,11 +332,25 @@ class Attribution:
 
     def _repr_html_(self) -> str:
         header = ("Feature", "Position", "Score")
-        return html_card(self._headline(), header, self._best(), self._notes())
+        card = html_card(self._headline(), header, self._best(), self._notes())
+        return card if self.text is None else self.highlighted() + card
 
     @cached_property
     def _appearances(self) -> NDArray[np.intp]:
         return np.asarray(self.masks.sum(axis=0))
+
+    @cached_property
+    def _is_complete(self) -> bool:
+        return designs.is_complete(self.masks)
+
+    def _label(self, label: Any) -> Any:
+        return self.prediction if label is None else label
+
+    def _hits(self, label: Any) -> NDArray[np.intp]:
+        return np.asarray(self.masks[self.votes == self.rule.position(label)].sum(axis=0))
+
+    def _share(self, label: Any) -> float:
+        return self.rule.count(self.votes)[self.rule.position(label)] / len(self.votes)
 
     def _scores(self, label: Any) -> NDArray[np.float64]:
         return self.scores if label is None else self.scores_for(label)
@@ -218,7 +363,17 @@ class Attribution:
         return f"The ensemble predicts {show(self.prediction)}, with {votes}. The best scores:"
 
     def _notes(self) -> list[str]:
-        notes = []
+        notes, agreeing = [], (None, self.rule.winner(self.votes))
+        if self.origin.base_vote not in agreeing:
+            notes.append(
+                f"On the whole input, the base model predicts {show(self.base_prediction)} "
+                "instead. The scores explain the ensemble."
+            )
+        if self.origin.soft_vote not in agreeing:
+            notes.append(
+                f"The model's own soft vote gives {show(self.soft_prediction)} instead. "
+                "The scores explain its members' plurality."
+            )
         if self.rule.threshold is not None:
             share = f"{show(float(self.rule.threshold))} of the votes"
             notes.append(f"The label is {show(self.labels[1])} when that has at least {share}.")
@@ -228,4 +383,4 @@ class Attribution:
             notes.append(
                 f"Never sampled, and so scored 0: {counted(len(self.unsampled), 'feature')}."
             )
-        return notes
+        return [*notes, *map(printable, self.origin.notes)]

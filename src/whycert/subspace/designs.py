@@ -3,7 +3,7 @@
 import math
 from fractions import Fraction
 from itertools import combinations
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from whycert.errors import InputError
 
 Masks = NDArray[np.bool_]  # subset by feature, True where the feature is kept
+Design = Literal["fixed", "independent"]
 
 
 def subset_size(features: int, drop_rate: Fraction) -> int:
@@ -35,6 +36,22 @@ def balanced(features: int, size: int, samples: int, seed: int) -> Masks:
 def independent(features: int, size: int, samples: int, seed: int) -> Masks:
     """Uniform subsets, drawn independently. When nothing is dropped there is only one."""
     return _draw(features, size, 1 if size == features else samples, seed, balance=False)
+
+
+def common_size(masks: Masks) -> int | None:
+    """How many features each subset keeps, or None if they differ."""
+    sizes = np.count_nonzero(masks, axis=1)
+    return int(sizes[0]) if (sizes == sizes[0]).all() else None
+
+
+def is_complete(masks: Masks) -> bool:
+    """Whether these are all the subsets of one size, each once."""
+    size, (samples, features) = common_size(masks), masks.shape
+    if not size or (size < features and features > samples):
+        return False
+    if math.comb(features, size) != samples:
+        return False
+    return len({mask.tobytes() for mask in masks}) == len(masks)
 
 
 def read_masks(masks: Any) -> Masks:

@@ -1,50 +1,58 @@
 """SubspaceEnsemble: a base model behind random masking and voting."""
 
-import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
-from typing import Any, Literal, overload
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 
 from whycert.errors import InputError, ModelError, require_count
 from whycert.subspace import designs
 from whycert.subspace.attribution import Attribution
-from whycert.subspace.designs import Masks
-from whycert.subspace.models import adapt
+from whycert.subspace.designs import Design, Masks
+from whycert.subspace.inputs.pieces import Features, Pieces
+from whycert.subspace.models.adapters import adapt
+from whycert.subspace.models.hugging_face import TooLongError
+from whycert.subspace.origin import PLURALS, Origin
 from whycert.subspace.rates import exact_rate
 from whycert.subspace.voting import Rule, Votes
-from whycert.subspace.words import rebuild, split_words
 
-MOST_MASK_CELLS = 500_000_000  # words times subsets
+MOST_MASK_CELLS = 500_000_000  # features times subsets
 MOST_SAMPLES = 1_000_000
+
+_MOST_BATCH_BYTES = 2**28
 
 
 class SubspaceEnsemble:
-    """Classifies a text by letting a base model vote on random subsets of its words.
+    """Classifies a text, image or table row by letting a base model vote on random parts of it.
 
     Parameters
     ----------
     model
-        A fitted scikit-learn text pipeline, or a function from a list of texts to their labels.
-        It must give one text the same label every time.
+        A function from a batch of inputs to their labels, a fitted scikit-learn classifier, or a
+        Hugging Face classifier by name, folder or object. It must give one input the same label
+        every time.
     labels
-        Every label that the model can give; by default its `classes_`. Earlier ones win ties.
+        Every label that the model can give; by default those it lists. Earlier ones win ties.
+    features
+        `Words(...)`, `Patches(...)` or `Columns(data)`. By default a text's whitespace-separated
+        words, or patches for a Hugging Face image classifier.
     drop_rate
-        A subset of d words keeps max(1, d - floor(drop_rate * d)).
+        A subset of d features keeps max(1, d - floor(drop_rate * d)).
     n_samples
         The number of subsets that vote.
     seed
-        With the number of words and the options, this fixes the subsets.
+        With the number of features and the options, this fixes the subsets.
     subsets
-        "balanced" uses every word about equally often, or takes every subset once if there are
+        "balanced" uses every feature about equally often, or takes every subset once if there are
         at most `n_samples`. "independent" draws each subset without regard to the others.
     threshold
         With two labels, the share of votes at which `labels[1]` wins. By default the most win.
     mask_token
-        What stands in for a dropped word. By default nothing does.
+        What stands in for a dropped word; True for a Hugging Face tokenizer's own token.
+        By default nothing does.
     batch_size
-        The most texts in one call of the model.
+        The most inputs in one call of the model; by default 256, unless it batches for itself.
 
     Examples
     --------
@@ -61,96 +69,109 @@ class SubspaceEnsemble:
         model: Any,
         *,
         labels: Iterable[Any] | None = None,
+        features: Features | None = None,
         drop_rate: float = 0.8,
         n_samples: int = 1000,
         seed: int = 0,
         subsets: Literal["balanced", "independent"] = "balanced",
         threshold: float | None = None,
-        mask_token: str | None = None,
-        batch_size: int = 256,
+        mask_token: str | bool | None = None,
+        batch_size: int | None = None,
     ) -> None:
-        self._model = adapt(model)
-        if labels is None and self._model.labels is None:
-            raise InputError("This model does not list its labels. Pass them: labels=[0, 1], say.")
-        self._rule = Rule.checked(self._model.labels if labels is None else labels, threshold)
         self._drop_rate = exact_rate("drop_rate", drop_rate)
         self._n_samples = require_count("n_samples", n_samples, least=1)
         self._seed = require_count("seed", seed, least=0)
-        self._batch_size = require_count("batch_size", batch_size, least=1)
         if self._n_samples > MOST_SAMPLES:
             raise InputError(f"n_samples can be at most {MOST_SAMPLES:,}; got {n_samples:,}.")
         if subsets not in ("balanced", "independent"):
             raise InputError(f"subsets must be 'balanced' or 'independent'; got {subsets!r}.")
-        if not isinstance(mask_token, str | None):
-            raise InputError(f"mask_token must be a str such as '[MASK]'; got {mask_token!r}.")
-        self._balanced, self._mask_token = subsets == "balanced", mask_token
+        self._design: Design = "fixed" if subsets == "balanced" else "independent"
+        given = None if labels is None else Rule.checked(labels, None).labels
+        self._model = adapt(model, features, mask_token, given)
+        if given is None and self._model.labels is None:
+            raise InputError("This model does not list its labels. Pass them: labels=[0, 1], say.")
+        self._rule = Rule.checked(given or self._model.labels, threshold)
+        batch_size = self._model.batch_size if batch_size is None else batch_size
+        self._batch_size = require_count("batch_size", batch_size, least=1)
 
     @property
     def labels(self) -> tuple[Any, ...]:
         """The labels, in the order that breaks ties."""
         return self._rule.labels
 
-    @overload
-    def predict(self, text: str) -> Any: ...
-    @overload
-    def predict(self, text: Iterable[str]) -> list[Any]: ...
-    def predict(self, text: str | Iterable[str]) -> Any:
-        """The ensemble's label for a text, or a list of labels for several.
+    def predict(self, x: Any, /) -> Any:
+        """The ensemble's label for one input, or a list of labels for a list or table of them.
 
         To get a label and its explanation from one set of queries, call `explain` alone.
         """
-        # Iterating over a dict or a frame would give its keys or column names.
-        keyed = isinstance(text, Mapping) or hasattr(text, "columns")
-        if isinstance(text, str | bytes) or keyed or not isinstance(text, Iterable):
-            return self._label(split_words(text))
-        split = [split_words(each, f"Text {at}") for at, each in enumerate(text)]
-        return [self._label(words) for words in split]
+        features = self._model.features
+        if (several := features.several(x)) is None:
+            return self._label(features.split(x, f"The {features.noun}"))
+        name = features.noun.capitalize()
+        return [
+            self._label(features.split(each, f"{name} {at}")) for at, each in enumerate(several)
+        ]
 
-    def explain(self, text: str) -> Attribution:
-        """Predict a text's label, and score its words from the same votes, at no further query."""
-        words = split_words(text)
-        masks = self._masks(len(words))
-        design: Literal["fixed", "independent"] = "fixed" if self._balanced else "independent"
-        return Attribution(words, masks, self._vote(words, masks), self._rule, design)
+    def explain(self, x: Any, /, *, compare: bool | None = None) -> Attribution:
+        """Predict an input's label, and score its features from the same votes.
 
-    def _label(self, words: Sequence[str]) -> Any:
-        return self.labels[self._rule.winner(self._vote(words, self._masks(len(words))))]
+        Parameters
+        ----------
+        compare
+            Whether to ask the base model about the whole input too, so that the attribution can
+            say if the two differ. That is one more query. By default scikit-learn and Hugging Face
+            models are asked, and a function, whose queries may be paid for or counted, is not.
+        """
+        features = self._model.features
+        pieces = features.split(x, f"The {features.noun}")
+        masks = self._masks(pieces)
+        votes = self._vote(pieces, masks)
+        origin = replace(pieces.origin, seeded=self._design == "independent")
+        if self._model.remark and (remark := self._model.remark(pieces.whole())):
+            origin = replace(origin, notes=(remark,))
+        if self._model.is_local if compare is None else compare:
+            origin = self._compared(pieces, origin)
+        return Attribution(pieces.names, masks, votes, self._rule, self._design, origin)
 
-    def _masks(self, features: int) -> Masks:
+    def _label(self, pieces: Pieces) -> Any:
+        return self.labels[self._rule.winner(self._vote(pieces, self._masks(pieces)))]
+
+    def _compared(self, pieces: Pieces, origin: Origin) -> Origin:
+        try:
+            return replace(origin, base_vote=int(self._query(pieces.whole(), 1)[0]))
+        except TooLongError:
+            note = "The whole text is too long for the base model, which saw only the subsets."
+            return replace(origin, notes=(*origin.notes, note))
+
+    def _masks(self, pieces: Pieces) -> Masks:
+        features = len(pieces.names)
         if features * self._n_samples > MOST_MASK_CELLS:
             raise InputError(
-                f"{features:,} words times {self._n_samples:,} subsets is past the limit of "
-                f"{MOST_MASK_CELLS:,}. Split the text, or lower n_samples."
+                f"{features:,} {PLURALS[pieces.origin.kind]} times {self._n_samples:,} subsets is "
+                f"past the limit of {MOST_MASK_CELLS:,}. Use fewer of either."
             )
-        design = designs.balanced if self._balanced else designs.independent
+        draw = designs.balanced if self._design == "fixed" else designs.independent
         size = designs.subset_size(features, self._drop_rate)
-        return design(features, size, self._n_samples, self._seed)
+        return draw(features, size, self._n_samples, self._seed)
 
-    def _vote(self, words: Sequence[str], masks: Masks) -> Votes:
-        """Each subset's vote. The model sees each distinct text once."""
-        places: dict[bytes, int] = {}  # by digest, so that only one batch of texts is ever held
-        asked = []
-
-        def distinct_texts() -> Iterator[str]:
-            for mask in masks:
-                text = rebuild(words, mask.tolist(), self._mask_token)
-                digest = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
-                is_new = digest not in places
-                asked.append(places.setdefault(digest, len(places)))
-                if is_new:
-                    yield text
-
-        texts, answers = distinct_texts(), []
-        while batch := list(islice(texts, self._batch_size)):
-            answers.append(self._query(batch))
+    def _vote(self, pieces: Pieces, masks: Masks) -> Votes:
+        """Each subset's vote. The model sees each distinct input once, and one batch is held."""
+        places: dict[bytes, int] = {}
+        asked = [places.setdefault(pieces.key(mask), len(places)) for mask in masks]
+        _, firsts = np.unique(asked, return_index=True)
+        size = max(1, min(self._batch_size, _MOST_BATCH_BYTES // pieces.copy_bytes))
+        batches = (masks[firsts[start : start + size]] for start in range(0, len(firsts), size))
+        answers = [self._query(pieces.rebuild(batch), len(batch)) for batch in batches]
         return np.concatenate(answers)[asked]
 
-    def _query(self, texts: list[str]) -> Votes:
-        expected = len(texts)
-        answer = self._model.classify(texts)
+    def _query(self, batch: Any, expected: int) -> Votes:
+        answer = self._model.classify(batch)
+        if getattr(answer, "shape", None) == (expected, 1) and isinstance(answer, np.ndarray):
+            answer = answer[:, 0]  # as CatBoost gives them
         try:
             return self._rule.read(answer, expected)
         except InputError as error:
             raise ModelError(
-                f"The base model must return one known label for each text. {error}"
+                "The base model must return one known label for each "
+                f"{self._model.features.noun}. {error}"
             ) from None

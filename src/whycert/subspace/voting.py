@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Self
@@ -29,7 +30,7 @@ class Rule:
     @classmethod
     def checked(cls, labels: Iterable[Any], threshold: object) -> Self:
         """The rule for a user's options."""
-        known = tuple(_in_order(labels, "labels"))
+        known = tuple(in_order(labels, "labels"))
         if len(known) < 2 or not all(map(_can_be_label, known)) or len(set(known)) < len(known):
             raise InputError(
                 "labels must list each label that the model can give, once, and at least two; "
@@ -57,10 +58,13 @@ class Rule:
 
     def read(self, votes: Any, expected: int) -> Votes:
         """The positions of one vote for each subset."""
-        given = _in_order(votes, "The votes")
+        given = in_order(votes, "The votes")
         if len(given) != expected:
             wanted = counted(expected, "label")
             raise InputError(f"Expected {wanted}, one for each subset, but got {len(given):,}.")
+        with suppress(KeyError, TypeError):
+            positions = {label: at for at, label in enumerate(self.labels)}
+            return np.array([positions[vote] for vote in given], np.intp)
         try:
             return np.array([self.position(vote) for vote in given], np.intp)
         except InputError as error:
@@ -76,10 +80,38 @@ class Rule:
         counts = self.count(votes)
         if self.threshold is None:
             return counts.index(max(counts))
-        return int(counts[1] >= math.ceil(self.threshold * len(votes)))
+        return int(counts[1] >= self.least_win(1, len(votes)))
+
+    def least_win(self, label: int, total: int) -> int:
+        """The fewest of `total` votes with which the label at this position can win."""
+        if self.threshold is None:  # Earlier labels must get fewer, and later ones no more.
+            return -(-(total + label) // len(self.labels))
+        reached = math.ceil(self.threshold * total)
+        return reached if label else total - reached + 1
+
+    def challengers(self, votes: Votes) -> list[int]:
+        """The losing labels that an attacker need consider, strongest first.
+
+        Labels without a vote differ only in their ties, so the earliest stands for them all.
+        """
+        counts, winner = self.count(votes), self.winner(votes)
+        losers = sorted(set(range(len(counts))) - {winner}, key=lambda at: (-counts[at], at))
+        return losers[: 1 + sum(counts[at] > 0 for at in losers)]
 
 
-def _in_order(values: Any, what: str) -> list[Any]:
+def distinct_labels(given: list[Any]) -> list[Any]:
+    """The labels that a training set holds, sorted."""
+    with suppress(TypeError):
+        if all(map(_can_be_label, given)) and len(labels := sorted(set(given))) > 1:
+            return labels
+    raise InputError(
+        "y must hold plain labels of one type, with none missing, and at least two different "
+        f"ones; got {listing(given, most=4) or 'none'}."
+    )
+
+
+def in_order(values: Any, what: str) -> list[Any]:
+    """A user's list, array or column of labels, as a list of Python values."""
     if hasattr(values, "columns"):  # Iterating over a frame would give its column names.
         raise InputError(f"{what} must be a list, not a {type(values).__name__}. Pass one column.")
     values = _plain(values)

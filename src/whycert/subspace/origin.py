@@ -1,0 +1,71 @@
+"""What an attribution knows besides its votes: what was split, and how the whole was judged."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Self
+
+Kind = Literal["word", "patch", "column", "feature"]
+
+PLURALS: dict[Kind, str] = {
+    "word": "words",
+    "patch": "patches",
+    "column": "columns",
+    "feature": "features",
+}
+
+
+class Grid(NamedTuple):
+    """An image's size and its patches' size, in pixels. Patches are counted row by row."""
+
+    height: int
+    width: int
+    patch_height: int
+    patch_width: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The rows and columns of patches. Those at the bottom and right may be smaller."""
+        return -(-self.height // self.patch_height), -(-self.width // self.patch_width)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where an attribution's votes came from. Votes are positions in the labels."""
+
+    kind: Kind = "feature"
+    text: str | None = None
+    spans: tuple[tuple[int, int], ...] | None = None
+    grid: Grid | None = None
+    seeded: bool = False  # whether independent draws are made once, and serve every input
+    base_vote: int | None = None  # the base model's, on the whole input
+    soft_vote: int | None = None  # a Bagging model's own, where it averages probabilities
+    notes: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The origin as strict JSON."""
+        return vars(self) | {
+            "spans": self.spans and [list(span) for span in self.spans],
+            "grid": self.grid and self.grid._asdict(),
+            "notes": list(self.notes),
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any], *, features: int, labels: int) -> Self:
+        """What `to_dict` stored, checked against the numbers of features and labels."""
+        fields = dict(saved)
+        fields["notes"] = tuple(map(str, saved.get("notes", ())))
+        if spans := saved.get("spans"):
+            fields["spans"] = tuple((int(start), int(end)) for start, end in spans)
+        if grid := saved.get("grid"):
+            fields["grid"] = Grid(**grid)
+        origin = cls(**fields)
+        if (
+            origin.kind not in PLURALS
+            or not {origin.base_vote, origin.soft_vote} <= {None, *range(labels)}
+            or (origin.spans is None) != (origin.text is None)
+            or (origin.spans is not None and len(origin.spans) != features)
+            or (origin.grid and min(origin.grid) < 1)
+            or (origin.grid and origin.grid.shape[0] * origin.grid.shape[1] != features)
+        ):
+            raise ValueError("its origin does not fit its features and labels")
+        return origin
