@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 import whycert
 from whycert.trees import smt
 from whycert.trees.deadline import Deadline
-from whycert.trees.reasons import finding
+from whycert.trees.reasons import inquiry
 from whycert.trees.solvers import SearchSolver
 
 
@@ -232,7 +232,7 @@ def test_only_the_real_model_confirms_a_witness():
 
 def test_a_witness_that_changes_nothing_is_never_reported(loans, monkeypatch):
     model, X = loans
-    monkeypatch.setattr(finding, "witness_row", lambda grid, row, *_: row)
+    monkeypatch.setattr(inquiry, "witness_row", lambda grid, row, *_: row)
     with pytest.raises(AssertionError, match="does not change the label"):
         whycert.TreeExplainer(model).reason(X.iloc[0])
 

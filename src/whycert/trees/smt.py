@@ -5,6 +5,7 @@ feature's variable ranges over its cells. The paper adds exact rationals where t
 so near ties are let through, replayed, and blocked if they turn out spurious.
 """
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -18,8 +19,9 @@ from whycert.errors import ModelError
 from whycert.features.domain import Categorical, Domain
 from whycert.trees.deadline import Deadline
 from whycert.trees.forest import Forest
-from whycert.trees.grid import unpack_cells
-from whycert.trees.search.arrays import LEAF, MISSING_CELL, Floats, Ints
+from whycert.trees.grid import Grid, unpack_cells
+from whycert.trees.search.arrays import LEAF, MISSING_CELL, RANGE_WORDS, Floats, Ints
+from whycert.trees.search.hunt import Outcome
 from whycert.trees.solvers import Answer, Mask
 
 MOST_TERMS = 1_000_000  # each leaf has one for each split above it and for each label
@@ -46,27 +48,42 @@ class Z3Solver:
         self._solver.set(ctrl_c=False)  # Z3 would take the signal for a spent budget, and go on.
         self._solver.from_string("\n".join(_encode(forest, domain, point, label)))
         self._fixes = [z3.Bool(f"fix{at}", self._context) for at in range(len(point))]
+        self._boxes = itertools.count()
 
     def ask(self, fixed: Mask, budget: int, deadline: Deadline) -> Answer:
-        """See `Solver.ask`. The core is Z3's, which is seldom minimal."""
-        assumptions = [self._fixes[at] for at in np.flatnonzero(fixed)]
+        """See `Asker.ask`. The core is Z3's, which is seldom minimal."""
+        found = self._solve([self._fixes[at] for at in np.flatnonzero(fixed)], budget, deadline)
+        if found.point is not None:
+            return Answer(found.work, witness=np.where(fixed, self._point, found.point))
+        if not found.settled:
+            return Answer(found.work)
+        core = np.zeros_like(fixed)
+        core[[int(str(fix).removeprefix("fix")) for fix in self._solver.unsat_core()]] = 1
+        return Answer(found.work, core=core)
+
+    def probe(self, box: Ints, budget: int, deadline: Deadline) -> Outcome:
+        """See `Solver.probe`."""
+        switch = f"box{next(self._boxes)}"
+        inside = _join("and", _within(self._forest.grid, box))
+        self._solver.from_string(f"(declare-const {switch} Bool) (assert (=> {switch} {inside}))")
+        return self._solve([z3.Bool(switch, self._context)], budget, deadline)
+
+    def _solve(self, assumptions: list[Any], budget: int, deadline: Deadline) -> Outcome:
         start, work = self._resources(), 0
         while work < budget and not deadline.passed():
             self._solver.set(rlimit=min(budget - work, _MOST_RESOURCES))
             verdict = self._check(assumptions, deadline)
             work = max(work + 1, self._resources() - start)
             if verdict == z3.unsat:
-                core = np.zeros_like(fixed)
-                core[[int(str(fix).removeprefix("fix")) for fix in self._solver.unsat_core()]] = 1
-                return Answer(work, core=core)
+                return Outcome(None, settled=True, work=work)
             if verdict == z3.unknown:
                 break
             model = self._solver.model()
-            witness = np.where(fixed, self._point, self._read_point(model)).astype(np.int32)
+            witness = np.array(self._read_point(model), np.int32)
             if self._forest.decide(witness[None, :])[0] != self._label:
-                return Answer(work, witness=witness)
+                return Outcome(witness, settled=True, work=work)
             self._block(model)
-        return Answer(work)
+        return Outcome(None, settled=False, work=work)
 
     def _check(self, assumptions: list[Any], deadline: Deadline) -> Any:
         """Run Z3 on another thread, so that this one stays free for Ctrl-C and the deadline."""
@@ -138,6 +155,17 @@ def _encode(forest: Forest, domain: Domain, point: Ints, label: int) -> Iterator
         if rival != label
     ]
     yield f"(assert {_join('or', ['false', *wins])})"
+
+
+def _within(grid: Grid, box: Ints) -> Iterator[str]:
+    """Formula 12 for any box: a conjunct for each feature."""
+    ranges = box[: grid.set_starts[0]].reshape(-1, RANGE_WORDS).tolist()
+    for at, (low, high, missing) in enumerate(ranges):
+        test = f"(<= {_rational(low)} x{at} {_rational(high)})"
+        if at in grid.by_sets:
+            held = unpack_cells(box, grid.set_starts[at : at + 1], grid.sizes[at])
+            test = f"(and {test} {_one_of(at, np.flatnonzero(held))})"
+        yield f"(ite missing{at} {'true' if missing else 'false'} {test})"
 
 
 def _paths(forest: Forest, tree: int) -> Iterator[str]:

@@ -10,7 +10,7 @@ from whycert.features.domain import Domain
 from whycert.trees.deadline import Deadline
 from whycert.trees.forest import Forest
 from whycert.trees.search.arrays import Goal, Ints
-from whycert.trees.search.hunt import hunt
+from whycert.trees.search.hunt import Outcome, hunt
 
 Mask = NDArray[np.bool_]
 
@@ -24,15 +24,25 @@ class Answer:
     core: Mask | None = None
 
 
-class Solver(Protocol):
+class Asker(Protocol):
     """Says, for one point and some fixed features, whether the others can change its label."""
+
+    def ask(self, fixed: Mask, budget: int, deadline: Deadline) -> Answer:
+        """Answer within about `budget` units of work, and by the deadline."""
+
+
+class Solver(Asker, Protocol):
+    """Answers that question, and the same one for any box."""
 
     default_budget: ClassVar[int]
 
     def __init__(self, forest: Forest, domain: Domain, point: Ints, label: int) -> None: ...
 
-    def ask(self, fixed: Mask, budget: int, deadline: Deadline) -> Answer:
-        """Answer within about `budget` units of work, and by the deadline."""
+    def probe(self, box: Ints, budget: int, deadline: Deadline) -> Outcome:
+        """Look for another label in a box of the domain.
+
+        A witness may have the point's own cell, in place of the box's, for some features.
+        """
 
 
 class SearchSolver:
@@ -52,11 +62,13 @@ class SearchSolver:
         self._goals = [Goal(rival, np.array([label], np.int32)) for rival in rivals]
 
     def ask(self, fixed: Mask, budget: int, deadline: Deadline) -> Answer:
-        """See `Solver.ask`."""
+        """See `Asker.ask`."""
         box = np.where(fixed[self._owners], self._fixed_box, self._free_box)
-        found = hunt(
-            self._trees, self._goals, box, self._point, budget=budget, stop=deadline.passed
-        )
+        found = self.probe(box, budget, deadline)
         if found.settled and found.point is None:
             return Answer(found.work, core=fixed)
         return Answer(found.work, witness=found.point)
+
+    def probe(self, box: Ints, budget: int, deadline: Deadline) -> Outcome:
+        """See `Solver.probe`."""
+        return hunt(self._trees, self._goals, box, self._point, budget=budget, stop=deadline.passed)

@@ -7,7 +7,7 @@ import numpy as np
 
 from whycert.trees.deadline import Deadline
 from whycert.trees.search.arrays import Ints
-from whycert.trees.solvers import Mask, Solver
+from whycert.trees.solvers import Asker, Mask
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Core:
 
 
 def shrink_core(
-    solver: Solver, order: Sequence[int], width: int, *, budget: int, deadline: Deadline
+    solver: Asker, order: Sequence[int], width: int, *, budget: int, deadline: Deadline
 ) -> Core:
     """Free the features of `order` one at a time, and keep those that the label needs.
 
@@ -29,21 +29,23 @@ def shrink_core(
     kept = np.zeros(width, bool)
     kept[list(order)] = True
     witnesses: dict[int, Ints] = {}
+    proved: Mask | None = None  # The solver's own core may be smaller, but ignores the order.
     waiting = list(order)
     for thrift in (2, 1):  # The first pass saves budget for the second.
         for position, feature in enumerate(waiting):
             if budget <= 0 or deadline.passed():
                 return Core(kept, witnesses)
-            if not kept[feature]:
-                continue
             fixed = kept.copy()
             fixed[feature] = False
+            if proved is not None and not proved[feature]:
+                kept = fixed
+                continue
             share = budget // (thrift * (len(waiting) - position))
             answer = solver.ask(fixed, max(1, share), deadline)
             budget -= answer.work
             if answer.witness is not None:
                 witnesses[feature] = answer.witness
             elif answer.core is not None:
-                kept = answer.core
+                kept, proved = fixed, answer.core
         waiting = [feature for feature in waiting if kept[feature] and feature not in witnesses]
     return Core(kept, witnesses)

@@ -1,101 +1,152 @@
 """Finds the reasons of checked rows."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from whycert.features.domain import Domain
-from whycert.trees.deadline import Batch, Deadline
-from whycert.trees.importers.imported import Imported
-from whycert.trees.reasons.cores import shrink_core
-from whycert.trees.reasons.results import Flip, Reason
+from whycert.features.schema import Schema
+from whycert.trees.reasons.cores import Core, shrink_core
+from whycert.trees.reasons.hitting import list_cores
+from whycert.trees.reasons.inquiry import Effort, Inquiry, inquire
+from whycert.trees.reasons.results import Alternatives, Flip, Reason
+from whycert.trees.reasons.widening import widen
+from whycert.trees.reasons.wishes import Wishes
+from whycert.trees.reasons.wording import Span, spans_of, word_rule
 from whycert.trees.search.arrays import Floats
-from whycert.trees.solvers import SearchSolver, Solver
-from whycert.trees.subject import Case, Forests, Rows
-from whycert.trees.witnesses import replay, witness_row
+from whycert.trees.solvers import SearchSolver
+from whycert.trees.subject import Case, Rows, Subject
+from whycert.trees.witnesses import witness_row
 
-_CELLS_A_REPLAY = 2_000_000
 _BUDGET_PER_TIDYING = 10  # a further tenth of the budget may go to finding usual witnesses
 
 
 @dataclass(frozen=True)
-class Effort:
-    """How hard to try for each row, and with what."""
+class Finding:
+    """A reason in checked numbers, as a worker hands it back."""
 
-    solver: type[Solver]
-    budget: int
-    timeout: float
-
-
-@dataclass(frozen=True)
-class _Finding:
-    domain: Domain
+    schema: Schema
+    row: Floats
+    label: int
     kept: list[int]
-    witnessed: list[int]
-    rows: Floats  # the row, then a witness for each of `witnessed`
-    labels: list[int]  # of those rows
+    witnesses: dict[int, tuple[Floats, int]]  # each with its label
+    spans: dict[int, Span] | None
+    narrow: list[int]  # the features whose spans might be wider
+    smallest: bool | None
 
 
-def find_reasons(rows: Rows, effort: Effort, n_jobs: int | None) -> Iterator[Reason]:
+def find_reasons(
+    subject: Subject, cases: Iterable[Case], wishes: Wishes, effort: Effort, n_jobs: int | None
+) -> Iterator[Reason]:
     """Each row's reason, in order, once the real model has confirmed its row and witnesses."""
-    imported, forests, batch = rows.subject.imported, rows.subject.forests, Batch()
-    # One call of the real model costs more than a typical reason, so rows share calls.
-    cells = len(rows.schema.free.features) * (len(forests.accepted.by_weight) + 1)
-    size = max(1, min(256, _CELLS_A_REPLAY // cells))
-    tasks = (delayed(_find)(forests, case, effort, batch) for case in rows.cases())
-    try:
-        findings = Parallel(n_jobs, prefer="threads", return_as="generator")(tasks)
-        while found := list(islice(findings, size)):
-            labels = [label for finding in found for label in finding.labels]
-            replay(imported, np.concatenate([finding.rows for finding in found]), labels)
-            yield from (_report(imported, finding) for finding in found)
-    finally:
-        batch.abandoned = True
+    for finding in inquire(subject, cases, partial(_find_one, wishes), effort, n_jobs):
+        yield report(subject, finding, wishes)
 
 
-def _find(forests: Forests, case: Case, effort: Effort, batch: Batch) -> _Finding:
-    row, schema = case.row, case.schema
-    deadline = Deadline(time.monotonic() + effort.timeout, batch)
-    forest, point, label = forests.place(row, schema.free)
-    solver = effort.solver(forest, schema.free, point, label)
-    order = forests.accepted.by_weight  # Freeing the least important first makes cores short.
-    core = shrink_core(solver, order, len(row), budget=effort.budget, deadline=deadline)
-    witnessed = sorted(core.witnesses)
-    witnesses = {at: witness_row(forest.grid, row, point, core.witnesses[at]) for at in witnessed}
+def find_alternatives(rows: Rows, wishes: Wishes, effort: Effort, limit: int) -> Alternatives:
+    """Up to `limit` reasons of one row."""
+    task = partial(_find_several, wishes, limit)
+    ((findings, complete, settled),) = inquire(rows.subject, rows.cases(), task, effort, 1)
+    reasons = tuple(report(rows.subject, finding, wishes) for finding in findings)
+    return Alternatives(reasons, complete, settled)
 
-    # A witness with a fraction or a gap where the data has none gives way to one without, if any.
-    if odd := [at for at in witnessed if not schema.usual.holds(witnesses[at].tolist())]:
-        usual, start, _ = forests.place(row, schema.usual)
-        search = SearchSolver(usual, schema.usual, start, label)
-        budget = effort.budget // (_BUDGET_PER_TIDYING * len(odd))
+
+def _find_one(wishes: Wishes, inquiry: Inquiry) -> Finding:
+    order, budget = wishes.order(inquiry.forests.accepted.by_weight), inquiry.effort.budget
+    if wishes.smallest:
+        listing = list_cores(inquiry, order, wishes.costs(order), count=1, cheapest=True)
+        return finish(inquiry, listing.cores[0], smallest=listing.settled)
+    width, deadline = len(inquiry.row), inquiry.deadline
+    return finish(
+        inquiry, shrink_core(inquiry.solver, order, width, budget=budget, deadline=deadline)
+    )
+
+
+def _find_several(wishes: Wishes, limit: int, inquiry: Inquiry) -> tuple[list[Finding], bool, bool]:
+    order = wishes.order(inquiry.forests.accepted.by_weight)
+    # Only by looking for one more can a list of exactly `limit` be called complete.
+    listing = list_cores(
+        inquiry, order, wishes.costs(order), count=limit + 1, cheapest=wishes.smallest
+    )
+    cores = listing.cores[:limit]
+    findings = [finish(inquiry, core, one_of=len(cores)) for core in cores]
+    return findings, listing.settled and len(listing.cores) <= limit, listing.settled
+
+
+def finish(
+    inquiry: Inquiry, core: Core, *, smallest: bool | None = None, one_of: int = 1
+) -> Finding:
+    """Give a core its witness rows and its rule."""
+    effort = inquiry.effort
+    rows = _witness_rows(inquiry, core, effort.budget // (_BUDGET_PER_TIDYING * one_of))
+    labels = inquiry.cite(list(rows.values()))
+    witnesses = {at: (row, label) for (at, row), label in zip(rows.items(), labels, strict=True)}
+
+    spans, narrow = None, []
+    if effort.widen:
+        widened = widen(inquiry, core, effort.budget // one_of)
+        spans = spans_of(widened, inquiry.forest.grid, inquiry.domain, inquiry.row)
+        narrow = widened.unproved
+    kept = np.flatnonzero(core.kept).tolist()
+    return Finding(
+        inquiry.schema, inquiry.row, inquiry.label, kept, witnesses, spans, narrow, smallest
+    )
+
+
+def _witness_rows(inquiry: Inquiry, core: Core, budget: int) -> dict[int, Floats]:
+    """A witness with a fraction or a gap where the data has none gives way to one without."""
+    row, like_data = inquiry.row, inquiry.schema.usual
+    rows = {at: inquiry.row_at(core.witnesses[at]) for at in sorted(core.witnesses)}
+    if odd := [at for at, witness in rows.items() if not like_data.holds(witness.tolist())]:
+        usual, start, _ = inquiry.forests.place(row, like_data)
+        search = SearchSolver(usual, like_data, start, inquiry.label)
         for at in odd:
-            answer = search.ask(core.kept & (np.arange(len(row)) != at), budget, deadline)
+            others = core.kept & (np.arange(len(row)) != at)
+            answer = search.ask(others, budget // len(odd), inquiry.deadline)
             if answer.witness is not None:
-                witnesses[at] = witness_row(usual.grid, row, start, answer.witness)
-
-    rows = np.stack([row, *witnesses.values()])
-    labels = forest.decide(forest.grid.points(rows)).tolist()
-    if label in labels[1:]:
-        raise AssertionError("A witness does not change the label. Please report this fault.")
-    return _Finding(schema.free, np.flatnonzero(core.kept).tolist(), witnessed, rows, labels)
+                rows[at] = witness_row(usual.grid, row, start, answer.witness)
+    return rows
 
 
-def _report(imported: Imported, finding: _Finding) -> Reason:
-    features, (row, *witnesses) = finding.domain.features, finding.rows
-    flips = []
-    for at, witness, label in zip(finding.witnessed, witnesses, finding.labels[1:], strict=True):
-        changed = np.flatnonzero((witness != row) & ~(np.isnan(witness) & np.isnan(row)))
-        changes = ((features[c].name, features[c].decode(float(witness[c]))) for c in changed)
-        flips.append(Flip(features[at].name, tuple(changes), imported.label(label)))
+def report(subject: Subject, finding: Finding, wishes: Wishes) -> Reason:
+    """A finding in the user's names and values."""
+    imported, domain, row = subject.imported, finding.schema.free, finding.row
+    prediction, rule = imported.label(finding.label), None
+    if finding.spans is not None:
+        rule = word_rule(
+            finding.spans,
+            finding.narrow,
+            prediction=prediction,
+            row=row,
+            domains=(domain, finding.schema.usual),
+            data=subject.data,
+        )
     return Reason(
-        prediction=imported.label(finding.labels[0]),
-        features=tuple(features[at].name for at in finding.kept),
-        flips=tuple(flips),
-        values=tuple(f.decode(value) for f, value in zip(features, row.tolist(), strict=True)),
-        domain=finding.domain,
+        prediction=prediction,
+        features=tuple(domain.names[at] for at in finding.kept),
+        flips=tuple(
+            Flip(domain.names[at], changes_of(domain, row, witness), imported.label(label))
+            for at, (witness, label) in finding.witnesses.items()
+        ),
+        values=values_of(domain, row),
+        domain=domain,
         model_fingerprint=imported.fingerprint,
+        widened=rule,
+        smallest=finding.smallest,
+        avoid=tuple(domain.names[at] for at in sorted(wishes.avoid)),
+    )
+
+
+def values_of(domain: Domain, row: Floats) -> tuple[object, ...]:
+    """A checked row in the user's values."""
+    return tuple(f.decode(value) for f, value in zip(domain.features, row.tolist(), strict=True))
+
+
+def changes_of(domain: Domain, row: Floats, witness: Floats) -> tuple[tuple[str, object], ...]:
+    """Where a witness differs from the row, in the user's names and values."""
+    changed = np.flatnonzero((witness != row) & ~(np.isnan(witness) & np.isnan(row)))
+    return tuple(
+        (domain.names[at], domain.features[at].decode(float(witness[at]))) for at in changed
     )

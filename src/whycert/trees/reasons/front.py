@@ -1,21 +1,30 @@
 """The methods of TreeExplainer that find reasons."""
 
 import math
+from collections.abc import Iterable, Sequence
+from itertools import compress
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
+from whycert.display import listing, native
 from whycert.errors import InputError, require_count
-from whycert.features.tables import as_one_row, as_table
-from whycert.trees.reasons.finding import Effort, find_reasons
-from whycert.trees.reasons.results import Reason, Reasons
+from whycert.features.tables import Table, as_one_row, as_table
+from whycert.trees.reasons.dependence import Dependence, Dependences
+from whycert.trees.reasons.fairness import find_dependences
+from whycert.trees.reasons.finding import find_alternatives, find_reasons
+from whycert.trees.reasons.importance import Importance, Method, weigh
+from whycert.trees.reasons.inquiry import Effort
+from whycert.trees.reasons.results import Alternatives, Reason, Reasons
+from whycert.trees.reasons.wishes import Wishes, flag, positions
 from whycert.trees.solvers import SearchSolver, Solver
 from whycert.trees.subject import Subjects
 
 SolverName = Literal["search", "z3"]
+Names = Iterable[str] | str
 
 
 class ReasonMethods:
-    """Answers "why this decision?"."""
+    """Answers "why this decision?" and "what drives the model?"."""
 
     _subjects: Subjects
 
@@ -23,6 +32,10 @@ class ReasonMethods:
         self,
         row: Any,
         *,
+        widen: bool = False,
+        smallest: bool = False,
+        prefer: Names = (),
+        avoid: Names = (),
         solver: SolverName = "search",
         budget: int | None = None,
         timeout: float | None = None,
@@ -36,6 +49,15 @@ class ReasonMethods:
         ----------
         row
             A 1-D array, list, dict, Series or one-row frame. Names are matched in any order.
+        widen
+            Widen the values into a `rule`, such as "income is at most 92.5", with the same budget
+            again.
+        smallest
+            Look for a reason with the fewest features, with the same budget again. The reason's
+            `smallest` says whether that was proved.
+        prefer, avoid
+            Features to let go of last, and first. An avoided feature stays only if no other can
+            stand in for it. With `smallest`, avoiding comes before size, and preferring after.
         solver
             "search", or "z3" for the MUC paper's encoding, which is far slower.
         budget
@@ -44,36 +66,192 @@ class ReasonMethods:
         timeout
             A further limit in seconds, under which the reason may depend on the machine's load.
         """
-        effort, rows = _effort(solver, budget, timeout), self._subjects.read(as_one_row(row))
-        (reason,) = find_reasons(rows, effort, n_jobs=1)
-        return reason
+        effort = _effort(solver, budget, timeout, widen)
+        return self._reasons(as_one_row(row), (smallest, prefer, avoid), effort, 1)[0]
 
     def reasons(
         self,
         X: Any,
         *,
         n_jobs: int | None = None,
+        widen: bool = False,
+        smallest: bool = False,
+        prefer: Names = (),
+        avoid: Names = (),
         solver: SolverName = "search",
         budget: int | None = None,
         timeout: float | None = None,
     ) -> Reasons:
         """Find each row's `reason`, on `n_jobs` threads, or on all cores for -1.
 
-        The budget and timeout are for each row. No answer depends on the other rows or on `n_jobs`.
+        The budget and timeout are for each row. No answer depends on other rows or on `n_jobs`.
         """
-        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-            raise InputError(f"n_jobs must be a number of threads, or -1 for all; got {n_jobs!r}.")
-        effort, table = _effort(solver, budget, timeout), as_table(X)
-        found = tuple(find_reasons(self._subjects.read(table), effort, n_jobs))
-        return Reasons(found, tuple(range(len(found)) if table.index is None else table.index))
+        effort = _effort(solver, budget, timeout, widen)
+        return self._reasons(as_table(X), (smallest, prefer, avoid), effort, _jobs(n_jobs))
+
+    def alternatives(
+        self,
+        row: Any,
+        *,
+        limit: int = 10,
+        widen: bool = False,
+        smallest: bool = False,
+        prefer: Names = (),
+        avoid: Names = (),
+        solver: SolverName = "search",
+        budget: int | None = None,
+        timeout: float | None = None,
+    ) -> Alternatives:
+        """List up to `limit` different reasons for a row, and say whether there are no others.
+
+        With `smallest`, they are the shortest that there are. The options are those of `reason`.
+        The first reason gets `budget`, and the search for all the others gets as much again.
+        """
+        effort = _effort(solver, budget, timeout, widen)
+        limit, rows = require_count("limit", limit, least=1), self._subjects.read(as_one_row(row))
+        wishes = Wishes.checked(rows.schema.free, smallest, prefer, avoid)
+        return find_alternatives(rows, wishes, effort, limit)
+
+    def dependence(
+        self,
+        row: Any,
+        *,
+        on: Names,
+        widen: bool = False,
+        solver: SolverName = "search",
+        budget: int | None = None,
+        timeout: float | None = None,
+    ) -> Dependence:
+        """Ask whether a decision depends `on` some features, such as sex and age. It needs `data`.
+
+        The answer is a reason that uses none of them; or else a row that differs only in them and
+        gets another label, with values seen in `data` wherever it can. The options are those of
+        `reason`. Settling the question gets `budget`, and so does the reason or the row.
+        """
+        effort = _effort(solver, budget, timeout, widen)
+        return self._dependences(as_one_row(row), on, effort, 1)[0]
+
+    def dependences(
+        self,
+        X: Any,
+        *,
+        on: Names,
+        n_jobs: int | None = None,
+        widen: bool = False,
+        solver: SolverName = "search",
+        budget: int | None = None,
+        timeout: float | None = None,
+    ) -> Dependences:
+        """Find each row's `dependence`, on `n_jobs` threads, or on all cores for -1."""
+        effort = _effort(solver, budget, timeout, widen)
+        return self._dependences(as_table(X), on, effort, _jobs(n_jobs))
+
+    def importance(
+        self,
+        X: Any,
+        *,
+        target: Any = None,
+        method: Method = "share",
+        n_jobs: int | None = None,
+        budget: int | None = None,
+        timeout: float | None = None,
+    ) -> Importance:
+        """Score each feature by its part in the reasons of many rows.
+
+        Parameters
+        ----------
+        X
+            A table; or reasons already found for this model, which are used as they are.
+        target
+            The label of interest. Without one, the shares are over all rows, and `by_label` has
+            each label's own.
+        method
+            "share": each row's reason splits 1 evenly among its features, and a score is the mean
+            over the rows predicted as `target`. A feature in no reason gets exactly 0.
+            "m-shapley": the MUC paper's value, exactly. It is a sum over all rows, needs a target,
+            and can rank an unused feature first.
+        n_jobs, budget, timeout
+            As in `reasons`, for a table.
+        """
+        effort, n_jobs = _effort("search", budget, timeout, widen=False), _jobs(n_jobs)
+        if method not in get_args(Method):
+            raise InputError(f"Unknown method {method!r}. Use 'share' or 'm-shapley'.")
+        imported = self._subjects.reference.imported
+        labels = [imported.label(at) for at in range(len(imported.labels))]
+        if target is None and method == "m-shapley":
+            raise InputError(f"M-Shapley is for one label. Set target to one of {listing(labels)}.")
+        place = None if target is None else _place(target, labels)
+        if isinstance(X, Reasons) or (isinstance(X, Sequence) and X and isinstance(X[0], Reason)):
+            self._require_own(X)
+            return weigh(X, labels, method, place)
+
+        rows = self._subjects.read(as_table(X))
+        cases = rows.cases()
+        if method == "share" and place is not None:  # The other rows' reasons would go unused.
+            forest = rows.subject.imported.forest
+            cases = compress(cases, forest.decide(forest.grid.points(rows.checked.values)) == place)
+        return weigh(
+            find_reasons(rows.subject, cases, Wishes(), effort, n_jobs), labels, method, place
+        )
+
+    def _reasons(
+        self, table: Table, asked: tuple[bool, Names, Names], effort: Effort, n_jobs: int | None
+    ) -> Reasons:
+        rows = self._subjects.read(table)
+        wishes = Wishes.checked(rows.schema.free, *asked)
+        found = find_reasons(rows.subject, rows.cases(), wishes, effort, n_jobs)
+        return Reasons(tuple(found), _row_labels(table))
+
+    def _dependences(
+        self, table: Table, on: Names, effort: Effort, n_jobs: int | None
+    ) -> Dependences:
+        rows = self._subjects.read(table)
+        if not (features := positions(rows.schema.free, "on", on)):
+            raise InputError(
+                "on names no feature. List those to ask about, such as ['sex', 'age']."
+            )
+        found = find_dependences(rows, features, effort, n_jobs)
+        return Dependences(tuple(found), _row_labels(table))
+
+    def _require_own(self, reasons: Sequence[Any]) -> None:
+        own = self._subjects.reference.imported.fingerprint
+        for at, reason in enumerate(reasons):
+            if not isinstance(reason, Reason) or reason.model_fingerprint != own:
+                raise InputError(
+                    f"Item {at} is not a reason for this model. Pass reasons that this explainer "
+                    "found, or the table itself."
+                )
 
 
-def _effort(solver_name: str, budget: int | None, timeout: float | None) -> Effort:
+def _row_labels(table: Table) -> tuple[Any, ...]:
+    return tuple(range(table.height) if table.index is None else table.index)
+
+
+def _place(target: Any, labels: list[Any]) -> int:
+    several = isinstance(target, Iterable) and not isinstance(target, str | bytes)
+    if several or target not in labels:
+        raise InputError(
+            f"target must be one of the model's labels, {listing(labels)}; got {native(target)!r}."
+        )
+    return labels.index(target)
+
+
+def _jobs(n_jobs: int | None) -> int | None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of threads, or -1 for all; got {n_jobs!r}.")
+    return n_jobs
+
+
+def _effort(solver_name: str, budget: int | None, timeout: float | None, widen: bool) -> Effort:
     solver = _solver_named(solver_name)
     if timeout is not None and not (isinstance(timeout, Real) and timeout > 0):
         raise InputError(f"timeout must be a positive number of seconds; got {timeout!r}.")
-    work = solver.default_budget if budget is None else require_count("budget", budget, least=0)
-    return Effort(solver, work, math.inf if timeout is None else float(min(timeout, 1e300)))
+    return Effort(
+        solver,
+        solver.default_budget if budget is None else require_count("budget", budget, least=0),
+        math.inf if timeout is None else float(min(timeout, 1e300)),
+        flag("widen", widen),
+    )
 
 
 def _solver_named(name: str) -> type[Solver]:

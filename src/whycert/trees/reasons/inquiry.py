@@ -1,0 +1,91 @@
+"""One row under question, and the running of many, with the real model's confirmation."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from whycert.trees.deadline import Batch, Deadline
+from whycert.trees.search.arrays import Floats, Ints
+from whycert.trees.solvers import Solver
+from whycert.trees.subject import Case, Forests, Subject
+from whycert.trees.witnesses import replay, witness_row
+
+Result = TypeVar("Result")
+
+QUESTION_WORK = 10_000  # Putting a question costs about as much as visiting this many nodes.
+_CELLS_A_REPLAY = 4_000_000
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard to try for each row, and with what."""
+
+    solver: type[Solver]
+    budget: int
+    timeout: float = math.inf
+    widen: bool = False
+
+
+class Inquiry:
+    """A row on the forest over its free domain, and the rows that claims about it rest on."""
+
+    def __init__(self, forests: Forests, case: Case, effort: Effort, batch: Batch) -> None:
+        self.forests, self.effort = forests, effort
+        self.row, self.schema, self.domain = case.row, case.schema, case.schema.free
+        self.deadline = Deadline(time.monotonic() + effort.timeout, batch)
+        self.forest, self.point, self.label = forests.place(self.row, self.domain)
+        self.solver = effort.solver(self.forest, self.domain, self.point, self.label)
+        self.evidence, self.labels = [self.row], [self.label]
+
+    def row_at(self, point: Ints) -> Floats:
+        """A plain row in the cells of a point."""
+        return witness_row(self.forest.grid, self.row, self.point, point)
+
+    def cite(self, witnesses: list[Floats]) -> list[int]:
+        """Put rows with another label before the real model, and return their labels."""
+        if not witnesses:
+            return []
+        labels: list[int] = self.forest.decide(
+            self.forest.grid.points(np.stack(witnesses))
+        ).tolist()
+        if self.label in labels:
+            raise AssertionError("A witness does not change the label. Please report this fault.")
+        self.evidence += witnesses
+        self.labels += labels
+        return labels
+
+
+def inquire(
+    subject: Subject,
+    cases: Iterable[Case],
+    task: Callable[[Inquiry], Result],
+    effort: Effort,
+    n_jobs: int | None,
+) -> Iterator[Result]:
+    """Each row's result, in order, once the real model has confirmed the row and its witnesses."""
+    forests, batch = subject.forests, Batch()
+    # One call of the real model costs more than a typical reason, so rows share calls.
+    cells = len(subject.schema.free.features) * (3 * len(forests.accepted.by_weight) + 1)
+    size = max(1, min(256, _CELLS_A_REPLAY // cells))
+    tasks = (delayed(_run)(task, forests, case, effort, batch) for case in cases)
+    try:
+        outcomes = Parallel(n_jobs, prefer="threads", return_as="generator")(tasks)
+        while done := list(islice(outcomes, size)):
+            results, rows, labels = zip(*done, strict=True)
+            replay(subject.imported, np.concatenate(rows), np.concatenate(labels).tolist())
+            yield from results
+    finally:
+        batch.abandoned = True
+
+
+def _run(
+    task: Callable[[Inquiry], Result], forests: Forests, case: Case, effort: Effort, batch: Batch
+) -> tuple[Result, Floats, list[int]]:
+    inquiry = Inquiry(forests, case, effort, batch)
+    return task(inquiry), np.stack(inquiry.evidence), inquiry.labels

@@ -1,0 +1,175 @@
+"""Rules, as frozen values: a reason's features, each with all the values that it may take."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from whycert.display import counted, json_value, show
+from whycert.features.domain import Categorical
+
+
+@dataclass(frozen=True)
+class Condition:
+    """The values that a rule lets one feature take.
+
+    Attributes
+    ----------
+    feature
+        The feature's name.
+    bounds
+        The least and the greatest number allowed, as printed, and infinite at an open end. None for
+        a categorical feature, and for one that must be missing.
+    categories, excluded
+        The categories allowed, and the other ones that the model knows.
+    missing
+        Whether the value may be missing.
+    unseen
+        The row's own label, if the model does not know it. It is allowed too.
+    """
+
+    feature: str
+    bounds: tuple[float, float] | None = None
+    categories: tuple[Any, ...] = ()
+    excluded: tuple[Any, ...] = ()
+    missing: bool = False
+    unseen: Any = None
+
+    @classmethod
+    def of_categories(cls, feature: Categorical, codes: Collection[int], missing: bool) -> Self:
+        """The condition that allows the categories at these positions."""
+        known, allowed = list(enumerate(feature.categories)), set(codes)
+        return cls(
+            feature.name,
+            categories=tuple(label for code, label in known if code in allowed),
+            excluded=tuple(label for code, label in known if code not in allowed),
+            missing=missing,
+            unseen=feature.unseen if len(known) in allowed else None,
+        )
+
+    def allows(self, value: Any) -> bool:
+        """Whether a value meets the condition. None and NaN are missing."""
+        if value is None or value != value:
+            return self.missing
+        if self.bounds is None:
+            return value in (*self.categories, self.unseen)
+        return bool(self.bounds[0] <= float(value) <= self.bounds[1])
+
+    @property
+    def allowed(self) -> str:
+        """The values in words, such as 'at most 92.5 or missing'."""
+        if self.bounds is not None:
+            choices = [_range(*self.bounds)]
+        elif len(self.categories) > max(3, 2 * len(self.excluded)):
+            others = f" (except {', '.join(map(show, self.excluded))})" if self.excluded else ""
+            choices = [f"any known category{others}"]
+        else:
+            choices = [show(category) for category in self.categories]
+        choices += [] if self.unseen is None else [show(self.unseen)]
+        return " or ".join(choices + ["missing"] * self.missing)
+
+    def __str__(self) -> str:
+        return f"{show(self.feature)} is {self.allowed}"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Every row of the reason's domain that meets all of `conditions` gets the label `prediction`.
+
+    Attributes
+    ----------
+    prediction
+        The model's label.
+    conditions
+        One for each of the reason's features, unless it turned out to need none.
+    unproved
+        The features whose conditions were not proved to be as wide as they can be.
+    covered, data_rows
+        How many rows of the explainer's `data` the rule covers, and how many there are. None
+        without `data`, or if the rule was not widened.
+    """
+
+    prediction: Any
+    conditions: tuple[Condition, ...]
+    unproved: tuple[str, ...]
+    covered: int | None
+    data_rows: int | None
+
+    @property
+    def widest(self) -> bool:
+        """True only when a witness stops each condition from taking the next value."""
+        return not self.unproved
+
+    @property
+    def premise(self) -> str:
+        """The conditions on one line."""
+        several = len(self.conditions) > 1
+        texts = (
+            f"({condition})" if several and " or " in condition.allowed else str(condition)
+            for condition in self.conditions
+        )
+        return " and ".join(texts) or "any row"
+
+    def notes(self) -> list[str]:
+        """Sentences on what the rule covers, and on what might be wider."""
+        notes = []
+        if self.covered is not None and self.data_rows is not None:
+            notes.append(
+                f"This covers {self.covered:,} of {counted(self.data_rows, 'row')} in data."
+            )
+        if self.unproved:
+            names = ", ".join(map(show, self.unproved))
+            notes.append(f"The budget ran out, so these might be wider: {names}.")
+        return notes
+
+    def to_entry(self) -> dict[str, Any]:
+        """The rule as it stands in a stored reason."""
+        return {
+            "conditions": [_store(condition) for condition in self.conditions],
+            "unproved": list(self.unproved),
+            "covered": self.covered,
+            "data_rows": self.data_rows,
+        }
+
+    @classmethod
+    def from_entry(cls, entry: Mapping[str, Any], prediction: Any) -> Self:
+        """The rule that `to_entry` stored."""
+        conditions, unproved = tuple(map(_restore, entry["conditions"])), tuple(entry["unproved"])
+        return cls(prediction, conditions, unproved, entry["covered"], entry["data_rows"])
+
+    def __str__(self) -> str:
+        return f"{self.premise}: always {show(self.prediction)}"
+
+
+def _range(low: float, high: float) -> str:
+    if low == high:
+        return show(low)
+    if math.isinf(low):
+        return "any number" if math.isinf(high) else f"at most {show(high)}"
+    return f"at least {show(low)}" if math.isinf(high) else f"from {show(low)} to {show(high)}"
+
+
+def _store(condition: Condition) -> dict[str, Any]:
+    bounds = condition.bounds and [None if math.isinf(end) else end for end in condition.bounds]
+    return {
+        "feature": condition.feature,
+        "bounds": bounds,
+        "categories": [json_value(category) for category in condition.categories],
+        "excluded": [json_value(category) for category in condition.excluded],
+        "missing": condition.missing,
+        "unseen": json_value(condition.unseen),
+    }
+
+
+def _restore(entry: Mapping[str, Any]) -> Condition:
+    bounds = None
+    if entry["bounds"] is not None:
+        low, high = entry["bounds"]
+        bounds = (
+            -math.inf if low is None else float(low),
+            math.inf if high is None else float(high),
+        )
+    categories, excluded = tuple(entry["categories"]), tuple(entry["excluded"])
+    return Condition(
+        entry["feature"], bounds, categories, excluded, entry["missing"], entry["unseen"]
+    )

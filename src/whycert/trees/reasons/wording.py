@@ -1,0 +1,148 @@
+"""From a proved box to a rule in the user's values, with bounds that are short and still true."""
+
+import math
+from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Context, Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whycert.features.domain import Categorical, Domain, Numeric
+from whycert.trees.grid import Grid
+from whycert.trees.reasons.regions import all_cells
+from whycert.trees.reasons.rules import Condition, Rule
+from whycert.trees.reasons.widening import Widened
+from whycert.trees.search.arrays import MISSING_CELL, Floats
+
+_LOSS = 0.01  # of the feature's scale: how far rounding may move a bound inward
+_NOISE = 2.0**-21  # of a bound: how far a float32 cast moves a round threshold
+_ZERO = 1e-30  # libraries put a threshold of 0 at most this far from it
+_MOST_DIGITS = 17
+_CONTEXT = Context(prec=2 * _MOST_DIGITS, rounding=ROUND_FLOOR)
+
+
+@dataclass(frozen=True)
+class Span:
+    """Exactly what was proved of a feature, in the numbers of a checked row."""
+
+    missing: bool
+    bounds: tuple[float, float] | None = None
+    codes: tuple[int, ...] = ()  # of categories
+    spread: float = math.inf  # of the feature's thresholds and the row's value
+
+    def holds(self, column: Floats) -> NDArray[np.bool_]:
+        """Which entries of a checked column lie in the span."""
+        if self.bounds is None:
+            inside = np.isin(column, self.codes)
+        else:
+            inside = (column >= self.bounds[0]) & (column <= self.bounds[1])
+        return inside | np.isnan(column) if self.missing else inside
+
+
+def spans_of(widened: Widened, grid: Grid, domain: Domain, row: Floats) -> dict[int, Span]:
+    """The values in each feature's cells. A feature that may take them all needs no span."""
+    spans = {}
+    for at, held in widened.cells.items():
+        if len(held) == len(all_cells(grid, domain, at)):
+            continue
+        missing, cells, cuts = bool(held[0] == MISSING_CELL), held[held >= 0], grid.cuts[at]
+        if isinstance(domain.features[at], Categorical) or not len(cells):
+            spans[at] = Span(missing, codes=tuple(cells.tolist()))
+            continue
+        low = math.nextafter(cuts[cells[0] - 1], math.inf) if cells[0] else -math.inf
+        high = float(cuts[cells[-1]]) if cells[-1] < len(cuts) else math.inf
+        marks = [mark for mark in (*cuts[:1], *cuts[-1:], row[at]) if not math.isnan(mark)]
+        spread = float(max(marks, default=0)) - float(min(marks, default=0))
+        spans[at] = Span(missing, (low, high), spread=spread)
+    return spans
+
+
+def word_rule(
+    spans: dict[int, Span],
+    unproved: list[int],
+    *,
+    prediction: Any,
+    row: Floats,
+    domains: tuple[Domain, Domain],
+    data: Floats | None,
+) -> Rule:
+    """The rule of some spans, over a free and a usual domain.
+
+    Rounding never drops the row itself, nor a row of `data` that the exact spans cover.
+    """
+    free, usual = domains
+    covered = None if data is None else _covered(spans, free, data)
+    conditions = []
+    for at, span in spans.items():
+        feature, like_data = free.features[at], usual.features[at]
+        if isinstance(feature, Categorical):
+            conditions.append(Condition.of_categories(feature, span.codes, span.missing))
+            continue
+        inside = row[at : at + 1]
+        if data is not None:
+            inside = np.append(inside, data[covered, at])
+        whole = isinstance(like_data, Numeric) and like_data.whole
+        bounds = _printed(span, feature, float(row[at]), inside[~np.isnan(inside)], whole)
+        conditions.append(Condition(feature.name, bounds, missing=span.missing))
+    return Rule(
+        prediction,
+        tuple(conditions),
+        unproved=tuple(free.names[at] for at in unproved),
+        covered=None if covered is None else len(covered),
+        data_rows=None if data is None else len(data),
+    )
+
+
+def _covered(spans: dict[int, Span], domain: Domain, data: Floats) -> NDArray[np.intp]:
+    rows = np.arange(len(data))
+    for at, span in spans.items():
+        rows = rows[span.holds(data[rows, at])]
+    for at, feature in enumerate(domain.features):
+        if isinstance(feature, Categorical) and feature.categories:
+            rows = rows[data[rows, at] != len(feature.categories)]  # The proof omits unseen labels.
+    return rows
+
+
+def _printed(
+    span: Span, feature: Numeric, own: float, inside: Floats, whole: bool
+) -> tuple[float, float] | None:
+    """A span's bounds, rounded inward but not past any value `inside`."""
+    if span.bounds is None:
+        return None
+    low, high = span.bounds
+    if feature.whole:
+        least, most = math.ceil(max(low, feature.low)), math.floor(min(high, feature.high))
+        if least == most:  # such as one of a boolean's two values
+            return float(least), float(least)
+
+    def room(bound: float) -> float:
+        scale = min(float(np.fmax(abs(bound), abs(own))), span.spread)
+        if abs(bound) < _ZERO:  # Its size says nothing of the feature's scale.
+            scale = max(scale, min(1.0, span.spread) if span.spread > _ZERO else 1.0)
+        return max(1.0 if whole else _LOSS * scale, _NOISE * abs(bound))
+
+    if math.isfinite(high):
+        high = _round_down(high, max(high - room(high), float(inside.max(initial=low))))
+    if math.isfinite(low):
+        low = -_round_down(-low, -min(low + room(low), float(inside.min(initial=high))))
+    return low + 0.0, high + 0.0  # never -0.0
+
+
+def _round_down(bound: float, least: float) -> float:
+    """A short number from `least` to `bound`. One more digit is worth it if it reaches `bound`."""
+    exact = Decimal(bound)
+
+    def rounded(decimals: int) -> float:
+        # A decimal just above the bound can still read back as the bound itself.
+        nearest = round(bound, decimals)
+        below = exact.quantize(Decimal(1).scaleb(-decimals), context=_CONTEXT)
+        return nearest if nearest <= bound else float(below)
+
+    digits = exact.adjusted()
+    first = 0 if digits < 15 else 2 - digits
+    for decimals in range(first, _MOST_DIGITS - digits):
+        if (short := rounded(decimals)) >= least:
+            longer = rounded(decimals + 1)
+            return longer if bound - longer <= _NOISE * abs(bound) < bound - short else short
+    return bound
