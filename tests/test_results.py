@@ -11,6 +11,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 import whycert
+from whycert.evaluation import remove_and_retrain
 
 HOSTILE = "<img src=x onerror=alert(1)>\x1b[2J\n\u202e"
 
@@ -26,6 +27,26 @@ def small_attribution(features=("a", "b", "c")):
     return whycert.Attribution.from_votes(
         masks, votes, labels=["ham", "spam"], threshold=0.2, design="fixed", features=features
     )
+
+
+def other_results(name="dose", label="low"):
+    """One of each result that builds on reasons."""
+    X = pd.DataFrame({name: [1.0, 2, 3, 8, 9, np.nan], "weight": [60, 70, 80] * 2})
+    y = [label] * 3 + ["high"] * 3
+    model = DecisionTreeClassifier(random_state=0).fit(X, y)
+    explainer = whycert.TreeExplainer(model, data=X)
+    return [
+        explainer.reason(X[:1], widen=True, smallest=True, avoid=name),
+        explainer.reasons(X, widen=True),
+        explainer.alternatives(X[:1], widen=True),
+        explainer.dependence(X[:1], on=name),
+        explainer.dependence(X[:1], on="weight"),
+        explainer.dependence(X[:1], on=name, budget=0),
+        explainer.dependences(X, on=name),
+        explainer.importance(X),
+        explainer.importance(X, target=label, method="m-shapley"),
+        remove_and_retrain(model, X, y, rankings={name: [name]}, shuffles=2),
+    ]
 
 
 def test_a_reason_reads_plainly():
@@ -76,6 +97,7 @@ def test_results_survive_json_and_pickle(loans):
         explainer.reasons(X[:30]),
         explainer.reason(X[:1], budget=0),
         small_attribution(),
+        *other_results(),
     ):
         stored = json.loads(json.dumps(result.to_dict(), allow_nan=False))
         assert type(result).from_dict(stored) == result == pickle.loads(pickle.dumps(result))
@@ -102,9 +124,31 @@ def test_other_stored_results_are_refused(change, message):
             type(result).from_dict(result.to_dict() | change)
 
 
+def test_a_stored_rule_must_name_the_models_features():
+    saved = other_results()[0].to_dict()
+    assert saved["rule"]["conditions"] == [
+        {
+            "feature": "dose",
+            "bounds": [None, 5.5],
+            "categories": [],
+            "excluded": [],
+            "missing": False,
+            "unseen": None,
+        }
+    ]
+    saved["rule"]["conditions"][0]["feature"] = "other"
+    with pytest.raises(whycert.InputError, match="damaged"):
+        whycert.Reason.from_dict(saved)
+
+
 def test_users_text_stays_text():
     reasons = dose_reason(HOSTILE, (HOSTILE, "high"))
-    for result in (reasons, reasons[0], small_attribution([HOSTILE, "b", "c"])):
+    for result in (
+        reasons,
+        reasons[0],
+        small_attribution([HOSTILE, "b", "c"]),
+        *other_results(HOSTILE, HOSTILE),
+    ):
         assert r"<img src=x onerror=alert(1)>\x1b[2J\n\u202e" in str(result)
         assert not {"\x1b", "\u202e"} & set(str(result) + result._repr_html_())
         assert "<img" not in result._repr_html_()
