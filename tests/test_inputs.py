@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from catboost import CatBoostClassifier
+from lightgbm import LGBMClassifier
 from PIL import Image
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
@@ -15,6 +17,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
 
 from whycert import Attribution, InputError, ModelError, SubspaceEnsemble
 from whycert.subspace.inputs.columns import Columns
@@ -215,6 +218,22 @@ def test_a_pipeline_votes_on_rows():
     assert ensemble.predict(PEOPLE) == list("abba")
     attribution = ensemble.explain(PEOPLE.iloc[1])
     assert attribution.features[attribution.top(1)[0]] == "town"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        CatBoostClassifier(20, cat_features=["job"], verbose=0, allow_writing_files=False),
+        LGBMClassifier(n_estimators=20, verbose=-1),
+        XGBClassifier(n_estimators=20, enable_categorical=True),
+    ],
+)
+def test_boosted_models_get_their_categories(model):
+    y = np.arange(150) % 3
+    X = pd.DataFrame({"age in years": np.arange(150) % 7, "job": pd.Categorical(list("abc") * 50)})
+    ensemble = SubspaceEnsemble(model.fit(X, y), features=Columns(X), drop_rate=0.5)
+    attribution = ensemble.explain(X.iloc[2])
+    assert (attribution.base_prediction, attribution.top(1, label=2)) == (2, [1])
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,11 @@ def vision(**changes):
     return transformers.ViTForImageClassification(config), kind(size={"height": 8, "width": 8})
 
 
+def zero_shot():
+    model = network(label2id={"entailment": 0, "neutral": 1, "contradiction": 2})
+    return transformers.pipeline("zero-shot-classification", model, tokenizer=tokenizer())
+
+
 def saved(folder, *parts):
     for part in parts:
         part.save_pretrained(folder)
@@ -182,6 +187,7 @@ def test_a_torch_function_gets_tensors():
         (lambda tmp: network(), r"Pass \(model, tokenizer\)"),
         (lambda tmp: (network(), vision()[1]), "needs its tokenizer"),
         (lambda tmp: (network(head="ForTokenClassification"), tokenizer()), "not a sequence"),
+        (lambda tmp: zero_shot(), "does more than run a classifier"),
         (lambda tmp: tokenizer(), "not a sequence"),
         (lambda tmp: (network(id2label={0: "score"}), tokenizer()), "gives scores"),
         (lambda tmp: (network(problem_type="multi_label_classification"), None), "several labels"),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from whycert.display import counted, listing
 from whycert.errors import InputError, ModelError, require_count
 from whycert.subspace import designs
+from whycert.subspace.inputs.columns import Columns
 from whycert.subspace.inputs.pieces import Features, Pieces
 from whycert.subspace.models import estimators, loading
 from whycert.subspace.models.adapters import choose_features, is_hugging_face
@@ -21,6 +23,7 @@ from whycert.subspace.models.hugging_face import HuggingFaceModel
 from whycert.subspace.rates import exact_rate
 from whycert.subspace.voting import distinct_labels, in_order
 
+Batches = Iterator[tuple[list[Any], list[Any]]]  # of inputs and their labels
 Progress = Callable[[int, float], object]
 
 
@@ -71,46 +74,43 @@ def fine_tune(
     if not isinstance(learning_rate, Real) or not 0 < float(learning_rate) < math.inf:
         raise InputError(f"learning_rate must be above 0, such as 1e-5; got {learning_rate!r}.")
 
-    def samples(neural: HuggingFaceModel | None) -> _Samples:
-        pieces = _split(choose_features(features, mask_token, neural), X, len(targets))
-        return _Samples(pieces, targets, rate, epochs, seed)
-
+    masking = _Masking(rate, epochs, seed)
     if not is_hugging_face(model):
-        return _refit(model, samples(None))
+        return _refit(model, choose_features(features, mask_token, None), X, targets, masking)
     loading.require_extra()
     import torch
 
     with torch.random.fork_rng(range(torch.cuda.device_count())):
         torch.manual_seed(seed)
         neural = _trainable(model, labels, device, truncate)
-        _descend(neural, samples(neural), learning_rate, batch_size, progress)
+        pieces = _split(choose_features(features, mask_token, neural), X, len(targets))
+        batches = partial(masking.batches, pieces, targets, batch_size)
+        _descend(neural, batches, epochs, learning_rate, progress)
     return neural
 
 
 @dataclass(frozen=True)
-class _Samples:
-    """Masked inputs and their labels, the same each time that they are asked for."""
+class _Masking:
+    """How samples are masked. They are the same each time that they are asked for."""
 
-    pieces: list[Pieces]
-    targets: list[Any]
     drop_rate: Fraction
     epochs: int
     seed: int
 
-    def batches(self, epoch: int, size: int) -> Iterator[tuple[list[Any], list[Any]]]:
+    def batches(self, pieces: list[Pieces], targets: list[Any], size: int, epoch: int) -> Batches:
         """One epoch's inputs and labels, shuffled."""
         random = np.random.default_rng([self.seed, epoch])
-        order = random.permutation(len(self.pieces)).tolist()
+        order = random.permutation(len(pieces)).tolist()
         for start in range(0, len(order), size):
             places = order[start : start + size]
-            inputs = [self.masked(self.pieces[at], 1, random)[0] for at in places]
-            yield inputs, [self.targets[at] for at in places]
+            inputs = [self.copies(pieces[at], 1, random)[0] for at in places]
+            yield inputs, [targets[at] for at in places]
 
-    def masked(self, pieces: Pieces, copies: int, random: np.random.Generator) -> Any:
-        """A batch of copies of one input, each under its own mask."""
+    def copies(self, pieces: Pieces, count: int, random: np.random.Generator) -> Any:
+        """A batch of copies, each under its own mask."""
         features = len(pieces.names)
-        size = designs.subset_size(features, self.drop_rate)
-        return pieces.rebuild(random.random((copies, features)).argsort(axis=1) < size)
+        kept = np.arange(features) < designs.subset_size(features, self.drop_rate)
+        return pieces.rebuild(random.permuted(np.tile(kept, (count, 1)), axis=1))
 
 
 def _split(features: Features, X: Any, expected: int) -> list[Pieces]:
@@ -118,36 +118,36 @@ def _split(features: Features, X: Any, expected: int) -> list[Pieces]:
         raise InputError(f"X must be a list of {features.noun}s, not one {type(X).__name__}.")
     name = features.noun.capitalize()
     pieces = [features.split(each, f"{name} {at}") for at, each in enumerate(several)]
-    if len(pieces) != expected:
-        raise InputError(
-            f"X has {counted(len(pieces), features.noun)}, but y has {counted(expected, 'label')}."
-        )
+    _require_one_each(len(pieces), features, expected)
     return pieces
 
 
-def _refit(model: Any, samples: _Samples) -> Any:
-    import pandas as pd
+def _require_one_each(inputs: int, features: Features, labels: int) -> None:
+    if inputs != labels:
+        raise InputError(
+            f"X has {counted(inputs, features.noun)}, but y has {counted(labels, 'label')}."
+        )
+
+
+def _refit(model: Any, features: Features, X: Any, targets: list[Any], masking: _Masking) -> Any:
     from sklearn.base import clone, is_classifier
 
-    if (
-        isinstance(model, type)
-        or not hasattr(model, "__sklearn_tags__")
-        or not is_classifier(model)
-    ):
+    is_estimator = hasattr(model, "__sklearn_tags__") and not isinstance(model, type)
+    if not is_estimator or not is_classifier(model):
         raise ModelError(
             f"Cannot train a {type(model).__name__}. "
             "Pass a Hugging Face model or a scikit-learn classifier."
         )
-    random, count = np.random.default_rng(samples.seed), samples.epochs
-    batches = [samples.masked(pieces, count, random) for pieces in samples.pieces]
-    X: Any
-    if isinstance(batches[0], pd.DataFrame):
-        X = pd.concat(batches, ignore_index=True)
-    elif samples.pieces[0].origin.kind == "word":
-        X = [text for batch in batches for text in batch]
+    random, count = np.random.default_rng(masking.seed), masking.epochs
+    if isinstance(features, Columns):
+        rows = features.split_table(X)
+        _require_one_each(rows.height, features, len(targets))
+        samples = masking.copies(rows, count * rows.height, random)
     else:
-        X = np.concatenate([estimators.flatten(batch) for batch in batches])
-    return clone(model).fit(X, [target for target in samples.targets for _ in range(count)])
+        split = _split(features, X, len(targets))
+        samples = [copy for pieces in split for copy in masking.copies(pieces, count, random)]
+        samples = estimators.flatten(samples) if features.kind == "patch" else samples
+    return clone(model).fit(samples, [target for target in targets for _ in range(count)])
 
 
 def _trainable(model: Any, labels: Sequence[Any], device: Any, truncate: bool) -> HuggingFaceModel:
@@ -182,9 +182,9 @@ def _answers(own: Sequence[Any], labels: Sequence[Any]) -> Sequence[Any] | None:
 
 def _descend(
     neural: HuggingFaceModel,
-    samples: _Samples,
+    batches: Callable[[int], Batches],
+    epochs: int,
     learning_rate: float,
-    batch_size: int,
     progress: Progress | None,
 ) -> None:
     import torch
@@ -193,25 +193,25 @@ def _descend(
     if neural.reads == "word":
         _provide_padding(neural)
         options = {"padding": True, "return_tensors": "pt"}
-        for epoch in range(samples.epochs):  # Refuse a text that is too long now, not hours in.
-            for texts, _ in samples.batches(epoch, batch_size):
+        for epoch in range(epochs):  # Refuse a text that is too long now, not hours in.
+            for texts, _ in batches(epoch):
                 neural.encode(texts)
     network, ids = neural.network.train(), {label: at for at, label in enumerate(neural.labels)}
     optimiser = torch.optim.AdamW(network.parameters(), lr=learning_rate)
-    for epoch in range(samples.epochs):
-        total = 0.0
-        for inputs, targets in samples.batches(epoch, batch_size):
+    for epoch in range(epochs):
+        total, seen = 0.0, 0
+        for inputs, targets in batches(epoch):
             logits = neural.logits(neural.encode(inputs, **options))
             wanted = torch.tensor([ids[target] for target in targets], device=logits.device)
             loss = torch.nn.functional.cross_entropy(logits, wanted)
             loss.backward()
             optimiser.step()
             optimiser.zero_grad()
-            total += loss.item() * len(targets)
+            total, seen = total + loss.item() * len(targets), seen + len(targets)
             if not math.isfinite(total):
                 raise ModelError(f"Training diverged in epoch {epoch + 1}. Lower learning_rate.")
         if progress:
-            progress(epoch + 1, total / len(samples.targets))
+            progress(epoch + 1, total / seen)
     network.eval()
 
 

@@ -1,6 +1,7 @@
 """A table row as features: its columns, rebuilt with stand-ins for the dropped ones."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from whycert.display import counted, listing, native
 from whycert.errors import InputError
 from whycert.subspace.designs import Masks
-from whycert.subspace.inputs.frames import as_frame, in_order, is_table, one_row
+from whycert.subspace.inputs.frames import Names, as_frame, in_order, is_table, one_row
 from whycert.subspace.origin import Kind, Origin
 
 if TYPE_CHECKING:
@@ -49,22 +50,13 @@ class Columns:
         values = (native(column.iloc[0]) for column in self._stand_ins)
         return dict(zip(self._feature_names(), values, strict=True))
 
-    def split(self, given: Any, name: str = "The row") -> "SplitRow":
-        """Check a row, and pair each of its values with a stand-in."""
-        row, names = one_row(given, name)
-        if names is not None and self._names is None:
-            raise InputError(
-                f"{name} names its columns, but the data given to Columns does not. "
-                "Give both names, or neither."
-            )
-        row = in_order(row, names, self._names, len(self._stand_ins))
-        pairs = [
-            _pair(stand_in, row.iloc[0, at], feature)
-            for at, (stand_in, feature) in enumerate(
-                zip(self._stand_ins, self._feature_names(), strict=True)
-            )
-        ]
-        return SplitRow(pairs, self._feature_names(), self._labels if self._names else None)
+    def split(self, given: Any, name: str = "The row") -> "SplitRows":
+        """Check a row, and put each of its values after a stand-in."""
+        return self._split(*one_row(given, name), name)
+
+    def split_table(self, given: Any) -> "SplitRows":
+        """The same for a whole table at once, which is far quicker than row by row."""
+        return self._split(*as_frame(given), "X")
 
     def several(self, given: Any) -> Iterable[Any] | None:
         """The rows of a table, or None if this is a single row."""
@@ -76,35 +68,54 @@ class Columns:
     def __repr__(self) -> str:
         return f"<Columns: {counted(len(self._stand_ins), 'column')}>"
 
+    def _split(self, rows: "pd.DataFrame", names: Names, name: str) -> "SplitRows":
+        if names is not None and self._names is None:
+            raise InputError(
+                f"{name} names its columns, but the data given to Columns does not. "
+                "Give both names, or neither."
+            )
+        rows, features = (
+            in_order(rows, names, self._names, len(self._stand_ins)),
+            self._feature_names(),
+        )
+        columns = [
+            _after(self._stand_ins[at], rows.iloc[:, at], feature)
+            for at, feature in enumerate(features)
+        ]
+        return SplitRows(columns, features, self._labels if self._names else None)
+
     def _feature_names(self) -> tuple[str, ...]:
         return self._names or tuple(f"x{at}" for at in range(len(self._stand_ins)))
 
 
-class SplitRow:
-    """A row's values, each after its stand-in."""
+class SplitRows:
+    """Columns that start with their stand-ins, and go on with the values of one or more rows."""
 
-    def __init__(self, pairs: list["pd.Series[Any]"], names: tuple[str, ...], labels: Any) -> None:
+    def __init__(
+        self, columns: list["pd.Series[Any]"], names: tuple[str, ...], labels: Any
+    ) -> None:
         self.names, self.origin, self.copy_bytes = names, Origin("column"), 16 * len(names)
-        self._pairs, self._labels = pairs, labels
+        self._columns, self._labels, self.height = columns, labels, len(columns[0]) - 1
 
     def key(self, mask: Masks) -> bytes:
         """The mask itself."""
         return np.packbits(mask).tobytes()
 
     def rebuild(self, masks: Masks) -> Any:
-        """A table with one row for each mask."""
+        """A table with one row for each mask. The rows take equal runs of the masks, in order."""
         import pandas as pd
 
+        places = np.arange(1, self.height + 1).repeat(len(masks) // self.height)
         columns = [
-            pair.take(kept).reset_index(drop=True)
-            for pair, kept in zip(self._pairs, masks.T.astype(np.intp), strict=True)
+            column.take(places * kept).reset_index(drop=True)
+            for column, kept in zip(self._columns, masks.T, strict=True)
         ]
         frame = pd.concat(columns, axis=1, ignore_index=True)
         return frame.to_numpy() if self._labels is None else frame.set_axis(self._labels, axis=1)
 
     def whole(self) -> Any:
-        """The row with every value kept."""
-        return self.rebuild(np.ones((1, len(self.names)), bool))
+        """The rows with every value kept."""
+        return self.rebuild(np.ones((self.height, len(self.names)), bool))
 
 
 def _typical(column: "pd.Series[Any]") -> "pd.Series[Any]":
@@ -118,28 +129,28 @@ def _typical(column: "pd.Series[Any]") -> "pd.Series[Any]":
     return known.iloc[[int(np.argmax(codes == np.bincount(codes).argmax()))]]
 
 
-def _pair(stand_in: "pd.Series[Any]", value: Any, name: str) -> "pd.Series[Any]":
-    """The stand-in and the row's value as one column, in the stand-in's dtype where that fits."""
+def _after(stand_in: "pd.Series[Any]", values: "pd.Series[Any]", name: str) -> "pd.Series[Any]":
+    """The stand-in and then the values as one column, in the stand-in's dtype where they fit it."""
     import pandas as pd
 
-    dtype, missing = stand_in.dtype, pd.isna(value) is True
-    if isinstance(dtype, pd.CategoricalDtype) and not missing and value not in dtype.categories:
+    dtype, given = stand_in.dtype, pd.Series([*stand_in, *values], dtype=object)
+    missing = given.isna()
+    cells, known = given.mask(missing, np.nan), given[~missing]
+    if isinstance(dtype, pd.CategoricalDtype) and len(odd := known[~known.isin(dtype.categories)]):
         raise InputError(
-            f"Column {name!r} has no category {native(value)!r:.80}. "
+            f"Column {name!r} has no category {native(odd.iloc[0])!r:.80}. "
             f"Use one of {listing(dtype.categories)}."
         )
-    is_number = isinstance(native(value), int | float)
-    if dtype.kind in "biuf" and not (missing or is_number) and stand_in.notna().all():
+    others = [value for value in known if not isinstance(native(value), int | float)]
+    if others and dtype.kind in "biuf" and not missing[0]:
         raise InputError(
-            f"Column {name!r} holds numbers, but got {value!r:.80}. Convert it as for training."
+            f"Column {name!r} holds numbers, but got {others[0]!r:.80}. Convert it as for training."
         )
-    cells = pd.Series([stand_in.iloc[0], np.nan if missing else value], dtype=object)
-    try:
-        with np.errstate(invalid="ignore"):
-            pair = cells.astype(dtype)
+    with suppress(OverflowError, TypeError, ValueError), np.errstate(invalid="ignore"):
+        cast = cells.astype(dtype)
         # A cast must not turn 1.5 into 1, nor a gap into True.
-        if dtype.kind not in "biu" or (pair.isna()[1] if missing else pair[1] == value):
-            return pair
-    except (OverflowError, TypeError, ValueError):
-        pass
-    return cells.astype(float) if missing or is_number else cells
+        if dtype.kind not in "biu" or (
+            cast.isna().equals(missing) and list(cast[~missing]) == list(known)
+        ):
+            return cast
+    return cells if others else cells.astype(float)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from whycert.errors import ModelError
+from whycert.errors import InputError, ModelError
 from whycert.subspace.inputs.frames import in_order
 from whycert.subspace.origin import Kind
 
@@ -48,7 +48,10 @@ def classifier(model: Any, kind: Kind) -> Callable[[Any], Any]:
 
 def flatten(images: Any) -> Any:
     """A batch of images as a table with one column for each value."""
-    return np.stack([np.asarray(image).ravel() for image in images])
+    rows = [np.asarray(image).ravel() for image in images]
+    if len({len(row) for row in rows}) > 1:
+        raise InputError("The images differ in size, which this model cannot take. Resize them.")
+    return np.stack(rows)
 
 
 def as_fitted(model: Any, table: Any) -> Any:
@@ -56,7 +59,8 @@ def as_fitted(model: Any, table: Any) -> Any:
     import pandas as pd
 
     wanted, width = getattr(model, "feature_names_in_", None), getattr(model, "n_features_in_", 0)
-    if not width:
+    # Boosting libraries check columns in their own ways, and LightGBM respells their names.
+    if not width or not type(model).__module__.startswith(("sklearn.", "imblearn.")):
         return table
     names = tuple(map(str, table.columns)) if isinstance(table, pd.DataFrame) else None
     frame = in_order(pd.DataFrame(table), names, wanted, width)

@@ -60,6 +60,7 @@ class HuggingFaceModel:
         elif isinstance(model, tuple) and len(model) == 2:
             model, preprocessor = model
         elif hasattr(model, "postprocess"):  # a pipeline
+            loading.require_classifying(model)
             device = model.device if device is None else device
             model, preprocessor = model.model, model.image_processor or model.tokenizer
         loading.require_classifier(model)

@@ -93,6 +93,17 @@ def require_classifier(network: Any) -> None:
         )
 
 
+def require_classifying(pipeline: Any) -> None:
+    """Raise for any other kind of pipeline, such as zero-shot, whose model answers another task."""
+    from transformers import ImageClassificationPipeline, TextClassificationPipeline
+
+    if not isinstance(pipeline, ImageClassificationPipeline | TextClassificationPipeline):
+        raise ModelError(
+            f"A {type(pipeline).__name__} does more than run a classifier. "
+            "Wrap it in a function from a batch of inputs to their labels."
+        )
+
+
 def reads_images(network: Any) -> bool:
     """Whether the network takes pixels rather than tokens."""
     return bool(network.main_input_name == "pixel_values")
