@@ -1,14 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+NEWEST ?= python3.13
+IMPORT_TESTS := $(addprefix tests/test_,import.py libraries.py pipelines.py traps.py)
 
-.PHONY: demo test lint wheel clean
+.PHONY: demo test test-newest lint wheel clean
 
 demo: $(VENV)/installed
 	$(BIN)/whycert demo
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest -q
+
+# The libraries' newest releases need Python 3.12 or later.
+test-newest:
+	$(NEWEST) -m venv $(VENV)-newest
+	$(VENV)-newest/bin/pip install --quiet --upgrade --upgrade-strategy eager --editable ".[test]"
+	$(VENV)-newest/bin/pytest -q $(IMPORT_TESTS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -27,7 +35,7 @@ wheel: $(VENV)/installed-dev
 	env/bin/whycert reasons demo/demo-forest.skops demo/demo-rows.csv --out reasons.jsonl
 
 clean:
-	rm -rf $(VENV) dist
+	rm -rf $(VENV) $(VENV)-newest dist
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

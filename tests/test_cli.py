@@ -13,6 +13,9 @@ import pandas as pd
 import pytest
 import sklearn.base
 import skops.io
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import whycert
@@ -138,6 +141,21 @@ def test_a_model_without_names_takes_columns_by_position(run):
     assert "not a header" in run("0,9\n0,1", model="bare.skops")[2]
     assert "index=False" in run(",a\n0,9", model="bare.skops")[2]
     assert "3 columns" in run("a,b,c\n0,9,1", model="bare.skops")[2]
+
+
+def test_a_pipelines_labels_are_read_as_people_write_them(run):
+    X = pd.DataFrame(
+        {"id": "x", "region": ["EU", "NA", "Asia", np.nan] * 9, "tier": [1, 2, 3] * 12}
+    )
+    y = (X.region == "NA") | (X.tier == 2) | X.region.isna()
+    columns = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["region", "tier"]))
+    model = make_pipeline(columns, DecisionTreeClassifier(random_state=0)).fit(X, y)
+    skops.io.dump(model, "model.skops")
+    assert run("Tier;Region\n1; eu \n3,0;NA\n1;?\n3;Mars\n", "--out", "out.jsonl")[0] == 0
+    rows = [[None, "EU", 1], [None, "NA", 3], [None, None, 1], [None, "Mars", 3]]
+    assert stored("out.jsonl") == list(whycert.TreeExplainer(model).reasons(rows))
+    assert [reason.prediction for reason in stored("out.jsonl")] == [False, True, True, False]
+    assert "Unseen in training" in run("id,region,tier\n7,Mars,1\n")[1]
 
 
 def test_a_gap_in_a_table_of_one_column_is_a_row(run):

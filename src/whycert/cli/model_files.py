@@ -11,10 +11,21 @@ from skops.io.exceptions import UntrustedTypesFoundException
 
 from whycert.display import listing
 from whycert.errors import ModelError
-from whycert.trees.importers import SUPPORTED
+from whycert.trees.importers.kinds import SUPPORTED
 
-# skops distrusts Tree because its indices go unchecked. The importer checks them before any use.
-_TRUSTED = ["sklearn.tree._tree.Tree"]
+_TRUSTED = [
+    # skops distrusts these because their indices go unchecked. The importer checks them first.
+    "sklearn.tree._tree.Tree",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    # Plain parts of Pipelines and calibrators
+    "builtins.object",
+    "numpy.dtype",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
+    "sklearn.calibration._TemperatureScaling",
+    "sklearn.compose._column_transformer.make_column_selector",
+    "sklearn.feature_selection._univariate_selection.f_classif",
+]
 
 
 def load_model(path: Path) -> Any:

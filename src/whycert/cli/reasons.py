@@ -10,7 +10,7 @@ from rich.progress import Progress
 
 from whycert.cli.model_files import load_model
 from whycert.cli.outputs import check_destination, write_reasons
-from whycert.cli.table_files import cell_error, read_sheet
+from whycert.cli.table_files import cell_error, has_names, read_sheet
 from whycert.display import counted, printable
 from whycert.features.rows import CellError
 from whycert.trees.explainer import TreeExplainer
@@ -25,7 +25,7 @@ def run_reasons(model_path: Path, table_path: Path, out: Path | None, budget: in
         check_destination(out, inputs=(model_path, table_path))
     model = load_model(model_path)
     explainer = TreeExplainer(model)
-    sheet = read_sheet(table_path, explainer.domain.names, hasattr(model, "feature_names_in_"))
+    sheet = read_sheet(table_path, explainer.domain, has_names(explainer.domain))
     for note in sheet.notes:
         _say(note)
     try:

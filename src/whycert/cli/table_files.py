@@ -2,17 +2,20 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import clevercsv
 import pandas as pd
 
-from whycert.cli.cells import decimal_mark, is_value, read_number
+from whycert.cli.cells import Labels, decimal_mark, holds_text, is_value, read_number
 from whycert.display import counted, listing
 from whycert.errors import InputError
+from whycert.features.domain import Categorical, Domain, Feature, is_ignored
 
 _SAMPLE_CHARACTERS = 1 << 16
 
@@ -28,12 +31,13 @@ class Sheet:
     notes: list[str]
 
 
-def read_sheet(path: Path, features: Sequence[str], named: bool) -> Sheet:
+def read_sheet(path: Path, domain: Domain, named: bool) -> Sheet:
     """Read the columns that a model needs: by name, or by position if it is not `named`."""
     lines, delimiter = _split(path)
+    features = domain.names
     start, columns = _find_header(path, lines, features)
     header, notes = lines[start][1], []
-    if absent := [name for name in features if name not in columns]:
+    if absent := [f.name for f in domain.features if f.name not in columns and not is_ignored(f)]:
         if named:
             raise InputError(
                 f"{path} lacks the columns {listing(absent)}. Its header needs the names "
@@ -42,6 +46,7 @@ def read_sheet(path: Path, features: Sequence[str], named: bool) -> Sheet:
             )
         columns = _by_position(path, header, len(features))
         notes.append("The model has no column names, so the columns are taken in the file's order.")
+        features = tuple(columns)
 
     # In a table of one column, a quoted empty cell is a row with a missing value.
     body = [line for line in lines[start + 1 :] if _filled(line) or len(header) == 1]
@@ -55,7 +60,14 @@ def read_sheet(path: Path, features: Sequence[str], named: bool) -> Sheet:
                 f"{path}, line {number}: {counted(len(cells), 'cell')}, but the header has "
                 f"{len(header)}. Check the line for a stray or missing {delimiter!r}."
             )
-    return Sheet(_convert(path, body, columns, delimiter), [line[0] for line in body], notes)
+    pairs = zip(features, domain.features, strict=True)
+    wanted = {name: (columns[name], feature) for name, feature in pairs if name in columns}
+    return Sheet(_convert(path, body, wanted, delimiter), [line[0] for line in body], notes)
+
+
+def has_names(domain: Domain) -> bool:
+    """Whether features have names of their own, and not just x0, x1, ..."""
+    return any(name != f"x{at}" for at, name in enumerate(domain.names))
 
 
 def cell_error(path: Path, line: int, column: str, problem: str) -> InputError:
@@ -131,13 +143,27 @@ def _by_position(path: Path, header: list[str], width: int) -> dict[str, int]:
     return {name: at for at, name in enumerate(names)}
 
 
-def _convert(path: Path, body: list[Line], columns: dict[str, int], delimiter: str) -> pd.DataFrame:
-    mark = decimal_mark((cells[at] for _, cells in body for at in columns.values()), delimiter)
-    values: dict[str, list[float]] = {name: [] for name in columns}
+def _convert(
+    path: Path, body: list[Line], columns: Mapping[str, tuple[int, Feature]], delimiter: str
+) -> pd.DataFrame:
+    numeric = [at for at, feature in columns.values() if not holds_text(feature)]
+    mark = decimal_mark((cells[at] for _, cells in body for at in numeric), delimiter)
+    readers: dict[str, Callable[[str], Any]] = {
+        name: Labels(feature).read
+        if isinstance(feature, Categorical) and holds_text(feature)
+        else partial(read_number, mark=mark)
+        for name, (_, feature) in columns.items()
+    }
+    values: dict[str, list[Any]] = {name: [] for name in columns}
     for number, cells in body:
-        for name, at in columns.items():
+        for name, (at, _) in columns.items():
             try:
-                values[name].append(read_number(cells[at], mark))
+                values[name].append(readers[name](cells[at]))
             except InputError as error:
                 raise cell_error(path, number, name, str(error)) from None
-    return pd.DataFrame(values)
+    return pd.DataFrame(
+        {
+            name: pd.Series(values[name], dtype=object if holds_text(feature) else float)
+            for name, (_, feature) in columns.items()
+        }
+    )

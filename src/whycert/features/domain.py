@@ -67,6 +67,11 @@ class Categorical:
 Feature = Numeric | Categorical
 
 
+def is_ignored(feature: Feature) -> bool:
+    """Whether the model never looks at a feature's column, so that it may hold anything."""
+    return isinstance(feature, Categorical) and not feature.categories
+
+
 @dataclass(frozen=True)
 class Domain:
     """What values each feature may take: the set of rows that a proof ranges over."""
@@ -117,14 +122,20 @@ class Domain:
         return cls(tuple(_restore(entry) for entry in stored))
 
     def __str__(self) -> str:
+        read = [feature for feature in self.features if not is_ignored(feature)]
         text = "any value that the model accepts"
-        missing = [show(feature.name) for feature in self.features if feature.missing]
-        if len(missing) == len(self.features):
+        if any(isinstance(feature, Categorical) for feature in read):
+            text = "any number that the model accepts, or any known category"
+        missing = [show(feature.name) for feature in read if feature.missing]
+        if len(missing) == len(read):
             text += ", or missing"
         else:
             text += f"; missing only in {', '.join(missing)}" if missing else ", except missing"
         if any(isinstance(feature, Numeric) and feature.whole for feature in self.features):
-            text += "; only 0 or 1 in boolean columns"
+            whole = [f for f in self.features if isinstance(f, Numeric) and f.whole]
+            booleans = all((f.low, f.high) == (0, 1) for f in whole)
+            text += "; only 0 or 1 in boolean columns" if booleans else "; only whole numbers in "
+            text += "" if booleans else ", ".join(show(feature.name) for feature in whole)
         return text
 
 

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from whycert.display import counted, listing, native
 from whycert.errors import InputError
-from whycert.features.domain import Categorical, Domain, Feature, Numeric
+from whycert.features.domain import Categorical, Domain, Feature, Numeric, is_ignored
 from whycert.features.tables import Table
 
 _LARGEST_EXACT_INTEGER = 2**53
@@ -48,11 +49,11 @@ class Checked:
 
 def read_rows(table: Table, domain: Domain) -> Checked:
     """Check a table against what the model accepts."""
-    positions = _match_columns(table, domain)
+    positions = _find_features(table, domain)
     values, labels = np.empty((table.height, len(positions))), {}
     for at, (feature, position) in enumerate(zip(domain.features, positions, strict=True)):
-        cells = table.column(position)
-        values[:, at] = _read_column(cells, feature)
+        cells = np.full(table.height, np.nan) if position is None else table.column(position)
+        values[:, at] = read_column(cells, feature)
         if np.any(_is_unseen(values[:, at], feature)):
             labels[at] = cells
     return Checked(values, labels, domain)
@@ -68,52 +69,81 @@ def boolean_columns(table: Table, domain: Domain) -> list[bool]:
     def is_boolean(cells: NDArray[Any]) -> bool:
         if cells.dtype.kind != "O":
             return cells.dtype.kind == "b"
-        kinds = {type(cell) for cell in cells if not _is_missing(cell)}
+        kinds = {type(cell) for cell in cells if not is_missing(cell)}
         return bool(kinds) and kinds <= {bool, np.bool_}
 
-    return [is_boolean(table.column(position)) for position in _match_columns(table, domain)]
+    positions = _find_features(table, domain)
+    return [at is not None and is_boolean(table.column(at)) for at in positions]
 
 
-def _match_columns(table: Table, domain: Domain) -> list[int]:
+def _find_features(table: Table, domain: Domain) -> list[int | None]:
+    """Where each feature's column is. A table with names may lack those that the model ignores."""
+    given = set(table.names or domain.names)
+    needed = [f.name for f in domain.features if f.name in given or not is_ignored(f)]
+    positions = dict(zip(needed, match_columns(table, needed), strict=True))
+    return [positions.get(name) for name in domain.names]
+
+
+def match_columns(table: Table, names: Sequence[str]) -> list[int]:
+    """Where each of the model's columns is: by name, or by position in a table without names."""
     if table.names is None:
-        if table.width != len(domain.names):
+        if table.width != len(names):
             raise InputError(
-                f"The model takes {counted(len(domain.names), 'feature')}, but got "
-                f"{counted(table.width, 'column')}. Pass these, in order: {listing(domain.names)}."
+                f"The model takes {counted(len(names), 'feature')}, but got "
+                f"{counted(table.width, 'column')}. Pass these, in order: {listing(names)}."
             )
         return list(range(table.width))
     positions = {name: position for position, name in enumerate(table.names)}
-    if absent := [name for name in domain.names if name not in positions]:
-        unknown = [name for name in table.names if name not in domain.names]
+    if absent := [name for name in names if name not in positions]:
+        unknown = [name for name in table.names if name not in names]
         raise InputError(
             f"These columns are missing: {listing(absent)}. Add them"
             + (f", or rename them if they are among {listing(unknown)}." if unknown else ".")
         )
-    return [positions[name] for name in domain.names]
+    return [positions[name] for name in names]
 
 
-def _read_column(cells: NDArray[Any], feature: Feature) -> NDArray[np.float64]:
+def respelled(names: Sequence[str], given: Sequence[str] | None) -> tuple[str, ...]:
+    """The names as a table spells them, for a library that turns spaces into underscores."""
+    spellings = {name.replace(" ", "_"): name for name in given or ()}
+    own = set(given or ())
+    return tuple(n if n in own else spellings.get(n.replace(" ", "_"), n) for n in names)
+
+
+def read_column(cells: NDArray[Any], feature: Feature) -> NDArray[np.float64]:
+    """Check one feature's cells."""
     if isinstance(feature, Categorical):
         codes = _read_categories(cells, feature)
     else:
         codes = _read_numbers(cells, feature)
     if not feature.missing and (gaps := np.isnan(codes)).any():
-        problem = "the value is missing, and this model accepts no missing values. Fill it in."
+        problem = "the value is missing, and the model accepts no missing values here. Fill it in."
         raise CellError(int(gaps.argmax()), feature.name, problem)
     return codes
 
 
 def _read_categories(cells: NDArray[Any], feature: Categorical) -> NDArray[np.float64]:
+    places = {label: at for at, label in enumerate(feature.categories)}
     codes = np.full(len(cells), np.nan)
     for row, cell in enumerate(cells):
-        if _is_missing(cell):
-            continue
-        if cell not in feature.categories:
-            known = listing(feature.categories)
-            problem = f"the model knows no category {native(cell)!r}. Use one of {known}."
-            raise CellError(row, feature.name, problem)
-        codes[row] = feature.categories.index(cell)
+        if places and isinstance(cell, Hashable) and cell in places:
+            codes[row] = places[cell]
+        elif not is_missing(cell):
+            if places and not _may_be_unseen(native(cell), feature):
+                known = listing(feature.categories)
+                problem = f"the model takes no category {native(cell)!r:.80}. Use one of {known}."
+                raise CellError(row, feature.name, problem)
+            codes[row] = len(places)
     return codes
+
+
+def _may_be_unseen(label: Any, feature: Categorical) -> bool:
+    """Whether the model treats a label that it does not know as it treats the made-up one."""
+    if isinstance(feature.unseen, int):  # Libraries cut a fraction down to a known code.
+        return isinstance(label, Real) and float(label) % 1 == 0 and abs(float(label)) < 2**53
+    if isinstance(feature.unseen, float):
+        return isinstance(label, Real) and math.isfinite(label)
+    return feature.unseen is not None and isinstance(label, str)
 
 
 def _read_numbers(cells: NDArray[Any], feature: Numeric) -> NDArray[np.float64]:
@@ -130,6 +160,10 @@ def _read_numbers(cells: NDArray[Any], feature: Numeric) -> NDArray[np.float64]:
             f"{numbers[row]} is {kind}. Use a finite number from {feature.low:.3g} to "
             f"{feature.high:.3g}" + (", or leave the value missing." if feature.missing else "."),
         )
+    if feature.whole and (broken := numbers % 1 > 0).any():
+        row = int(broken.argmax())
+        problem = f"{numbers[row]} is not whole, and this column reaches the model as integers."
+        raise CellError(row, feature.name, problem + " Round it, or pass data with floats here.")
     if (unsure := _rounds_twice(cells, numbers)).any():
         row = int(unsure.argmax())
         raise CellError(
@@ -153,7 +187,7 @@ def _rounds_twice(cells: NDArray[Any], numbers: NDArray[np.float64]) -> NDArray[
 
 
 def _number(cell: Any, row: int, feature: Numeric) -> float:
-    if _is_missing(cell):
+    if is_missing(cell):
         return math.nan
     if not isinstance(cell, Real | Decimal | np.bool_) or isinstance(cell, np.timedelta64):
         kind = "text" if isinstance(cell, str | bytes) else f"a {type(cell).__name__}"
@@ -169,7 +203,8 @@ def _number(cell: Any, row: int, feature: Numeric) -> float:
         return math.inf
 
 
-def _is_missing(cell: Any) -> bool:
+def is_missing(cell: Any) -> bool:
+    """Whether a cell is None, NaN or pandas' NA."""
     pandas = sys.modules.get("pandas")
     if cell is None or (pandas and cell is pandas.NA):
         return True

@@ -1,6 +1,6 @@
 """What a model and its training data say about the features, and so how rows are read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from whycert.errors import InputError
 from whycert.features.domain import Categorical, Domain, Feature, Numeric
-from whycert.features.rows import Checked, boolean_columns, read_rows
+from whycert.features.rows import Checked, read_rows
 from whycert.features.tables import Table
 
 
@@ -29,16 +29,10 @@ class Schema:
         usual = Domain(tuple(replace(feature, missing=False) for feature in free.features))
         return cls(accepted, free, usual, named)
 
-    def with_data(self, data: Table) -> tuple[NDArray[np.float64], "Schema"]:
-        """The checked training rows and their schema. A frame also names an unnamed model."""
-        if not data.height:
-            raise InputError("data has no rows. Pass the training rows, or leave it out.")
-        schema = self._named_by(data) if data.names and data.ordered and not self.named else self
-        checked, schema = schema.read(data)
-        rows = checked.values
-        booleans = boolean_columns(data, schema.accepted)
-        free, usual = zip(*map(_observed, schema.free.features, rows.T, booleans), strict=True)
-        return rows, replace(schema, free=Domain(free), usual=Domain(usual))
+    def like(self, rows: NDArray[np.float64], booleans: Sequence[bool]) -> "Schema":
+        """The schema of a model's checked training rows, some of whose columns were boolean."""
+        free, usual = zip(*map(_observed, self.free.features, rows.T, booleans), strict=True)
+        return replace(self, free=Domain(free), usual=Domain(usual))
 
     def read(self, table: Table) -> tuple[Checked, "Schema"]:
         """The checked rows, and the schema under the names that the user knows them by."""
@@ -66,16 +60,18 @@ class Schema:
         free, usual = (domain.including(values, accepted) for domain in (self.free, self.usual))
         return replace(self, accepted=accepted, free=free, usual=usual)
 
+    def renamed(self, names: Sequence[str]) -> "Schema":
+        """The same schema under the user's names."""
+        accepted, free, usual = (d.renamed(names) for d in (self.accepted, self.free, self.usual))
+        return Schema(accepted, free, usual, named=True)
+
     def _named_by(self, table: Table) -> "Schema":
         if table.names is None or table.width != len(self.accepted.names):
             raise InputError(
                 f"The model takes {len(self.accepted.names):,} features, but got {table.width:,} "
                 "columns. It was fitted without names, so pass just its columns, in order."
             )
-        accepted, free, usual = (
-            domain.renamed(table.names) for domain in (self.accepted, self.free, self.usual)
-        )
-        return Schema(accepted, free, usual, named=True)
+        return self.renamed(table.names)
 
 
 def _with_unseen(feature: Feature, label: Any) -> Feature:

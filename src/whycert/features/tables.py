@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from whycert.display import listing
 from whycert.errors import InputError
 
+_OBJECT = np.dtype(object)
 _TABLES = "a pandas, Polars or Arrow table, a 2-D array, or a list of equally long rows"
 
 
@@ -30,6 +31,12 @@ class Table:
     column: Callable[[int], NDArray[Any]]
     ordered: bool = True  # False for dicts, whose order of keys says nothing
     index: Iterable[Any] | None = None  # the rows' labels, in pandas
+    dtypes: Callable[[], Sequence[np.dtype[Any]]] = tuple  # where the table has NumPy's
+    categories: Callable[[], dict[int, tuple[Any, ...]]] = dict  # of columns with category dtype
+    first_rows: Callable[[int], Any] | None = None  # as they are, if a model could be given them
+    is_array: bool = False
+    sparse: bool = False
+    stores_zeros: bool = False  # although it is sparse
 
 
 def as_table(rows: Any) -> Table:
@@ -48,7 +55,20 @@ def as_table(rows: Any) -> Table:
             f"Expected a table, but got {_shape_of(rows, array)}. Pass {_TABLES}; "
             "put a single row in a list."
         )
-    return Table(None, array.shape[0], array.shape[1], lambda at: array[:, at])
+    (height, width), sparse = array.shape, _is_sparse(rows)
+    return Table(
+        None,
+        height,
+        width,
+        lambda at: array[:, at],
+        dtypes=lambda: [array.dtype] * width,
+        first_rows=(lambda count: (rows.tocsr() if sparse else rows)[:count])
+        if sparse or isinstance(rows, np.ndarray)
+        else None,
+        is_array=True,
+        sparse=sparse,
+        stores_zeros=sparse and rows.nnz > np.count_nonzero(array),
+    )
 
 
 def as_one_row(row: Any) -> Table:
@@ -56,7 +76,9 @@ def as_one_row(row: Any) -> Table:
     if _labels(row) is not None:
         return _from_labelled_rows([row])
     first = row[0] if isinstance(row, list | tuple) and row else None
-    if not is_into_dataframe(row) and _labels(first) is None:
+    if _is_sparse(row):
+        row = row.reshape(1, -1) if row.ndim == 1 else row
+    elif not is_into_dataframe(row) and _labels(first) is None:
         array = _as_array(row)
         if array.ndim not in (1, 2):
             raise InputError(
@@ -81,7 +103,20 @@ def _from_pandas(frame: Any) -> Table:
         inexact = series.dtype.kind in "iu" and series.hasnans  # as floats, which is the default
         return np.asarray(series.to_numpy(dtype=object if inexact else None))
 
-    return Table(names, height, width, column, index=frame.index)
+    def categories() -> dict[int, tuple[Any, ...]]:
+        kinds = enumerate(frame.dtypes)
+        return {at: tuple(kind.categories) for at, kind in kinds if kind.name == "category"}
+
+    return Table(
+        names,
+        height,
+        width,
+        column,
+        index=frame.index,
+        dtypes=lambda: [kind if isinstance(kind, np.dtype) else _OBJECT for kind in frame.dtypes],
+        categories=categories,
+        first_rows=frame.head,
+    )
 
 
 def _from_frame(native: Any) -> Table:
@@ -111,25 +146,31 @@ def _from_labelled_rows(rows: Sequence[Any]) -> Table:
     labels = _labels(rows[0]) or []
     names, records = _names(labels), []
     for position, row in enumerate(rows):
-        own = _labels(row) or []
-        if len(own) != len(labels) or set(own) != set(labels):
+        keys = _labels(row) or []
+        if len(keys) != len(labels) or set(keys) != set(labels):
             raise InputError(
-                f"Rows 0 and {position} differ in their names: {listing({*own} ^ {*labels})}. "
+                f"Rows 0 and {position} differ in their names: {listing({*keys} ^ {*labels})}. "
                 "Give every row the same names, with None for a missing value."
             )
-        records.append(row if isinstance(row, Mapping) else dict(zip(own, row, strict=True)))
+        records.append(row if isinstance(row, Mapping) else dict(zip(keys, row, strict=True)))
+    own = getattr(rows[0], "dtype", None)
     return Table(
         names,
         len(rows),
         len(labels),
         lambda at: np.fromiter((record[labels[at]] for record in records), dtype=object),
         ordered=not isinstance(rows[0], Mapping),
+        dtypes=lambda: [own] * len(labels) if isinstance(own, np.dtype) else (),
     )
 
 
-def _as_array(rows: Any) -> NDArray[Any]:
+def _is_sparse(rows: Any) -> bool:
     sparse = sys.modules.get("scipy.sparse")
-    if sparse and sparse.issparse(rows):
+    return bool(sparse and sparse.issparse(rows))
+
+
+def _as_array(rows: Any) -> NDArray[Any]:
+    if _is_sparse(rows):
         if rows.format in ("csr", "csc") and rows.tocoo().tocsr().nnz < rows.nnz:
             raise InputError("The sparse matrix repeats entries. Call its sum_duplicates() first.")
         return np.asarray(rows.toarray())

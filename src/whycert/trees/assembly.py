@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from whycert.trees.grid import Grid, pack_cells, unpack_cells
 from whycert.trees.search.arrays import LEAF, NODE, Floats, Ints, Records
 
 NO_CHILD = -1
+MOST_NODES = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +52,40 @@ class CellSets:
     goes_left: NDArray[np.bool_]  # set by cell
 
 
+def scoring_one(values: NDArray[Any], output: int, outputs: int) -> Floats:
+    """The scores of a tree that adds to only one of the outputs."""
+    scores = np.zeros((len(values), outputs))
+    scores[:, output] = values
+    return scores
+
+
+def reachable(tree: Tree) -> Tree:
+    """The tree without the nodes that are no node's child, apart from its root."""
+    splits = tree.left != NO_CHILD
+    kept = np.unique(np.concatenate([[0], tree.left[splits], tree.right[splits]]))
+    own = Tree(**{name: array[kept] for name, array in vars(tree).items()})
+    left, right = (
+        np.where(splits[kept], kept.searchsorted(s), NO_CHILD) for s in (own.left, own.right)
+    )
+    return replace(own, left=left, right=right)
+
+
+def require_size(nodes: int) -> None:
+    """Refuse a model that is too large to hold."""
+    if nodes > MOST_NODES:
+        raise ModelError(
+            f"The model has {nodes:,} nodes, and the limit is {MOST_NODES:,}. Fit fewer or "
+            "shallower trees."
+        )
+
+
 def join(trees: Sequence[Tree], width: int, outputs: int) -> Joined:
     """Join trees, refusing any that could lead a kernel or a library astray."""
     _require(len(trees) > 0, "it has no trees")
     for tree in trees:
         _check(tree, width, outputs)
     sizes = [len(tree.left) for tree in trees]
+    require_size(sum(sizes))
     roots = np.cumsum([0, *sizes[:-1]]).astype(np.int32)
     nodes = np.zeros(sum(sizes), NODE)
     is_leaf = np.concatenate([tree.left == NO_CHILD for tree in trees])

@@ -4,9 +4,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from whycert.features.declarations import Categoricals, Groups
 from whycert.features.domain import Domain
 from whycert.features.tables import as_table
 from whycert.trees.importers.imported import Imported
+from whycert.trees.importers.importer import Importer
 from whycert.trees.reasons.front import ReasonMethods
 from whycert.trees.recourse.front import RecourseMethods
 from whycert.trees.search.arrays import Floats, Ints
@@ -14,19 +16,27 @@ from whycert.trees.subject import Subjects
 
 
 class TreeExplainer(ReasonMethods, RecourseMethods):
-    """Explains the decisions of a tree or forest, with proofs about what its `predict` returns.
+    """Explains the decisions of a tree ensemble, with proofs about what its `predict` returns.
 
     The model is copied as it is now, and the copy is checked against it.
 
     Parameters
     ----------
     model
-        A fitted scikit-learn DecisionTree, RandomForest or ExtraTrees classifier.
+        A fitted tree, forest or boosted classifier from scikit-learn, XGBoost, LightGBM or
+        CatBoost, with any Pipeline, search, threshold or calibration around it.
     data
-        The training rows. With them, a free feature may be missing only if its column has gaps
-        there or in the row being explained; without them, wherever the model accepts that. A
-        boolean column takes only 0 and 1. A frame also names the features of a model that was
-        fitted on an array.
+        The training rows, as the model takes them. With them, a free feature may be missing only
+        if its column has gaps there or in the row being explained; without them, wherever the
+        model accepts that. A boolean column takes only 0 and 1. Proofs are about rows with their
+        dtypes and sparsity. A frame also names the features of a model fitted on an array.
+    threshold
+        For two labels: the second wins whenever its probability is at least this.
+    categorical
+        Columns of codes that stand for categories: their names or positions, if `data` shows their
+        values, or else a dict from each to its values.
+    groups
+        Columns that are already one-hot encoded, as a dict from a feature's name to its columns.
 
     Raises
     ------
@@ -45,8 +55,17 @@ class TreeExplainer(ReasonMethods, RecourseMethods):
     {'x0': {'x0': 56.0, 'x1': 1.0}}
     """
 
-    def __init__(self, model: Any, *, data: Any = None) -> None:
-        self._subjects = Subjects(model, None if data is None else as_table(data))
+    def __init__(
+        self,
+        model: Any,
+        *,
+        data: Any = None,
+        threshold: float | None = None,
+        categorical: Categoricals | None = None,
+        groups: Groups | None = None,
+    ) -> None:
+        table = None if data is None else as_table(data)
+        self._subjects = Subjects(Importer(model, table, threshold, categorical, groups), table)
 
     @property
     def domain(self) -> Domain:
@@ -62,6 +81,14 @@ class TreeExplainer(ReasonMethods, RecourseMethods):
         """The probabilities from our copy, equal to the model's own on one thread."""
         imported, points = self._points(X)
         return imported.original.link(imported.forest.outputs(points))
+
+    def model_input(self, X: Any) -> Any:
+        """Rows, such as witnesses, as the table that the model itself takes.
+
+        It has the columns, dtypes and sparsity that the proofs are about.
+        """
+        rows = self._subjects.read(as_table(X))
+        return rows.subject.imported.original.layout.table(rows.checked.values, rows.checked.labels)
 
     def _points(self, X: Any) -> tuple[Imported, Ints]:
         rows = self._subjects.read(as_table(X))

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
+from whycert.errors import InputError
 from whycert.features.domain import Domain
-from whycert.features.rows import Checked
+from whycert.features.forms import Form
+from whycert.features.rows import Checked, boolean_columns, respelled
 from whycert.features.schema import Schema
 from whycert.features.tables import Table
 from whycert.trees.assembly import restrict
 from whycert.trees.forest import Forest
-from whycert.trees.importers import import_model
+from whycert.trees.importers.fidelity import check_on_data
 from whycert.trees.importers.imported import Imported
+from whycert.trees.importers.importer import Importer
 from whycert.trees.search.arrays import Floats, Ints
 
 
@@ -70,18 +72,49 @@ class Rows:
 
 
 class Subjects:
-    """Reads rows for a model."""
+    """Reads rows for a model, and copies it anew for rows in a form that it decides differently."""
 
-    def __init__(self, model: Any, data: Table | None) -> None:
-        imported, rows = import_model(model), None
-        schema = Schema.of_model(imported.forest.grid.domain, imported.named)
+    def __init__(self, importer: Importer, data: Table | None) -> None:
+        self._importer = importer
+        self._form = Form() if data is None else importer.form_of(data, all_dtypes=True)
+        self._data: Floats | None = None
+        imported = importer.copy(self._form)
         if data is not None:
-            rows, schema = schema.with_data(data)
-        forest = imported.forest
-        forests = Forests(forest, restrict(forest, schema.free), restrict(forest, schema.usual))
-        self.reference = Subject(imported, schema, forests, rows)
+            if not data.height:
+                raise InputError("data has no rows. Pass the training rows, or leave it out.")
+            table, schema = self._features_of(data, imported), self._schema_of(imported)
+            self._data = schema.read(table)[0].values
+            self._booleans = boolean_columns(table, schema.accepted)
+            check_on_data(imported, data, self._data)
+        self.reference = self._subject(imported)
+        self._by_form = {self._form: self.reference}
 
     def read(self, table: Table) -> Rows:
         """Check a table."""
-        checked, schema = self.reference.schema.read(table)
-        return Rows(self.reference, schema, checked)
+        form = self._form.narrowed_by(self._importer.form_of(table, all_dtypes=False))
+        if form not in self._by_form:
+            self._by_form[form] = self._subject(self._importer.copy(form))
+        subject = self._by_form[form]
+        schema = subject.schema
+        if self._importer.underscored and schema.named:
+            names = respelled(schema.accepted.names, table.names)
+            schema = schema if names == schema.accepted.names else schema.renamed(names)
+        checked, schema = schema.read(self._features_of(table, subject.imported))
+        return Rows(subject, schema, checked)
+
+    def _subject(self, imported: Imported) -> Subject:
+        forest, schema = imported.forest, self._schema_of(imported)
+        forests = Forests(forest, restrict(forest, schema.free), restrict(forest, schema.usual))
+        return Subject(imported, schema, forests, self._data)
+
+    def _schema_of(self, imported: Imported) -> Schema:
+        schema = Schema.of_model(imported.forest.grid.domain, self._importer.named)
+        return schema if self._data is None else schema.like(self._data, self._booleans)
+
+    def _features_of(self, table: Table, imported: Imported) -> Table:
+        if table.stores_zeros and self._importer.absent_is_missing:
+            raise InputError(
+                "The sparse matrix stores zeros, which the model tells from absent entries. Call "
+                "its eliminate_zeros(), both here and where the model is called."
+            )
+        return imported.original.layout.features_of(table)

@@ -4,14 +4,17 @@ import numpy as np
 
 from whycert.errors import ModelError
 from whycert.features.domain import Categorical
+from whycert.features.tables import Table
 from whycert.trees.forest import Forest
 from whycert.trees.importers.imported import Imported
+from whycert.trees.importers.reading import quietly
 from whycert.trees.search.arrays import LEAF, MISSING_CELL, Floats, Ints
 from whycert.trees.search.paths import NO_PARENT, steer
 
 _MOST_SPLITS = 1000
 _MOST_CELLS = 4_000_000  # in the table of probes
 _ROWS_A_SPLIT = 3
+_DATA_ROWS = 1000
 _MISSING_SHARE = 0.05
 
 
@@ -29,6 +32,24 @@ def check_copy(imported: Imported) -> None:
             "whycert's copy of the model differs from the model's own predictions, so no proof "
             "about it could be trusted. Pass the model as fit() left it; if you did, please "
             "report this with your library's version."
+        )
+
+
+def check_on_data(imported: Imported, data: Table, rows: Floats) -> None:
+    """Raise ModelError if the model decides the user's own table unlike our checked rows of it."""
+    original = imported.original
+    if data.first_rows is None or data.names not in (None, original.layout.names):
+        return
+    try:
+        with quietly():
+            theirs = original.reading.model.predict_proba(data.first_rows(_DATA_ROWS))
+    except Exception:  # The table is not one that the model takes, so nothing follows.
+        return
+    if not np.array_equal(theirs, original.predict_proba(rows[:_DATA_ROWS])):
+        raise ModelError(
+            "The model reads data in a way that whycert cannot copy, as unusual dtypes or mixed "
+            "markers for missing values can cause. Give the model and whycert plain numbers and "
+            "labels, with NaN for missing."
         )
 
 

@@ -1,46 +1,48 @@
-"""What every importer returns."""
+"""A model beside our copy of it."""
 
 import hashlib
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 from numpy.typing import NDArray
 
 from whycert.display import json_value, native
+from whycert.features.domain import Categorical
 from whycert.trees.forest import Forest
-from whycert.trees.search.arrays import Floats
-
-
-class Original(Protocol):
-    """The user's real model, run on one thread, on checked rows."""
-
-    def predict(self, rows: Floats) -> NDArray[Any]:
-        """The model's labels."""
-
-    def predict_proba(self, rows: Floats) -> Floats:
-        """The model's probabilities."""
-
-    def link(self, outputs: Floats) -> Floats:
-        """The probabilities that the library makes of a forest's outputs."""
+from whycert.trees.importers.cutoffs import with_cutoff
+from whycert.trees.importers.libraries.wrappers import at_threshold
+from whycert.trees.importers.original import Original
 
 
 @dataclass(frozen=True, eq=False)
 class Imported:
-    """A model beside our copy of it."""
+    """One forest over the user's features, and the real model that it copies."""
 
     forest: Forest
-    labels: NDArray[Any]
-    named: bool  # whether the model knows its features' names; if not, they are x0, x1, ...
     original: Original
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        """The model's labels."""
+        return self.original.reading.ensemble.labels
 
     def label(self, position: int) -> Any:
         """One of the model's labels."""
         return native(self.labels[position])
 
+    def at_probability(self, label: int, probability: float) -> Forest:
+        """The forest that gives one of two labels exactly when its probability is at least this."""
+        return with_cutoff(self.forest, at_threshold(self.original.reading, probability, label))
+
     @cached_property
     def fingerprint(self) -> str:
         """A SHA-256 digest of everything that decides a label."""
-        labels = [json_value(label) for label in self.labels]
-        return hashlib.sha256(json.dumps([self.forest.fingerprint, labels]).encode()).hexdigest()
+        features = self.forest.grid.domain.features
+        lists = [
+            tuple(self.labels),
+            *(f.categories for f in features if isinstance(f, Categorical)),
+        ]
+        parts = [self.forest.fingerprint, *([json_value(one) for one in own] for own in lists)]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

@@ -1,0 +1,161 @@
+"""Between the user's features and the table that the model itself takes."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import csr_matrix
+
+from whycert.display import listing
+from whycert.features.domain import Domain, Numeric
+from whycert.features.forms import FLOAT64
+from whycert.features.rows import CellError, match_columns, read_column
+from whycert.features.tables import Table
+
+NO_MEMBER = "none of these"  # the category of a one-hot group whose columns are all 0
+
+
+@dataclass(frozen=True)
+class Input:
+    """One column of the model's table."""
+
+    name: str
+    feature: int
+    dtype: np.dtype[Any] = FLOAT64
+    member: int | None = None  # in a one-hot group, the category for which this column is 1
+    as_category: bool = False  # the model needs pandas' category dtype
+    gap: float | None = math.nan  # how the model's table marks a missing label
+    strict_gap: bool = False  # the model takes the other of None and NaN for something else
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """How checked rows become the model's table, and how such a table gives the features."""
+
+    inputs: tuple[Input, ...]
+    domain: Domain
+    named: bool  # the model takes a frame with its columns' names
+    sparse: bool = False
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The names of the model's columns."""
+        return tuple(column.name for column in self.inputs)
+
+    def table(self, rows: NDArray[np.float64], labels: Mapping[int, NDArray[Any]]) -> Any:
+        """The table to give the model. `labels` has cells to use in place of the unseen label."""
+        if self._plain:
+            numbers = rows.astype(self.inputs[0].dtype)
+            return (
+                pd.DataFrame(numbers, columns=self.names) if self.named else self._stored(numbers)
+            )
+        columns = [self._column(column, rows, labels) for column in self.inputs]
+        if self.named or self._mixed:
+            # Series keep their dtype. pandas would guess at bare arrays, and turn None to NaN.
+            series = [pd.Series(cells, dtype=cells.dtype) for cells in columns]
+            return pd.DataFrame(
+                dict(zip(self.names if self.named else range(len(series)), series, strict=True))
+            )
+        return self._stored(np.column_stack(columns))
+
+    def features_of(self, table: Table) -> Table:
+        """A user's table, with each one-hot group as one column."""
+        self._check_gaps(table)
+        if not self._groups or {self.domain.names[at] for at in self._groups} <= (
+            set(table.names or ()) - set(self.names)
+        ):
+            return table
+        places = match_columns(table, self.names)
+        own = {column.feature: place for column, place in zip(self.inputs, places, strict=True)}
+
+        def column(at: int) -> NDArray[Any]:
+            if at not in self._groups:
+                return table.column(own[at])
+            return self._collapse(at, [table.column(places[one]) for one in self._groups[at]])
+
+        names = self.domain.names
+        return replace(table, names=names, width=len(names), column=column, dtypes=tuple)
+
+    @cached_property
+    def _plain(self) -> bool:
+        numeric = all(isinstance(f, Numeric) and not f.whole for f in self.domain.features)
+        return numeric and not self._mixed
+
+    @cached_property
+    def _mixed(self) -> bool:
+        """Whether only a frame can hold the columns as the model needs them."""
+        dtypes = {column.dtype for column in self.inputs}
+        return len(dtypes) > 1 or any(column.as_category for column in self.inputs)
+
+    @cached_property
+    def _groups(self) -> dict[int, list[int]]:
+        groups: dict[int, list[int]] = {}
+        for at, column in enumerate(self.inputs):
+            if column.member is not None:
+                groups.setdefault(column.feature, []).append(at)
+        return groups
+
+    def _stored(self, numbers: NDArray[Any]) -> Any:
+        return csr_matrix(numbers) if self.sparse else numbers
+
+    def _column(
+        self, column: Input, rows: NDArray[np.float64], labels: Mapping[int, NDArray[Any]]
+    ) -> Any:
+        feature, codes = self.domain.features[column.feature], rows[:, column.feature]
+        if column.member is not None:
+            return (codes == column.member).astype(column.dtype)
+        if isinstance(feature, Numeric):
+            return (np.floor(codes) if feature.whole else codes).astype(column.dtype)
+        gaps, known = np.isnan(codes), len(feature.categories)
+        choices = np.fromiter([*feature.categories, feature.unseen, column.gap], object)
+        cells = choices[np.where(gaps, known + 1, codes).astype(np.intp)]
+        unseen = codes == known
+        if column.feature in labels:
+            cells[unseen] = labels[column.feature][unseen]
+        if column.as_category:
+            return pd.Categorical(cells, [*feature.categories, *dict.fromkeys(cells[unseen])])
+        return _typed(cells, column.dtype)
+
+    def _collapse(self, at: int, members: list[NDArray[Any]]) -> NDArray[Any]:
+        names = [self.inputs[one].name for one in self._groups[at]]
+        flags = np.column_stack(
+            [
+                read_column(cells, Numeric(name, -1e38, 1e38, missing=False))
+                for name, cells in zip(names, members, strict=True)
+            ]
+        )
+        feature = self.domain.features[at]
+        if (bad := ~np.isin(flags, (0, 1)).all(axis=1) | (flags.sum(axis=1) > 1)).any():
+            problem = f"at most one of {listing(names)} may be 1, and the others must be 0."
+            raise CellError(int(bad.argmax()), feature.name, problem)
+        own = [feature.decode(self.inputs[one].member or 0) for one in self._groups[at]]
+        choices = np.fromiter([*own, NO_MEMBER], object)
+        return choices[np.where(flags.any(axis=1), flags.argmax(axis=1), -1)]
+
+    def _check_gaps(self, table: Table) -> None:
+        """Refuse a table that the model would read otherwise than as having a missing label."""
+        if table.first_rows is None or not (strict := [c for c in self.inputs if c.strict_gap]):
+            return
+        places = {name: at for at, name in enumerate(table.names or self.names[: table.width])}
+        for column in strict:
+            cells = table.column(places[column.name]) if column.name in places else np.empty(0)
+            for row in np.flatnonzero(pd.isna(cells)).tolist():
+                if cells[row] is not pd.NA and (cells[row] is None) != (column.gap is None):
+                    raise CellError(
+                        row,
+                        column.name,
+                        f"the model was fitted with {column.gap} for a missing label, and treats "
+                        f"{cells[row]} differently. Use {column.gap}, here and for the model.",
+                    )
+
+
+def _typed(cells: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Labels in their column's dtype, or in a wider one if gaps or text need that."""
+    if dtype.kind == "O" or not set(map(type, cells)) <= {bool, int, float}:
+        return cells
+    return cells.astype(FLOAT64 if dtype.kind != "f" and pd.isna(cells).any() else dtype)

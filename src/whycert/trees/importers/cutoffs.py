@@ -1,0 +1,90 @@
+"""Finds the sum at which a binary model changes its label, by running its real last steps."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whycert.errors import ModelError
+from whycert.trees.forest import Cutoff, Forest
+from whycert.trees.importers.floats import from_rungs, to_rungs
+from whycert.trees.importers.reading import Reading, quietly
+from whycert.trees.search.arrays import Longs
+
+_PROBES = 64
+_MOST_SWITCHES = 33
+
+Test = Callable[[Longs], NDArray[Any]]  # on the rungs of sums
+
+
+def with_cutoff(forest: Forest, reading: Reading) -> Forest:
+    """The forest that decides as the model does, if that is by one output and not the greatest."""
+    rule = replace(forest.arithmetic, cutoff=None)
+    if not reading.wrapped and (len(rule.base) > 1 or len(reading.ensemble.labels) == 1):
+        return forest
+    with quietly():
+        # The label depends on just one output, so that it is constant along any other.
+        found = [_along(output, forest, reading) for output in range(len(rule.base))]
+    cutoff = min(found, key=lambda cutoff: abs(cutoff.value))
+    return replace(forest, arithmetic=replace(rule, cutoff=cutoff))
+
+
+def _along(output: int, forest: Forest, reading: Reading) -> Cutoff:
+    rule, dtype = forest.arithmetic, forest.arithmetic.precision
+    ends = [int(to_rungs(sums[output], dtype)) for sums in forest.sum_ranges()]
+
+    def outputs(rungs: Longs) -> NDArray[Any]:
+        table = np.zeros((len(rungs), len(rule.base)))
+        table[:, output] = np.divide(from_rungs(rungs, dtype), rule.divisor, dtype=dtype)
+        return table
+
+    def second_wins(rungs: Longs) -> NDArray[Any]:
+        return np.asarray(reading.head.predict(outputs(rungs)) == reading.ensemble.labels[1])
+
+    def probability(rungs: Longs) -> NDArray[Any]:
+        return np.asarray(reading.head.predict_proba(outputs(rungs)))[:, 1]
+
+    first, last = second_wins(np.array(ends))
+    switches = _switches(second_wins, ends, ends)
+    if switches:
+        # Rounding can make the label waver where the probability is level with its value at the
+        # switch. On a calibrator's plateau, that reaches to both of the plateau's ends.
+        centres = [switches[0]]
+        for level in probability(np.array([switches[0], switches[0] + 1])):
+            for passes in (np.greater, np.greater_equal):
+                centres += _refined(lambda r, p=passes, v=level: p(probability(r), v), ends)[:1]  # type: ignore[misc]
+        switches = _switches(second_wins, ends, [*centres, *switches])
+    if len(switches) > _MOST_SWITCHES or (switches and first == last):
+        raise ModelError(
+            "This model's probability wavers around its threshold as the score rises, so no "
+            "cut-off copies it. Move the threshold slightly, or calibrate with method='sigmoid'."
+        )
+    if not switches:
+        return Cutoff(-np.inf if first else np.inf, output)
+    # A falling label rises in the negated sum, which exceeds a switch from the next rung on.
+    rungs = np.array(switches) if last else -(np.array(switches[::-1]) + 1)
+    value, *flickers = from_rungs(rungs, dtype).tolist()
+    return Cutoff(value, output, 1 if last else -1, tuple(flickers))
+
+
+def _switches(test: Test, ends: Sequence[int], centres: Sequence[int]) -> list[int]:
+    """The rungs after which a test changes, looked for on every scale around some centres."""
+    offsets = {
+        sign * step << scale for sign in (-1, 1) for scale in range(60) for step in range(32)
+    }
+    rungs = {centre + offset for centre in set(centres) for offset in offsets}
+    return _refined(test, sorted({*ends, *(rung for rung in rungs if ends[0] < rung < ends[1])}))
+
+
+def _refined(test: Test, rungs: Sequence[int]) -> list[int]:
+    """The rungs after which a test changes, between those neighbours on which it differs."""
+    results, found = test(np.array(rungs)), []
+    for at in np.flatnonzero(results[1:] != results[:-1]).tolist():
+        low, high = rungs[at], rungs[at + 1]
+        between = sorted({low + (high - low) * step // _PROBES for step in range(_PROBES + 1)})
+        found += [low] if high - low == 1 else _refined(test, between)
+        if len(found) > _MOST_SWITCHES:
+            break
+    return found

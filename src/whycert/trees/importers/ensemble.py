@@ -1,0 +1,145 @@
+"""What each library's module makes of a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+
+from whycert.trees.assembly import Joined
+from whycert.trees.forest import Arithmetic
+from whycert.trees.importers.floats import LARGEST_FLOAT32
+from whycert.trees.search.arrays import Floats
+
+Labels = tuple[Any, ...]
+Positions = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column that the trees split on."""
+
+    source: int  # the column of the library's own input that it is made from
+    labels: Labels | None = None  # those that the library knows, if it looks the value up
+    by_sets: bool = False  # its splits are sets of codes, not thresholds
+    as_category: bool = False  # it must arrive with pandas' category dtype
+    partial: bool = False  # training may have seen more labels than these
+    closed: bool = False  # it takes no other label
+    gaps: tuple[float, ...] = ()  # thresholds around the numbers that count as missing
+
+
+class Ensemble(ABC):
+    """A library's trees on its own input. A threshold is the greatest float64 that goes left."""
+
+    model: Any  # a copy of the real model, quiet and on one thread, with predict and predict_proba
+    names: tuple[str, ...] | None
+    width: int
+    labels: NDArray[Any]
+    trees: Joined
+    arithmetic: Arithmetic
+    largest: float = LARGEST_FLOAT32  # of the numbers that it accepts
+    averages = False  # each probability is one output
+    underscores_names = False
+    minds_sparsity = False  # it can decide a sparse matrix unlike its dense equal
+    absent_is_missing = False  # in a sparse matrix
+    integers_as_float32 = False  # in an array
+
+    def trees_for(self, *, sparse: bool) -> Joined:
+        """The trees as they treat a sparse or a dense input."""
+        return self.trees
+
+    def columns(self, categories: Mapping[int, Labels]) -> list[Column]:
+        """The columns that the trees number, given the data's columns of category dtype."""
+        return [Column(at) for at in range(self.width)]
+
+    def encode(self, table: Any) -> Floats:
+        """The columns' values in the library's input, with NaN wherever one counts as missing."""
+        return dense(table)
+
+    def sends_left(self, sets: Positions, codes: Floats) -> NDArray[np.bool_]:
+        """For each of the splits' sets, whether it sends each code left."""
+        raise NotImplementedError
+
+    def check_codes(self, column: int, codes: Floats) -> None:  # noqa: B027 (optional)
+        """Refuse if a column's known labels, with these codes, leave out one that the trees use."""
+
+    @abstractmethod
+    def head(self) -> "Head":
+        """What the library does with the trees' outputs."""
+
+
+class Head(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A classifier whose rows are the trees' outputs. Real wrappers can be put around it."""
+
+    def __init__(
+        self,
+        labels: NDArray[Any],
+        probabilities: Callable[[Floats], Floats],
+        margins: Callable[[Floats], Floats] | None = None,
+        choices: Callable[[Floats], NDArray[Any]] | None = None,
+    ) -> None:
+        self.labels, self.classes_ = labels, labels
+        self.probabilities, self.margins, self.choices = probabilities, margins, choices
+
+    def fit(self, *_: Any) -> "Head":
+        """Nothing. scikit-learn takes only an object with this method for an estimator."""
+        return self
+
+    def predict_proba(self, outputs: Floats) -> Floats:
+        """The library's probabilities."""
+        return self.probabilities(outputs)
+
+    @available_if(lambda self: self.margins is not None)  # type: ignore[untyped-decorator]
+    def decision_function(self, outputs: Floats) -> Floats:
+        """The library's decision function, if it has one."""
+        return self.margins(outputs) if self.margins else outputs
+
+    def predict(self, outputs: Floats) -> NDArray[Any]:
+        """The library's labels: by default, the first with the greatest probability."""
+        chosen = self.choices(outputs) if self.choices else self.predict_proba(outputs).argmax(1)
+        return self.labels[chosen.astype(np.intp)]
+
+
+class CodeSets:
+    """Sets of whole-number codes, gathered split by split."""
+
+    _SPAN = 2**33  # more than any two codes differ by
+
+    def __init__(self) -> None:
+        self._keys: list[NDArray[np.int64]] = [np.empty(0, np.int64)]
+
+    def add(self, members: Sequence[int] | NDArray[Any]) -> int:
+        """Keep a set, and return its position."""
+        position = len(self._keys) - 1
+        self._keys.append(position * self._SPAN + np.asarray(members, np.int64))
+        return position
+
+    def members(self, sets: Positions) -> NDArray[np.int64]:
+        """Every code that is in any of the sets."""
+        codes = (self._keys[at + 1] - at * self._SPAN for at in sets.tolist())
+        return np.unique(np.concatenate([self._keys[0], *codes]))
+
+    def hold(self, sets: Positions, codes: Floats) -> NDArray[np.bool_]:
+        """For each set, whether it holds each code."""
+        whole = codes.clip(-(2**31) - 1, 2**31).astype(np.int64)
+        return np.isin(sets[:, None] * self._SPAN + whole, np.concatenate(self._keys))
+
+
+def dense(table: Any) -> Floats:
+    """An array, frame or sparse matrix of numbers as a new float64 array."""
+    return np.array(table.toarray() if issparse(table) else table, np.float64)
+
+
+def two_sided(positive: NDArray[Any]) -> Floats:
+    """Both labels' probabilities from the second's."""
+    return np.column_stack([1 - positive, positive])
+
+
+def flat(outputs: Floats) -> Floats:
+    """The outputs, as a vector if there is only one."""
+    return outputs[:, 0] if outputs.shape[1] == 1 else outputs

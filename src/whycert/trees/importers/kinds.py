@@ -1,0 +1,51 @@
+"""Checks that an object is a kind that we know, and still behaves as that kind does."""
+
+import re
+from typing import Any
+
+from sklearn.base import is_regressor
+
+from whycert.errors import ModelError
+
+SUPPORTED = (
+    "a fitted tree, forest or boosted classifier from scikit-learn, XGBoost, LightGBM or CatBoost, "
+    "alone or in a Pipeline"
+)
+
+_DECIDING = re.compile(
+    r"(?!_?fit|set_|inverse_|staged_|_?(get|compute)_oob)"
+    r".*(predict|decision_function|transform|preprocess|check_X|validate_input|hstack|concatenate"
+    r"|call_func|support_missing|iteration_range|get_booster|response_method|__getattr).*|_iter"
+)
+
+
+def unsupported(model: Any) -> ModelError:
+    """The refusal of a model of an unknown kind."""
+    regressor = hasattr(model, "__sklearn_tags__") and is_regressor(model)
+    cause = "is a regressor, and reasons explain labels" if regressor else "is not supported"
+    return ModelError(f"{type(model).__name__} {cause}. Pass {SUPPORTED}.")
+
+
+def require_unchanged(part: Any, kind: type) -> None:
+    """Refuse a subclass or instance that replaces one of the methods by which `kind` decides."""
+    added = [vars(part), *(vars(one) for one in type(part).__mro__ if one not in kind.__mro__)]
+    for name in sorted({name for names in added for name in names}):
+        if _DECIDING.fullmatch(name) and (name.startswith("__") or hasattr(kind, name)):
+            raise ModelError(
+                f"This {type(part).__name__} replaces {name}(), so a copy of it may not be what "
+                f"decides. Use a plain {kind.__name__}."
+            )
+
+
+def require_fitted(part: Any, attribute: str) -> None:
+    """Refuse an object that lacks what fitting gives it."""
+    if not hasattr(part, attribute):
+        raise ModelError(f"This {type(part).__name__} is not fitted. Call its fit() first.")
+
+
+def require_one_output(model: Any, outputs: int) -> None:
+    """Refuse a model that gives each row several labels."""
+    if outputs != 1:
+        raise ModelError(
+            f"This {type(model).__name__} has {outputs} outputs. Fit one model for each output."
+        )

@@ -1,0 +1,219 @@
+"""CatBoost's classifiers with numeric and one-hot features, from their JSON."""
+
+import json
+import math
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import catboost
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import expit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from whycert.errors import ModelError
+from whycert.trees.assembly import NO_CHILD, Tree, join, require_size
+from whycert.trees.forest import Arithmetic
+from whycert.trees.importers.ensemble import (
+    Column,
+    Ensemble,
+    Head,
+    Labels,
+    Positions,
+    dense,
+    two_sided,
+)
+from whycert.trees.importers.floats import before_cast
+from whycert.trees.importers.kinds import require_unchanged, unsupported
+from whycert.trees.importers.reading import Reading
+from whycert.trees.search.arrays import Floats
+
+_LOSSES = ("Logloss", "CrossEntropy", "Focal", "MultiClass", "MultiClassOneVsAll")
+
+
+def read(model: Any) -> Reading:
+    """Read a CatBoostClassifier, or a CatBoost with a classification loss."""
+    is_classifier = isinstance(model, catboost.CatBoostClassifier)
+    if not is_classifier and type(model) is not catboost.CatBoost:
+        raise unsupported(model)
+    require_unchanged(model, catboost.CatBoostClassifier if is_classifier else catboost.CatBoost)
+    if not model.is_fitted():
+        raise ModelError(f"This {type(model).__name__} is not fitted. Call its fit() first.")
+    return Reading.of(_CatBoost(model.copy()))
+
+
+class _CatBoost(Ensemble):
+    """A category's code is its hash, and each set is the one hash that goes right."""
+
+    def __init__(self, model: Any) -> None:
+        saved = _export(model)
+        self._loss = saved["model_info"]["params"]["loss_function"]["type"]
+        self._features = saved["features_info"]
+        if self._loss not in _LOSSES:
+            raise ModelError(
+                f"This CatBoost model has the loss {self._loss}, which does not give each row one "
+                "label. Fit it with Logloss or MultiClass."
+            )
+        if self._features.get("ctrs"):
+            raise ModelError(
+                "This CatBoost model uses target statistics for its categories. Fit it with "
+                "one_hot_max_size at least the number of categories, or encode them in a Pipeline."
+            )
+        names = [str(name) for name in model.feature_names_]
+        self.width = len(names)
+        self.names = None if names == [str(at) for at in range(self.width)] else tuple(names)
+        self.labels = np.array(model.classes_ if len(model.classes_) else [0, 1])
+        self.model = _Quiet(model, self.labels, self._loss == "MultiClass")
+        self._categorical = [int(at) for at in model.get_cat_feature_indices()]
+        self._hashes: list[int] = []
+        self._scale, self._bias = saved["scale_and_bias"]
+        self._cut = float(model.get_metadata().get("binclass_probability_threshold", 0.5))
+        self._symmetric = "oblivious_trees" in saved
+        self._read_trees(saved)
+
+    def columns(self, categories: Mapping[int, Labels]) -> list[Column]:
+        return [
+            Column(at, (), by_sets=True, partial=True) if at in self._categorical else Column(at)
+            for at in range(self.width)
+        ]
+
+    def encode(self, table: Any) -> Floats:
+        if not self._categorical:
+            return dense(table)
+        frame = pd.DataFrame(table)
+        # Only an export for some rows tells their categories' hashes.
+        pool = catboost.Pool(table, cat_features=self._categorical, thread_count=1)
+        listed = _export(self._smallest, pool)["features_info"]["cat_features_hash"]
+        hashes = {one["value"]: (one["hash"] + 2**31) % 2**32 - 2**31 for one in listed}
+        return np.column_stack(
+            [
+                dense(series.astype(str).map(hashes) if at in self._categorical else series)
+                for at, (_, series) in enumerate(frame.items())
+            ]
+        )
+
+    def sends_left(self, sets: Positions, codes: Floats) -> NDArray[np.bool_]:
+        return np.asarray(np.array(self._hashes)[sets, None] != codes)
+
+    def check_codes(self, column: int, codes: Floats) -> None:
+        sets = self.trees.thresholds[self.trees.nodes["feature"] == column].astype(np.intp)
+        if self.sends_left(sets, codes).all(axis=1).any():
+            name = self.names[column] if self.names else column
+            raise ModelError(
+                f"CatBoost splits on a category of column {name!r} that was not given, and keeps "
+                "only its hash. Pass all the training rows: TreeExplainer(model, data=rows)."
+            )
+
+    def head(self) -> Head:
+        return Head(self.labels, self._probabilities, None, self._choices)
+
+    @cached_property
+    def _smallest(self) -> Any:
+        """A model with the same columns that is quick to export."""
+        model = self.model.inner.copy()
+        if self._symmetric:
+            model.shrink(1)
+        return model
+
+    def _margins(self, outputs: Floats) -> Floats:
+        return np.asarray(self._scale * outputs[:, 0] + self._bias[0])
+
+    def _probabilities(self, outputs: Floats) -> Floats:
+        if len(self._bias) == 1:
+            return two_sided(expit(self._margins(outputs)))
+        if self._loss == "MultiClassOneVsAll":
+            return np.asarray(expit(outputs))
+        return np.asarray(softmax(outputs, axis=1))
+
+    def _choices(self, outputs: Floats) -> NDArray[Any]:
+        cut = self._cut
+        with np.errstate(divide="ignore"):
+            least = -math.log(1 / cut - 1) if 0 < cut < 1 else np.log(cut) - np.log(1 - cut)
+        return np.asarray(self._margins(outputs) > least)
+
+    def _read_trees(self, saved: Any) -> None:
+        outputs = len(self._bias)
+        require_size(sum(2 << len(t["splits"] or ()) for t in saved.get("oblivious_trees", ())))
+        trees = [self._copy_symmetric(tree) for tree in saved.get("oblivious_trees", ())]
+        trees += [self._copy_nested(tree) for tree in saved.get("trees", ())]
+        if outputs > 1:
+            if self._scale != 1:
+                raise ModelError(
+                    "This multi-class CatBoost model has a scale other than 1. Reset it with "
+                    "set_scale_and_bias()."
+                )
+            trees.append(self._copy_nested({"value": self._bias}))  # It is added last.
+        self.trees = join(trees, self.width, outputs)
+        self.arithmetic = Arithmetic((0.0,) * outputs)
+
+    def _split(self, saved: Any) -> tuple[int, float, bool]:
+        """A split's column and threshold, and whether a missing value goes left."""
+        if saved["split_type"] == "OneHotFeature":
+            self._hashes.append(saved["value"])
+            feature = self._features["categorical_features"][saved["cat_feature_index"]]
+            return feature["flat_feature_index"], len(self._hashes) - 1, True
+        feature = self._features["float_features"][saved["float_feature_index"]]
+        threshold = float(before_cast(np.array([np.float32(saved["border"])], np.float64))[0])
+        return feature["flat_feature_index"], threshold, feature["nan_value_treatment"] != "AsTrue"
+
+    def _copy_symmetric(self, saved: Any) -> Tree:
+        """A tree laid out as a heap. Its last split gives the highest bit of a leaf's number."""
+        splits = [self._split(one) for one in reversed(saved["splits"] or ())]
+        leaves = np.array(saved["leaf_values"], np.float64).reshape(1 << len(splits), -1)
+        counts, places = 1 << np.arange(len(splits) + 1), np.arange(2 * len(leaves) - 1)
+        feature, threshold, missing_left = (
+            np.repeat(own, counts) for own in zip(*splits, (0, 0.0, False), strict=True)
+        )
+        left = np.where(places < len(leaves) - 1, 2 * places + 1, NO_CHILD)
+        scores = np.pad(leaves, ((len(leaves) - 1, 0), (0, 0)))
+        return Tree(left, left + 1, feature, threshold, missing_left, scores)
+
+    def _copy_nested(self, root: Any) -> Tree:
+        nodes, left = [root], []
+        for node in nodes:  # which grows as the children turn up
+            left.append(len(nodes) if "split" in node else NO_CHILD)
+            nodes += [node["left"], node["right"]] if "split" in node else []
+        splits = [self._split(n["split"]) if "split" in n else (0, 0.0, False) for n in nodes]
+        feature, threshold, missing_left = map(np.array, zip(*splits, strict=True))
+        scores = np.array(
+            [np.broadcast_to(n.get("value", 0), len(self._bias)) for n in nodes], float
+        )
+        return Tree(np.array(left), np.array(left) + 1, feature, threshold, missing_left, scores)
+
+
+@dataclass(eq=False, repr=False)
+class _Quiet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """The model on one thread, with one label a row."""
+
+    inner: Any
+    classes_: NDArray[Any]
+    uses_softmax: bool
+
+    def fit(self, *_: Any) -> "_Quiet":
+        return self  # scikit-learn takes only an object with this method for an estimator.
+
+    def predict_proba(self, table: Any) -> Floats:
+        if self.uses_softmax:  # CatBoost's own is inexact, and no label depends on it.
+            margins = np.ascontiguousarray(self._predict(table, "RawFormulaVal"))
+            return np.asarray(softmax(margins, axis=1))
+        return self._predict(table, "Probability")
+
+    def predict(self, table: Any) -> NDArray[Any]:
+        return self._predict(table, "Class").ravel()
+
+    def _predict(self, table: Any, kind: str) -> NDArray[Any]:
+        return np.asarray(self.inner.predict(table, kind, thread_count=1, verbose=False))
+
+
+def _export(model: Any, pool: Any = None) -> Any:
+    if model.get_text_feature_indices() or model.get_embedding_feature_indices():
+        raise ModelError("This CatBoost model has text or embedding features. Fit it without them.")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.json")
+        model.save_model(str(path), format="json", pool=pool)
+        return json.loads(path.read_bytes())

@@ -1,0 +1,116 @@
+"""scikit-learn's Pipelines and wrappers, around the trees of any library."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.model_selection._search import BaseSearchCV
+from sklearn.pipeline import Pipeline
+
+from whycert.errors import ModelError
+from whycert.trees.importers.kinds import require_fitted, require_unchanged, unsupported
+from whycert.trees.importers.reading import Reading, read_model
+from whycert.trees.search.arrays import Floats
+
+
+def read_wrapper(model: Any) -> Reading:
+    """Read a model that holds another."""
+    for kind, reader in _WRAPPERS.items():
+        if isinstance(model, kind):
+            require_unchanged(model, _own_kind(model, kind))
+            return reader(model)
+    raise unsupported(model)
+
+
+def at_threshold(reading: Reading, threshold: float, label: int = 1) -> Reading:
+    """The model that gives one of two labels whenever its probability is at least `threshold`."""
+    labels = reading.ensemble.labels
+    model, head = (
+        _AtThreshold(one, threshold, labels, label) for one in (reading.model, reading.head)
+    )
+    return reading.inside(model, head)
+
+
+@dataclass(frozen=True, eq=False)
+class _AtThreshold:
+    inner: Any
+    threshold: float
+    labels: NDArray[Any]
+    label: int
+
+    def predict_proba(self, table: Any) -> Floats:
+        return np.asarray(self.inner.predict_proba(table))
+
+    def predict(self, table: Any) -> NDArray[Any]:
+        reached = self.predict_proba(table)[:, self.label] >= self.threshold
+        return self.labels[np.where(reached, self.label, 1 - self.label)]
+
+
+def _own_kind(model: Any, kind: type) -> type:
+    """The kind, or imbalanced-learn's Pipeline, which differs only in skipping its samplers."""
+    ancestors = {(one.__module__, one.__name__): one for one in type(model).__mro__}
+    return ancestors.get(("imblearn.pipeline", "Pipeline"), kind)
+
+
+def _with(original: Any, **changes: Any) -> Any:
+    changed = copy.copy(original)
+    vars(changed).update(changes)
+    return changed
+
+
+def _read_pipeline(pipeline: Any) -> Reading:
+    inner = read_model(pipeline.steps[-1][1])
+    steps = [(name, copy.deepcopy(step)) for _, name, step in pipeline._iter(with_final=False)]
+    model = _with(pipeline, steps=[*steps, (pipeline.steps[-1][0], inner.model)])
+    return replace(inner, model=model, steps=(*(step for _, step in steps), *inner.steps))
+
+
+def _read_search(search: Any) -> Reading:
+    if not search.refit:
+        raise ModelError(
+            f"This {type(search).__name__} has refit=False, so it holds no model. Fit it with "
+            "refit=True, or fit a model with its best_params_."
+        )
+    require_fitted(search, "best_estimator_")
+    return read_model(search.best_estimator_)
+
+
+def _read_threshold(wrapper: Any) -> Reading:
+    if isinstance(wrapper, TunedThresholdClassifierCV):
+        require_fitted(wrapper, "estimator_")
+    inner = read_model(getattr(wrapper, "estimator_", wrapper.estimator))
+    model, head = (
+        _with(wrapper, estimator=one, estimator_=one) for one in (inner.model, inner.head)
+    )
+    return inner.inside(model, head)
+
+
+def _read_calibrated(wrapper: Any) -> Reading:
+    require_fitted(wrapper, "calibrated_classifiers_")
+    if len(members := wrapper.calibrated_classifiers_) != 1:
+        raise ModelError(
+            f"This {type(wrapper).__name__} averages {len(members)} calibrated models. Fit it "
+            "with ensemble=False, or on a FrozenEstimator."
+        )
+    inner = read_model(members[0].estimator)
+    model, head = (
+        _with(wrapper, calibrated_classifiers_=[_with(members[0], estimator=one)])
+        for one in (inner.model, inner.head)
+    )
+    return inner.inside(model, head)
+
+
+_WRAPPERS: dict[type, Callable[[Any], Reading]] = {
+    Pipeline: _read_pipeline,
+    BaseSearchCV: _read_search,
+    FixedThresholdClassifier: _read_threshold,
+    TunedThresholdClassifierCV: _read_threshold,
+    CalibratedClassifierCV: _read_calibrated,
+    FrozenEstimator: lambda frozen: read_model(frozen.estimator),
+}

@@ -1,0 +1,246 @@
+"""XGBoost's classifiers and boosters, from their JSON."""
+
+import copy
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xgboost
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from scipy.special import expit, softmax
+
+from whycert.errors import ModelError
+from whycert.trees.assembly import NO_CHILD, Tree, join, reachable, scoring_one
+from whycert.trees.forest import Arithmetic
+from whycert.trees.importers.ensemble import (
+    CodeSets,
+    Column,
+    Ensemble,
+    Head,
+    Labels,
+    Positions,
+    dense,
+    two_sided,
+)
+from whycert.trees.importers.floats import around, before_cast
+from whycert.trees.importers.kinds import (
+    require_fitted,
+    require_one_output,
+    require_unchanged,
+    unsupported,
+)
+from whycert.trees.importers.reading import Reading
+from whycert.trees.search.arrays import AS_SUMMED, SOFTMAX, Floats
+
+_LOGISTIC = ("binary:logistic", "reg:logistic")
+_OBJECTIVES = (*_LOGISTIC, "binary:logitraw", "binary:hinge", "multi:softprob", "multi:softmax")
+_LEAST_MARGIN = np.float32(-88.7)  # where XGBoost's sigmoid stops falling
+_WHOLE_NAMES_SINCE = [3, 4]  # Earlier releases cut short the category names beyond ASCII.
+
+
+def read(model: Any) -> Reading:
+    """Read an XGBClassifier, an XGBRFClassifier or a Booster."""
+    if isinstance(model, xgboost.Booster):
+        require_unchanged(model, xgboost.Booster)
+        return Reading.of(_XGBoost(model, None))
+    if not isinstance(model, xgboost.XGBClassifier):
+        raise unsupported(model)
+    require_unchanged(model, xgboost.XGBClassifier)
+    require_fitted(model, "_Booster")
+    return Reading.of(_XGBoost(model.get_booster(), model))
+
+
+class _XGBoost(Ensemble):
+    minds_sparsity = absent_is_missing = True
+
+    def __init__(self, booster: Any, wrapper: Any) -> None:
+        booster = copy.copy(booster)
+        booster.set_param({"nthread": 1, "device": "cpu"})
+        saved = json.loads(booster.save_raw("json").decode(errors="surrogateescape"))
+        learner, self._version = saved["learner"], saved["version"]
+        self._objective, sizes = learner["objective"]["name"], learner["learner_model_param"]
+        _check(wrapper or booster, learner)
+
+        self.names = None if booster.feature_names is None else tuple(booster.feature_names)
+        self.width, outputs = int(sizes["num_feature"]), max(1, int(sizes["num_class"]))
+        self.labels = np.arange(max(2, outputs))
+        self._missing = np.nan if wrapper is None or wrapper.missing is None else wrapper.missing
+        self._categorical = [at for at, kind in enumerate(learner["feature_types"]) if kind == "c"]
+        link = SOFTMAX if self._objective == "multi:softprob" else AS_SUMMED
+        base = _base(self._objective, sizes["base_score"], outputs)
+        self.arithmetic = Arithmetic(base, precision=np.float32, link=link)
+        self._sets = CodeSets()
+        self._read_trees(learner["gradient_booster"], wrapper)
+        if wrapper is None:
+            self.model = _BareBooster(booster, self._objective)
+        else:
+            self.model = copy.copy(wrapper)
+            vars(self.model).update(_Booster=booster, n_jobs=1, device="cpu")
+
+    def columns(self, categories: Mapping[int, Labels]) -> list[Column]:
+        gaps = () if np.isnan(self._missing) else around(self._missing, np.float32)
+        columns = [Column(at, gaps=gaps) for at in range(self.width)]
+        for at in self._categorical:
+            labels = self._labels_of(at, categories.get(at))
+            if labels is not None:
+                # An unseen label is an error, though some releases take it for a known one.
+                columns[at] = Column(at, labels, by_sets=True, as_category=True, closed=True)
+                continue
+            # Of integer codes, the model records only those that it sends right.
+            splits = self.trees.thresholds[self.trees.nodes["feature"] == at].astype(np.intp)
+            codes = range(self._sets.members(splits).max(initial=0) + 2)
+            marker = [] if np.isnan(self._missing) else [self._missing]
+            columns[at] = Column(at, (*codes, *marker), by_sets=True, partial=True)
+        return columns
+
+    def encode(self, table: Any) -> Floats:
+        if issparse(table):
+            values, stored = np.full(table.shape, np.nan), table.tocoo()
+            values[stored.row, stored.col] = stored.data
+        elif isinstance(table, pd.DataFrame) and self._categorical:
+            values = np.column_stack(
+                [self._codes(table.iloc[:, at], at) for at in range(self.width)]
+            )
+        else:
+            values = dense(table)
+        values[values.astype(np.float32) == np.float32(self._missing)] = np.nan
+        return values
+
+    def sends_left(self, sets: Positions, codes: Floats) -> NDArray[np.bool_]:
+        return ~self._sets.hold(sets, codes)
+
+    def head(self) -> Head:
+        return Head(self.labels, self._probabilities, None, self._choices)
+
+    def _probabilities(self, outputs: Floats) -> Floats:
+        single = outputs.astype(np.float32)
+        if self._objective in _LOGISTIC:
+            return two_sided(expit(np.maximum(single[:, 0], _LEAST_MARGIN)))
+        if self._objective == "binary:hinge":
+            return two_sided((single[:, 0] > 0).astype(np.float32))
+        if self._objective == "binary:logitraw":
+            return two_sided(single[:, 0])
+        return np.asarray(softmax(single, axis=1) if self._objective == "multi:softmax" else single)
+
+    def _choices(self, outputs: Floats) -> NDArray[Any]:
+        return np.asarray(self._probabilities(outputs)[:, 1] > 0.5)
+
+    def _read_trees(self, booster: Any, wrapper: Any) -> None:
+        model = booster.get("gbtree", booster)["model"]
+        self._encodings = model.get("cats", {}).get("enc", [])
+        trees = model["trees"]
+        if hasattr(wrapper, "best_iteration"):  # A Booster's own predict uses every tree.
+            trees = trees[: model["iteration_indptr"][wrapper.best_iteration + 1]]
+        weights = booster.get("weight_drop") or model.get("weight_drop")
+        base, copies = np.array(self.arithmetic.base, np.float32), []
+        for at, (saved, output) in enumerate(zip(trees, model["tree_info"], strict=False)):
+            scores: NDArray[Any] = _leaves(saved)
+            if weights and wrapper is not None and booster["name"] == "dart":
+                own = base if scores.ndim == 2 else base[output]
+                scores = (scores + own) - own  # It predicts with each tree apart, base and all.
+            if weights:
+                scores = scores * np.float32(weights[at])
+            scores = scores if scores.ndim == 2 else scoring_one(scores, output, len(base))
+            copies.append(self._copy(saved, scores.astype(np.float64)))
+        self.trees = join(copies, self.width, len(base))
+
+    def _copy(self, saved: Any, scores: Floats) -> Tree:
+        left, right = np.array(saved["left_children"]), np.array(saved["right_children"])
+        conditions = np.array(saved["split_conditions"], np.float32)
+        # A number goes left when it is below the condition.
+        thresholds = before_cast(np.nextafter(conditions, np.float32(-np.inf)).astype(np.float64))
+        segments = (saved[f"categories_{part}"] for part in ("nodes", "segments", "sizes"))
+        for node, start, size in zip(*segments, strict=True):
+            thresholds[node] = self._sets.add(saved["categories"][start : start + size])
+        feature, missing_left = (
+            np.array(saved["split_indices"]),
+            np.array(saved["default_left"], bool),
+        )
+        # Pruning leaves unused nodes behind.
+        return reachable(Tree(left, right, feature, thresholds, missing_left, scores))
+
+    def _stored_labels(self, at: int) -> Labels | None:
+        stored = self._encodings[at] if self._encodings else {"values": []}
+        if not stored["values"] or "offsets" not in stored:
+            return tuple(stored["values"]) or None
+        text = bytes(value % 256 for value in stored["values"])
+        if not text.isascii() and self._version < _WHOLE_NAMES_SINCE:
+            return None
+        return tuple(text[start:end].decode() for start, end in pairwise(stored["offsets"]))
+
+    def _labels_of(self, at: int, in_data: Labels | None) -> Labels | None:
+        labels = self._stored_labels(at)
+        offsets = self._encodings[at].get("offsets") if self._encodings else None
+        lengths = [len(str(label)) for label in in_data or ()]
+        if labels is None and offsets and np.diff(offsets).tolist() != lengths:
+            raise ModelError(
+                "This XGBoost release cuts short category names that are not ASCII. Pass the "
+                "training frame, with its category dtypes: TreeExplainer(model, data=frame)."
+            )
+        return labels or in_data
+
+    def _codes(self, series: Any, at: int) -> Floats:
+        if not isinstance(series.dtype, pd.CategoricalDtype):
+            return dense(series)
+        known = self._stored_labels(at) or series.cat.categories
+        return dense(series.cat.set_categories(known).cat.codes.where(series.notna()))
+
+
+@dataclass(frozen=True)
+class _BareBooster:
+    """A Booster's scores, read as XGBClassifier reads them."""
+
+    booster: Any
+    objective: str
+
+    def predict_proba(self, table: Any) -> Floats:
+        if self.objective == "multi:softmax":
+            return np.asarray(softmax(self._scores(table, output_margin=True), axis=1))
+        scores = self._scores(table)
+        return scores if scores.ndim == 2 else two_sided(scores)
+
+    def predict(self, table: Any) -> NDArray[Any]:
+        scores = self._scores(table)
+        if scores.ndim == 2:
+            return np.asarray(scores.argmax(axis=1))
+        return (scores if self.objective == "multi:softmax" else scores > 0.5).astype(np.intp)
+
+    def _scores(self, table: Any, **options: bool) -> Floats:
+        rows = xgboost.DMatrix(table, enable_categorical=True, nthread=1)
+        return np.asarray(self.booster.predict(rows, validate_features=False, **options))
+
+
+def _check(model: Any, learner: Any) -> None:
+    name, objective = type(model).__name__, learner["objective"]["name"]
+    if learner["gradient_booster"]["name"] == "gblinear":
+        raise ModelError(f"This {name} is linear (gblinear). Fit it with booster='gbtree'.")
+    require_one_output(model, int(learner["learner_model_param"].get("num_target", 1)))
+    if objective not in _OBJECTIVES:
+        raise ModelError(
+            f"This {name} has the objective {objective}, which gives no labels. Fit it with "
+            "binary:logistic or multi:softprob."
+        )
+
+
+def _base(objective: str, saved: str, outputs: int) -> tuple[float, ...]:
+    """The margins before any tree, from a model of no trees: each release has its own formula."""
+    options = {"objective": objective, "base_score": saved, "nthread": 1}
+    rows = xgboost.DMatrix(np.zeros((1, 1)), nthread=1)
+    empty = xgboost.train(options | ({"num_class": outputs} if outputs > 1 else {}), rows, 0)
+    return tuple(empty.predict(rows, output_margin=True).ravel().tolist())
+
+
+def _leaves(saved: Any) -> NDArray[np.float32]:
+    """Each node's score, or its vector of scores."""
+    size = int(saved["tree_param"].get("size_leaf_vector", 1))
+    if size <= 1:
+        return np.array(saved["split_conditions"], np.float32)
+    if "leaf_weights" not in saved:
+        return np.array(saved["base_weights"], np.float32).reshape(-1, size)
+    places = np.where(np.array(saved["left_children"]) == NO_CHILD, saved["right_children"], 0)
+    return np.array(saved["leaf_weights"], np.float32).reshape(-1, size)[places]

@@ -1,0 +1,86 @@
+"""Runs a model's real steps to learn where each numeric feature must be cut."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from whycert.features.domain import Numeric
+from whycert.trees.importers.ensemble import Column, dense
+from whycert.trees.importers.lineage import Lineage
+from whycert.trees.importers.original import Original
+from whycert.trees.importers.preimages import Measure, Question, find_cuts
+from whycert.trees.importers.reading import Reading
+from whycert.trees.search.arrays import Floats
+
+CELLS_A_CALL = 2**23
+_AROUND_ZERO = (-5e-324, 0.0)
+
+Stage = Callable[[Any], Any]  # from the model's table to one inside it
+
+
+def measure_with(original: Original, stage: Stage, columns: Mapping[int, Sequence[int]]) -> Measure:
+    """Measure some columns of a stage. No step mixes features, so they share the rows."""
+    most = max(1, CELLS_A_CALL // max(original.reading.ensemble.width, original.reading.width))
+
+    def measure(values: Mapping[int, Floats]) -> dict[int, Floats]:
+        parts: dict[int, list[Floats]] = {at: [] for at in values}
+        for start in range(0, max(map(len, values.values()), default=0), most):
+            chunk = {at: own[start:][:most] for at, own in values.items() if len(own) > start}
+            found = original.run(stage, original.rows_with(chunk, max(map(len, chunk.values()))))
+            found = found.toarray() if issparse(found) else np.asarray(found)
+            for at, own in chunk.items():
+                parts[at].append(dense(found[: len(own), columns[at]]))
+        return {at: np.concatenate(own) for at, own in parts.items()}
+
+    return measure
+
+
+def find_bends(
+    original: Original, lineage: Lineage, columns: Sequence[Column], numeric: Mapping[int, Numeric]
+) -> dict[int, Floats]:
+    """For each feature, cuts between which none of the trees' columns falls or goes missing."""
+    reading = original.reading
+    # A sparse table leaves out its zeros: those that it is given, and those that a step makes.
+    zero = _AROUND_ZERO if reading.ensemble.absent_is_missing and original.ends_sparse else ()
+    gaps = {
+        column.source: (lineage.strands[column.source].source, [*column.gaps, *zero])
+        for column in columns
+        if column.gaps or zero
+    }
+    stages: list[tuple[Stage, Mapping[int, tuple[int, list[float]]]]] = [
+        *((_input_of(bends.step, reading), bends.columns) for bends in lineage.bends),
+        (reading.transform, gaps),
+    ]
+    cuts = {at: np.array(zero if original.layout.sparse else []) for at in numeric}
+    for stage, marked in stages:
+        places: dict[int, list[int]] = {}
+        for place, (source, _) in marked.items():
+            if (at := original.layout.inputs[source].feature) in numeric:
+                places.setdefault(at, []).append(place)
+        questions = {
+            at: Question(numeric[at], cuts[at], [np.unique(marked[place][1]) for place in own])
+            for at, own in places.items()
+        }
+        cuts |= find_cuts(measure_with(original, stage, places), questions)
+    return cuts
+
+
+def _input_of(step: Any, reading: Reading) -> Stage:
+    """The stage just before one step, however deeply it is nested."""
+    steps, watched = copy.deepcopy((reading.steps, step))
+    given, transform = [], watched.transform
+
+    def note_and_transform(table: Any) -> Any:
+        given.append(table.copy())
+        return transform(table)
+
+    def stage(table: Any) -> Any:
+        replace(reading, steps=steps).transform(table)
+        return given.pop()
+
+    watched.transform = note_and_transform
+    return stage

@@ -1,0 +1,107 @@
+"""Takes a model apart: the steps before its trees, the trees, and the wrappers after them."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from whycert.errors import ModelError, WhycertError
+from whycert.trees.importers.ensemble import Ensemble
+from whycert.trees.importers.kinds import SUPPORTED, unsupported
+
+# The package that defines a model's class, and the module here whose `read` takes it.
+_READERS = {
+    "catboost": "libraries.catboost",
+    "imblearn": "libraries.scikit_learn",
+    "lightgbm": "libraries.lightgbm",
+    "sklearn": "libraries.scikit_learn",
+    "xgboost": "libraries.xgboost",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A model as it was when read. Fitting the user's object again does not reach these parts."""
+
+    model: Any  # the real library's objects, put together as the user's are
+    steps: tuple[Any, ...]  # fitted transformers, in order
+    ensemble: Ensemble
+    head: Any  # the model's own wrappers around the ensemble's Head
+    wrapped: bool = False  # whether those change the decision
+
+    @classmethod
+    def of(cls, ensemble: Ensemble) -> "Reading":
+        """The reading of a bare ensemble."""
+        return cls(ensemble.model, (), ensemble, ensemble.head())
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """The names of the model's columns, if it was fitted with any."""
+        if not self.steps:
+            return self.ensemble.names
+        names = getattr(self.steps[0], "feature_names_in_", None)
+        return None if names is None else tuple(map(str, names))
+
+    @property
+    def width(self) -> int:
+        """How many columns the model takes."""
+        return int(self.steps[0].n_features_in_) if self.steps else self.ensemble.width
+
+    def transform(self, table: Any) -> Any:
+        """What the steps hand to the trees."""
+        for step in self.steps:
+            table = step.transform(table)
+        return table
+
+    def inside(self, model: Any, head: Any) -> "Reading":
+        """The reading inside a wrapper that decides anew from its scores."""
+        ensemble = self.ensemble
+        if len(ensemble.labels) != 2:
+            raise ModelError(
+                "A threshold or calibration needs a model with two labels, and this one has "
+                f"{len(ensemble.labels)}. Explain the model without it."
+            )
+        if len(ensemble.arithmetic.base) > 1 and not ensemble.averages:
+            raise ModelError(
+                "A threshold or calibration needs one score, and this model has one for each of "
+                "its two labels. Fit it with a binary objective."
+            )
+        return replace(self, model=model, head=head, wrapped=True)
+
+
+def read_model(model: Any) -> Reading:
+    """Read a model by its library's module."""
+    if isinstance(model, type):
+        raise ModelError(f"Got the class {model.__name__}, not a model. Pass {SUPPORTED}.")
+    for ancestor in type(model).__mro__:
+        if module := _READERS.get(ancestor.__module__.partition(".")[0]):
+            reading: Reading = import_module(f"{__package__}.{module}").read(model)
+            return reading
+    raise unsupported(model)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hide what libraries say of odd rows: probes are extreme, unseen or missing on purpose."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Report whatever a library raises as a fault of the named model."""
+    try:
+        with quietly():
+            yield
+    except (WhycertError, MemoryError):
+        raise
+    except Exception as error:
+        raise ModelError(
+            f"This {name} cannot be read or run ({error!r:.200}). If another version of its "
+            "library saved it, load it under that version or train it again."
+        ) from error
