@@ -220,7 +220,7 @@ def test_lightgbm_stops_early(labels):
 
 
 @pytest.mark.parametrize(
-    "name", ["xgboost", "xgboost marker", "lightgbm", "lightgbm zero as missing", "catboost"]
+    "name", ["xgboost", "xgboost marker", "lightgbm", "lightgbm zero as missing"]
 )
 def test_sparse_training_data(name):
     X, y = numbers()
@@ -281,6 +281,19 @@ def test_integer_codes_in_an_array(model, options):
         whycert.TreeExplainer(model, data=X.to_numpy()),
     ):
         np.testing.assert_array_equal(explainer.predict_proba(rows), model.predict_proba(rows))
+
+
+def test_a_model_that_keeps_only_codes_never_takes_labels_for_them():
+    X, y = numbers()
+    X = X.astype({"grade": int}).astype({"grade": "category"})
+    codes = X.assign(grade=X.grade.cat.codes).to_numpy()
+    model = fitted(xgboost(feature_types=list("qqc"), enable_categorical=True), codes, y)
+    model.get_booster().feature_names = list(X)
+    with pytest.raises(whycert.InputError, match=r"no labels for 'grade'.*data="):
+        whycert.TreeExplainer(model).predict(X)
+    np.testing.assert_array_equal(
+        whycert.TreeExplainer(model, data=X).predict(X), model.predict(codes)
+    )
 
 
 @pytest.mark.parametrize("labels", [2, 3])

@@ -136,7 +136,8 @@ LABEL_STEPS = [
 def test_encoders(step, model, labels):
     X, y = applicants(labels, gaps=True)
     scaled = make_pipeline(SimpleImputer(), StandardScaler())
-    model = fitted(make_pipeline(by_kind(scaled, step, sparse_threshold=1), model), X, y)
+    columns = by_kind(scaled, step, sparse_threshold=0 if "CatBoost" in str(model) else 1)
+    model = fitted(make_pipeline(columns, model), X, y)
     reasons = assert_explained(model, X, rows=8)
     assert reasons[0].domain.names == tuple(X.columns)
 

@@ -29,6 +29,7 @@ class Input:
     dtype: np.dtype[Any] = FLOAT64
     member: int | None = None  # in a one-hot group, the category for which this column is 1
     as_category: bool = False  # the model needs pandas' category dtype
+    as_codes: bool = False  # given that dtype, the model would read its codes, not its labels
     gap: float | None = math.nan  # how the model's table marks a missing label
     strict_gap: bool = False  # the model takes the other of None and NaN for something else
 
@@ -66,6 +67,7 @@ class Layout:
     def features_of(self, table: Table) -> Table:
         """A user's table, with each one-hot group as one column."""
         self._check_gaps(table)
+        self._check_codes(table)
         if not self._groups or {self.domain.names[at] for at in self._groups} <= (
             set(table.names or ()) - set(self.names)
         ):
@@ -136,6 +138,15 @@ class Layout:
         own = [feature.decode(self.inputs[one].member or 0) for one in self._groups[at]]
         choices = np.fromiter([*own, NO_MEMBER], object)
         return choices[np.where(flags.any(axis=1), flags.argmax(axis=1), -1)]
+
+    def _check_codes(self, table: Table) -> None:
+        if coded := {column.name for column in self.inputs if column.as_codes}:
+            names = table.names or self.names
+            if found := [names[at] for at in table.categories() if coded & set(names[at : at + 1])]:
+                raise InputError(
+                    f"The model keeps no labels for {listing(found)}, only codes. Pass the "
+                    "training frame, with its category dtypes: TreeExplainer(model, data=frame)."
+                )
 
     def _check_gaps(self, table: Table) -> None:
         """Refuse a table that the model would read otherwise than as having a missing label."""

@@ -14,6 +14,7 @@ from whycert.features.domain import Categorical, Domain, Feature, Numeric
 from whycert.features.forms import FLOAT64, Form
 from whycert.features.layout import NO_MEMBER, Input, Layout
 from whycert.features.rows import is_missing
+from whycert.trees.importers.ensemble import Column
 from whycert.trees.importers.floats import LARGEST_FLOAT32
 from whycert.trees.importers.lineage import Lineage
 
@@ -88,9 +89,10 @@ def _single(evidence: Evidence, at: int, column: Input, form: Form) -> tuple[Fea
 
 def _categorical(evidence: Evidence, at: int, column: Input, form: Form) -> tuple[Feature, Input]:
     lineage, declared = evidence.lineage, evidence.declared.categorical
+    library = lineage.native.get(at, Column(at))
     known = [*lineage.labels.get(at, ()), *lineage.markers.get(at, ())]
     labels = [*known, *(declared.get(at) or ())]
-    if at in lineage.partial or at not in lineage.labels:
+    if library.partial or at not in lineage.labels:
         labels += sorted(evidence.seen.get(at, ()), key=_sort_key)
     categories = tuple(dict.fromkeys(native(label) for label in labels if not is_missing(label)))
     if not categories and not known:
@@ -111,10 +113,12 @@ def _categorical(evidence: Evidence, at: int, column: Input, form: Form) -> tupl
     dtype = np.dtype(object) if at in lineage.as_objects else dtype
     gap = _gap(column.name, known) if dtype.kind == "O" else math.nan
     # Where the value also counts as a number, unseen labels are not all alike.
-    unseen = None if at in lineage.as_number | lineage.closed else _made_up(categories)
-    if at in lineage.partial and isinstance(unseen, float):
+    unseen = None if at in lineage.as_number or library.closed else _made_up(categories)
+    if library.partial and isinstance(unseen, float):
         unseen = int(unseen)  # A library that takes codes takes only whole ones.
-    column = replace(column, dtype=dtype, as_category=at in lineage.as_category, gap=gap)
+    column = replace(
+        column, dtype=dtype, as_category=library.as_category, as_codes=library.as_codes, gap=gap
+    )
     return Categorical(column.name, categories, missing=True, unseen=unseen), column
 
 

@@ -63,12 +63,10 @@ class Lineage:
     markers: dict[int, list[Any]] = field(default_factory=lambda: defaultdict(list))  # imputed
     read: set[int] = field(default_factory=set)
     as_number: set[int] = field(default_factory=set)
-    closed: set[int] = field(default_factory=set)  # to unseen labels
     computed: set[int] = field(default_factory=set)  # in the dtype in which it arrives
     scaled_lookups: set[int] = field(default_factory=set)
     as_objects: set[int] = field(default_factory=set)  # even if they are numbers
-    as_category: set[int] = field(default_factory=set)
-    partial: set[int] = field(default_factory=set)
+    native: dict[int, Column] = field(default_factory=dict)  # looked up by the trees' library
 
     def look_up(self, strand: Strand, labels: Iterable[Any]) -> None:
         """Note that a column's value is looked up among labels."""
@@ -92,12 +90,8 @@ class Lineage:
                 self.take_numbers([strand])
                 continue
             self.look_up(strand, column.labels)
-            if strand.shape is Shape.SAME and column.as_category:
-                self.as_category.add(strand.source)
-            if strand.shape is Shape.SAME and column.closed:
-                self.closed.add(strand.source)
-            if strand.shape is Shape.SAME and column.partial:
-                self.partial.add(strand.source)
+            if strand.shape is Shape.SAME:
+                self.native[strand.source] = column
 
 
 Strands = list[Strand]

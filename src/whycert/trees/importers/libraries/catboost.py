@@ -13,6 +13,7 @@ import catboost
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 
@@ -207,6 +208,8 @@ class _Quiet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._predict(table, "Class").ravel()
 
     def _predict(self, table: Any, kind: str) -> NDArray[Any]:
+        # An absent entry is 0 to CatBoost, and some releases crash on a sparse matrix.
+        table = table.toarray() if issparse(table) else table
         return np.asarray(self.inner.predict(table, kind, thread_count=1, verbose=False))
 
 

@@ -95,7 +95,7 @@ class _XGBoost(Ensemble):
             splits = self.trees.thresholds[self.trees.nodes["feature"] == at].astype(np.intp)
             codes = range(self._sets.members(splits).max(initial=0) + 2)
             marker = [] if np.isnan(self._missing) else [self._missing]
-            columns[at] = Column(at, (*codes, *marker), by_sets=True, partial=True)
+            columns[at] = Column(at, (*codes, *marker), by_sets=True, partial=True, as_codes=True)
         return columns
 
     def encode(self, table: Any) -> Floats:
