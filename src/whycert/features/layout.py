@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
 from whycert.display import listing
+from whycert.errors import InputError
 from whycert.features.domain import Domain, Numeric
 from whycert.features.forms import FLOAT64
 from whycert.features.rows import CellError, match_columns, read_column
