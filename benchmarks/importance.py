@@ -132,7 +132,7 @@ def draw(runs: dict[str, Run], folder: Path) -> None:
     titles = [f"{name}, {{}}" for name in runs]
     for done, ax in zip(runs.values(), panels("sizes", titles, (4.4, 3)), strict=True):
         plot_sizes(done.reasons, ax=ax)
-    for done, ax in zip(runs.values(), panels("retraining", [*runs], (4.4, 3.6)), strict=True):
+    for done, ax in zip(runs.values(), panels("retraining", [*runs], (4.4, 4.1)), strict=True):
         plot_retraining(done.retraining, ax=ax)
     if "mnist" in runs:
         for reason, ax in zip(

@@ -18,12 +18,16 @@ from sklearn.tree import DecisionTreeClassifier
 from test_reasons import pigeonhole_forest, rows_to_explain
 
 import whycert
+from whycert.features.domain import Domain, Numeric
 from whycert.trees.deadline import Deadline
 from whycert.trees.reasons import inquiry
 from whycert.trees.reasons.regions import with_cells
 from whycert.trees.reasons.rules import Condition
+from whycert.trees.reasons.wording import Span, word_rule
 from whycert.trees.smt import Z3Solver
 from whycert.trees.solvers import SearchSolver
+
+LARGEST = float(np.finfo(float).max)
 
 
 def meeting(rule, rows):
@@ -143,6 +147,17 @@ def test_printed_bounds_are_true_at_any_scale(seed):
         X[:5], whycert.TreeExplainer(model, data=X).reasons(X[:5], widen=True), strict=True
     ):
         assert_true_rule(model, row, reason, X)
+
+
+def test_bounds_round_inward_up_to_the_ends_of_float64():
+    random, feature = np.random.default_rng(0), Numeric("a", -LARGEST, LARGEST, False)
+    ends = [-LARGEST, -1.797e308, -5e-324, 0.0, 5e-324, 1.797e308, LARGEST]
+    ends += (random.choice([-1, 1], 12) * 10 ** random.uniform(-300, 300, 12)).tolist()
+    for low, own, high in combinations(sorted(ends), 3):
+        span, domain = Span(False, (low, high), spread=high - low), Domain((feature,))
+        options = {"prediction": 0, "row": np.array([own]), "domains": (domain, domain)}
+        (condition,) = word_rule({0: span}, [], data=None, **options).conditions
+        assert low <= condition.bounds[0] <= own <= condition.bounds[1] <= high
 
 
 def test_a_rule_reads_plainly():

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.inspection import permutation_importance
 from sklearn.pipeline import Pipeline
 
 from whycert.display import listing
@@ -19,6 +18,7 @@ from whycert.trees.explainer import TreeExplainer
 from whycert.trees.reasons.results import Reasons
 
 METHODS = ("share", "m-shapley", "impurity", "permutation", "shap")
+_PERMUTATIONS = 3
 
 
 def rank_features(
@@ -100,15 +100,22 @@ class _Scorer:
         explainer, reasons = self._explained
         if method == "m-shapley" and target is None:
             target = self._model.classes_[0]
-        scores = explainer.importance(reasons, target=target, method=method).scores
+        importance = explainer.importance(reasons, target=target, method=method)
+        if self._sample.as_array:
+            return np.array(importance.values)
+        scores = importance.scores  # It lacks any column that the model is never given.
         return np.array([scores.get(name, -np.inf) for name in self._sample.names])
 
     def permutation(self, seed: int) -> NDArray[np.float64]:
-        X, y = self._sample.rows, self._sample.labels
-        found = permutation_importance(
-            self._model, X, y, scoring="accuracy", n_repeats=3, random_state=seed
-        )
-        return np.asarray(found.importances_mean)
+        """Not scikit-learn's function, which refuses sparse tables."""
+        sample, random = self._sample, np.random.default_rng(seed)
+        right = np.zeros(len(sample.names))
+        for _ in range(_PERMUTATIONS):
+            order = random.permutation(len(sample.labels))
+            for at in range(len(right)):
+                predicted = self._model.predict(sample.permuting(at, order).rows)
+                right[at] += (np.ravel(predicted) == sample.labels).sum()
+        return -right
 
     def shap(self) -> NDArray[np.float64]:
         try:
@@ -138,8 +145,8 @@ class _Scorer:
         sample, moved = self._sample, []
         before = _numbers(self._encode(sample))
         for at in range(len(sample.names)):
-            rolled = sample.frame.iloc[:, at].array.take(np.arange(-1, len(sample.labels) - 1))
-            after = _numbers(self._encode(sample.replacing({at: rolled})))
+            rolled = sample.permuting(at, np.arange(-1, len(sample.labels) - 1))
+            after = _numbers(self._encode(rolled))
             moved.append(abs(after - before).sum(axis=0) > 0)
         sources = np.column_stack(moved)
         return np.asarray(sources / np.maximum(1, sources.sum(axis=1, keepdims=True)))

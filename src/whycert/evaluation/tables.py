@@ -1,10 +1,11 @@
 """Users' tables in the form that their models are fitted on, with columns that can be replaced."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from whycert.errors import InputError
 from whycert.features.tables import as_table
@@ -18,6 +19,7 @@ class Sample:
     labels: Any
     names: tuple[str, ...]
     as_array: bool
+    is_sparse: bool = False  # XGBoost takes absent entries for missing, so this must be kept
 
     @classmethod
     def of(cls, X: Any, y: Any) -> Self:
@@ -32,23 +34,29 @@ class Sample:
         if isinstance(X, pd.DataFrame):
             return cls(X, labels, names, as_array=False)
         frame = pd.DataFrame({name: table.column(at) for at, name in enumerate(names)})
-        return cls(frame.infer_objects(), labels, names, as_array=table.names is None)
+        return cls(frame.infer_objects(), labels, names, table.names is None, sparse.issparse(X))
 
     @property
     def rows(self) -> Any:
         """The rows as the model takes them."""
+        if self.is_sparse:
+            return sparse.csr_matrix(self.frame.to_numpy())
         return self.frame.to_numpy() if self.as_array else self.frame
 
     def take(self, places: Any) -> Self:
         """The rows at these positions."""
-        return type(self)(self.frame.iloc[places], self.labels[places], self.names, self.as_array)
+        return replace(self, frame=self.frame.iloc[places], labels=self.labels[places])
 
     def replacing(self, columns: dict[int, Any]) -> Self:
         """The sample with new cells, or one value throughout, in the columns at these positions."""
         frame = self.frame.copy()
         for at, cells in columns.items():
             frame.isetitem(at, pd.Series(cells, frame.index, dtype=frame.dtypes.iloc[at]).array)
-        return type(self)(frame, self.labels, self.names, self.as_array)
+        return replace(self, frame=frame)
+
+    def permuting(self, at: int, order: Any) -> Self:
+        """The sample with one column's cells in another order."""
+        return self.replacing({at: self.frame.iloc[:, at].array.take(order)})
 
     def typical(self, at: int) -> Any:
         """A column's mean, rounded if it holds integers; or its commonest value if not numbers."""

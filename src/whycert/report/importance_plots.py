@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
 
 from whycert.display import counted, show
 from whycert.errors import require_count
@@ -49,7 +50,7 @@ def plot_retraining(retraining: "Retraining", *, ax: Axes | None = None) -> Axes
 
     A band spans one standard error of the mean over shuffles, on either side.
     """
-    ax = ax or plt.subplots(figsize=(6.5, 4.2), layout="constrained")[1]
+    ax = ax or plt.subplots(figsize=(6.5, 4.8), layout="constrained")[1]
     counts, looks, lines = retraining.counts, zip(cycle(_COLOURS), cycle("os^Dv<>P")), []
     for at, accuracies in enumerate(np.array(retraining.accuracies), start=1):
         is_random = at == len(retraining.methods)
@@ -59,10 +60,22 @@ def plot_retraining(retraining: "Retraining", *, ax: Axes | None = None) -> Axes
         if retraining.shuffles > 1:
             error = accuracies.std(axis=1, ddof=1) / np.sqrt(retraining.shuffles)
             ax.fill_between(counts, means - error, means + error, color=colour, alpha=0.12, lw=0)
-    legend = ax.legend(lines, [show(method) for method in retraining.methods], fontsize=8)
+    # Below the axes, since the curves fan out over every corner.
+    below = ax.transAxes + ScaledTranslation(0, -0.5, ax.figure.dpi_scale_trans)
+    legend = ax.legend(
+        lines,
+        [show(method) for method in retraining.methods],
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=below,
+        ncols=3,
+        fontsize=8,
+        columnspacing=1,
+        frameon=False,
+    )
     for text in legend.get_texts():
         text.set_parse_math(False)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     ax.set(xlabel="Top features set to their mean", ylabel="Accuracy after retraining")
     ax.set_title(f"Lower is a better ranking ({counted(retraining.shuffles, 'shuffle')})")
     ax.spines[["top", "right"]].set_visible(False)

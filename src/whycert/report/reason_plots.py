@@ -35,8 +35,10 @@ def plot_reason(reason: Reason, data: Any, *, most: int = 25, ax: Axes | None = 
     """
     most, table = require_count("most", most, least=1), as_table(data)
     conditions, domain = reason.rule.conditions[:most], reason.domain
-    names = table.names or (domain.names if table.width == len(domain.names) else ())
-    if absent := [c.feature for c in conditions if c.feature not in names]:
+    by_position = [f"x{at}" for at in range(table.width)]
+    names = table.names or (domain.names if table.width == len(domain.names) else by_position)
+    numeric = {feature.name for feature in domain.features if isinstance(feature, Numeric)}
+    if absent := sorted(numeric & {c.feature for c in conditions} - set(names)):
         raise InputError(f"data has no columns for {listing(absent)}. Pass the training rows.")
     ax = ax or plt.subplots(figsize=(8, 1.6 + 0.55 * len(conditions)), layout="constrained")[1]
     for line, condition in enumerate(conditions):
@@ -129,12 +131,13 @@ def plot_sizes(reasons: Iterable[Reason], *, ax: Axes | None = None) -> Axes:
         label=["proved minimal", "not proved minimal"],
     )
     if not minimal.all():
-        ax.legend(frameon=False)
+        ax.margins(y=0.3)
+        ax.legend(loc="upper right", fontsize=8, frameon=False)
     mode = Counter(sorted(sizes.tolist())).most_common(1)[0][0]
     ax.set_title(f"{counted(len(found), 'reason')}: mean {sizes.mean():.1f}, mode {mode}")
     ax.set(xlabel=f"Features in the reason, of {len(found[0].values):,}", ylabel="Rows")
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 

@@ -214,9 +214,10 @@ class ReasonMethods:
         return Dependences(tuple(found), _row_labels(table))
 
     def _require_own(self, reasons: Sequence[Any]) -> None:
-        own = self._subjects.reference.imported.fingerprint
+        # Sparse rows or narrow floats can get their own copy of the model.
+        own = {subject.imported.fingerprint for subject in self._subjects._by_form.values()}
         for at, reason in enumerate(reasons):
-            if not isinstance(reason, Reason) or reason.model_fingerprint != own:
+            if not isinstance(reason, Reason) or reason.model_fingerprint not in own:
                 raise InputError(
                     f"Item {at} is not a reason for this model. Pass reasons that this explainer "
                     "found, or the table itself."

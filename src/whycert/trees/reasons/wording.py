@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from decimal import ROUND_FLOOR, Context, Decimal
+from decimal import ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ _LOSS = 0.01  # of the feature's scale: how far rounding may move a bound inward
 _NOISE = 2.0**-21  # of a bound: how far a float32 cast moves a round threshold
 _ZERO = 1e-30  # libraries put a threshold of 0 at most this far from it
 _MOST_DIGITS = 17
-_CONTEXT = Context(prec=2 * _MOST_DIGITS, rounding=ROUND_FLOOR)
+_CONTEXT = Context(prec=2 * _MOST_DIGITS)
 
 
 @dataclass(frozen=True)
@@ -135,9 +135,11 @@ def _round_down(bound: float, least: float) -> float:
 
     def rounded(decimals: int) -> float:
         # A decimal just above the bound can still read back as the bound itself.
-        nearest = round(bound, decimals)
-        below = exact.quantize(Decimal(1).scaleb(-decimals), context=_CONTEXT)
-        return nearest if nearest <= bound else float(below)
+        nearest, below = (
+            float(exact.quantize(Decimal(1).scaleb(-decimals), way, _CONTEXT))
+            for way in (ROUND_HALF_EVEN, ROUND_FLOOR)
+        )
+        return nearest if nearest <= bound else below
 
     digits = exact.adjusted()
     first = 0 if digits < 15 else 2 - digits
