@@ -105,6 +105,13 @@ def test_texts_run_by_length_without_padding_and_the_model_is_left_alone():
     assert all(module.training for module in model.modules())
 
 
+def test_a_model_that_must_move_is_copied():
+    model = network()
+    moved = HuggingFaceModel((model, tokenizer()), device="meta").network
+    assert (model.device.type, moved.device.type) == ("cpu", "meta")
+    assert HuggingFaceModel((model, tokenizer()), device="cpu").network is model
+
+
 def test_a_close_vote_does_not_depend_on_its_batch():
     def nearly_tied(_, __, logits):
         return torch.tensor([1, 1 + (1e-6 if len(logits) > 1 else -1e-6), 0]).expand_as(logits)

@@ -199,7 +199,10 @@ class HuggingFaceModel:
         votes: list[int] = logits.argmax(dim=1).tolist()
         # Rounding varies with the batch, and a vote must not. So close calls are run again alone.
         best = logits.topk(2).values
-        noise = torch.finfo(self.network.dtype).eps ** 0.5 * logits.abs().amax(dim=1).clamp(min=1)
+        precision = torch.finfo(self.network.dtype).eps
+        if self.reads == "patch" and self.network.device.type == "cuda":
+            precision = max(precision, 2**-10)  # By default, cuDNN convolves in TensorFloat-32.
+        noise = precision**0.5 * logits.abs().amax(dim=1).clamp(min=1)
         if len(votes) > 1:
             for at in torch.nonzero(best[:, 0] - best[:, 1] < noise).flatten().tolist():
                 (votes[at],) = self._decide({name: t[at : at + 1] for name, t in tensors.items()})
