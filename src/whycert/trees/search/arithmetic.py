@@ -58,7 +58,8 @@ def _apply_link(trees: Trees, totals: Floats) -> None:
 
 
 @inlined
-def _leaf_of(trees: Trees, root: int, point: Ints) -> int:
+def leaf_of(trees: Trees, root: int, point: Ints) -> int:
+    """The leaf of a tree that a point reaches."""
     node = trees.nodes[root]
     while node.feature != LEAF:
         node = trees.nodes[node.left if goes_left(trees, node, point[node.feature]) else node.right]
@@ -66,11 +67,12 @@ def _leaf_of(trees: Trees, root: int, point: Ints) -> int:
 
 
 @step
-def _add_up(trees: Trees, point: Ints, sums: Floats) -> None:
+def add_up(trees: Trees, point: Ints, sums: Floats) -> None:
+    """Write a point's total for each label."""
     for label in range(len(sums)):
         sums[label] = trees.base[label]
     for root in trees.roots:
-        leaf = _leaf_of(trees, root, point)
+        leaf = leaf_of(trees, root, point)
         for label in range(len(sums)):
             sums[label] = _rounded(trees, sums[label] + trees.scores[leaf, label])
     for label in range(len(sums)):
@@ -82,13 +84,13 @@ def _add_up(trees: Trees, point: Ints, sums: Floats) -> None:
 def fill_totals(trees: Trees, points: Ints, totals: Floats) -> None:
     """Write each point's total for each label."""
     for row in range(len(points)):
-        _add_up(trees, points[row], totals[row])
+        add_up(trees, points[row], totals[row])
 
 
 @step
 def meets(trees: Trees, goal: Goal, point: Ints, sums: Floats) -> bool:
     """Whether a point meets the goal. Nothing else ever accepts a point."""
-    _add_up(trees, point, sums)
+    add_up(trees, point, sums)
     met = True
     for loser in goal.losers:
         met &= _beats(goal.winner, sums[goal.winner], loser, sums[loser])

@@ -37,10 +37,10 @@ class Climb(NamedTuple):
 
 
 @inlined
-def _random_below(climb: Climb, bound: int) -> int:
-    """Lehmer's generator. Its state is part of the climb, so results never depend on threads."""
-    climb.state[RANDOM] = climb.state[RANDOM] * 48271 % (2**31 - 1)
-    return climb.state[RANDOM] % bound  # type: ignore[no-any-return]
+def random_below(state: Longs, bound: int) -> int:
+    """Lehmer's generator. The caller owns its state, so results never depend on threads."""
+    state[RANDOM] = state[RANDOM] * 48271 % (2**31 - 1)
+    return state[RANDOM] % bound  # type: ignore[no-any-return]
 
 
 @step
@@ -111,8 +111,8 @@ def ascend(trees: Trees, goal: Goal, box: Ints, origin: Ints, climb: Climb, limi
         if state[IDLE] >= len(movable):
             state[IDLE] = 0
             for _ in range(_KICKS):
-                feature = movable[_random_below(climb, len(movable))]
-                cell = _random_below(climb, max(1, box[RANGE_WORDS * feature + HIGH] + 1))
+                feature = movable[random_below(climb.state, len(movable))]
+                cell = random_below(climb.state, max(1, box[RANGE_WORDS * feature + HIGH] + 1))
                 point[feature] = nearest_cell(trees, box, feature, cell)
     return False
 

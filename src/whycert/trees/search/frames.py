@@ -59,12 +59,14 @@ def _margin(trees: Trees, winner_score: float, loser_score: float) -> int:
 
 
 @inlined
-def _write_leaf(copy: Record, value: int) -> None:
+def write_leaf(copy: Record, value: int) -> None:
+    """Make a frame's node a leaf."""
     copy.feature, copy.span, copy.best, copy.worst = LEAF, 1, value, value
 
 
 @inlined
-def _write_split(copy: Record, split: Record) -> None:
+def write_split(copy: Record, split: Record) -> None:
+    """Make a frame's node a split, whose figures `close_tree` fills in."""
     copy.feature, copy.cut = split.feature, split.cut
     copy.missing_left, copy.categorical = split.missing_left, split.categorical
 
@@ -76,7 +78,7 @@ def right_child(nodes: Records, at: int) -> int:
 
 
 @inlined
-def _close_tree(nodes: Records, root: int, end: int) -> int:
+def close_tree(nodes: Records, root: int, end: int) -> int:
     """Fill in a copied tree's subtree figures. Return its end, which is its root if constant."""
     for at in range(end - 1, root - 1, -1):
         node = nodes[at]
@@ -108,16 +110,16 @@ def load(trees: Trees, goal: Goal, stack: Stack) -> bool:
                         return False
                     if node.feature == LEAF:
                         scores = trees.scores[node.leaf]
-                        _write_leaf(nodes[end], _margin(trees, scores[goal.winner], scores[loser]))
+                        write_leaf(nodes[end], _margin(trees, scores[goal.winner], scores[loser]))
                         end += 1
                         break
                     sides = open_sides(trees, box, node)
                     if sides == BOTH:
-                        _write_split(nodes[end], node)
+                        write_split(nodes[end], node)
                         end += 1
                         pending[waiting], waiting = node.right, waiting + 1
                     node = trees.nodes[node.left if sides & LEFT else node.right]
-            end = _close_tree(nodes, root, end)
+            end = close_tree(nodes, root, end)
             slack += nodes[root].best
         stack.slack[0, margin] = slack
     stack.starts[0, len(goal.losers)] = end
@@ -147,7 +149,7 @@ def shrink(trees: Trees, stack: Stack, source: int, level: int) -> bool:
                 work += 1
                 node = nodes[at]
                 if node.best == node.worst or node.best < floor:
-                    _write_leaf(nodes[end], node.best)
+                    write_leaf(nodes[end], node.best)
                     end += 1
                     if not waiting:
                         break
@@ -157,10 +159,10 @@ def shrink(trees: Trees, stack: Stack, source: int, level: int) -> bool:
                 sides = open_sides(trees, box, node)
                 if sides == BOTH:
                     pending[waiting], waiting = right_child(nodes, at), waiting + 1
-                    _write_split(nodes[end], node)
+                    write_split(nodes[end], node)
                     end += 1
                 at = at + 1 if sides & LEFT else right_child(nodes, at)
-            end = _close_tree(nodes, root, end)
+            end = close_tree(nodes, root, end)
             stack.state[WORK] += work
             slack = nodes[root].best - floor
             if slack < 0:

@@ -66,7 +66,7 @@ class _Pursuit:
     def __init__(self, trees: Trees, goal: Goal, box: Ints, origin: Ints) -> None:
         self.trees, self.goal, self.box, self.origin = trees, goal, box, origin
         self.refuted = False
-        self._stack = _new_stack(trees, goal, box)
+        self._stack = new_stack(trees, goal, box)
         self._climb: Climb | None = None
 
     @property
@@ -94,14 +94,12 @@ class _Pursuit:
             stack = self._stack
             status = descent.descend(self.trees, self.goal, stack, self.origin, point, limit)
             if status == descent.NEEDS_NODES and 2 * stack.nodes.nbytes <= _MOST_STACK_BYTES:
-                self._stack = stack._replace(
-                    nodes=_doubled(stack.nodes), reach=_doubled(stack.reach)
-                )
+                self._stack = stack._replace(nodes=doubled(stack.nodes), reach=doubled(stack.reach))
             elif status == descent.NEEDS_LEVELS and 2 * stack.boxes.nbytes <= _MOST_STACK_BYTES:
                 self._stack = stack._replace(
-                    boxes=_doubled(stack.boxes),
-                    starts=_doubled(stack.starts),
-                    slack=_doubled(stack.slack),
+                    boxes=doubled(stack.boxes),
+                    starts=doubled(stack.starts),
+                    slack=doubled(stack.slack),
                 )
             else:
                 # A search that is out of memory still pays for its slice, so that the hunt ends.
@@ -110,7 +108,8 @@ class _Pursuit:
                 return status
 
 
-def _new_stack(trees: Trees, goal: Goal, box: Ints) -> Stack:
+def new_stack(trees: Trees, goal: Goal, box: Ints) -> Stack:
+    """A stack that holds only its first box."""
     margins = len(goal.losers)
     boxes = np.empty((_FIRST_LEVELS, len(box)), np.int32)
     boxes[0] = box
@@ -142,7 +141,8 @@ def _new_climb(trees: Trees, goal: Goal, box: Ints) -> Climb:
     )
 
 
-def _doubled(array: NDArray[Any]) -> NDArray[Any]:
+def doubled(array: NDArray[Any]) -> NDArray[Any]:
+    """The array with as much room again."""
     larger = np.empty((2 * len(array), *array.shape[1:]), array.dtype)
     larger[: len(array)].view(np.uint8)[...] = array.view(np.uint8)
     return larger
