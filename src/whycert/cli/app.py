@@ -51,6 +51,50 @@ def reasons(
     run_reasons(model, table, out, budget)
 
 
+@app.command()
+def advice(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model saved by skops.")],
+    table: Annotated[Path, typer.Argument(metavar="TABLE", help="The rows to advise, as CSV.")],
+    data: Annotated[Path, typer.Option(metavar="FILE", help="The training rows, as CSV.")],
+    target: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="The decision to reach. Default: any other.")
+    ] = None,
+    mutable: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMNS", help="The columns that may change, parted by commas."),
+    ] = None,
+    immutable: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMNS", help="Or those that may not.")
+    ] = None,
+    constraints: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A TOML file of constraints.")
+    ] = None,
+    plans: Annotated[int, typer.Option(help="The most plans for each row.")] = 3,
+    method: Annotated[str, typer.Option(help="exact, or the attacks muc or opt.")] = "exact",
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a .jsonl or .csv file instead.")
+    ] = None,
+    budget: Annotated[int | None, typer.Option(help="The work allowed for each row.")] = None,
+    jobs: Annotated[int, typer.Option(help="Threads to use, or -1 for all cores.")] = 1,
+) -> None:
+    """Print a letter for each row: changes that would get another decision."""
+    from whycert.cli.advice import run_advice
+
+    run_advice(
+        model,
+        table,
+        data,
+        target=target,
+        columns={"mutable": mutable, "immutable": immutable},
+        constraints=constraints,
+        out=out,
+        plans=plans,
+        method=method,
+        budget=budget,
+        n_jobs=jobs,
+    )
+
+
 def main() -> None:
     """Run the command line. A mistake of the user's gets a message and exit code 2."""
     # Imports make many lasting objects, and scanning them for garbage slows a short run.

@@ -1,0 +1,95 @@
+"""Runs each kind of question on a table, and puts the answers in the user's terms."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from whycert.errors import InputError, require_count
+from whycert.features.domain import Numeric
+from whycert.trees.recourse.advice import Advice, Plan, Step
+from whycert.trees.recourse.asking import Aim, Asker, Effort, read_method
+from whycert.trees.recourse.columns import columns_of
+from whycert.trees.recourse.constraints import Constraint
+from whycert.trees.recourse.counterfactual import Counterfactual, Radius
+from whycert.trees.recourse.exact import nearest
+from whycert.trees.recourse.options import read_constraints
+from whycert.trees.recourse.plans import Method, Way, find_ways
+from whycert.trees.recourse.problem import Finding, Problem
+from whycert.trees.recourse.question import Question, new_values_of
+from whycert.trees.search.approach import Meter
+from whycert.trees.search.arrays import Floats
+from whycert.trees.subject import Rows
+
+
+def find_counterfactuals(
+    rows: Rows, aim: Aim, options: Mapping[str, Any], effort: Effort
+) -> Iterator[Counterfactual]:
+    """Each row's counterfactual, in order."""
+    constraints = read_constraints(options, rows.schema.free, columns_of(rows.subject))
+    method = read_method(aim, options, rows)
+    answers = Asker(rows, aim, constraints).answers(partial(_solved, method), effort)
+    for row, answer in zip(rows.checked.values, answers, strict=True):
+        yield _counterfactual(row, *answer)
+
+
+def find_radii(rows: Rows, aim: Aim, missing: bool, effort: Effort) -> Iterator[Radius]:
+    """Each row's robustness radius, in order."""
+    names = () if missing else rows.schema.free.names
+    constraints = tuple(Constraint("stays_missing", (name,)) for name in names)
+    asker = Asker(rows, aim, constraints, gaps=missing)
+    for row, answer in zip(rows.checked.values, asker.answers(nearest, effort), strict=True):
+        yield Radius(answer[1].bound, missing, _counterfactual(row, *answer))
+
+
+def find_advice(
+    rows: Rows, aim: Aim, options: Mapping[str, Any], plans: int, effort: Effort
+) -> Iterator[Advice]:
+    """Each row's advice, in order."""
+    if "mutable" not in options and "immutable" not in options:
+        raise InputError(
+            "Say which features may change, with mutable=[...] or immutable=[...], so that the "
+            "advice never asks for what a person cannot do."
+        )
+    if rows.subject.data is None:
+        raise InputError(
+            "Advice takes its steps and ranges from the training rows. "
+            "Pass them: TreeExplainer(model, data=X)."
+        )
+    columns = columns_of(rows.subject)
+    constraints = read_constraints(options, rows.schema.free, columns, round_steps=True)
+    method = read_method(aim, options, rows)
+    solve = partial(find_ways, method=method, most=require_count("plans", plans, least=1))
+    answers = Asker(rows, aim, constraints).answers(solve, effort)
+    for row, (asked, ways, labels) in zip(rows.checked.values, answers, strict=True):
+        made = (_plan(asked, row, *pair) for pair in zip(ways.ways, labels[::2], strict=True))
+        obstacles = tuple(each for each in ways.obstacles if each in asked.constraints)
+        yield Advice(**vars(asked), status=ways.best.status, plans=tuple(made), obstacles=obstacles)
+
+
+def _solved(method: Method, problem: Problem, meter: Meter) -> Finding:
+    return (
+        Finding(problem.row, 0.0, 0.0) if problem.accepts(problem.row) else method(problem, meter)
+    )
+
+
+def _counterfactual(
+    row: Floats, asked: Question, found: Finding, labels: list[Any]
+) -> Counterfactual:
+    return Counterfactual(
+        **vars(asked),
+        status=found.status,
+        distance=None if found.row is None else found.distance,
+        lower_bound=found.distance if found.status == "optimal" else found.bound,
+        new_prediction=labels[0] if labels else None,
+        new_values=() if found.row is None else new_values_of(asked.domain, row, found.row),
+        seconds=found.seconds,
+    )
+
+
+def _plan(asked: Question, row: Floats, way: Way, label: Any) -> Plan:
+    names, steps = asked.domain.names, []
+    for name, new in new_values_of(asked.domain, row, way.row):
+        at = names.index(name)
+        far = float(way.far[at]) if isinstance(asked.domain.features[at], Numeric) else new
+        steps.append(Step(name, asked.values[at], new, far))
+    return Plan(tuple(steps), way.distance, label, tuple(zip(names, asked.values, strict=True)))

@@ -1,0 +1,246 @@
+"""From a user's table and options to problems, and from their answers to the real model."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from dataclasses import dataclass
+from itertools import islice
+from numbers import Integral
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from whycert.display import listing, native, show
+from whycert.errors import InputError, ModelError, require_count
+from whycert.features.domain import is_ignored
+from whycert.features.rows import CellError
+from whycert.trees.deadline import Batch, Deadline
+from whycert.trees.forest import Forest
+from whycert.trees.recourse.attacks import muc_attack, opt_attack
+from whycert.trees.recourse.columns import columns_of
+from whycert.trees.recourse.constraints import Constraint
+from whycert.trees.recourse.exact import nearest
+from whycert.trees.recourse.metric import read_metric
+from whycert.trees.recourse.offers import Offers
+from whycert.trees.recourse.plans import Method
+from whycert.trees.recourse.problem import Problem
+from whycert.trees.recourse.question import Question
+from whycert.trees.recourse.reading import number
+from whycert.trees.search.approach import Meter
+from whycert.trees.search.arrays import Floats
+from whycert.trees.subject import Case, Rows
+from whycert.trees.witnesses import replay
+
+DEFAULT_BUDGET = 500_000_000
+_METHODS: dict[str, Method] = {"exact": nearest, "muc": muc_attack, "opt": opt_attack}
+_EXACT_ONLY = ("allowed", "max_changes", "order", "probability", "fill")
+_ROWS_A_REPLAY = 256
+
+
+class Answer(Protocol):
+    """What a search gives for one problem."""
+
+    @property
+    def rows(self) -> list[Floats]:
+        """The rows for the real model to confirm."""
+
+
+AnyAnswer = TypeVar("AnyAnswer", bound=Answer)
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard to try for each row, and on how many threads."""
+
+    budget: int
+    timeout: float
+    n_jobs: int | None
+
+    @classmethod
+    def of(cls, budget: Any, timeout: Any, n_jobs: Any) -> "Effort":
+        """Check a user's options."""
+        if not (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs != 0)):
+            raise InputError(f"n_jobs must be a number of threads, or -1 for all; got {n_jobs!r}.")
+        seconds = math.inf if timeout is None else number("timeout", timeout)
+        if seconds <= 0:
+            raise InputError(f"timeout must be a positive number of seconds; got {timeout!r}.")
+        work = DEFAULT_BUDGET if budget is None else require_count("budget", budget, least=0)
+        return cls(min(work, 2**62), seconds, None if n_jobs is None else int(n_jobs))
+
+
+@dataclass(frozen=True)
+class Aim:
+    """The label to reach, the method, and the measure of distance, as the user gave them."""
+
+    target: Any
+    method: Any
+    norm: Any
+    scale: Any
+    weights: Any
+    seed: Any = 0
+
+
+def read_method(aim: Aim, options: Mapping[str, Any], rows: Rows) -> Method:
+    """The method that is asked for, unless it would have to ignore the norm or a constraint."""
+    name, norm = aim.method, aim.norm
+    if not isinstance(name, str) or name not in _METHODS:
+        raise InputError(f"Unknown method {name!r}. Use one of {listing(_METHODS)}.")
+    if name != "exact" and norm not in (None, "l2"):
+        raise InputError(
+            f"method={name!r} minimises 'l2', not {norm!r}. Leave out norm, or use method='exact'."
+        )
+    used = (key for key in _EXACT_ONLY if key in options and not _is_empty(options[key]))
+    if name != "exact" and (refused := list(used)):
+        raise InputError(f"method={name!r} cannot obey {listing(refused)}. Use method='exact'.")
+    if name == "opt" and rows.subject.data is None:
+        raise InputError(
+            "method='opt' starts from training rows. Pass them: TreeExplainer(model, data=X)."
+        )
+    return _METHODS[name]
+
+
+def check_links(rows: Rows, constraints: Iterable[Constraint]) -> None:
+    """Refuse a table in which a row already breaks a link."""
+    names = rows.schema.free.names
+    for link in (each for each in constraints if each.kind == "order"):
+        lesser, greater = (rows.checked.values[:, names.index(name)] for name in link.features)
+        if (broken := lesser > greater).any():
+            row = int(broken.argmax())
+            raise CellError(
+                row,
+                link.features[0],
+                f"{show(lesser[row].item())} exceeds {link.features[1]!r}, which is "
+                f"{show(greater[row].item())}, so the row already breaks a link of order. "
+                "Correct the row, or drop the link.",
+            )
+
+
+def _is_empty(option: Any) -> bool:
+    return isinstance(option, Sized) and not len(option)
+
+
+class Asker:
+    """Asks one checked question of each row of a table."""
+
+    def __init__(
+        self, rows: Rows, aim: Aim, constraints: tuple[Constraint, ...], *, gaps: bool = False
+    ) -> None:
+        self._rows, self._method, self._imported = rows, aim.method, rows.subject.imported
+        self._forest, domain = rows.subject.forests.accepted, rows.schema.free
+        columns = columns_of(rows.subject)
+        fixed = {each.features[0] for each in constraints if each.kind == "immutable"}
+        norm = ("l1" if aim.method == "exact" else "l2") if aim.norm is None else aim.norm
+        self._metric = read_metric(norm, aim.scale, aim.weights, domain, columns, fixed)
+        self._offers = Offers(self._forest.grid, domain, columns, constraints, gaps)
+        self._target = self._position(aim.target)
+        self._seed = require_count("seed", aim.seed, least=0)
+        self._probability = next(
+            (c.values[0] for c in constraints if c.kind == "probability"), None
+        )
+        self._stricter: dict[int, Forest] = {}
+        if self._probability is not None and len(self._imported.labels) != 2:
+            raise InputError(
+                f"probability needs a model with two labels, and this has "
+                f"{len(self._imported.labels)}. Leave it out."
+            )
+        check_links(rows, constraints)
+
+    def answers(
+        self, solve: Callable[[Problem, Meter], AnyAnswer], effort: Effort
+    ) -> Iterator[tuple[Question, AnyAnswer, list[Any]]]:
+        """Each row's answer in order, with the labels that the real model gave its rows."""
+        batch, cases = Batch(), list(self._rows.cases())
+        labels = self._forest.decide(self._forest.grid.points(self._rows.checked.values)).tolist()
+        asked = iter(zip(cases, labels, strict=True))
+        tasks = (
+            delayed(_solve)(solve, self._problem(case, label), effort, batch)
+            for case, label in zip(cases, labels, strict=True)
+        )
+        try:
+            found = Parallel(effort.n_jobs, prefer="threads", return_as="generator")(tasks)
+            # One call of the real model costs more than a typical search, so rows share calls.
+            while answers := list(islice(found, _ROWS_A_REPLAY)):
+                own = list(islice(asked, len(answers)))
+                given = iter(self._confirmed(own, answers))
+                for (case, label), answer in zip(own, answers, strict=True):
+                    yield self._question(case, label), answer, [next(given) for _ in answer.rows]
+        finally:
+            batch.abandoned = True
+
+    def _position(self, target: Any) -> int | None:
+        if target is None:
+            return None
+        labels = [native(label) for label in self._imported.labels]
+        if np.ndim(target) or target not in labels:
+            raise InputError(
+                f"The model has no label {native(target)!r:.80}. "
+                f"Use one of {listing(labels, most=30)}."
+            )
+        return labels.index(target)
+
+    def _problem(self, case: Case, label: int) -> Problem:
+        offers, stricter, free = self._offers, None, case.schema.free
+        if free is not offers.domain and not free.has_numbers_of(offers.domain):
+            offers = Offers(offers.grid, free, offers.columns, offers.constraints, offers.gaps)
+        if self._probability is not None:
+            wanted = 1 - label if self._target is None else self._target
+            if wanted not in self._stricter:
+                least = np.float64(self._probability)  # which a float32 is not rounded to meet
+                self._stricter[wanted] = self._imported.at_probability(wanted, least)
+            stricter = self._stricter[wanted]
+        return Problem(
+            *(self._forest, stricter, case.row, label, self._target, offers, self._metric),
+            data=self._rows.subject.data,
+            seed=self._seed,
+        )
+
+    def _confirmed(self, asked: list[tuple[Case, int]], answers: list[AnyAnswer]) -> list[Any]:
+        """Replay the rows and their answers, and return the label of each row of the answers."""
+        owners = [label for (_, label), one in zip(asked, answers, strict=True) for _ in one.rows]
+        rows = np.stack([row for one in answers for row in one.rows] + [c.row for c, _ in asked])
+        labels = self._forest.decide(self._forest.grid.points(rows))
+        found = labels[: len(owners)]
+        if not (found != owners if self._target is None else found == self._target).all():
+            raise AssertionError("A search gave a row the wrong label. Please report this fault.")
+        replay(self._imported, rows, labels.tolist())
+        if self._probability is not None and owners:
+            probabilities = self._imported.original.predict_proba(rows[: len(owners)])
+            reached = probabilities[np.arange(len(owners)), found].astype(np.float64)
+            if (reached < self._probability).any():
+                raise ModelError(
+                    "The model's own predict_proba() contradicts whycert's copy. If the model was "
+                    "edited in place, make a new TreeExplainer; if not, please report this."
+                )
+        return [self._imported.label(label) for label in found.tolist()]
+
+    def _question(self, case: Case, label: int) -> Question:
+        domain = case.schema.free
+        values = tuple(f.decode(v) for f, v in zip(domain.features, case.row.tolist(), strict=True))
+        gaps = {
+            (feature.name,)
+            for feature, value in zip(domain.features, values, strict=True)
+            if value is None and not is_ignored(feature)
+        }
+        binding = (
+            each
+            for each in self._offers.constraints
+            if each.kind != "stays_missing" or each.features in gaps
+        )
+        return Question(
+            prediction=self._imported.label(label),
+            target=None if self._target is None else self._imported.label(self._target),
+            method=self._method,
+            values=values,
+            metric=self._metric,
+            constraints=tuple(binding),
+            domain=domain,
+            model_fingerprint=self._imported.fingerprint,
+        )
+
+
+def _solve(
+    solve: Callable[[Problem, Meter], AnyAnswer], problem: Problem, effort: Effort, batch: Batch
+) -> AnyAnswer:
+    deadline = Deadline(time.monotonic() + effort.timeout, batch)
+    return solve(problem, Meter(effort.budget, deadline.passed))

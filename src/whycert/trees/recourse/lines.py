@@ -1,0 +1,109 @@
+"""The values that one number may change to."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Self
+
+import numpy as np
+
+from whycert.features.domain import Numeric
+from whycert.trees.forest import round_down
+from whycert.trees.recourse.constraints import Constraint
+from whycert.trees.search.arrays import Floats
+from whycert.trees.search.rays import EXACT_DECIMALS
+
+UP, DOWN = 1, -1
+_HUGE = 1e30
+_PRECISIONS: dict[int, type[np.floating[Any]]] = {16: np.float16, 32: np.float32, 64: np.float64}
+
+
+@dataclass(frozen=True)
+class Line:
+    """The numbers of a precision from `low` to `high` that are whole, listed or steps away."""
+
+    low: float
+    high: float
+    bits: int
+    whole: bool
+    step: float | None
+    listed: tuple[float, ...] | None
+
+    @classmethod
+    def of(cls, feature: Numeric, constraints: Iterable[Constraint]) -> Self:
+        """The line that a feature's own constraints leave."""
+        given = {each.kind: each.values for each in constraints}
+        low, high = given.get("bounds") or given.get("data_range") or (-math.inf, math.inf)
+        whole, listed = feature.whole or "whole" in given, given.get("allowed")
+        if listed is not None:
+            cast = in_precision(np.array(listed), feature.bits).tolist()
+            listed = tuple(value for value in cast if value.is_integer() or not whole)
+        step = given["step"][0] if "step" in given else None
+        return cls(
+            max(low, feature.low), min(high, feature.high), feature.bits, whole, step, listed
+        )
+
+    def is_empty(self) -> bool:
+        """Whether it holds no value, from whatever value the steps start."""
+        unstepped = Line(self.low, self.high, self.bits, self.whole, None, self.listed)
+        return bool(np.isinf(unstepped.onward(np.array([self.low]), UP, 0.0)[0]))
+
+    def is_endless(self, way: int) -> bool:
+        """Whether nothing but the size of a float limits it, going UP or DOWN."""
+        return self.listed is None and (self.high if way == UP else -self.low) > _HUGE
+
+    def onward(self, edges: Floats, way: int, own: float) -> Floats:
+        """The first value at or past each edge, going UP or DOWN; or that way's infinity.
+
+        Steps are counted from `own`.
+        """
+        # Going down is going up in a mirror.
+        low, high = (self.low, self.high) if way == UP else (-self.high, -self.low)
+        found = np.maximum(way * edges, low)
+        if self.bits < 64:
+            found = -round_down(-found, _PRECISIONS[self.bits])
+        if self.listed is not None:
+            listed = np.append(np.sort(way * np.array(self.listed)), np.inf)
+            found = listed[listed.searchsorted(found)]
+        elif self.step is not None:
+            found = self._stepped(found, way * own)
+        elif self.whole:
+            found = np.ceil(found)
+        return np.where(found <= high, way * found + 0.0, way * np.inf)  # never -0.0
+
+    def lattice(self, own: float) -> tuple[float, float, float]:
+        """The step, or 0; where it starts; and the power of ten that makes its values whole."""
+        if self.step is None:
+            return float(self.whole), 0.0, 1.0
+        start, step = decimal(own, self.bits), decimal(self.step, 64)
+        places = max(0, *(-int(each.normalize().as_tuple().exponent) for each in (start, step)))
+        return self.step, float(start), 10.0**places if places <= 22 else math.inf
+
+    def _stepped(self, edges: Floats, own: float) -> Floats:
+        step, start, ten = self.lattice(own)
+        if self.whole and not start.is_integer():
+            return np.full(len(edges), np.inf)
+        with np.errstate(over="ignore", invalid="ignore"):
+            counts = np.ceil((edges - start) / step)
+            values = start + (counts + np.arange(-1, 3)[:, None]) * step
+            values = np.where(
+                abs(values) * ten < EXACT_DECIMALS, np.rint(values * ten) / ten, values
+            )
+            values = in_precision(values, self.bits)
+            found = np.where(values >= edges, values, np.inf).min(axis=0)
+            # Steps that are finer than the floats there reach every float.
+            is_fine = ~(abs(counts) < EXACT_DECIMALS) | (step < np.spacing(abs(edges)))
+        return np.where(is_fine, edges, found)
+
+
+def in_precision(values: Floats, bits: int) -> Floats:
+    """The nearest floats of so many bits."""
+    with np.errstate(over="ignore"):
+        return values.astype(_PRECISIONS[bits]).astype(np.float64)
+
+
+def decimal(value: float, bits: int) -> Decimal:
+    """The shortest decimal that is the value, as a float of so many bits if it is one."""
+    is_short = in_precision(np.array(value), bits) == value and not float(value).is_integer()
+    return Decimal(str(_PRECISIONS[bits if is_short else 64](value)))

@@ -1,0 +1,52 @@
+"""Which constraints make a problem impossible."""
+
+from whycert.trees.recourse.constraints import Constraint
+from whycert.trees.recourse.problem import Problem
+from whycert.trees.search.approach import Finder, Meter
+
+# Later kinds get the blame where there is a choice, since they are the easier to give up.
+_FIRMEST_FIRST = (
+    *("immutable", "stays_missing", "whole", "order", "increase_only", "decrease_only"),
+    *("allowed", "data_range", "bounds", "step", "max_changes", "probability"),
+)
+_QUESTIONS = 8  # one question may use one part in this many of the budget that is left
+
+
+def obstacles_of(problem: Problem, meter: Meter) -> tuple[Constraint, ...]:
+    """Constraints without which an impossible problem has a solution; none if nothing would do.
+
+    Within the budget, each is proved to be needed on that list.
+    """
+    names, forest = problem.offers.domain.names, problem.forest
+    weights = {names[at]: rank for rank, at in enumerate(forest.by_weight)}
+    waiting = sorted(
+        problem.offers.constraints,
+        key=lambda c: (_FIRMEST_FIRST.index(c.kind), [weights.get(n, -1) for n in c.features]),
+    )
+    if (is_open := _has_solution(problem, [], meter.share(2))) is not True:
+        return () if is_open is False else problem.offers.constraints
+
+    # Impose them again, in halves while that fails, and keep those that leave a solution.
+    kept: list[Constraint] = []
+    groups = [waiting]
+    while groups and not meter.spent:
+        group = groups.pop()
+        if _has_solution(problem, kept + group, meter.share(_QUESTIONS)):
+            kept += group
+        elif len(group) > 1:
+            groups += [group[len(group) // 2 :], group[: len(group) // 2]]
+    harmless = set(kept)
+    return tuple(each for each in problem.offers.constraints if each not in harmless)
+
+
+def _has_solution(problem: Problem, constraints: list[Constraint], meter: Meter) -> bool | None:
+    """Whether there is a solution under these constraints alone, or None if that is unsettled."""
+    problem = problem.under(problem.offers.under(constraints))
+    menu = problem.menu()
+    for forest in problem.forests:
+        choice, settled = Finder(forest.trees, menu, problem.goals()).find(menu.span, meter)
+        if choice is None:
+            return False if settled else None
+        if problem.accepts(menu.values[choice]):
+            return True
+    return None

@@ -1,0 +1,198 @@
+"""Turns constraints into a row's menu: in each cell, the nearest value that they allow."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whycert.features.domain import Categorical, Domain, Numeric
+from whycert.trees.grid import Grid
+from whycert.trees.recourse.columns import Columns
+from whycert.trees.recourse.constraints import Constraint
+from whycert.trees.recourse.lines import DOWN, UP, Line
+from whycert.trees.recourse.metric import Metric
+from whycert.trees.search.arrays import HIGH, LOW, MISSING_CELL, Floats, Ints
+from whycert.trees.search.menus import Menu
+
+_NOTHING = np.empty(0)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One feature's own constraints."""
+
+    ways: tuple[int, ...]  # UP and DOWN; none if it is immutable
+    fills: bool
+    line: Line | None  # of a number
+    codes: tuple[int, ...]  # of the categories that it may change to
+
+
+class Offers:
+    """What some constraints let each feature of a domain become. Rows share it.
+
+    With `gaps`, a value may also go missing wherever the domain allows.
+    """
+
+    def __init__(
+        self,
+        grid: Grid,
+        domain: Domain,
+        columns: Columns,
+        constraints: Iterable[Constraint],
+        gaps: bool = False,
+    ) -> None:
+        self.grid, self.domain, self.columns, self.gaps = grid, domain, columns, gaps
+        self.constraints = tuple(constraints)
+        own, position = defaultdict(list), {name: at for at, name in enumerate(domain.names)}
+        self.links: list[tuple[int, int]] = []
+        self.most_changes = len(position)
+        for each in self.constraints:
+            if each.kind == "order":
+                self.links.append((position[each.features[0]], position[each.features[1]]))
+            elif each.kind == "max_changes":
+                self.most_changes = min(self.most_changes, each.values[0])
+            elif each.features:
+                own[each.features[0]].append(each)
+        self.rules = [_rule(feature, own[feature.name]) for feature in domain.features]
+        self._entries: dict[tuple[int, int], Floats] = {}
+
+    def under(self, constraints: Iterable[Constraint]) -> "Offers":
+        """The offers of other constraints."""
+        return Offers(self.grid, self.domain, self.columns, constraints, self.gaps)
+
+    def links_of(self, row: Floats) -> list[tuple[int, int]]:
+        """The links that bind a row, which are those between values that it has."""
+        return [pair for pair in self.links if not np.isnan(row[list(pair)]).any()]
+
+    def menu(self, row: Floats, metric: Metric) -> Menu:
+        """The menu of a checked row that keeps its links."""
+        owns, links = row.tolist(), self.links_of(row)
+        lines = [self._options(at, own) for at, own in enumerate(owns)]
+        self._add_pushed_values(lines, owns, links)
+        ordered = np.zeros(len(owns), bool)
+        cells, costs, homes = [], [], []
+        for at, (own, values) in enumerate(zip(owns, lines, strict=True)):
+            if self._is_sorted(at, own):
+                ordered[at] = at not in self.grid.by_sets
+                homes.append(values.searchsorted(own))
+            else:
+                sizes = metric.sizes(at, own, values[1:])
+                values[1:] = values[1:][np.argsort(sizes, kind="stable")]
+                homes.append(0)
+            cells.append(self._cells(at, values))
+            costs.append(metric.costs(at, own, values))
+        starts = np.cumsum([0, *map(len, lines)])
+        return Menu(
+            span=np.column_stack([starts[:-1], starts[1:] - 1]).astype(np.int32),
+            homes=(starts[:-1] + homes).astype(np.int32),
+            ordered=ordered,
+            cells=np.concatenate(cells, dtype=np.int32),
+            values=np.concatenate(lines),
+            costs=np.concatenate(costs),
+            links=np.array(links, np.int32).reshape(-1, 2),
+            additive=metric.norm != "linf",
+            most_changes=self.most_changes,
+        )
+
+    def project(self, menu: Menu, rows: Floats) -> Ints:
+        """For each checked row, a choice like it, which has its cells if the row is allowed."""
+        choices = np.tile(menu.homes, (len(rows), 1))
+        for at in np.flatnonzero(menu.span[:, LOW] < menu.span[:, HIGH]).tolist():
+            (first, last), home, column = menu.span[at], menu.homes[at], rows[:, at]
+            values, own = menu.values[first : last + 1], menu.values[home]
+            if self._is_sorted(at, own):  # Rounding towards home keeps the cell, and every link.
+                above, below = column > own, column < own
+                choices[above, at] = first + values.searchsorted(column[above], "right") - 1
+                choices[below, at] = first + values.searchsorted(column[below])
+            else:
+                by_cell = np.full(self.grid.sizes[at] + 1, home)  # The last is the missing cell.
+                by_cell[menu.cells[first : last + 1]] = np.arange(first, last + 1)
+                choices[:, at] = by_cell[self._cells(at, column)]
+        return choices
+
+    def _is_sorted(self, at: int, own: float) -> bool:
+        """Whether a feature's options are numbers in their own order, and not by size of change."""
+        return self.rules[at].line is not None and not (math.isnan(own) or self._may_vanish(at))
+
+    def _may_vanish(self, at: int) -> bool:
+        return self.gaps and self.domain.features[at].missing
+
+    def _cells(self, at: int, values: Floats) -> NDArray[np.intp]:
+        cells = values if self.rules[at].line is None else self.grid.cuts[at].searchsorted(values)
+        return np.where(np.isnan(values), MISSING_CELL, cells).astype(np.intp)
+
+    def _options(self, at: int, own: float) -> Floats:
+        """A feature's own value among its others if they are sorted, and else before them."""
+        rule, is_gap = self.rules[at], math.isnan(own)
+        if is_gap and (not rule.fills or any(at in pair for pair in self.links)):
+            return np.array([own])
+        gap = [math.nan] if self._may_vanish(at) and not is_gap else []
+        if rule.line is None:
+            return np.array([own, *(code for code in rule.codes if code != own), *gap], float)
+        if is_gap:
+            return np.append(own, self._fillings(at, rule.line))
+        below, above = (
+            self._beyond(at, rule.line, own, way) if way in rule.ways else _NOTHING
+            for way in (DOWN, UP)
+        )
+        return np.concatenate([[own], below, above, gap] if gap else [below, [own], above])
+
+    def _beyond(self, at: int, line: Line, own: float, way: int) -> Floats:
+        """The nearest allowed value of each cell on one side of the row's, in ascending order."""
+        cell = self.grid.cuts[at].searchsorted(own)
+        entries = self._entries_of(at, line, own, way)
+        entries = entries[cell + 1 :] if way == UP else entries[:cell]
+        return entries[np.isfinite(entries)]
+
+    def _entries_of(self, at: int, line: Line, own: float, way: int) -> Floats:
+        """For each cell, the first allowed value met on entering it, or else infinity."""
+        if (known := self._entries.get((at, way))) is None:
+            cuts = self.grid.cuts[at]
+            lows, highs = np.append(-np.inf, np.nextafter(cuts, np.inf)), np.append(cuts, np.inf)
+            known = line.onward(lows if way == UP else highs, way, own)
+            known = np.where((lows <= known) & (known <= highs), known, np.inf)
+            if line.step is None:  # Only steps depend on the row.
+                self._entries[at, way] = known
+        return known
+
+    def _fillings(self, at: int, line: Line) -> Floats:
+        """For each cell, the allowed value that is nearest to the column's median."""
+        middle = 0.0 if (column := self.columns[at]) is None else column.middle
+        around = [line.onward(np.array([middle]), way, middle) for way in (DOWN, UP)]
+        beyond = [self._beyond(at, line, middle, way) for way in (DOWN, UP)]
+        values: Floats = np.concatenate([*around, *beyond])
+        values = values[np.isfinite(values)]
+        values = values[np.argsort(abs(values / 2 - middle / 2), kind="stable")]
+        firsts: NDArray[np.intp] = np.unique(self._cells(at, values), return_index=True)[1]
+        return values[np.sort(firsts)]
+
+    def _add_pushed_values(
+        self, lines: list[Floats], owns: list[float], links: Collection[tuple[int, int]]
+    ) -> None:
+        """Add each value to which a link can push a feature when its partner moves."""
+        for way in (UP, DOWN) if links else ():
+            pushers = defaultdict(list)
+            for pusher, partner in (pair[::way] for pair in links):
+                pushers[partner].append(pusher)
+            for at in TopologicalSorter(pushers).static_order():
+                rule = self.rules[at]
+                for pusher in pushers[at] if way in rule.ways else ():
+                    edges = lines[pusher][way * lines[pusher] > way * owns[at]]
+                    pushed = rule.line.onward(edges, way, owns[at]) if rule.line else _NOTHING
+                    lines[at] = np.union1d(lines[at], pushed[np.isfinite(pushed)])
+
+
+def _rule(feature: Numeric | Categorical, constraints: list[Constraint]) -> Rule:
+    given = {each.kind: each.values for each in constraints}
+    barred = {UP: "decrease_only", DOWN: "increase_only"}
+    ways = tuple(way for way in barred if not given.keys() & {"immutable", barred[way]})
+    fills = not given.keys() & {"immutable", "stays_missing"}
+    if isinstance(feature, Numeric):
+        return Rule(ways, fills, Line.of(feature, constraints), ())
+    allowed = given.get("allowed")
+    codes = (at for at, label in enumerate(feature.categories) if not allowed or label in allowed)
+    return Rule(ways, fills, None, tuple(codes) if ways else ())

@@ -1,0 +1,109 @@
+"""One row's question, as every method takes it, and the answer that each gives."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from whycert.trees.forest import Forest
+from whycert.trees.recourse.metric import Metric
+from whycert.trees.recourse.offers import Offers
+from whycert.trees.search.arrays import Floats, Goal, Ints
+from whycert.trees.search.menus import Menu
+
+Status = Literal["optimal", "feasible", "impossible", "unknown"]
+
+# How much nearer than an optimum another row may be: a share, and what squaring underflows.
+_TOLERANCE, _UNDERFLOW = 1e-9, 1e-149
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A checked row that is to get the label `target`, or any but its own for None.
+
+    Under a target probability, `stricter` is the forest that gives the target only when it is met.
+    """
+
+    forest: Forest
+    stricter: Forest | None
+    row: Floats
+    label: int
+    target: int | None
+    offers: Offers
+    metric: Metric
+    data: Floats | None
+    seed: int
+    frozen: frozenset[int] = frozenset()  # features held fixed beyond the constraints
+    _menus: dict[tuple[Offers, Metric], Menu] = field(default_factory=dict)
+
+    @property
+    def forests(self) -> list[Forest]:
+        """The forests that must all give a wanted label."""
+        return [self.stricter, self.forest] if self.stricter else [self.forest]
+
+    @property
+    def wanted(self) -> Ints:
+        """The labels that would do."""
+        labels = np.arange(len(self.forest.trees.base), dtype=np.int32)
+        return np.delete(labels, self.label) if self.target is None else labels[[self.target]]
+
+    def accepts(self, row: Floats) -> bool:
+        """Whether our copy of the model gives a checked row what is wanted."""
+        points = self.forest.grid.points(row[None, :])
+        return all(forest.decide(points)[0] in self.wanted for forest in self.forests)
+
+    def goals(self) -> list[Goal]:
+        """Goals of which a point meets one exactly when its label is wanted. Likeliest first."""
+        totals = self.forest.totals(self.forest.grid.points(self.row[None, :]))[0]
+        labels = np.argsort(-totals, kind="stable").astype(np.int32)
+        if self.target is not None:
+            return [Goal(self.target, labels[labels != self.target])]
+        own = np.array([self.label], np.int32)
+        return [Goal(rival, own) for rival in labels.tolist() if rival != self.label]
+
+    def menu(self) -> Menu:
+        """What the row may change to."""
+        if (key := (self.offers, self.metric)) not in self._menus:
+            self._menus[key] = self.offers.menu(self.row, self.metric)
+        menu, frozen = self._menus[key], sorted(self.frozen)
+        span = menu.span.copy()
+        span[frozen] = menu.homes[frozen, None]
+        return menu._replace(span=span)
+
+    def under(self, offers: Offers) -> "Problem":
+        """The problem under other constraints."""
+        has_margin = any(each.kind == "probability" for each in offers.constraints)
+        stricter = self.stricter if has_margin else None
+        return replace(self, offers=offers, stricter=stricter, _menus={})
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """A checked row that solves a problem, or none; and a distance within which none does."""
+
+    row: Floats | None
+    distance: float
+    bound: float
+    seconds: tuple[float, float] = (0.0, 0.0)  # of CPU time: finding a start, and improving on it
+
+    @classmethod
+    def of(
+        cls, problem: Problem, row: Floats | None, bound: float, seconds: tuple[float, float]
+    ) -> "Finding":
+        """The finding of a row."""
+        distance = math.inf if row is None else problem.metric.distance(problem.row, row)
+        return cls(row, distance, min(bound, distance), seconds)
+
+    @property
+    def rows(self) -> list[Floats]:
+        """The rows for the real model to confirm."""
+        return [] if self.row is None else [self.row]
+
+    @property
+    def status(self) -> Status:
+        """What has been found and proved."""
+        if self.row is None:
+            return "impossible" if self.bound == math.inf else "unknown"
+        is_met = self.distance * (1 - _TOLERANCE) <= self.bound + _UNDERFLOW
+        return "optimal" if is_met else "feasible"
