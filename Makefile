@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NEWEST ?= python3.13
-IMPORT_TESTS := $(addprefix tests/test_,import.py libraries.py pipelines.py traps.py)
+IMPORT_TESTS := $(addprefix tests/test_,forms.py import.py libraries.py pipelines.py traps.py)
 
 .PHONY: demo test test-newest lint wheel clean
 

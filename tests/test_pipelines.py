@@ -35,9 +35,7 @@ from test_libraries import catboost, fitted, forest, lightgbm, xgboost
 from through_library import applicants, assert_explained, no_warnings, numbers
 
 import whycert
-from whycert.features.tables import as_table
 from whycert.trees.importers import folding
-from whycert.trees.importers.fidelity import check_on_data
 
 NUMBERS, LABELS = ["income", "loan size"], ["job", "grade"]
 
@@ -461,14 +459,6 @@ def test_gaps_are_free_only_where_the_pipeline_accepts_them():
     columns = make_column_transformer((SimpleImputer(), ["income"]), remainder="passthrough")
     model = fitted(make_pipeline(columns, GradientBoostingClassifier(n_estimators=3)), X, y)
     assert [f.missing for f in whycert.TreeExplainer(model).domain.features] == [True, False, False]
-
-
-def test_data_that_the_model_reads_in_another_way_is_refused():
-    X, y = numbers()
-    model = fitted(make_pipeline(StandardScaler(), forest()), X, y)
-    explainer = whycert.TreeExplainer(model, data=X)
-    with pytest.raises(whycert.ModelError, match="reads data in a way"):
-        check_on_data(explainer._subjects.reference.imported, as_table(X), X.to_numpy(float)[::-1])
 
 
 def test_an_explainer_can_be_pickled_and_keeps_no_hold_on_its_data():

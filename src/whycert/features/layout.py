@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -43,6 +44,7 @@ class Layout:
     domain: Domain
     named: bool  # the model takes a frame with its columns' names
     sparse: bool = False
+    library: str = "pandas"
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -51,6 +53,8 @@ class Layout:
 
     def table(self, rows: NDArray[np.float64], labels: Mapping[int, NDArray[Any]]) -> Any:
         """The table to give the model. `labels` has cells to use in place of the unseen label."""
+        if self.library != "pandas":
+            return self._other_frame([self._column(one, rows, labels) for one in self.inputs])
         if self._plain:
             numbers = rows.astype(self.inputs[0].dtype)
             return (
@@ -103,6 +107,14 @@ class Layout:
                 groups.setdefault(column.feature, []).append(at)
         return groups
 
+    def _other_frame(self, columns: list[Any]) -> Any:
+        cells = {
+            name: own if own.dtype.kind in "biuf" else [None if pd.isna(c) else c for c in own]
+            for name, own in zip(self.names, columns, strict=True)
+        }
+        backend: Any = self.library
+        return nw.from_dict(cells, backend=backend).to_native()
+
     def _stored(self, numbers: NDArray[Any]) -> Any:
         return csr_matrix(numbers) if self.sparse else numbers
 
@@ -141,6 +153,15 @@ class Layout:
         return choices[np.where(flags.any(axis=1), flags.argmax(axis=1), -1)]
 
     def _check_codes(self, table: Table) -> None:
+        """Refuse a table in which the model would take labels for codes, or codes for labels."""
+        if table.is_array and any(dtype.kind in "iuf" for dtype in table.dtypes()[:1]):
+            for column in self.inputs:
+                labels = getattr(self.domain.features[column.feature], "categories", ())
+                if column.as_category and labels != tuple(range(len(labels))):
+                    raise InputError(
+                        f"In an array, the model reads column {column.name!r} as codes, not "
+                        "labels. Pass a frame or a dict."
+                    )
         if coded := {column.name for column in self.inputs if column.as_codes}:
             names = table.names or self.names
             if found := [names[at] for at in table.categories() if coded & set(names[at : at + 1])]:
@@ -151,7 +172,11 @@ class Layout:
 
     def _check_gaps(self, table: Table) -> None:
         """Refuse a table that the model would read otherwise than as having a missing label."""
-        if table.first_rows is None or not (strict := [c for c in self.inputs if c.strict_gap]):
+        if (
+            table.native is None
+            or table.library != "pandas"
+            or not (strict := [c for c in self.inputs if c.strict_gap])
+        ):
             return
         places = {name: at for at, name in enumerate(table.names or self.names[: table.width])}
         for column in strict:

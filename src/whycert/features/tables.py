@@ -18,6 +18,7 @@ from whycert.display import listing
 from whycert.errors import InputError
 
 _OBJECT = np.dtype(object)
+_SMALL_DTYPES = ("float16", "float32", "int8", "int16", "uint8", "uint16")
 _TABLES = "a pandas, Polars or Arrow table, a 2-D array, or a list of equally long rows"
 
 
@@ -33,10 +34,22 @@ class Table:
     index: Iterable[Any] | None = None  # the rows' labels, in pandas
     dtypes: Callable[[], Sequence[np.dtype[Any]]] = tuple  # where the table has NumPy's
     categories: Callable[[], dict[int, tuple[Any, ...]]] = dict  # of columns with category dtype
-    first_rows: Callable[[int], Any] | None = None  # as they are, if a model could be given them
+    native: Any = None  # the user's own object, if a model could be given it
+    library: str = "pandas"  # of a frame
+    has_sparse_columns: Callable[[], bool] = bool
     is_array: bool = False
     sparse: bool = False
     stores_zeros: bool = False  # although it is sparse
+
+    def excerpt(self, count: int, columns: Sequence[str]) -> Any:
+        """A copy of the user's own object's first rows, with just these columns if it has names."""
+        if self.is_array:
+            return (self.native.tocsr() if self.sparse else self.native)[:count].copy()
+        places = {name: at for at, name in enumerate(self.names or columns)}
+        frame = nw.from_native(self.native, eager_only=True)
+        return (
+            frame[:count, [places[name] for name in columns if name in places]].clone().to_native()
+        )
 
 
 def as_table(rows: Any) -> Table:
@@ -62,9 +75,7 @@ def as_table(rows: Any) -> Table:
         width,
         lambda at: array[:, at],
         dtypes=lambda: [array.dtype] * width,
-        first_rows=(lambda count: (rows.tocsr() if sparse else rows)[:count])
-        if sparse or isinstance(rows, np.ndarray)
-        else None,
+        native=rows if sparse or isinstance(rows, np.ndarray) else None,
         is_array=True,
         sparse=sparse,
         stores_zeros=sparse and rows.nnz > np.count_nonzero(array),
@@ -115,7 +126,8 @@ def _from_pandas(frame: Any) -> Table:
         index=frame.index,
         dtypes=lambda: [kind if isinstance(kind, np.dtype) else _OBJECT for kind in frame.dtypes],
         categories=categories,
-        first_rows=frame.head,
+        has_sparse_columns=lambda: any(kind.name.startswith("Sparse") for kind in frame.dtypes),
+        native=frame,
     )
 
 
@@ -129,7 +141,14 @@ def _from_frame(native: Any) -> Table:
             return np.asarray(series.to_numpy())
         return np.fromiter(series.to_list(), dtype=object)
 
-    return Table(names, len(frame), len(frame.columns), column)
+    def dtypes() -> list[np.dtype[Any]]:
+        own = (str(kind).lower() for kind in frame.schema.dtypes())
+        return [np.dtype(name) if name in _SMALL_DTYPES else _OBJECT for name in own]
+
+    library = frame.implementation.value
+    return Table(
+        names, len(frame), len(frame.columns), column, dtypes=dtypes, native=native, library=library
+    )
 
 
 def _labels(row: Any) -> list[Any] | None:

@@ -73,7 +73,7 @@ class TreeExplainer(ReasonMethods, RecourseMethods):
         return self._subjects.reference.schema.free
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The labels from our copy of the model, equal to `model.predict(X)`."""
+        """Our copy's labels, equal to `model.predict(X)` once X is in the form of `data`."""
         imported, points = self._points(X)
         return imported.labels[imported.forest.decide(points)]
 
@@ -82,12 +82,13 @@ class TreeExplainer(ReasonMethods, RecourseMethods):
         imported, points = self._points(X)
         return imported.original.link(imported.forest.outputs(points))
 
-    def model_input(self, X: Any) -> Any:
+    def model_input(self, X: Any, *, like: Any = None) -> Any:
         """Rows, such as witnesses, as the table that the model itself takes.
 
-        It has the columns, dtypes and sparsity that the proofs are about.
+        It has the columns, dtypes and sparsity that the proofs are about. If the rows that were
+        explained are sparse or float32 and `data` is not, pass them as `like`.
         """
-        rows = self._subjects.read(as_table(X))
+        rows = self._subjects.read_to_replay(as_table(X), None if like is None else as_table(like))
         return rows.subject.imported.original.layout.table(rows.checked.values, rows.checked.labels)
 
     def _points(self, X: Any) -> tuple[Imported, Ints]:

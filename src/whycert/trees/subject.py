@@ -91,10 +91,28 @@ class Subjects:
 
     def read(self, table: Table) -> Rows:
         """Check a table."""
-        form = self._form.narrowed_by(self._importer.form_of(table, all_dtypes=False))
+        return self._read(table, self._form_of(table))
+
+    def read_to_replay(self, table: Table, like: Table | None) -> Rows:
+        """Check witnesses, which keep no trace of the form of the rows that they were found for."""
+        if like is None and len(self._by_form) > 1 and self._form_of(table) == self._form:
+            raise InputError(
+                "This explainer has been given rows in several forms (sparse, or float32), which "
+                "the model can decide differently. Name one: model_input(rows, like=X)."
+            )
+        return self._read(table, self._form_of(like or table))
+
+    def _form_of(self, table: Table) -> Form:
+        return self._form.narrowed_by(self._importer.form_of(table, all_dtypes=False))
+
+    def in_form(self, form: Form) -> Subject:
+        """The subject for rows in a form."""
         if form not in self._by_form:
             self._by_form[form] = self._subject(self._importer.copy(form))
-        subject = self._by_form[form]
+        return self._by_form[form]
+
+    def _read(self, table: Table, form: Form) -> Rows:
+        subject = self.in_form(form)
         schema = subject.schema
         if self._importer.underscored and schema.named:
             names = respelled(schema.accepted.names, table.names)

@@ -109,26 +109,26 @@ class Head(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 class CodeSets:
     """Sets of whole-number codes, gathered split by split."""
 
-    _SPAN = 2**33  # more than any two codes differ by
-
     def __init__(self) -> None:
-        self._keys: list[NDArray[np.int64]] = [np.empty(0, np.int64)]
+        self._sets: list[NDArray[np.int64]] = []
 
     def add(self, members: Sequence[int] | NDArray[Any]) -> int:
         """Keep a set, and return its position."""
-        position = len(self._keys) - 1
-        self._keys.append(position * self._SPAN + np.asarray(members, np.int64))
-        return position
+        self._sets.append(np.asarray(members, np.int64))
+        return len(self._sets) - 1
 
-    def members(self, sets: Positions) -> NDArray[np.int64]:
-        """Every code that is in any of the sets."""
-        codes = (self._keys[at + 1] - at * self._SPAN for at in sets.tolist())
-        return np.unique(np.concatenate([self._keys[0], *codes]))
+    def greatest(self, sets: Positions) -> int:
+        """The greatest code in any of the sets, or 0."""
+        return int(max((self._sets[at].max(initial=0) for at in sets.tolist()), default=0))
 
     def hold(self, sets: Positions, codes: Floats) -> NDArray[np.bool_]:
         """For each set, whether it holds each code."""
-        whole = codes.clip(-(2**31) - 1, 2**31).astype(np.int64)
-        return np.isin(sets[:, None] * self._SPAN + whole, np.concatenate(self._keys))
+        distinct, places = np.unique(np.trunc(codes), return_inverse=True)
+        held = np.zeros((len(sets), len(distinct)), bool)
+        for line, at in zip(held, sets.tolist(), strict=True):
+            found = distinct.searchsorted(self._sets[at]).clip(max=len(distinct) - 1)
+            line[found[distinct[found] == self._sets[at]]] = True
+        return held[:, places]
 
 
 def dense(table: Any) -> Floats:

@@ -1,9 +1,12 @@
 """Compares our copy with the real model, on rows that hug its thresholds."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from whycert.errors import ModelError
-from whycert.features.domain import Categorical
+from whycert.features.domain import Categorical, Domain
 from whycert.features.tables import Table
 from whycert.trees.forest import Forest
 from whycert.trees.importers.imported import Imported
@@ -15,19 +18,17 @@ _MOST_SPLITS = 1000
 _MOST_CELLS = 4_000_000  # in the table of probes
 _ROWS_A_SPLIT = 3
 _DATA_ROWS = 1000
+_PLAIN_ROWS = 300
 _MISSING_SHARE = 0.05
 
 
 def check_copy(imported: Imported) -> None:
     """Raise ModelError if any label, or any bit of a probability, differs."""
-    forest, original = imported.forest, imported.original
-    rows = probe_rows(forest)
-    points = forest.grid.points(rows)
-    labels, probabilities = original.predict(rows), original.predict_proba(rows)
-    if not (
-        np.array_equal(labels, imported.labels[forest.decide(points)])
-        and np.array_equal(probabilities, original.link(forest.outputs(points)))
-    ):
+    original, probes = imported.original, probe_rows(imported.forest)
+    rows = np.concatenate(
+        [probes, _with_plain_numbers(probes[:_PLAIN_ROWS], original.layout.domain)]
+    )
+    if not _agrees(imported, rows, original.predict(rows), original.predict_proba(rows)).all():
         raise ModelError(
             "whycert's copy of the model differs from the model's own predictions, so no proof "
             "about it could be trusted. Pass the model as fit() left it; if you did, please "
@@ -36,21 +37,43 @@ def check_copy(imported: Imported) -> None:
 
 
 def check_on_data(imported: Imported, data: Table, rows: Floats) -> None:
-    """Raise ModelError if the model decides the user's own table unlike our checked rows of it."""
-    original = imported.original
-    if data.first_rows is None or data.names not in (None, original.layout.names):
-        return
+    """Raise ModelError if the model decides the user's own table unlike our copy does."""
+    original, rows = imported.original, rows[:_DATA_ROWS]
+    layout, model = original.layout, original.reading.model
     try:
         with quietly():
-            theirs = original.reading.model.predict_proba(data.first_rows(_DATA_ROWS))
-    except Exception:  # The table is not one that the model takes, so nothing follows.
-        return
-    if not np.array_equal(theirs, original.predict_proba(rows[:_DATA_ROWS])):
+            tables = [
+                data.excerpt(_DATA_ROWS, layout.names) for _ in range(2)
+            ]  # A step may edit one.
+            theirs = np.ravel(model.predict(tables[0])), np.asarray(model.predict_proba(tables[1]))
+    except Exception:  # The model does not take the table as it is, so it gets ours.
+        theirs = original.predict(rows), original.predict_proba(rows)
+    same = _agrees(imported, rows, *theirs)
+    if data.library != "pandas":  # Its gaps stand for the marker that the model was fitted with.
+        same |= np.isnan(rows[:, [c.feature for c in layout.inputs if c.strict_gap]]).any(axis=1)
+    if not same.all():
         raise ModelError(
-            "The model reads data in a way that whycert cannot copy, as unusual dtypes or mixed "
-            "markers for missing values can cause. Give the model and whycert plain numbers and "
-            "labels, with NaN for missing."
+            f"The model decides row {same.argmin()} of data unlike whycert's copy, as unusual "
+            "dtypes or mixed markers for missing values can cause. Give both float64 numbers and "
+            "plain labels, with NaN for missing; if you did, please report this."
         )
+
+
+def _agrees(
+    imported: Imported, rows: Floats, labels: NDArray[Any], probabilities: Floats
+) -> NDArray[np.bool_]:
+    forest = imported.forest
+    points = forest.grid.points(rows)
+    same = probabilities == imported.original.link(forest.outputs(points))
+    return np.asarray(same.all(axis=1) & (labels == imported.labels[forest.decide(points)]))
+
+
+def _with_plain_numbers(rows: Floats, domain: Domain) -> Floats:
+    """The rows with half of their numbers at 0 or 1, which a cell's edges do not stand for."""
+    random = np.random.default_rng(0)
+    numeric = np.array([not isinstance(feature, Categorical) for feature in domain.features])
+    chosen = numeric & (random.random(rows.shape) < 0.5)
+    return np.where(chosen, random.choice([0.0, 0.0, 1.0], rows.shape), rows)
 
 
 def probe_rows(forest: Forest) -> Floats:

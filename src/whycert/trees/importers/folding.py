@@ -79,6 +79,9 @@ def fold(original: Original, lineage: Lineage, columns: Sequence[Column]) -> For
             sides = [one.sides(gap) for one, gap in zip(own, gaps[at].T, strict=True)]
             nodes["missing_left"][members] = np.concatenate(sides)[:, 0]
         if isinstance(feature, Categorical):
+            for one, codes in zip(own, np.vstack([values[at], *gaps.get(at, ())]).T, strict=True):
+                if one.column.partial and one.strand.shape is Shape.SAME:
+                    ensemble.check_codes(one.at, codes)
             thresholds[members], goes_left = _tabulate(feature.name, own, values[at])
             sets[at] = replace(sets[at], goes_left=goes_left)
         elif at not in cuts:
@@ -152,8 +155,6 @@ def _tabulate(name: str, splits: Sequence[_Splits], values: Floats) -> tuple[Pos
     """Each node's set, and for each of the distinct sets, whether it sends each cell left."""
     chosen, tables, count = [], [], 0
     for one, own in zip(splits, values.T, strict=True):
-        if one.column.partial and one.strand.shape is Shape.SAME:
-            one.ensemble.check_codes(one.at, own)
         keys = 2 * np.unique(one.thresholds, return_inverse=True)[1] + one.missing_left
         _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
         chosen.append(count + places)

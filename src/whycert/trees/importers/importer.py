@@ -1,6 +1,6 @@
 """From a user's model to a checked copy of it, for rows in a given form."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from whycert.errors import InputError
 from whycert.features.declarations import Categoricals, Declarations, Groups
-from whycert.features.forms import Form
+from whycert.features.forms import FLOAT64, Form, dtypes_of, narrow
 from whycert.features.layout import NO_MEMBER
 from whycert.features.rows import is_missing, respelled
 from whycert.features.tables import Table
@@ -21,7 +21,7 @@ from whycert.trees.importers.inference import Evidence, widest_layout
 from whycert.trees.importers.libraries.wrappers import at_threshold
 from whycert.trees.importers.lineage import Shape, trace
 from whycert.trees.importers.original import Original, as_accepted
-from whycert.trees.importers.reading import blaming, read_model
+from whycert.trees.importers.reading import blaming, quietly, read_model
 
 
 class Importer:
@@ -45,6 +45,11 @@ class Importer:
 
         self.underscored = ensemble.underscores_names and not reading.steps
         self.names, self.named = self._name_columns(data)
+        if self.underscored and isinstance(groups, Mapping):
+            given = (name for own in groups.values() if isinstance(own, Iterable) for name in own)
+            self.names = respelled(self.names, list(map(str, given)))
+        if self.underscored and isinstance(categorical, Iterable):
+            self.names = respelled(self.names, list(map(str, categorical)))
         places = _places(data, self.names)
         in_data = {} if data is None else data.categories()
         categories = {
@@ -77,19 +82,41 @@ class Importer:
     def form_of(self, table: Table, *, all_dtypes: bool) -> Form:
         """As much of a table's form as can change a decision, or else with `all_dtypes`."""
         computed, ensemble = bool(self._lineage.computed), self._reading.ensemble
-        integers = ensemble.integers_as_float32 and not computed
-        sparse = table.sparse and (computed or ensemble.minds_sparsity)
-        if not (all_dtypes or computed or (integers and table.is_array)):
+        minds_sparsity = computed or ensemble.minds_sparsity
+        if minds_sparsity and self._reading.steps and table.has_sparse_columns():
+            raise InputError(
+                "The frame has sparse columns, which some steps keep and others fill in. Give "
+                "the model and whycert frame.sparse.to_dense(), or frame.sparse.to_coo()."
+            )
+        sparse = table.sparse and minds_sparsity
+        if not (all_dtypes or computed or ensemble.integers_as_float32):
             return Form(sparse)
-        names = respelled(self.names, table.names) if self.underscored else self.names
-        return Form(sparse, Form.of(table, names, integers_as_float32=integers).dtypes)
+        dtypes = dtypes_of(
+            table, respelled(self.names, table.names) if self.underscored else self.names
+        )
+        if ensemble.integers_as_float32 and not computed and self._ends_in_integers(table, dtypes):
+            return Form(sparse, (np.dtype(np.float32),) * len(dtypes))
+        own = narrow(dtypes, beside_narrow_floats=computed and self._lineage.makes_narrow_floats)
+        if not own or not (all_dtypes or computed):
+            return Form(sparse)
+        return Form(sparse, own, table.library if computed else "pandas")
+
+    def _ends_in_integers(self, table: Table, dtypes: Sequence[np.dtype[Any]]) -> bool:
+        """Whether the trees get an array of integers from a table."""
+        if not dtypes or not (table.is_array or self._reading.steps):
+            return False
+        try:
+            with quietly():
+                last = self._reading.transform(table.excerpt(1, self.names))
+        except Exception:  # The model does not take the table as it is.
+            return False
+        return getattr(last, "dtype", FLOAT64).kind in "iu"
 
     def copy(self, form: Form) -> Imported:
         """Copy the model, and raise ModelError unless the copy agrees with it."""
         layout = widest_layout(self._evidence, form)
-        scaled = [layout.inputs[at].feature for at in self._lineage.computed]
         with blaming(self._kind):
-            original = as_accepted(Original(self._reading, layout), scaled)
+            original = as_accepted(Original(self._reading, layout), self._lineage)
             forest = with_cutoff(fold(original, self._lineage, self._columns), self._reading)
             imported = Imported(forest, original)
             check_copy(imported)

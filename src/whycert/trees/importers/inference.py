@@ -50,7 +50,7 @@ def widest_layout(evidence: Evidence, form: Form) -> Layout:
             )
             features.append(feature)
     ordered = tuple(inputs[at] for at in range(len(inputs)))
-    return Layout(ordered, Domain(tuple(features)), evidence.named, form.sparse)
+    return Layout(ordered, Domain(tuple(features)), evidence.named, form.sparse, form.library)
 
 
 def _group(evidence: Evidence, name: str, members: Sequence[int]) -> Categorical:

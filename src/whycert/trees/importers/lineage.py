@@ -51,6 +51,7 @@ class Bends:
 
     step: Any
     columns: dict[int, tuple[int, list[float]]]  # by position: the source, and the thresholds
+    only_if_sparse: bool = False
 
 
 @dataclass
@@ -61,12 +62,19 @@ class Lineage:
     bends: list[Bends] = field(default_factory=list)  # in the order of the steps
     labels: dict[int, list[Any]] = field(default_factory=lambda: defaultdict(list))  # looked up
     markers: dict[int, list[Any]] = field(default_factory=lambda: defaultdict(list))  # imputed
+    routes: dict[int, list[object]] = field(default_factory=lambda: defaultdict(list))  # of gaps
+    makes_narrow_floats: bool = False
     read: set[int] = field(default_factory=set)
     as_number: set[int] = field(default_factory=set)
     computed: set[int] = field(default_factory=set)  # in the dtype in which it arrives
     scaled_lookups: set[int] = field(default_factory=set)
     as_objects: set[int] = field(default_factory=set)  # even if they are numbers
     native: dict[int, Column] = field(default_factory=dict)  # looked up by the trees' library
+
+    def visit(self, place: object, strands: Iterable[Strand]) -> None:
+        """Note where some columns go. Numbers on one route may all be missing, or none may."""
+        for strand in strands:
+            self.routes[strand.source].append((place, strand.shape))
 
     def look_up(self, strand: Strand, labels: Iterable[Any]) -> None:
         """Note that a column's value is looked up among labels."""
@@ -84,6 +92,7 @@ class Lineage:
     def end_in(self, columns: Sequence[Column]) -> None:
         """Note how the trees' library takes the last strands."""
         self.read.update(strand.source for strand in self.strands)
+        self.visit("trees", self.strands)
         for column in columns:
             strand = self.strands[column.source]
             if column.labels is None:
@@ -118,6 +127,10 @@ def _through(step: Any, strands: Strands, lineage: Lineage) -> Strands:
             require_unchanged(step, kind)
             if kind not in (Pipeline, FeatureUnion, preprocessing.FunctionTransformer):
                 require_fitted(step, "n_features_in_")
+            if kind not in (Pipeline, FeatureUnion, ColumnTransformer):
+                lineage.visit(id(step), strands)
+            made = np.dtype(getattr(step, "dtype", None))
+            lineage.makes_narrow_floats |= made.kind == "f" and made.itemsize < 8
             return follow(step, strands, lineage)
     raise _refusal(type(step).__name__)
 
@@ -135,14 +148,27 @@ def _constant(strands: Sequence[Strand], counts: Any) -> Strands:
     return [own[at] for at in np.repeat(np.arange(len(own)), counts).tolist()]
 
 
-def _bend(step: Any, strands: Strands, values: Sequence[Any], lineage: Lineage) -> None:
+def _bend(
+    step: Any,
+    strands: Strands,
+    values: Sequence[Any],
+    lineage: Lineage,
+    *,
+    only_if_sparse: bool = False,
+) -> None:
     """Note that a step treats each column differently at and past each of its values."""
     columns = {
         at: (strand.source, [edge for v in own for kind in "dfe" for edge in around(v, kind)])
         for at, (strand, own) in enumerate(zip(strands, values, strict=True))
         if strand.shape is not Shape.CONSTANT
     }
-    lineage.bends.append(Bends(step, columns))
+    lineage.bends.append(Bends(step, columns, only_if_sparse))
+
+
+def _sparse_scaler(step: Any, strands: Strands, lineage: Lineage) -> Strands:
+    # In a sparse table, 0 stays absent, while a tiny number can round to a 0 that is stored.
+    _bend(step, strands, [[0.0]] * len(strands), lineage, only_if_sparse=True)
+    return _scaler(step, strands, lineage)
 
 
 def _scaler(step: Any, strands: Strands, lineage: Lineage) -> Strands:
@@ -176,7 +202,8 @@ def _encoder(step: Any, strands: Strands, lineage: Lineage) -> Strands:
 
 def _find_marker(step: Any, strands: Strands, lineage: Lineage) -> None:
     marker = step.missing_values
-    lineage.read.update(strand.source for strand in strands)
+    if getattr(step, "statistics_", np.empty(0)).dtype.kind != "O":  # If not, it takes anything.
+        lineage.read.update(strand.source for strand in strands)
     if marker is not None and pd.isna(marker):
         return
     for strand in strands:
@@ -189,7 +216,9 @@ def _find_marker(step: Any, strands: Strands, lineage: Lineage) -> None:
 
 def _indicator(step: Any, strands: Strands, lineage: Lineage) -> Strands:
     _find_marker(step, strands, lineage)
-    return _constant([strands[at] for at in step.features_], 1)
+    flagged = [strands[at] for at in step.features_]
+    lineage.visit((id(step), "flagged"), flagged)
+    return _constant(flagged, 1)
 
 
 def _imputer(step: Any, strands: Strands, lineage: Lineage) -> Strands:
@@ -254,10 +283,10 @@ _STEPS: dict[type, Callable[[Any, Strands, Lineage], Strands]] = {
     preprocessing.OneHotEncoder: _encoder,
     preprocessing.OrdinalEncoder: _encoder,
     preprocessing.TargetEncoder: _encoder,
-    preprocessing.StandardScaler: _scaler,
+    preprocessing.StandardScaler: _sparse_scaler,
     preprocessing.MinMaxScaler: _scaler,
-    preprocessing.MaxAbsScaler: _scaler,
-    preprocessing.RobustScaler: _scaler,
+    preprocessing.MaxAbsScaler: _sparse_scaler,
+    preprocessing.RobustScaler: _sparse_scaler,
     preprocessing.KBinsDiscretizer: _bins,
     preprocessing.Binarizer: _binarizer,
     SimpleImputer: _imputer,

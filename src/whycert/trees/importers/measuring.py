@@ -52,10 +52,14 @@ def find_bends(
         if column.gaps or zero
     }
     stages: list[tuple[Stage, Mapping[int, tuple[int, list[float]]]]] = [
-        *((_input_of(bends.step, reading), bends.columns) for bends in lineage.bends),
+        *(
+            (_input_of(bends.step, reading), bends.columns)
+            for bends in lineage.bends
+            if zero or not bends.only_if_sparse
+        ),
         (reading.transform, gaps),
     ]
-    cuts = {at: np.array(zero if original.layout.sparse else []) for at in numeric}
+    cuts = {at: np.array(zero) for at in numeric}
     for stage, marked in stages:
         places: dict[int, list[int]] = {}
         for place, (source, _) in marked.items():
@@ -75,7 +79,7 @@ def _input_of(step: Any, reading: Reading) -> Stage:
     given, transform = [], watched.transform
 
     def note_and_transform(table: Any) -> Any:
-        given.append(table.copy())
+        given.append(copy.deepcopy(table))
         return transform(table)
 
     def stage(table: Any) -> Any:

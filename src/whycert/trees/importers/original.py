@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
+from whycert.errors import ModelError
 from whycert.features.domain import Categorical, Domain, Feature, Numeric
 from whycert.features.layout import Layout
+from whycert.trees.importers.lineage import Lineage
 from whycert.trees.importers.reading import Reading, quietly
 from whycert.trees.search.arrays import Floats
 
@@ -61,22 +63,31 @@ class Original:
         return rows
 
 
-def as_accepted(original: Original, scaled: Sequence[int]) -> Original:
+def as_accepted(original: Original, lineage: Lineage) -> Original:
     """Narrow a layout to the gaps, unseen labels and scaled numbers that the model accepts."""
-    features = list(original.layout.domain.features)
-    original.predict(original.rows_with({}))  # If this fails, no later failure is a column's own.
+    features, inputs = list(original.layout.domain.features), original.layout.inputs
+    try:
+        original.predict(original.rows_with({}))  # Once this works, a failure is a column's own.
+    except Exception as error:
+        raise ModelError(
+            f"The model does not take a plain row in which numbers are floats ({error!r:.200}). "
+            "Fit it on floats; or, if another version of its library saved it, use that version."
+        ) from error
     numeric = [at for at, f in enumerate(features) if isinstance(f, Numeric) and f.missing]
     labelled = {at: f for at, f in enumerate(features) if isinstance(f, Categorical)}
 
-    # With nothing before them, trees take gaps in all of their numbers or in none.
-    gaps = _accepted(original, dict.fromkeys(numeric, np.nan), each=bool(original.reading.steps))
+    by_route: dict[tuple[object, ...], dict[int, float]] = {}
+    for source, column in enumerate(inputs):
+        if column.feature not in labelled and features[column.feature].missing:
+            by_route.setdefault(tuple(lineage.routes[source]), {})[column.feature] = np.nan
+    gaps = {at for own in by_route.values() if _takes(original, own) for at in own}
     gaps |= _accepted(original, {at: np.nan for at, f in labelled.items() if f.missing})
     unseen = {at: len(f.categories) for at, f in labelled.items() if f.unseen is not None}
     for at in unseen.keys() - _accepted(original, unseen):
         features[at] = replace(labelled[at], unseen=None)
     features = [replace(feature, missing=at in gaps) for at, feature in enumerate(features)]
 
-    waiting = set(scaled) & set(numeric)
+    waiting = {inputs[source].feature for source in lineage.computed} & set(numeric)
     for limit in _SCALED_LIMITS:
         for at in _accepted(original, {at: [-limit, limit] for at in waiting}):
             features[at] = _within(features[at], limit)
@@ -89,36 +100,51 @@ def _within(feature: Feature, limit: float) -> Feature:
     return replace(feature, low=-limit, high=limit) if isinstance(feature, Numeric) else feature
 
 
-def _accepted(original: Original, values: Mapping[int, Any], *, each: bool = True) -> set[int]:
-    """The features for which the model takes these values."""
-    if not values:
-        return set()
+def _takes(original: Original, values: Mapping[int, Any]) -> bool:
+    """Whether the model takes rows with these features' values."""
     rows = original.rows_with(values, max(map(np.size, values.values())))
     try:
-        # XGBoost and others take the infinity that a scaler can overflow to, but not always.
-        if (np.abs(original.run(original.encoded, rows)) > original.reading.ensemble.largest).any():
-            raise OverflowError
         original.predict(rows)
+        encoded = original.run(original.encoded, rows)
     except Exception:  # Each library has its own.
-        apart = values if each and len(values) > 1 else {}
-        return {at for at in apart if _accepted(original, {at: values[at]})}
-    return set(values)
+        return False
+    # Some libraries take the infinity that a scaler can overflow to, but not in every table.
+    return not (np.abs(encoded) > original.reading.ensemble.largest).any()
+
+
+def _accepted(original: Original, values: Mapping[int, Any]) -> set[int]:
+    """The features for which the model takes these values."""
+    if not values or _takes(original, values):
+        return set(values)
+    return {at for at in values if len(values) > 1 and _takes(original, {at: values[at]})}
 
 
 def _with_strict_gaps(original: Original) -> Original:
     """Mark the columns in which the model tells None from NaN."""
-    layout, inputs = original.layout, list(original.layout.inputs)
-    for at, column in enumerate(inputs):
-        feature = layout.domain.features[column.feature]
-        if column.dtype.kind != "O" or column.as_category or not feature.missing:
-            continue
-        swapped = replace(column, gap=np.nan if column.gap is None else None)
-        other = replace(layout, inputs=(*layout.inputs[:at], swapped, *layout.inputs[at + 1 :]))
-        rows = original.rows_with({column.feature: np.nan})
-        try:
-            theirs = replace(original, layout=other).run(original.encoded, rows)
-        except Exception:  # The model refuses that marker, so reading it as a gap misleads no one.
-            continue
-        same = np.array_equal(theirs, original.run(original.encoded, rows), equal_nan=True)
-        inputs[at] = replace(column, strict_gap=not same)
-    return replace(original, layout=replace(layout, inputs=tuple(inputs)))
+    layout = original.layout
+    labelled = [
+        at
+        for at, column in enumerate(layout.inputs)
+        if column.dtype.kind == "O"
+        and not column.as_category
+        and layout.domain.features[column.feature].missing
+    ]
+    strict = _told_apart(original, labelled)
+    inputs = tuple(replace(c, strict_gap=at in strict) for at, c in enumerate(layout.inputs))
+    return replace(original, layout=replace(layout, inputs=inputs))
+
+
+def _told_apart(original: Original, columns: Sequence[int]) -> set[int]:
+    if not columns:
+        return set()
+    inputs, rows = list(original.layout.inputs), original.rows_with({}, len(columns))
+    for row, at in enumerate(columns):
+        inputs[at] = replace(inputs[at], gap=np.nan if inputs[at].gap is None else None)
+        rows[row, inputs[at].feature] = np.nan
+    swapped = replace(original, layout=replace(original.layout, inputs=tuple(inputs)))
+    try:
+        theirs = swapped.run(original.encoded, rows)
+    except Exception:  # Where the model refuses a marker, reading it as a gap misleads no one.
+        return {at for at in columns if len(columns) > 1 and _told_apart(original, [at])}
+    pairs = zip(columns, theirs, original.run(original.encoded, rows), strict=True)
+    return {at for at, one, other in pairs if not np.array_equal(one, other, equal_nan=True)}

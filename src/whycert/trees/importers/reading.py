@@ -43,13 +43,20 @@ class Reading:
         """The names of the model's columns, if it was fitted with any."""
         if not self.steps:
             return self.ensemble.names
-        names = getattr(self.steps[0], "feature_names_in_", None)
+        names = getattr(self._first_step, "feature_names_in_", None)
         return None if names is None else tuple(map(str, names))
 
     @property
     def width(self) -> int:
         """How many columns the model takes."""
-        return int(self.steps[0].n_features_in_) if self.steps else self.ensemble.width
+        return int(self._first_step.n_features_in_) if self.steps else self.ensemble.width
+
+    @property
+    def _first_step(self) -> Any:
+        step = self.steps[0]
+        while hasattr(step, "steps"):  # A Pipeline may start with "passthrough".
+            step = next(part for _, _, part in step._iter())
+        return step
 
     def transform(self, table: Any) -> Any:
         """What the steps hand to the trees."""

@@ -53,7 +53,9 @@ class _CatBoost(Ensemble):
 
     def __init__(self, model: Any) -> None:
         saved = _export(model)
-        self._loss = saved["model_info"]["params"]["loss_function"]["type"]
+        # A sum of models keeps no parameters.
+        usual = {"type": "Logloss" if len(saved["scale_and_bias"][1]) == 1 else "MultiClass"}
+        self._loss = saved["model_info"].get("params", {}).get("loss_function", usual)["type"]
         self._features = saved["features_info"]
         if self._loss not in _LOSSES:
             raise ModelError(

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import (
@@ -97,7 +96,7 @@ class _Trees(Ensemble):
         if (encoder := getattr(owner, "_preprocessor", None)) is not None:
             lists = encoder.transformers_[0][1].categories_
             places = np.flatnonzero(owner.is_categorical_).tolist()
-            known = {at: tuple(own[~pd.isna(own)]) for at, own in zip(places, lists, strict=True)}
+            known = {at: tuple(own) for at, own in zip(places, lists, strict=True)}
         order = sorted(range(len(sources)), key=lambda at: moved and at not in known)
         self._columns += [Column(int(sources[at]), known.get(at), at in known) for at in order]
         if known or taken is not None:

@@ -68,6 +68,11 @@ class _XGBoost(Ensemble):
 
         self.names = None if booster.feature_names is None else tuple(booster.feature_names)
         self.width, outputs = int(sizes["num_feature"]), max(1, int(sizes["num_class"]))
+        if wrapper is not None and (self._objective, outputs) == ("multi:softprob", 2):
+            raise ModelError(
+                f"With multi:softprob and two labels, this {type(wrapper).__name__} predicts a "
+                "table, not labels. Pass its get_booster(), or fit it with binary:logistic."
+            )
         self.labels = np.arange(max(2, outputs))
         self._missing = np.nan if wrapper is None or wrapper.missing is None else wrapper.missing
         self._categorical = [at for at, kind in enumerate(learner["feature_types"]) if kind == "c"]
@@ -93,7 +98,7 @@ class _XGBoost(Ensemble):
                 continue
             # Of integer codes, the model records only those that it sends right.
             splits = self.trees.thresholds[self.trees.nodes["feature"] == at].astype(np.intp)
-            codes = range(self._sets.members(splits).max(initial=0) + 2)
+            codes = range(self._sets.greatest(splits) + 2)
             marker = [] if np.isnan(self._missing) else [self._missing]
             columns[at] = Column(at, (*codes, *marker), by_sets=True, partial=True, as_codes=True)
         return columns
