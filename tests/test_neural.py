@@ -38,7 +38,7 @@ def network(family="Bert", head="ForSequenceClassification", **changes):
 
 def decoder():
     made = network("Llama", pad_token_id=None, bos_token_id=0, eos_token_id=2)
-    return made, tokenizer(eos_token="[SEP]")
+    return made, tokenizer(eos_token="[SEP]", model_input_names=["input_ids", "attention_mask"])
 
 
 def vision(**changes):
