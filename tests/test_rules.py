@@ -186,6 +186,7 @@ def test_a_rule_reads_plainly():
 def test_conditions_read_plainly():
     assert Condition("a", (-math.inf, 2.0), missing=True).allowed == "at most 2 or missing"
     assert Condition("a", (-math.inf, math.inf)).allowed == "any number"
+    assert Condition("a", None, ("x or y", "missing")).allowed == '"x or y" or "missing"'
     assert Condition("a", missing=True).allowed == "missing"
     assert Condition("a", None, ("x", "y"), ("z",)).allowed == "x or y"
     assert Condition("a", None, tuple("stuv"), ("z",)).allowed == "any known category (except z)"

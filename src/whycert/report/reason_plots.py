@@ -193,7 +193,7 @@ def _draw_categories(
     ax.barh(line, width, _BAR, lefts, color=colours, edgecolor="white", linewidth=gap)
     own = lefts[labels.index(value)] + width / 2
     ax.plot(own, line, "o", color=_INK)
-    if (room := 60 // len(labels)) < 8:  # characters
+    if (room := 52 // len(labels)) < 8:  # characters
         _caption(ax, own, line - _BAR / 2, show(value), ha="center", va="bottom")
         return
     for left, label in zip(lefts, labels, strict=True):

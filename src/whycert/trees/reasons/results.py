@@ -168,7 +168,10 @@ class Reason:
             lines = []
             for condition in self.widened.conditions:
                 own = show(cells[condition.feature])
-                lines.append(f"{condition}{'' if own == condition.allowed else f' (here {own})'}")
+                quoted = f'"{own}"'
+                lines.append(
+                    f"{condition}{'' if condition.allowed in (own, quoted) else f' (here {own})'}"
+                )
         return "\n".join([self._headline(), *(f"  {line}" for line in lines), *self._notes()])
 
     def _repr_html_(self) -> str:

@@ -1,6 +1,7 @@
 """Rules, as frozen values: a reason's features, each with all the values that it may take."""
 
 import math
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -61,11 +62,11 @@ class Condition:
         if self.bounds is not None:
             choices = [_range(*self.bounds)]
         elif len(self.categories) > max(3, 2 * len(self.excluded)):
-            others = f" (except {', '.join(map(show, self.excluded))})" if self.excluded else ""
+            others = f" (except {', '.join(map(_label, self.excluded))})" if self.excluded else ""
             choices = [f"any known category{others}"]
         else:
-            choices = [show(category) for category in self.categories]
-        choices += [] if self.unseen is None else [show(self.unseen)]
+            choices = [_label(category) for category in self.categories]
+        choices += [] if self.unseen is None else [_label(self.unseen)]
         return " or ".join(choices + ["missing"] * self.missing)
 
     def __str__(self) -> str:
@@ -139,6 +140,12 @@ class Rule:
 
     def __str__(self) -> str:
         return f"{self.premise}: always {show(self.prediction)}"
+
+
+def _label(category: Any) -> str:
+    """A category, in quotes if it could be read as several, or as a gap."""
+    text = show(category)
+    return f'"{text}"' if re.search(r" or | and |,|^missing$|^\s*$", text) else text
 
 
 def _range(low: float, high: float) -> str:
