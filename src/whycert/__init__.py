@@ -8,30 +8,75 @@ from whycert.errors import InputError, ModelError, WhycertError
 if TYPE_CHECKING:
     from whycert.features.domain import Domain
     from whycert.subspace.attribution import Attribution
+    from whycert.subspace.bagging import BaggingExplainer
+    from whycert.subspace.certificates.results import Certificate
+    from whycert.subspace.detection import DetectionRates, detection_rates
     from whycert.subspace.ensemble import SubspaceEnsemble
+    from whycert.subspace.inputs.columns import Columns
+    from whycert.subspace.inputs.patches import Patches
+    from whycert.subspace.inputs.words import Words
+    from whycert.subspace.models.hugging_face import HuggingFaceModel
+    from whycert.subspace.training import fine_tune
+    from whycert.trees.audit.verdicts import Verdict
     from whycert.trees.explainer import TreeExplainer
-    from whycert.trees.reasons.results import Reason, Reasons
+    from whycert.trees.reasons.dependence import Dependence
+    from whycert.trees.reasons.importance import Importance
+    from whycert.trees.reasons.results import Alternatives, Reason, Reasons
+    from whycert.trees.recourse.advice import Advice
+    from whycert.trees.recourse.counterfactual import Counterfactual, Radius
 
 __all__ = [
+    "Advice",
+    "Alternatives",
     "Attribution",
+    "BaggingExplainer",
+    "Certificate",
+    "Columns",
+    "Counterfactual",
+    "Dependence",
+    "DetectionRates",
     "Domain",
+    "HuggingFaceModel",
+    "Importance",
     "InputError",
     "ModelError",
+    "Patches",
+    "Radius",
     "Reason",
     "Reasons",
     "SubspaceEnsemble",
     "TreeExplainer",
+    "Verdict",
     "WhycertError",
+    "Words",
+    "detection_rates",
+    "fine_tune",
 ]
 
 # Each name loads on first use, so that attribution never pays for Numba, nor `--help` for either.
 _HOMES = {
+    "Advice": "trees.recourse.advice",
+    "Alternatives": "trees.reasons.results",
     "Attribution": "subspace.attribution",
+    "BaggingExplainer": "subspace.bagging",
+    "Certificate": "subspace.certificates.results",
+    "Columns": "subspace.inputs.columns",
+    "Counterfactual": "trees.recourse.counterfactual",
+    "Dependence": "trees.reasons.dependence",
+    "DetectionRates": "subspace.detection",
     "Domain": "features.domain",
+    "HuggingFaceModel": "subspace.models.hugging_face",
+    "Importance": "trees.reasons.importance",
+    "Patches": "subspace.inputs.patches",
+    "Radius": "trees.recourse.counterfactual",
     "Reason": "trees.reasons.results",
     "Reasons": "trees.reasons.results",
     "SubspaceEnsemble": "subspace.ensemble",
     "TreeExplainer": "trees.explainer",
+    "Verdict": "trees.audit.verdicts",
+    "Words": "subspace.inputs.words",
+    "detection_rates": "subspace.detection",
+    "fine_tune": "subspace.training",
 }
 
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from whycert.features.declarations import Categoricals, Groups
 from whycert.features.domain import Domain
 from whycert.features.tables import as_table
+from whycert.trees.audit.front import AuditMethods
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.importer import Importer
 from whycert.trees.reasons.front import ReasonMethods
@@ -15,7 +16,7 @@ from whycert.trees.search.arrays import Floats, Ints
 from whycert.trees.subject import Subjects
 
 
-class TreeExplainer(ReasonMethods, RecourseMethods):
+class TreeExplainer(ReasonMethods, RecourseMethods, AuditMethods):
     """Explains the decisions of a tree ensemble, with proofs about what its `predict` returns.
 
     The model is copied as it is now, and the copy is checked against it.

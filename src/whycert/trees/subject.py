@@ -1,9 +1,11 @@
 """The model under explanation, and a user's rows read for it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
-from whycert.errors import InputError
+from whycert.errors import InputError, WhycertError
 from whycert.features.domain import Domain
 from whycert.features.forms import Form
 from whycert.features.rows import Checked, boolean_columns, respelled
@@ -88,6 +90,7 @@ class Subjects:
             check_on_data(imported, data, self._data)
         self.reference = self._subject(imported)
         self._by_form = {self._form: self.reference}
+        self._tried: dict[Form, Subject | None] = {}
 
     def read(self, table: Table) -> Rows:
         """Check a table."""
@@ -102,17 +105,25 @@ class Subjects:
             )
         return self._read(table, self._form_of(like or table))
 
+    def with_fingerprint(self, fingerprint: str, forms: Iterable[Form]) -> Subject | None:
+        """The subject that has a fingerprint, among those for rows read so far or in some forms."""
+        for form in chain(list(self._by_form), forms):
+            if form not in self._by_form and form not in self._tried:
+                self._tried[form] = None
+                with suppress(WhycertError, ImportError):  # The model does not take such rows.
+                    self._tried[form] = self._subject(self._importer.copy(form))
+            subject = self._by_form.get(form) or self._tried[form]
+            if subject and subject.imported.fingerprint == fingerprint:
+                return subject
+        return None
+
     def _form_of(self, table: Table) -> Form:
         return self._form.narrowed_by(self._importer.form_of(table, all_dtypes=False))
 
-    def in_form(self, form: Form) -> Subject:
-        """The subject for rows in a form."""
+    def _read(self, table: Table, form: Form) -> Rows:
         if form not in self._by_form:
             self._by_form[form] = self._subject(self._importer.copy(form))
-        return self._by_form[form]
-
-    def _read(self, table: Table, form: Form) -> Rows:
-        subject = self.in_form(form)
+        subject = self._by_form[form]
         schema = subject.schema
         if self._importer.underscored and schema.named:
             names = respelled(schema.accepted.names, table.names)

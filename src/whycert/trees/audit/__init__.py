@@ -1,0 +1,1 @@
+"""Checks stored results again, with the real model and a general solver, and none of the search."""

@@ -1,0 +1,105 @@
+"""The method of TreeExplainer that checks a stored result again."""
+
+import time
+from collections.abc import Iterator, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from whycert.display import listing
+from whycert.errors import InputError
+from whycert.features.domain import Domain, Feature, Numeric
+from whycert.features.forms import FLOAT64, Form
+from whycert.stored import FORMAT_VERSION
+from whycert.trees.audit.verdicts import RefutedError, UnsettledError, Verdict, require
+from whycert.trees.deadline import Deadline
+from whycert.trees.reasons.results import Reason
+from whycert.trees.recourse.advice import Advice
+from whycert.trees.recourse.counterfactual import Counterfactual
+from whycert.trees.subject import Subject, Subjects
+
+_KINDS: dict[str, Any] = {"reason": Reason, "counterfactual": Counterfactual, "advice": Advice}
+_SMALL_INTEGERS = {
+    (np.iinfo(name).min, np.iinfo(name).max): name for name in ("i1", "u1", "i2", "u2")
+} | {(0, 1): "?"}
+
+
+class AuditMethods:
+    """Answers "is this stored result true?"."""
+
+    _subjects: Subjects
+
+    def verify(self, result: Any, *, timeout: float = 10) -> Verdict:
+        """Check a reason, a counterfactual or advice again, or the dict that one was stored as.
+
+        Its rows are put to the real model. Its proofs are made again by CP-SAT, for up to
+        `timeout` seconds, with none of the search that made them.
+        """
+        if not (isinstance(timeout, Real) and float(timeout) > 0):
+            raise InputError(f"timeout must be a positive number of seconds; got {timeout!r}.")
+        saved = result.to_dict() if hasattr(result, "to_dict") else result
+        kind = saved.get("kind") if isinstance(saved, Mapping) else None
+        if not isinstance(kind, str) or kind not in _KINDS:
+            raise InputError(
+                f"Only these kinds of result can be verified: {listing(_KINDS)}; got {kind!r:.80}."
+            )
+        if isinstance(version := saved.get("format_version"), int) and version > FORMAT_VERSION:
+            _KINDS[kind].from_dict(saved)  # which says to upgrade
+        try:
+            return _check(self._subjects, saved, timeout)
+        except RefutedError as fault:
+            return Verdict("refuted", str(fault))
+        except UnsettledError as doubt:
+            return Verdict("not settled", str(doubt))
+
+
+def _check(subjects: Subjects, saved: Mapping[str, Any], timeout: float) -> Verdict:
+    from whycert.trees.audit.examiner import Examiner
+    from whycert.trees.audit.reasons import check_reason
+    from whycert.trees.audit.recourse import check_advice, check_counterfactual
+
+    checks: dict[str, Any] = {
+        "reason": check_reason,
+        "counterfactual": check_counterfactual,
+        "advice": check_advice,
+    }
+    try:
+        result = _KINDS[saved["kind"]].from_dict(saved)
+        differing = [key for key, own in result.to_dict().items() if saved.get(key, own) != own]
+        require(
+            not differing, f"its {listing(differing)} and the rest of it contradict each other."
+        )
+        subject = _subject_of(subjects, result.domain, result.model_fingerprint)
+        examiner = Examiner(subject, result.domain, Deadline(time.monotonic() + timeout))
+        verdict: Verdict = checks[saved["kind"]](result, examiner)
+    except (InputError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise RefutedError(f"it is not a well-formed result ({error!s:.200}).") from error
+    return verdict
+
+
+def _subject_of(subjects: Subjects, domain: Domain, fingerprint: str) -> Subject:
+    subject = subjects.with_fingerprint(fingerprint, _forms(subjects, domain))
+    if subject is None:
+        raise RefutedError("it was made for another model, threshold or set of categories.")
+    return subject
+
+
+def _forms(subjects: Subjects, domain: Domain) -> Iterator[Form]:
+    """The forms of rows that a domain may have been made for."""
+    inputs = subjects.reference.imported.original.layout.inputs
+    widths = {feature.bits for feature in domain.features if isinstance(feature, Numeric)}
+    options: list[tuple[np.dtype[Any], ...]] = [()]
+    if len(domain.features) == len(subjects.reference.schema.free.features):
+        for others in {FLOAT64, np.dtype(f"float{min(widths, default=64)}")}:
+            options.append(tuple(_dtype(domain.features[one.feature], others) for one in inputs))
+    for dtypes in options:
+        yield from (Form(sparse, dtypes) for sparse in (False, True))
+        yield from (Form(False, dtypes, library) for library in ("polars", "pyarrow") if dtypes)
+
+
+def _dtype(feature: Feature, otherwise: np.dtype[Any]) -> np.dtype[Any]:
+    if not isinstance(feature, Numeric):
+        return otherwise
+    small = _SMALL_INTEGERS.get((int(feature.low), int(feature.high))) if feature.whole else None
+    return np.dtype(small or f"float{feature.bits}")

@@ -1,0 +1,186 @@
+"""Checks a stored counterfactual or piece of advice: its rows, limits, distances and ranges."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from whycert.display import counted, show
+from whycert.features.domain import Numeric
+from whycert.trees.audit.examiner import Examiner
+from whycert.trees.audit.program import Choices
+from whycert.trees.audit.verdicts import UnsettledError, Verdict, require
+from whycert.trees.recourse.advice import Advice, Plan
+from whycert.trees.recourse.constraints import Constraint
+from whycert.trees.recourse.counterfactual import Counterfactual
+from whycert.trees.recourse.question import Question
+from whycert.trees.search.arrays import Floats
+
+_STEP_SLACK = 1e-6  # of a step, beyond the rounding of the values themselves
+
+
+def check_counterfactual(found: Counterfactual, examiner: Examiner) -> Verdict:
+    """Confirm a counterfactual, or raise."""
+    case = _Case(found, examiner)
+    if found.distance is None:
+        return case.without_answer(found.status)
+    case.require_answer(dict(found.new_values), found.new_prediction, found.distance, "the new row")
+    require(found.lower_bound <= found.distance, "its lower bound exceeds its distance.")
+    detail = "the new row gets its label, within the limits and at that distance."
+    return Verdict("confirmed", detail, ("Not checked: the lower bound on the distance.",))
+
+
+def check_advice(advice: Advice, examiner: Examiner) -> Verdict:
+    """Confirm advice, or raise."""
+    case = _Case(advice, examiner)
+    if not advice.plans and advice.status == "optimal":
+        case.require_answer({}, advice.prediction, 0.0, "the row")
+        return Verdict("confirmed", "the row already gets the label.")
+    require(
+        bool(advice.plans) == (advice.status in ("optimal", "feasible")),
+        "its status does not fit its plans.",
+    )
+    if not advice.plans:
+        return case.without_answer(advice.status)
+    for number, plan in enumerate(advice.plans, start=1):
+        changes = {step.feature: step.new for step in plan.steps}
+        row = case.require_answer(changes, plan.prediction, plan.distance, f"plan {number}")
+        examiner.require_sufficient(case.ranges_of(plan, row), plan.prediction, f"plan {number}")
+    detail = f"{counted(len(advice.plans), 'plan')} within the limits, proved over every range."
+    caveats = ("Not checked: that no plan is cheaper.",) * (advice.status == "optimal")
+    return Verdict("confirmed", detail, caveats)
+
+
+class _Case:
+    def __init__(self, question: Question, examiner: Examiner) -> None:
+        self._question, self._examiner, self._names = question, examiner, question.domain.names
+        self._cells = dict(zip(self._names, question.values, strict=True))
+        self._row = examiner.checked(self._cells, "the row")
+        examiner.require_labels([("the row", self._row, question.prediction)])
+        self._limits: dict[tuple[str, ...], dict[str, tuple[Any, ...]]] = {}
+        for limit in question.constraints:
+            self._limits.setdefault(limit.features, {})[limit.kind] = limit.values
+
+    def require_answer(
+        self, changes: Mapping[str, Any], label: Any, distance: float, what: str
+    ) -> Floats:
+        """Check a changed row, and return it."""
+        question, examiner = self._question, self._examiner
+        row = examiner.checked(self._cells | dict(changes), what)
+        examiner.require_labels([(what, row, label)])
+        wanted = (
+            label != question.prediction if question.target is None else label == question.target
+        )
+        require(wanted, f"{what} does not get the label that was asked for.")
+        for limit in question.constraints:
+            require(self._obeys(row, label, limit), f"{what} breaks the limit that {limit}.")
+        measured = question.metric.distance(self._row, row)
+        require(
+            math.isclose(measured, distance, rel_tol=1e-9), f"{what} is at distance {measured}."
+        )
+        return row
+
+    def ranges_of(self, plan: Plan, row: Floats) -> list[Choices]:
+        """The rows that a plan says will work."""
+        region = [self._examiner.only(at, code) for at, code in enumerate(row.tolist())]
+        for step in plan.steps:
+            at = self._names.index(step.feature)
+            if step.far != step.new:
+                require(
+                    isinstance(self._question.domain.features[at], Numeric),
+                    "a category has a range.",
+                )
+                whole = "whole" in self._limits.get((step.feature,), {})
+                ends = min(step.new, step.far), max(step.new, step.far)
+                region[at] = self._examiner.choices(at, [ends], missing=False, whole=whole)
+        return region
+
+    def without_answer(self, status: str) -> Verdict:
+        """Prove again that nothing allowed gets the label, over a region that holds all of it."""
+        question = self._question
+        if status == "unknown":
+            return Verdict("confirmed", "the row gets its label, and nothing more is claimed.")
+        region = [self._reach(at) for at in range(len(self._names))]
+        wanted = None if question.target is None else [question.target]
+        if question.target != question.prediction:
+            found = next(self._examiner.others(region, question.prediction, wanted), None)
+            if found is None:
+                caveats = ("Not checked: which limits are in the way.",) * bool(
+                    getattr(question, "obstacles", ())
+                )
+                return Verdict("confirmed", "no change within the limits gets the label.", caveats)
+            row, label = found
+            allowed = all(self._obeys(row, label, limit) for limit in question.constraints)
+            # Advice also rounds its steps, so a row that works need not be a plan.
+            require(
+                not allowed or isinstance(question, Advice),
+                f"it is possible: the model predicts {show(label)} for {self._examiner.told(row)}.",
+            )
+        raise UnsettledError(
+            "its proof rests on steps, links, counts or margins, which the solver is not given."
+        )
+
+    def _reach(self, at: int) -> Choices:
+        """The values that one feature may take, by its own limits apart from steps."""
+        examiner, own = self._examiner, float(self._row[at])
+        limits = self._limits.get((self._names[at],), {})
+        if "immutable" in limits or (math.isnan(own) and "stays_missing" in limits):
+            return examiner.only(at, own)
+        low, high = limits.get("bounds") or limits.get("data_range") or (-math.inf, math.inf)
+        low = max(low, own) if "increase_only" in limits else low
+        high = min(high, own) if "decrease_only" in limits else high
+        ranges = [(low, high)]
+        if "allowed" in limits:
+            ranges = [(code, code) for code in self._codes(at, limits["allowed"])]
+        others = examiner.choices(
+            at, ranges, missing=False, whole="whole" in limits, may_be_empty=True
+        )
+        stay = examiner.only(at, own)
+        cells, firsts = np.unique(np.append(stay.cells, others.cells), return_index=True)
+        return Choices(cells, np.append(stay.values, others.values)[firsts], stay.missing)
+
+    def _codes(self, at: int, values: tuple[Any, ...]) -> list[float]:
+        feature, codes = (
+            self._question.domain.features[at],
+            [self._examiner.code(at, v) for v in values],
+        )
+        bits = feature.bits if isinstance(feature, Numeric) else 64
+        return [*codes, *np.array(codes, f"float{bits}").tolist()]
+
+    def _obeys(self, row: Floats, label: Any, limit: Constraint) -> bool:
+        changed = (row != self._row) & ~(np.isnan(row) & np.isnan(self._row))
+        places, values = [self._names.index(name) for name in limit.features], limit.values
+        if limit.kind == "max_changes":
+            return bool(changed.sum() <= values[0])
+        if limit.kind == "probability":
+            probabilities = self._examiner.original.predict_proba(row[None, :])[0]
+            return bool(float(probabilities[self._examiner.position(label)]) >= values[0])
+        if limit.kind == "order":
+            return not row[places[0]] > row[places[1]]
+        return not changed[places[0]] or self._may_change(places[0], float(row[places[0]]), limit)
+
+    def _may_change(self, at: int, new: float, limit: Constraint) -> bool:
+        old, values = float(self._row[at]), limit.values
+        match limit.kind:
+            case "increase_only" | "decrease_only":
+                return not (new < old if limit.kind == "increase_only" else new > old)
+            case "bounds" | "data_range":
+                return bool(values[0] <= new <= values[1])
+            case "whole":
+                return new.is_integer()
+            case "allowed":
+                return new in self._codes(at, values)
+            case "step":
+                start, bits = (
+                    0.0 if math.isnan(old) else old,
+                    getattr(self._question.domain.features[at], "bits", 64),
+                )
+                rounding = 2 * float(np.finfo(f"float{bits}").eps) * max(abs(new), abs(start))
+                return (
+                    abs(math.remainder(new - start, values[0]))
+                    <= rounding + _STEP_SLACK * values[0]
+                )
+            case "stays_missing":
+                return not math.isnan(old)
+        return False
