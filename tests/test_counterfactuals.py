@@ -44,21 +44,32 @@ def test_the_complete_search_needs_no_greedy_help_and_survives_pausing(monkeypat
 
 @pytest.mark.parametrize("seed", range(6))
 def test_bounds_hold_where_many_trees_share_many_small_changes(seed, monkeypatch):
-    """Without greedy help, a bound that cuts off too much gives a wrong optimum."""
+    """Without greedy help, and with a limit just above the optimum, no bound has room to err."""
     monkeypatch.setattr(approach.Walker, "advance", lambda *_: None)
+    searches, run = [], approach.Approach.run
+    monkeypatch.setattr(
+        approach.Approach,
+        "run",
+        lambda search, seeds: (searches.append(search), run(search, seeds)),
+    )
     random, names = np.random.default_rng(seed), [f"x{at}" for at in range(7)]
     X = random.integers(0, 4, (400, 7)).astype(float)
     y = (X.sum(axis=1) + random.normal(0, 1.5, 400)).clip(7, 14) // (11 if seed % 2 else 4)
-    model = RandomForestClassifier(20, max_depth=[3, 6, None][seed % 3], random_state=0).fit(X, y)
+    model = RandomForestClassifier(40, max_depth=[2, 4, None][seed % 3], random_state=0).fit(X, y)
     explainer, twin = whycert.TreeExplainer(model, data=X), Twin(names, X, [], {})
     rows = product([np.arange(4.0)] * 7)
     labels = model.predict(rows)
     for at, row in enumerate(X[:32]):
         weights = dict(zip(names, random.uniform(0.5, 2, 7), strict=True))
-        options, target = {"norm": NORMS[at % 4], "weights": weights}, random.choice(y)
+        options, target = {"norm": NORMS[at % 4], "weights": weights}, random.choice(labels)
         least = twin.distances(options, row, rows[labels == target]).min()
+        searches.clear()
         found = explainer.counterfactual(row, target, **options)
         assert (found.status, found.distance) == ("optimal", pytest.approx(least, rel=1e-12))
+        for search in searches[:1]:
+            prover = approach.Prover(search.trees, search.menu, *search.goals)
+            limit = (least**2 if options["norm"] == "l2" else least) * (1 + 1e-9)
+            assert prover.advance(limit, 10**9, approach.Meter(10**9)) is not None
 
 
 def test_a_search_without_memory_proves_nothing(monkeypatch):
