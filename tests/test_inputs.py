@@ -156,7 +156,7 @@ def test_a_planted_patch_ranks_first():
 
 
 def test_large_images_come_in_small_batches(monkeypatch):
-    monkeypatch.setattr("whycert.subspace.ensemble._MOST_BATCH_BYTES", 8000)
+    monkeypatch.setattr("whycert.subspace.probes._MOST_BATCH_BYTES", 8000)
     assert len(shown(np.zeros((10, 10)), Patches())[1]) == 5
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -14,13 +15,12 @@ from whycert.subspace.inputs.pieces import Features, Pieces
 from whycert.subspace.models.adapters import adapt
 from whycert.subspace.models.hugging_face import TooLongError
 from whycert.subspace.origin import PLURALS, Origin
+from whycert.subspace.probes import Probe
 from whycert.subspace.rates import exact_rate
 from whycert.subspace.voting import Rule, Votes
 
 MOST_MASK_CELLS = 500_000_000  # features times subsets
 MOST_SAMPLES = 1_000_000
-
-_MOST_BATCH_BYTES = 2**28
 
 
 class SubspaceEnsemble:
@@ -124,8 +124,9 @@ class SubspaceEnsemble:
         """
         features = self._model.features
         pieces = features.split(x, f"The {features.noun}")
-        masks = self._masks(pieces)
-        votes = self._vote(pieces, masks)
+        probe = self._probe(pieces)
+        masks = probe.subsets()
+        votes = probe.votes(masks)
         origin = replace(pieces.origin, seeded=self._design == "independent")
         if self._model.remark and (remark := self._model.remark(pieces.whole())):
             origin = replace(origin, notes=(remark,))
@@ -133,8 +134,26 @@ class SubspaceEnsemble:
             origin = self._compared(pieces, origin)
         return Attribution(pieces.names, masks, votes, self._rule, self._design, origin)
 
+    def probe(self, x: Any, /) -> Probe:
+        """For `whycert.evaluation`: an input, ready to be voted on with features deleted."""
+        features = self._model.features
+        return self._probe(features.split(x, f"The {features.noun}"))
+
+    def _probe(self, pieces: Pieces) -> Probe:
+        features = self._model.features
+        return Probe(
+            pieces=pieces,
+            rule=self._rule,
+            drop_rate=self._drop_rate,
+            n_samples=self._n_samples,
+            batch_size=self._batch_size,
+            draw=lru_cache(maxsize=4)(self._masks),
+            query=self._query,
+            shrinks=features.kind == "word" and getattr(features, "mask_token", None) is None,
+        )
+
     def _label(self, pieces: Pieces) -> Any:
-        return self.labels[self._rule.winner(self._vote(pieces, self._masks(pieces)))]
+        return self.labels[self._probe(pieces).label()]
 
     def _compared(self, pieces: Pieces, origin: Origin) -> Origin:
         try:
@@ -143,26 +162,16 @@ class SubspaceEnsemble:
             note = "The whole text is too long for the base model, which saw only the subsets."
             return replace(origin, notes=(*origin.notes, note))
 
-    def _masks(self, pieces: Pieces) -> Masks:
-        features = len(pieces.names)
+    def _masks(self, features: int) -> Masks:
         if features * self._n_samples > MOST_MASK_CELLS:
+            plural = PLURALS[self._model.features.kind]
             raise InputError(
-                f"{features:,} {PLURALS[pieces.origin.kind]} times {self._n_samples:,} subsets is "
+                f"{features:,} {plural} times {self._n_samples:,} subsets is "
                 f"past the limit of {MOST_MASK_CELLS:,}. Use fewer of either."
             )
         draw = designs.balanced if self._design == "fixed" else designs.independent
         size = designs.subset_size(features, self._drop_rate)
         return draw(features, size, self._n_samples, self._seed)
-
-    def _vote(self, pieces: Pieces, masks: Masks) -> Votes:
-        """Each subset's vote. The model sees each distinct input once, and one batch is held."""
-        places: dict[bytes, int] = {}
-        asked = [places.setdefault(pieces.key(mask), len(places)) for mask in masks]
-        _, firsts = np.unique(asked, return_index=True)
-        size = max(1, min(self._batch_size, _MOST_BATCH_BYTES // pieces.copy_bytes))
-        batches = (masks[firsts[start : start + size]] for start in range(0, len(firsts), size))
-        answers = [self._query(pieces.rebuild(batch), len(batch)) for batch in batches]
-        return np.concatenate(answers)[asked]
 
     def _query(self, batch: Any, expected: int) -> Votes:
         answer = self._model.classify(batch)

@@ -72,7 +72,7 @@ class HuggingFaceModel:
             wanted = "tokenizer" if self.reads == "word" else "image processor"
             given = type(self.preprocessor).__name__
             raise ModelError(f"This model needs its {wanted}, not a {given}.")
-        self.network, self.truncate = _place(model, device, in_place=is_ours), truncate
+        self.network, self.truncate = place(model, device, in_place=is_ours), truncate
         self.labels: tuple[Any, ...] = loading.label_names(model.config)
         if labels is not None:
             known, self.labels = self.labels, Rule.checked(labels, None).labels
@@ -93,7 +93,7 @@ class HuggingFaceModel:
         inputs = [inputs] if isinstance(inputs, str) else inputs
         votes = np.zeros(len(inputs), np.intp)
         passes = self._text_passes if self.reads == "word" else self._image_passes
-        with _inferring(self.network), torch.inference_mode():
+        with inferring(self.network), torch.inference_mode():
             for places, tensors in passes(inputs) if len(inputs) else ():
                 votes[places] = self._decide(tensors)
         return [self.labels[vote] for vote in votes]
@@ -209,7 +209,8 @@ class HuggingFaceModel:
         return votes
 
 
-def _place(network: Any, device: Any, *, in_place: bool) -> Any:
+def place(network: Any, device: Any, *, in_place: bool) -> Any:
+    """The network on a device, which is by default a GPU if there is one."""
     import torch
 
     if device is None:
@@ -229,7 +230,7 @@ def _place(network: Any, device: Any, *, in_place: bool) -> Any:
 
 
 @contextmanager
-def _inferring(network: Any) -> Iterator[None]:
+def inferring(network: Any) -> Iterator[None]:
     """Turn dropout off, and leave a user's network as it was."""
     training = [module for module in network.modules() if module.training]
     network.eval()

@@ -22,13 +22,13 @@ def require_extra() -> None:
         )
 
 
-def load_config(name: str | os.PathLike[str]) -> Any:
+def load_config(name: str | os.PathLike[str], role: str = "classifier") -> Any:
     """The configuration in a folder or on the hub."""
     from transformers import AutoConfig
 
     if isinstance(name, os.PathLike) and not Path(name).is_dir():
         raise ModelError(f"{name} is not a folder. Pass the one that save_pretrained() wrote.")
-    return _pretrained(AutoConfig, name)
+    return pretrained(AutoConfig, name, role)
 
 
 def load_network(name: str | os.PathLike[str], new_labels: Sequence[Any] | None = None) -> Any:
@@ -44,8 +44,8 @@ def load_network(name: str | os.PathLike[str], new_labels: Sequence[Any] | None 
         config.id2label = dict(enumerate(map(str, new_labels)))
         config.label2id = {label: at for at, label in config.id2label.items()}
         config.problem_type = "single_label_classification"
-        return _pretrained(loader, name, config=config, ignore_mismatched_sizes=True)
-    network, report = _pretrained(loader, name, output_loading_info=True)
+        return pretrained(loader, name, config=config, ignore_mismatched_sizes=True)
+    network, report = pretrained(loader, name, output_loading_info=True)
     if missing := sorted(report["missing_keys"]):
         raise ModelError(
             f"{name} is not a trained classifier: it lacks {listing(missing, most=2)}, so its "
@@ -62,8 +62,8 @@ def load_preprocessor(network: Any) -> Any:
     if not (name := network.name_or_path):
         raise ModelError(f"This {type(network).__name__} does not say how to read inputs. {remedy}")
     if reads_images(network):
-        return _pretrained(AutoImageProcessor, name)
-    tokenizer = _pretrained(AutoTokenizer, name)
+        return pretrained(AutoImageProcessor, name)
+    tokenizer = pretrained(AutoTokenizer, name)
     # From a folder without one, transformers makes a tokenizer that knows no word.
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise ModelError(f"{name} holds no tokenizer. Save it there too. Or: {remedy}")
@@ -128,12 +128,15 @@ def token_limit(network: Any, tokenizer: Any) -> int:
     return int(min(limit if limit > 0 else _UNLIMITED, tokenizer.model_max_length))
 
 
-def _pretrained(loader: Any, name: str | os.PathLike[str], **options: Any) -> Any:
+def pretrained(
+    loader: Any, name: str | os.PathLike[str], role: str = "classifier", **options: Any
+) -> Any:
+    """What a loader finds in a folder or on the hub, without running code from there."""
     try:
         return loader.from_pretrained(os.fspath(name), trust_remote_code=False, **options)
     except (ImportError, OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise ModelError(
-            f"Cannot load {os.fspath(name)!r} as a Hugging Face classifier ({cause:.300}). "
+            f"Cannot load {os.fspath(name)!r} as a Hugging Face {role} ({cause:.300}). "
             "Check the name or folder. Load a model that runs its own code yourself, and pass it."
         ) from error

@@ -1,0 +1,1 @@
+"""The chat guard, and the chat models that it asks."""
