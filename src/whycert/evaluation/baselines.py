@@ -55,7 +55,7 @@ def shapley(probe: Probe, label: int, cap: int, random: np.random.Generator) -> 
     if cap <= (features := probe.n_features):
         return None
     import torch
-    from captum.attr import ShapleyValueSampling
+    from captum.attr import ShapleyValueSampling  # type: ignore[import-untyped]
 
     permutations = max(1, (min(cap, MOST_COALITIONS) - 1) // features)
     votes = min(probe.n_samples, cap // (permutations * features + 1))
@@ -75,7 +75,7 @@ def lime(probe: Probe, label: int, cap: int, random: np.random.Generator) -> Sco
     """The weights of LIME's text explainer, or None if the cap does not pay for two samples."""
     if (samples := min(cap, MOST_COALITIONS)) < 2:
         return None
-    from lime.lime_text import LimeTextExplainer
+    from lime.lime_text import LimeTextExplainer  # type: ignore[import-untyped]
 
     features, votes = probe.n_features, min(probe.n_samples, cap // samples)
 

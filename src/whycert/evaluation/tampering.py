@@ -85,7 +85,8 @@ def substitute_synonyms(
     if not isinstance(ensemble, SubspaceEnsemble) or not isinstance(text, str):
         raise InputError("Synonyms test a classifier. Pass a SubspaceEnsemble and a text.")
     rate, clean = exact_rate("most", most), ensemble.explain(text, compare=False)
-    label, votes, edited = clean.rule.winner(clean.votes), clean.votes.copy(), []
+    label, votes = clean.rule.winner(clean.votes), clean.votes.copy()
+    edited: list[int] = []
     for at in clean.top(len(clean.features)):
         if len(edited) >= math.ceil(rate * len(clean.features)):
             break

@@ -62,7 +62,7 @@ class ChatGuard:
         drop_rate: float = 0.3,
         n_samples: int = 20,
         threshold: float = 0.2,
-        splitter: str | Callable[[str], Iterable[Any]] = WORD,
+        splitter: str | Callable[[str], Iterable[Any]] | None = None,
         seed: int | None = 0,
     ) -> None:
         self._judge = declines if judge is None else judge
@@ -70,13 +70,12 @@ class ChatGuard:
             raise InputError(
                 "judge must be a function of a prompt and its reply, such as PhraseJudge(phrases)."
             )
-        exact_rate("threshold", threshold)
-        Words(splitter=splitter)
+        exact_rate("threshold", threshold)  # An ensemble would take None for a plurality.
         self._seed = None if seed is None else require_count("seed", seed, least=0)
         self._ensemble = partial(
             SubspaceEnsemble,
             labels=LABELS,
-            features=Prompts(splitter),
+            features=Prompts(Words(splitter=WORD if splitter is None else splitter)),
             drop_rate=drop_rate,
             n_samples=n_samples,
             threshold=threshold,

@@ -1,6 +1,6 @@
 """A chat prompt as features. Its copies keep their line breaks and indentation."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -17,9 +17,9 @@ WORD = rf"[{_UNSPACED}]|[^\s{_UNSPACED}]{{1,24}}"
 
 @dataclass(frozen=True)
 class Prompts:
-    """The features of a prompt are what a splitter finds, as for `Words`."""
+    """The features of a prompt are what the splitter of these `Words` finds."""
 
-    splitter: str | Callable[[str], Iterable[Any]] = WORD
+    words: Words
 
     kind: ClassVar[Kind] = "word"
     noun: ClassVar[str] = "prompt"
@@ -31,21 +31,23 @@ class Prompts:
                 f"{name} must be a str, but got a {type(given).__name__}. "
                 "Pass the text of one user message."
             )
-        words = Words(splitter=self.splitter)
-        return SplitPrompt(given, words.split(given, name).origin.spans or (), words)
+        return SplitPrompt(given, self.words.split(given, name).origin.spans or (), self.words)
 
     def several(self, given: Any) -> Iterable[Any] | None:
         """The prompts in a list of them, or None if this is not one."""
-        return Words().several(given)
+        return self.words.several(given)
 
 
 class SplitPrompt(SplitText):
-    """A prompt's words. A kept word keeps whatever came between it and the word before."""
+    """A prompt's words. A kept word keeps the space or line break that came before it."""
 
     def __init__(self, text: str, spans: tuple[Span, ...], words: Words) -> None:
         super().__init__(text, spans, words)
         ends = [0, *(end for _, end in spans)]
-        self._gaps = [text[end:start] for end, (start, _) in zip(ends, spans, strict=False)]
+        self._gaps = [
+            "".join(filter(str.isspace, text[end:start]))
+            for end, (start, _) in zip(ends, spans, strict=False)
+        ]
 
     def _text(self, mask: Masks) -> str:
         if mask.all():
