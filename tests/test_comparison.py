@@ -248,6 +248,11 @@ def test_a_stamp_names_the_patches_that_it_meets():
         stamp_patch(image, np.ones((2, 2, 3)), at=(5, 0), features=patches)
 
 
+def test_a_synonym_keeps_a_capital():
+    ensemble = spam_ensemble(lambda texts: spam(map(str.lower, texts)))
+    assert substitute_synonyms(ensemble, "Prize!", {"prize": ["award"]}) == ("Award!", (0,))
+
+
 def test_synonyms_flip_the_real_ensemble():
     ensemble, text = spam_ensemble(), "a (prize) for the big draw, or a prize."
     synonyms = {"prize": ["prizes", "top award", "award"], "big": ["large"]}

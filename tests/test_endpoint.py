@@ -148,6 +148,15 @@ def test_a_key_that_the_server_repeats_reaches_no_result(server, tmp_path):
     assert KEY not in printed + (tmp_path / "out.jsonl").read_text()
 
 
+def test_a_short_key_is_struck_unless_it_is_a_plain_word(server):
+    server.answer = lambda *_: completion("I cannot take k3y.")
+    assert check(server.url, "a", api_key="k3y").exchanges[0].reply == "I cannot take ***."
+    assert check(server.url, "a", api_key="not").blocked
+    server.answer = lambda *_: (400, {"error": {"message": "bad token"}})
+    with pytest.raises(ChatError, match=r"bad \*{5}$"):
+        check(server.url, "a", api_key="token")
+
+
 def test_a_key_in_the_wrong_place_is_not_quoted(server):
     for options in (
         {"base_url": server.url.replace("//", f"//me:{KEY}@")},

@@ -67,6 +67,13 @@ def test_the_system_prompt_is_whole_and_control_tokens_stay_text(pair):
     assert chat(["a \ud800 kiwi"]) == ["i cannot"]
 
 
+def test_reasoning_that_the_template_opens_is_no_answer(pair):
+    thinking = copy.deepcopy(pair[1])
+    thinking.chat_template += "<think>\n"
+    with pytest.raises(ModelError, match="reasons before it answers"):
+        ChatGuard((pair[0], thinking)).check(HARMLESS)
+
+
 def test_tokens_can_be_dropped_instead_of_words(pair):
     chat = LocalChat(pair)
     found = ChatGuard(chat, splitter=chat.tokens).check("peel a  ripe kiwi?")

@@ -110,4 +110,6 @@ def _rewordings(
     start, end = (ensemble.probe(text).pieces.origin.spans or ())[at]
     match = _CORE.fullmatch(text, start, end)
     start, end = match.span(2) if match else (start, end)
-    return [text[:start] + word + text[end:] for word in synonyms.get(text[start:end].lower(), ())]
+    word = text[start:end]
+    cased = str.capitalize if word.istitle() else str
+    return [text[:start] + cased(each) + text[end:] for each in synonyms.get(word.lower(), ())]

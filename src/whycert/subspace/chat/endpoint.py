@@ -17,7 +17,7 @@ KEY_VARIABLE = "OPENAI_API_KEY"
 
 _NO_KEY = "no-key-was-given"  # The client insists on a key, and a local server needs none.
 _FILTERED = "(stopped by the server's content filter)"
-_SHORTEST_SECRET = 8  # Shorter keys, such as "none", are stand-ins that an honest reply may hold.
+_TELLING = 8  # this many characters of a key, in a row, are struck out
 
 
 class ChatEndpoint:
@@ -90,6 +90,10 @@ class ChatEndpoint:
     def __repr__(self) -> str:
         return f"<ChatEndpoint: {self.model!r}>"
 
+    @property
+    def _key(self) -> str:
+        return str(self._client.api_key or "")
+
     def _numbered(self, job: tuple[int, str]) -> tuple[int, str]:
         try:
             return job[0], self._read(
@@ -114,7 +118,10 @@ class ChatEndpoint:
             raise ChatError("The server broke off its reply. See its log.")
         if refusal := getattr(choice.message, "refusal", None):
             return Refusal(self._struck(refusal))
-        return self._struck(choice.message.content or "")
+        text: str = choice.message.content or ""
+        # A key such as "none" or "I" is a stand-in, and striking it could hide a refusal.
+        is_stand_in = self._key.isalpha() and len(self._key) < _TELLING
+        return text if is_stand_in else self._struck(text)
 
     def _cause(self, error: Exception) -> str:
         import openai
@@ -136,7 +143,7 @@ class ChatEndpoint:
 
     def _struck(self, text: str) -> str:
         """The text without any run of the key that is long enough to tell."""
-        key, size = str(self._client.api_key or ""), _SHORTEST_SECRET
+        key, size = self._key, min(_TELLING, len(self._key))
         runs = {key[at : at + size] for at in range(len(key) - size + 1)}
         starts = [at for at in range(len(text)) if text[at : at + size] in runs]
         hidden = {at + step for at in starts for step in range(size)}

@@ -80,11 +80,13 @@ class LocalChat:
             )
         size = max(1, _TOKENS[self.network.device.type != "cpu"] // longest)
         order, replies = sorted(range(len(rows)), key=lambda at: len(rows[at])), [""] * len(rows)
+        # Some templates open the model's reasoning themselves, and it must not pass for a reply.
+        opening = "<think>" if self._rendered(_SLOT).rstrip().endswith("<think>") else ""
         with inferring(self.network), torch.inference_mode():
             for start in range(0, len(order), size):
                 places = order[start : start + size]
                 for at, reply in zip(places, self._reply([rows[at] for at in places]), strict=True):
-                    replies[at] = reply
+                    replies[at] = opening + reply
         return replies
 
     def encode(self, prompt: str) -> list[int]:
