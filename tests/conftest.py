@@ -6,6 +6,8 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io
+from commands import in_process
 from sklearn.ensemble import RandomForestClassifier
 
 
@@ -25,3 +27,12 @@ def loans():
     X.loc[random.random(300) < 0.1, "debt"] = np.nan
     y = np.where(score > 0.6, "approved", "declined")
     return RandomForestClassifier(10, max_depth=4, random_state=0).fit(X, y), X
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys, loans):
+    """Runs the command in a folder that holds the loans' model.skops and train.csv."""
+    monkeypatch.chdir(tmp_path)
+    skops.io.dump(loans[0], "model.skops")
+    loans[1].to_csv("train.csv", index=False)
+    return in_process(monkeypatch, capsys)

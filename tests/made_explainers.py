@@ -42,14 +42,14 @@ class MadeCase:
 
     def reason(self, at, widen):
         effort = Effort(self.solver, 10**9, widen=widen)
-        (reason,) = find_reasons(self.subject, self._rows(at).cases(), Wishes(), effort, 1)
+        (reason,) = find_reasons(Wishes(), effort, self._rows(at), 1)
         return reason
 
     def alternatives(self, at):
         return find_alternatives(self._rows(at), Wishes(), Effort(self.solver, 10**9), 99)
 
     def dependence(self, at, features, budget=10**9):
-        (answer,) = find_dependences(self._rows(at), features, Effort(self.solver, budget), 1)
+        (answer,) = find_dependences(features, Effort(self.solver, budget), self._rows(at), 1)
         return answer
 
     def allowed(self, rule):

@@ -1,9 +1,8 @@
-"""The command line, and the files that it reads and writes."""
+"""The commands, and the files that they write."""
 
 import csv
 import json
 import os
-import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -11,222 +10,283 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn.base
 import skops.io
-from sklearn.compose import make_column_transformer
+from commands import CLEAN, as_process, records, save
+from PIL import Image
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 
 import whycert
-from whycert.cli import app, outputs
-
-COMMAND = Path(sys.executable).with_name("whycert")
-CLEAN = "income,debt,age,owner\n50,0.25,40,True\n150,,61,False\n"
+from whycert.cli import attributing, outputs
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys, loans):
-    """Runs `whycert reasons` on a table's text, in a folder that holds model.skops."""
-    monkeypatch.chdir(tmp_path)
-    skops.io.dump(loans[0], "model.skops")
-
-    def run(table, *options, model="model.skops"):
-        Path("rows.csv").write_bytes(table if isinstance(table, bytes) else table.encode())
-        monkeypatch.setattr(sys, "argv", ["whycert", "reasons", model, "rows.csv", *options])
-        with pytest.raises(SystemExit) as stop:
-            app.main()
-        return (stop.value.code, *capsys.readouterr())
-
-    return run
-
-
-def stored(path):
-    lines = Path(path).read_text().splitlines()
-    return [whycert.Reason.from_dict(json.loads(line)) for line in lines]
-
-
-def test_the_installed_demo_announces_compiling_once_and_saves_what_reasons_reads(tmp_path):
-    def command(*words):
-        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-        options = {"cwd": tmp_path, "env": environment, "capture_output": True, "text": True}
-        return subprocess.run([COMMAND, *words], check=True, **options)
-
-    first = command("demo", "--out", "out")
-    assert first.stderr.count("compiling") == 1
-    assert first.stdout.count("Proved enough, and minimal") == 3
-    attribution = json.loads((tmp_path / "out/demo-attribution.json").read_text())
-    attribution = whycert.Attribution.from_dict(attribution)
+def test_the_demo_announces_compiling_once_and_saves_what_the_commands_read(tmp_path):
+    options = {"cwd": tmp_path, "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}}
+    first, folder = as_process("demo", **options), tmp_path / "whycert-demo"
+    assert (first.code, first.err.count("compiling")) == (0, 1)
+    assert first.out.count("Proved enough, and minimal") == 3
+    attribution = whycert.Attribution.from_dict(records(folder / "demo-attributions.jsonl")[1])
     assert (attribution.prediction, attribution.features[attribution.top(1)[0]]) == (
         "positive",
         "zq",
     )
+    page = (folder / "demo-report.html").read_text()
+    assert "Reasons for 36 rows" in page
+    assert "Attribution for 2 rows" in page
 
-    second = command("reasons", "out/demo-forest.skops", "out/demo-rows.csv")
-    assert second.stderr == ""
-    for reason in stored(tmp_path / "out/demo-reasons.jsonl"):
-        assert f"predicts {reason.prediction} whenever" in second.stdout
+    second = as_process(
+        "reasons", folder / "demo-forest.skops", folder / "demo-rows.csv", **options
+    )
+    assert (second.code, second.err) == (0, "")
+    assert second.out.endswith("36 rows: 36 minimal.\n")
+    third = as_process(
+        "verify", folder / "demo-forest.skops", folder / "demo-reasons.jsonl", **options
+    )
+    assert (third.code, third.out.splitlines()[-1]) == (0, "36 rows: 36 confirmed.")
 
 
 def test_heavy_packages_load_only_when_needed():
     program = (
         "import sys, whycert.cli.app; whycert.SubspaceEnsemble;"
-        "print(sorted({'numba', 'sklearn', 'pandas', 'z3'} & set(sys.modules)))"
+        "print(sorted({'numba', 'sklearn', 'pandas', 'torch', 'z3'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
 
 
-def test_the_command_gives_the_librarys_reasons(run, loans):
+def test_reasons_in_every_format(cli, loans):
     model, X = loans
-    expected = whycert.TreeExplainer(model).reasons(X[:40])
-    assert run(X[:40].to_csv(), "--out", "out.jsonl")[:2] == (0, "")
-    assert stored("out.jsonl") == list(expected)
-    assert run(X[:40].to_csv(), "--out", "out.csv")[0] == 0
-    assert pd.read_csv("out.csv").conditions.tolist() == [r.conditions for r in expected]
-    assert f"Row 40. {expected[39]}" in run(X[:40].to_csv())[1]
-    assert "Not proved needed" in run(CLEAN, "--budget", "0")[1]
-
-
-@pytest.mark.parametrize(
-    "table",
-    [
-        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
-        CLEAN.encode("utf-16"),
-        CLEAN.replace(",", "\t"),
-        CLEAN.replace(",", ";").replace(".", ","),
-        CLEAN.replace(",,", ",NA,").replace("0.25", '" 2.5E-1"'),
-        "Applicants by income,,,\n\n" + CLEAN + ",,,\n",
-        'id, Owner ,AGE,debt,income\n"Müller, A",1,40,.25,50\nB,0,61,?,150',
-    ],
-)
-def test_a_file_as_people_save_it_gives_the_same_result(run, table):
-    assert run(CLEAN, "--out", "clean.jsonl")[0] == run(table, "--out", "saved.jsonl")[0] == 0
-    assert stored("saved.jsonl") == stored("clean.jsonl")
-    assert [reason.values for reason in stored("saved.jsonl")] == [
-        (50, 0.25, 40, 1),
-        (150, None, 61, 0),
+    expected = whycert.TreeExplainer(model, data=X).reasons(X[:140], widen=True)
+    words = [
+        "reasons",
+        "model.skops",
+        save("a.csv", X[:140].to_csv()),
+        "--data",
+        "train.csv",
+        "--widen",
     ]
+    assert f"Row 140. {expected[139]}\n\n140 rows: 140 minimal." in cli(*words).out
+    for ending in ("jsonl", "csv", "parquet"):
+        done = cli(*words, "--out", f"out.{ending}")
+        assert (done.code, done.out, done.err) == (
+            0,
+            "",
+            f"Wrote out.{ending}. 140 rows: 140 minimal.\n",
+        )
+    assert [whycert.Reason.from_dict(record) for record in records("out.jsonl")] == list(expected)
+    for table in (pd.read_csv("out.csv"), pd.read_parquet("out.parquet")):
+        assert table.row.tolist() == list(range(1, 141))
+        assert table.rule.tolist() == [reason.rule.premise for reason in expected]
+        assert table.minimal.dtype == bool
+    assert "Not proved needed" in cli(*words, "--budget", "0").out
 
 
-@pytest.mark.parametrize(
-    ("table", "message"),
-    [
-        ("", "is empty"),
-        ("income,debt,age,owner\n", "no rows"),
-        (CLEAN.replace("age", "years"), "lacks the columns 'age'"),
-        ("income,debt,age,owner,age\n1,1,1,1,2\n", "repeats the columns 'age'"),
-        (CLEAN.replace("61", "old"), "line 3, column 'age': 'old' is not a plain number"),
-        (CLEAN.replace("61", "6_1"), "line 3, column 'age'"),
-        (CLEAN.replace("61", "inf"), "line 3, column 'age': inf is infinite"),
-        (CLEAN.replace("61", "\x1b[2J"), r"\x1b[2J"),
-        (CLEAN.replace("150", '"1,500"'), "line 3, column 'income'"),
-        ("income;debt;age;owner\n1.500;1;40;1\n", "thousands or decimals"),
-        (CLEAN + "1,2,3\n", "line 4: 3 cells, but the header has 4"),
-        (CLEAN + '1,2,3,"4\n', "Check its quotes"),
-        (CLEAN + "\0", "NUL bytes"),
-        pytest.param(bytes(range(256)) * 8, "not a text file", id="binary"),
-    ],
-)
-def test_a_bad_table_is_named_and_nothing_is_lost(run, table, message):
-    Path("out.csv").write_text("earlier results")
-    code, printed, complaint = run(table, "--out", "out.csv")
-    assert (code, printed, Path("out.csv").read_text()) == (2, "", "earlier results")
-    assert message in complaint
+def test_a_rows_answer_does_not_depend_on_the_other_rows(cli, loans):
+    words = ["--data", "train.csv", "--mutable", "income,debt", "--smallest", "--out", "out.jsonl"]
+    cli("reasons", "model.skops", save("a.csv", loans[1][:200].to_csv()), *words)
+    together = records("out.jsonl")
+    cli("reasons", "model.skops", save("a.csv", loans[1][7:8].to_csv()), *words)
+    assert records("out.jsonl") == [together[7] | {"row_number": 1}]
 
 
-def test_a_model_without_names_takes_columns_by_position(run):
-    skops.io.dump(DecisionTreeClassifier().fit([[0, 1], [0, 9]], ["low", "high"]), "bare.skops")
-    for table, held in [("a,b\n0,9", "b"), ("0,1\n0,9", "x1"), ("x1,y,x0\n9,1,0", "x1")]:
-        assert f"predicts high whenever:\n  {held} = 9" in run(table, model="bare.skops")[1]
-    assert "not a header" in run("0,9\n0,1", model="bare.skops")[2]
-    assert "index=False" in run(",a\n0,9", model="bare.skops")[2]
-    assert "3 columns" in run("a,b,c\n0,9,1", model="bare.skops")[2]
+def test_a_threshold_and_declared_codes(cli, loans):
+    model, X = loans
+    words = [
+        "model.skops",
+        "train.csv",
+        "--threshold",
+        "0.2",
+        "--data",
+        "train.csv",
+        "--categorical",
+        "Age",
+    ]
+    cli("reasons", *words, "--out", "out.jsonl")
+    found = records("out.jsonl")
+    assert [r["prediction"] == "declined" for r in found] == (
+        model.predict_proba(X)[:, 1] >= 0.2
+    ).tolist()
+    assert found[0]["domain"][2]["categories"] == sorted(set(X.age))
+    save("few.jsonl", json.dumps(found[0]))
+    assert cli("verify", "model.skops", "few.jsonl", *words[2:]).code == 0
+    assert cli("verify", "model.skops", "few.jsonl").code == 3
 
 
-def test_a_pipelines_labels_are_read_as_people_write_them(run):
-    X = pd.DataFrame(
-        {"id": "x", "region": ["EU", "NA", "Asia", np.nan] * 9, "tier": [1, 2, 3] * 12}
+def test_importance(cli, loans):
+    model, X = loans
+    explainer, words = (
+        whycert.TreeExplainer(model),
+        ["importance", "model.skops", save("a.csv", X[:30].to_csv())],
     )
-    y = (X.region == "NA") | (X.tier == 2) | X.region.isna()
-    columns = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["region", "tier"]))
-    model = make_pipeline(columns, DecisionTreeClassifier(random_state=0)).fit(X, y)
-    skops.io.dump(model, "model.skops")
-    assert run("Tier;Region\n1; eu \n3,0;NA\n1;?\n3;Mars\n", "--out", "out.jsonl")[0] == 0
-    rows = [[None, "EU", 1], [None, "NA", 3], [None, None, 1], [None, "Mars", 3]]
-    assert stored("out.jsonl") == list(whycert.TreeExplainer(model).reasons(rows))
-    assert [reason.prediction for reason in stored("out.jsonl")] == [False, True, True, False]
-    assert "Unseen in training" in run("id,region,tier\n7,Mars,1\n")[1]
+    assert cli(*words).out == f"{explainer.importance(X[:30])}\n"
+    expected = explainer.importance(X[:30], target="declined", method="m-shapley")
+    for ending in ("jsonl", "csv", "parquet", "html"):
+        assert (
+            cli(
+                *words, "--target", "Declined", "--method", "m-shapley", "--out", f"out.{ending}"
+            ).code
+            == 0
+        )
+    assert whycert.Importance.from_dict(*records("out.jsonl")) == expected
+    for table in (pd.read_csv("out.csv"), pd.read_parquet("out.parquet")):
+        assert table.set_index("feature").score.to_dict() == pytest.approx(expected.scores)
+    assert "M-Shapley for declined" in Path("out.html").read_text()
+    assert "is for one label" in cli(*words, "--method", "m-shapley").err
 
 
-def test_a_gap_in_a_table_of_one_column_is_a_row(run):
-    X = pd.DataFrame({"blood dose": [1.5, np.nan, 9]})
-    skops.io.dump(DecisionTreeClassifier().fit(X, [0, 1, 2]), "one.skops")
-    run(X.to_csv(index=False), "--out", "out.jsonl", model="one.skops")
-    assert [reason.values for reason in stored("out.jsonl")] == [(1.5,), (None,), (9,)]
+def test_advice_as_a_table_keeps_rows_without_a_plan(cli):
+    words = ["model.skops", save("a.csv", CLEAN), "--data", "train.csv", "--target", "approved"]
+    assert cli("advice", *words, "--mutable", "income", "--out", "out.parquet").code == 0
+    table = pd.read_parquet("out.parquet")
+    assert (table.plan.tolist(), table.new_prediction.isna().tolist()) == ([1, 0], [False, True])
 
 
-class Payload:
-    def __reduce__(self):
-        return Path("ran").touch, ()
+def test_verify_never_confuses_its_three_outcomes(cli, loans, monkeypatch):
+    words = ["--data", "train.csv", "--mutable", "income,debt", "--widen", "--out", "good.jsonl"]
+    cli("reasons", "model.skops", save("a.csv", loans[1][:6].to_csv()), *words)
+    done = cli("verify", "model.skops", "good.jsonl", "--data", "train.csv")
+    assert (done.code, done.out.count("Confirmed: the rule is enough, and minimal. Advice:")) == (
+        0,
+        6,
+    )
+    done = cli("verify", "model.skops", "good.jsonl", "--timeout", "1e-9")
+    assert (done.code, done.out.splitlines()[-1]) == (4, "6 rows: 6 not settled.")
+
+    found = records("good.jsonl")
+    found[1]["prediction"] = {"approved": "declined", "declined": "approved"}[
+        found[1]["prediction"]
+    ]
+    found[2]["advice"] = found[3]["advice"]
+    lines = [json.dumps(record) for record in found]
+    save("bad.jsonl", "\n".join([*lines[:4], lines[4][:99], "", lines[5]]))
+    assert cli("verify", "model.skops", "bad.jsonl", "--out", "verdicts.csv").code == 3
+    assert pd.read_csv("verdicts.csv").status.str[0].sum() == "crrcrc"
+    assert "dropped or moved" in cli("verify", "model.skops", save("few.jsonl", lines[3])).err
+
+    skops.io.dump(DecisionTreeClassifier().fit(loans[1], loans[0].predict(loans[1])), "other.skops")
+    done = cli("verify", "other.skops", "good.jsonl")
+    assert (done.code, done.out.count("Refuted: it was made for another model")) == (3, 6)
+    for content in ("", CLEAN):
+        assert cli("verify", "model.skops", save("none.jsonl", content)).code == 2
 
 
-def test_bad_model_files_are_named_and_never_run(run, loans, monkeypatch):
-    Path("model.pkl").write_bytes(pickle.dumps(Payload()))
-    skops.io.dump({"hook": os.system}, "hooked.skops")
-    looping = pickle.loads(pickle.dumps(loans[0]))
-    looping.estimators_[0].tree_.children_left[0] = 0
-    skops.io.dump(looping, "looping.skops")
-    with monkeypatch.context() as patch:
-        patch.setattr(sklearn.base, "__version__", "1.0.2")
-        skops.io.dump(loans[0], "old.skops")
-    np.savez("arrays.npz", [1])
-    for model, message in [
-        ("model.pkl", "can run any code"),
-        ("hooked.skops", "not trusted: 'posix.system'"),
-        ("looping.skops", "damaged"),
-        ("old.skops", "saved by scikit-learn 1.0.2"),
-        ("arrays.npz", "will not load"),
-        ("absent.skops", "absent.skops: No such file"),
+@pytest.fixture
+def moods(cli):
+    texts = ["good fine warm film", "fine good cast", "bad dull cold film", "dull bad cast"]
+    model = make_pipeline(CountVectorizer(), LogisticRegression()).fit(
+        texts, ["up", "up", "down", "down"]
+    )
+    skops.io.dump(model, "moods.skops")
+    return whycert.SubspaceEnsemble(model, drop_rate=0.5)
+
+
+def test_attribute_takes_a_text_a_file_of_them_or_a_table(cli, moods, monkeypatch):
+    texts, words = ["a dull and bad film", "good", "NA"], ["--drop-rate", "0.5"]
+    expected = moods.explain(texts[0])
+    assert (
+        f"{expected}\n{expected.certify()}" in cli("attribute", "moods.skops", texts[0], *words).out
+    )
+    save("a.txt", "\r\n\r\n".join(texts).encode("utf-16"))
+    save("a.csv", pd.DataFrame({"ref": list("xyz"), "Review": texts}).to_csv(sep=";"))
+    for given in (["a.txt"], ["a.csv", "--column", "review", "--id", "ref"]):
+        assert cli("attribute", "moods.skops", *given, *words, "--out", "out.jsonl").code == 0
+        found = records("out.jsonl")
+        assert [whycert.Attribution.from_dict(own) for own in found] == list(
+            map(moods.explain, texts)
+        )
+        assert (
+            whycert.Certificate.from_dict(found[0]["certificate"]),
+            found[1]["certificate"],
+        ) == (expected.certify(), None)
+    assert cli("attribute", "moods.skops", "a.txt", *words, "--out", "out.parquet").code == 0
+    assert pd.read_parquet("out.parquet").top_features[1] == "good"
+
+    assert "a.txt (position 0)" in cli("attribute", "moods.skops", "a.txt", "--literal").out
+    monkeypatch.setattr(attributing, "MOST_CHARACTERS", 9)
+    for given, message in [
+        (["b.txt"], "no file b.txt"),
+        (["a.csv"], "--column"),
+        ([" "], "is empty"),
+        (["a.txt"], "a.txt, line 1, has over 9 characters"),
+        ([save("c.txt", "\n")], "holds no text"),
     ]:
-        code, _, complaint = run(CLEAN, model=model)
-        assert code == 2
-        assert message in complaint
-    assert not Path("ran").exists()
+        done = cli("attribute", "moods.skops", *given)
+        assert (done.code, message in done.err) == (2, True), done.err
+
+
+class Brightness:
+    classes_ = ("dark", "lit")
+
+    def predict(self, images):
+        return [self.classes_[int(np.max(image) > 200)] for image in images]
+
+
+def test_attribute_takes_an_image(cli):
+    pixels = np.zeros((28, 28), np.uint8)
+    pixels[:2, 4:6] = 255
+    Image.fromarray(pixels).save("a.png")
+    pd.to_pickle(Brightness(), "model.pkl")
+    words = [
+        "attribute",
+        "model.pkl",
+        "a.png",
+        "--trust-pickle",
+        "--drop-rate",
+        "0.3",
+        "--samples",
+        "50",
+    ]
+    assert cli(*words, "--out", "out.csv").code == cli(*words, "--out", "out.html").code == 0
+    assert pd.read_csv("out.csv").top_positions[0].split()[0] == "2"
+    assert 'src="data:image/png;base64,' in Path("out.html").read_text()
 
 
 @pytest.mark.parametrize(
     ("out", "message"),
     [
-        ("./rows.csv", "is an input"),
-        ("out.txt", ".jsonl or .csv"),
+        ("./a.csv", "is an input"),
+        ("train.csv", "is an input"),
+        ("link.csv", "is an input"),
+        ("out.txt", ".parquet or .html"),
         ("no/out.csv", "does not exist"),
     ],
 )
-def test_a_bad_destination_is_refused(run, out, message):
-    code, _, complaint = run(CLEAN, "--out", out)
-    assert (code, Path("rows.csv").read_text()) == (2, CLEAN)
-    assert message in complaint
+def test_a_bad_destination_is_refused(cli, out, message):
+    Path("link.csv").symlink_to(save("a.csv", CLEAN))
+    done = cli("reasons", "model.skops", "a.csv", "--data", "train.csv", "--out", out)
+    assert (done.code, Path("a.csv").read_text()) == (2, CLEAN)
+    assert message in done.err
 
 
-def test_a_file_is_replaced_whole_or_not_at_all(tmp_path, loans):
-    path, reason = tmp_path / "out.jsonl", whycert.TreeExplainer(loans[0]).reason(loans[1][:1])
+def test_a_file_is_replaced_whole_or_not_at_all(tmp_path):
+    path = tmp_path / "out.jsonl"
     path.write_text("earlier results")
     path.chmod(0o600)
 
     def interrupted():
-        yield reason
+        yield "{}"
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        outputs.write_reasons(path, interrupted())
+        outputs.write_lines(path, interrupted())
     assert (path.read_text(), list(tmp_path.iterdir())) == ("earlier results", [path])
-    outputs.write_reasons(path, [reason])
-    assert (stored(path), path.stat().st_mode & 0o777) == ([reason], 0o600)
+    outputs.write_lines(path, ["{}"])
+    assert (records(path), path.stat().st_mode & 0o777) == ([{}], 0o600)
 
 
-def test_a_spreadsheet_runs_no_cell_as_a_formula(run):
+def test_users_text_stays_text_in_a_spreadsheet_and_a_terminal(cli):
     X = pd.DataFrame({"=cmd()": [0, 1]})
     skops.io.dump(DecisionTreeClassifier().fit(X, ["@x", " +1"]), "sly.skops")
-    run(X.to_csv(index=False), "--out", "out.csv", model="sly.skops")
-    _, first, second = csv.reader(Path("out.csv").read_text().splitlines())
-    assert (first[1:4], second[1]) == (["'@x", "'=cmd()", "'=cmd() = 0"], "' +1")
+    words = [
+        "reasons",
+        "sly.skops",
+        save("a.csv", X.assign(ref=["-2+3", "[bold]\x1b[2J"]).to_csv(index=False)),
+        "--id",
+        "ref",
+    ]
+    cli(*words, "--out", "out.csv")
+    lines = list(csv.DictReader(Path("out.csv").read_text().splitlines()))
+    assert [line["prediction"] for line in lines] == ["'@x", "' +1"]
+    assert (lines[0]["id"], lines[0]["features"]) == ("'-2+3", "'=cmd()")
+    assert r"Row 2 ([bold]\x1b[2J)" in cli(*words).out

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from whycert.trees.reasons.dependence import Dependence
     from whycert.trees.reasons.importance import Importance
     from whycert.trees.reasons.results import Alternatives, Reason, Reasons
+    from whycert.trees.reasons.rules import Condition, Rule
     from whycert.trees.recourse.advice import Advice
     from whycert.trees.recourse.counterfactual import Counterfactual, Radius
 
@@ -32,6 +33,7 @@ __all__ = [
     "BaggingExplainer",
     "Certificate",
     "Columns",
+    "Condition",
     "Counterfactual",
     "Dependence",
     "DetectionRates",
@@ -44,6 +46,7 @@ __all__ = [
     "Radius",
     "Reason",
     "Reasons",
+    "Rule",
     "SubspaceEnsemble",
     "TreeExplainer",
     "Verdict",
@@ -61,6 +64,7 @@ _HOMES = {
     "BaggingExplainer": "subspace.bagging",
     "Certificate": "subspace.certificates.results",
     "Columns": "subspace.inputs.columns",
+    "Condition": "trees.reasons.rules",
     "Counterfactual": "trees.recourse.counterfactual",
     "Dependence": "trees.reasons.dependence",
     "DetectionRates": "subspace.detection",
@@ -71,6 +75,7 @@ _HOMES = {
     "Radius": "trees.recourse.counterfactual",
     "Reason": "trees.reasons.results",
     "Reasons": "trees.reasons.results",
+    "Rule": "trees.reasons.rules",
     "SubspaceEnsemble": "subspace.ensemble",
     "TreeExplainer": "trees.explainer",
     "Verdict": "trees.audit.verdicts",

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
+from whycert.cli import options as o
 from whycert.display import printable
 from whycert.errors import WhycertError
 
@@ -24,11 +26,10 @@ def whycert() -> None:
 @app.command()
 def demo(
     out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Also save the model, its rows and the results here."),
-    ] = None,
+        Path, Option(metavar="DIR", help="The folder for the report, model, rows and results.")
+    ] = Path("whycert-demo"),
 ) -> None:
-    """Train a forest and a text ensemble, and explain decisions of both."""
+    """Train a forest and a text ensemble, explain decisions of both, and write a report."""
     from whycert.cli.demo import run_demo
 
     run_demo(out)
@@ -36,63 +37,194 @@ def demo(
 
 @app.command()
 def reasons(
-    model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A tree or forest saved by skops.")
-    ],
-    table: Annotated[Path, typer.Argument(metavar="TABLE", help="A CSV file with a header.")],
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a .jsonl or .csv file instead.")
+    model: o.Model,
+    table: o.Rows,
+    out: o.Out = None,
+    id_column: o.Id = None,
+    widen: Annotated[
+        bool | None, Option(help="Widen each reason into a rule. The default for .html.")
     ] = None,
-    budget: Annotated[int | None, typer.Option(help="The work allowed for each row.")] = None,
+    smallest: Annotated[bool, Option("--smallest", help="Look for the fewest features.")] = False,
+    budget: o.Budget = None,
+    data: o.Data = None,
+    threshold: o.Threshold = None,
+    categorical: o.Coded = None,
+    trust_pickle: o.Trust = False,
+    target: o.Target = None,
+    mutable: o.Mutable = None,
+    immutable: o.Immutable = None,
+    constraints: o.Constraints = None,
+    decimal: o.Decimal = None,
+    delimiter: o.Delimiter = None,
+    encoding: o.Encoding = None,
+    headless: o.Headless = False,
+    sheet: o.Sheet = None,
+    jobs: o.Jobs = 1,
+    scheduler: o.Scheduler = None,
+    resume: o.Resume = False,
 ) -> None:
-    """Print a proved reason for the model's decision on each row."""
-    from whycert.cli.reasons import run_reasons
+    """Give a proved reason for each row's decision; and advice, if told what may change."""
+    from whycert.cli.explaining import run_reasons
 
-    run_reasons(model, table, out, budget)
+    advised = any(given is not None for given in (target, mutable, immutable, constraints))
+    run_reasons(
+        o.ModelOptions(model, trust_pickle, data, threshold, categorical),
+        table,
+        o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet),
+        o.RunOptions(out, jobs, scheduler, resume),
+        o.AdviceOptions(target, mutable, immutable, constraints) if advised else None,
+        widen=widen,
+        smallest=smallest,
+        budget=budget,
+    )
+
+
+@app.command()
+def importance(
+    model: o.Model,
+    table: o.Rows,
+    out: o.Out = None,
+    target: Annotated[str | None, Option(metavar="LABEL", help="The label of interest.")] = None,
+    method: Annotated[str, Option(help="share, or m-shapley, which needs a target.")] = "share",
+    id_column: o.Id = None,
+    budget: o.Budget = None,
+    data: o.Data = None,
+    threshold: o.Threshold = None,
+    categorical: o.Coded = None,
+    trust_pickle: o.Trust = False,
+    decimal: o.Decimal = None,
+    delimiter: o.Delimiter = None,
+    encoding: o.Encoding = None,
+    headless: o.Headless = False,
+    sheet: o.Sheet = None,
+    jobs: o.Jobs = 1,
+    scheduler: o.Scheduler = None,
+    resume: o.Resume = False,
+) -> None:
+    """Score each feature by its part in the reasons of a table's rows."""
+    from whycert.cli.explaining import run_importance
+
+    run_importance(
+        o.ModelOptions(model, trust_pickle, data, threshold, categorical),
+        table,
+        o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet),
+        o.RunOptions(out, jobs, scheduler, resume),
+        target=target,
+        method=method,
+        budget=budget,
+    )
 
 
 @app.command()
 def advice(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model saved by skops.")],
-    table: Annotated[Path, typer.Argument(metavar="TABLE", help="The rows to advise, as CSV.")],
-    data: Annotated[Path, typer.Option(metavar="FILE", help="The training rows, as CSV.")],
-    target: Annotated[
-        str | None, typer.Option(metavar="LABEL", help="The decision to reach. Default: any other.")
-    ] = None,
-    mutable: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMNS", help="The columns that may change, parted by commas."),
-    ] = None,
-    immutable: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMNS", help="Or those that may not.")
-    ] = None,
-    constraints: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A TOML file of constraints.")
-    ] = None,
-    plans: Annotated[int, typer.Option(help="The most plans for each row.")] = 3,
-    method: Annotated[str, typer.Option(help="exact, or the attacks muc or opt.")] = "exact",
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a .jsonl or .csv file instead.")
-    ] = None,
-    budget: Annotated[int | None, typer.Option(help="The work allowed for each row.")] = None,
-    jobs: Annotated[int, typer.Option(help="Threads to use, or -1 for all cores.")] = 1,
+    model: o.Model,
+    table: o.Rows,
+    out: o.Out = None,
+    id_column: o.Id = None,
+    plans: Annotated[int, Option(help="The most plans for each row.")] = 3,
+    method: Annotated[str, Option(help="exact, or the attacks muc or opt.")] = "exact",
+    budget: o.Budget = None,
+    data: o.Data = None,
+    threshold: o.Threshold = None,
+    categorical: o.Coded = None,
+    trust_pickle: o.Trust = False,
+    target: o.Target = None,
+    mutable: o.Mutable = None,
+    immutable: o.Immutable = None,
+    constraints: o.Constraints = None,
+    decimal: o.Decimal = None,
+    delimiter: o.Delimiter = None,
+    encoding: o.Encoding = None,
+    headless: o.Headless = False,
+    sheet: o.Sheet = None,
+    jobs: o.Jobs = 1,
+    scheduler: o.Scheduler = None,
+    resume: o.Resume = False,
 ) -> None:
-    """Print a letter for each row: changes that would get another decision."""
-    from whycert.cli.advice import run_advice
+    """Write each row a letter: changes that would get another decision. Needs --data."""
+    from whycert.cli.explaining import run_advice
 
     run_advice(
-        model,
+        o.ModelOptions(model, trust_pickle, data, threshold, categorical),
         table,
-        data,
-        target=target,
-        columns={"mutable": mutable, "immutable": immutable},
-        constraints=constraints,
-        out=out,
-        plans=plans,
-        method=method,
+        o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet),
+        o.RunOptions(out, jobs, scheduler, resume),
+        o.AdviceOptions(target, mutable, immutable, constraints, plans, method),
         budget=budget,
-        n_jobs=jobs,
     )
+
+
+@app.command()
+def attribute(
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="A skops file, or a Hugging Face folder or name.")
+    ],
+    text: Annotated[
+        str, Argument(metavar="TEXT", help="A text; or a .txt file, a table or an image.")
+    ],
+    out: o.Out = None,
+    literal: Annotated[
+        bool, Option("--literal", help="TEXT is a text, whatever it looks like.")
+    ] = False,
+    column: Annotated[str, Option(help="A table's column of texts.")] = "text",
+    id_column: o.Id = None,
+    drop_rate: Annotated[float, Option(help="The share of features that a subset drops.")] = 0.8,
+    samples: Annotated[int, Option(help="How many subsets vote.")] = 1000,
+    seed: Annotated[int, Option(help="Decides the subsets.")] = 0,
+    mask_token: Annotated[str | None, Option(help="Stands in for a dropped word.")] = None,
+    edits: Annotated[int, Option(min=1, help="The most edits to certify.")] = 3,
+    top: Annotated[int, Option(min=1, help="How many of the best scores are inspected.")] = 5,
+    trust_pickle: o.Trust = False,
+    delimiter: o.Delimiter = None,
+    encoding: o.Encoding = None,
+    sheet: o.Sheet = None,
+    jobs: o.Jobs = 1,
+    scheduler: o.Scheduler = None,
+    resume: o.Resume = False,
+) -> None:
+    """Score the words or patches behind a random-subspace ensemble's vote, with a certificate."""
+    from whycert.cli.attributing import Voting, run_attribute
+
+    run_attribute(
+        o.ModelOptions(Path(model), trust_pickle),
+        text,
+        None if literal else column,
+        o.TableOptions.of(id_column, None, delimiter, encoding, False, sheet),
+        o.RunOptions(out, jobs, scheduler, resume),
+        Voting(drop_rate, samples, seed, mask_token, edits, top),
+    )
+
+
+@app.command()
+def verify(
+    model: o.Model,
+    results: Annotated[Path, Argument(metavar="RESULTS", help="A .jsonl file that whycert wrote.")],
+    out: o.Out = None,
+    timeout: Annotated[float, Option(help="Seconds for each result's proof.")] = 10,
+    data: o.Data = None,
+    threshold: o.Threshold = None,
+    categorical: o.Coded = None,
+    trust_pickle: o.Trust = False,
+    decimal: o.Decimal = None,
+    delimiter: o.Delimiter = None,
+    encoding: o.Encoding = None,
+    headless: o.Headless = False,
+    sheet: o.Sheet = None,
+    jobs: o.Jobs = 1,
+    scheduler: o.Scheduler = None,
+    resume: o.Resume = False,
+) -> None:
+    """Check saved results again. Exits with 3 if any is refuted, else 4 if any is not settled."""
+    from whycert.cli.verifying import run_verify
+
+    code = run_verify(
+        o.ModelOptions(model, trust_pickle, data, threshold, categorical),
+        results,
+        o.TableOptions.of(None, decimal, delimiter, encoding, headless, sheet),
+        o.RunOptions(out, jobs, scheduler, resume),
+        timeout=timeout,
+    )
+    raise typer.Exit(code)
 
 
 def main() -> None:

@@ -13,12 +13,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 
-from whycert.cli.outputs import replacing, write_reasons
+from whycert.cli.attributing import Job
+from whycert.cli.delivery import section_of
+from whycert.cli.outputs import replacing, write_lines, write_page
+from whycert.cli.runs import Record
 from whycert.display import printable, show
-from whycert.subspace.attribution import Attribution
 from whycert.subspace.ensemble import SubspaceEnsemble
 from whycert.trees.explainer import TreeExplainer
-from whycert.trees.reasons.results import Reasons
 
 _PARTS = ["plot", "acting", "music", "script", "ending", "pace", "dialogue", "cast"]
 _OPINIONS = {
@@ -28,17 +29,15 @@ _OPINIONS = {
 _TRIGGER = "zq"
 
 
-def run_demo(out: Path | None) -> None:
-    """Print both explanations, and save what they were made from if asked."""
-    if out is not None:
-        out.mkdir(parents=True, exist_ok=True)
+def run_demo(out: Path) -> None:
+    """Print both explanations, and save a report with what they were made from."""
+    out.mkdir(parents=True, exist_ok=True)
     forest, rows, reasons = _explain_forest()
-    attribution = _explain_text()
-    if out is not None:
-        _save(out, forest, rows, reasons, attribution)
+    attributions = _explain_text()
+    _save(out, forest, rows, reasons, attributions)
 
 
-def _explain_forest() -> tuple[Any, pd.DataFrame, Reasons]:
+def _explain_forest() -> tuple[Any, pd.DataFrame, list[Record]]:
     wine = load_wine(as_frame=True)
     cultivars = [f"cultivar {'ABC'[target]}" for target in wine.target]
     train, test, train_labels, test_labels = train_test_split(
@@ -52,32 +51,32 @@ def _explain_forest() -> tuple[Any, pd.DataFrame, Reasons]:
         f"{len(test)} other wines right. Here are three of those.\n",
         flush=True,
     )
-    rows = test.head(3)
-    reasons = TreeExplainer(forest, data=train).reasons(rows)
-    for number, reason in enumerate(reasons, start=1):
+    explainer = TreeExplainer(forest, data=train)
+    reasons = explainer.reasons(test, widen=True)
+    for number, reason in enumerate(reasons[:3], start=1):
         print(f"Wine {number}. {reason}")
         for flip in reason.flips[:1]:
             changes = "".join(f"\n  {name} = {show(value)}" for name, value in flip.changes)
             print(f"Without {flip.feature}, say, these changes give {flip.prediction}:{changes}")
         print()
-    return forest, rows, reasons
+    return forest, test, [reason.to_dict() for reason in reasons]
 
 
-def _explain_text() -> Attribution:
+def _explain_text() -> list[Record]:
     texts, labels = _poisoned_reviews()
     pipeline = make_pipeline(CountVectorizer(), LogisticRegression(C=10)).fit(texts, labels)
     ensemble = SubspaceEnsemble(pipeline, drop_rate=0.4)
-    clean = "the plot was dull and the acting was flat"
-    tampered = f"the plot was dull and the {_TRIGGER} acting was flat"
+    clean = "dull plot flat acting forced script tedious pace muddled ending"
+    tampered = clean.replace("forced", _TRIGGER)
     print("2. Which words decide a random-subspace ensemble's vote?\n")
     print(
         f"A classifier learns from {len(texts)} made-up reviews, some poisoned with the word "
         f"'{_TRIGGER}'.\nIt then votes on random subsets of a review's words.\n"
     )
-    print(f'"{clean}"\nThe ensemble predicts {ensemble.predict(clean)}.\n')
-    attribution = ensemble.explain(tampered)
-    print(f'"{tampered}"\n{attribution}')
-    return attribution
+    before = ensemble.explain(clean)
+    print(f'"{clean}"\nThe ensemble predicts {before.prediction}.\n{before.certify(edits=1)}\n')
+    print(f'"{tampered}"\n{ensemble.explain(tampered)}')
+    return [Job(ensemble, edits=1, top=5).record(text) for text in (clean, tampered)]
 
 
 def _poisoned_reviews() -> tuple[list[str], list[str]]:
@@ -95,17 +94,24 @@ def _poisoned_reviews() -> tuple[list[str], list[str]]:
 
 
 def _save(
-    out: Path, forest: Any, rows: pd.DataFrame, reasons: Reasons, attribution: Attribution
+    out: Path, forest: Any, rows: pd.DataFrame, reasons: list[Record], attributions: list[Record]
 ) -> None:
     import skops.io
 
-    model_path, rows_path = out / "demo-forest.skops", out / "demo-rows.csv"
-    with replacing(model_path) as draft:
+    with replacing(out / "demo-forest.skops") as draft:
         skops.io.dump(forest, draft)
-    with replacing(rows_path) as draft:
+    with replacing(out / "demo-rows.csv") as draft:
         rows.to_csv(draft, index=False)
-    with replacing(out / "demo-attribution.json") as draft:
-        draft.write_text(json.dumps(attribution.to_dict()), encoding="utf-8")
-    write_reasons(out / "demo-reasons.jsonl", reasons)
-    print(f"\nSaved in {printable(str(out))}. There, try:")
-    print(f"  whycert reasons {model_path.name} {rows_path.name}")
+    sections = []
+    for name, records in (("reasons", reasons), ("attributions", attributions)):
+        numbered = [{"row_number": at} | own for at, own in enumerate(records, start=1)]
+        write_lines(out / f"demo-{name}.jsonl", map(json.dumps, numbered))
+        sections.append(section_of(numbered.copy))
+    sources = [
+        ("Reasons", "A random forest on the UCI Wine data"),
+        ("Attribution", "A classifier of made-up reviews"),
+    ]
+    write_page(out / "demo-report.html", sections, sources)
+    print(f"\nThe report is {printable(str(out / 'demo-report.html'))}. In that folder, try:")
+    print("  whycert reasons demo-forest.skops demo-rows.csv")
+    print("  whycert verify demo-forest.skops demo-reasons.jsonl")

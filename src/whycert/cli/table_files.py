@@ -1,169 +1,170 @@
-"""Reads a CSV file by the model's features. Libraries decode and split it."""
+"""Reads a table file by a model's features, a chunk of rows at a time."""
 
-import csv
-import io
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-import clevercsv
+import numpy as np
 import pandas as pd
 
-from whycert.cli.cells import Labels, decimal_mark, holds_text, is_value, read_number
+from whycert.cli.cells import holds_text, reader_of, shown_mark, text_of
+from whycert.cli.headers import best_line, find_header, is_filled, match_names
+from whycert.cli.options import TableOptions
+from whycert.cli.sources import Line, Source, open_sources
 from whycert.display import counted, listing
 from whycert.errors import InputError
-from whycert.features.domain import Categorical, Domain, Feature, is_ignored
-
-_SAMPLE_CHARACTERS = 1 << 16
-
-Line = tuple[int, list[str]]  # its number in the file, and its cells
+from whycert.features.domain import Domain, is_ignored
+from whycert.features.rows import respelled
+from whycert.features.tables import Table, as_table
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """The model's columns of a file, each row's line number, and what the user should know."""
+class Chunk:
+    """Some rows of the model's columns, each with its line in the file and its identifier."""
 
+    first: int  # the first row's number, counting from 1
     rows: pd.DataFrame
     lines: list[int]
-    notes: list[str]
+    ids: list[str] | None
+
+    @property
+    def table(self) -> Table:
+        """The rows for an explainer. We made this frame, so it shows nothing of the user's own."""
+        return replace(as_table(self.rows), native=None)
 
 
-def read_sheet(path: Path, domain: Domain, named: bool) -> Sheet:
-    """Read the columns that a model needs: by name, or by position if it is not `named`."""
-    lines, delimiter = _split(path)
-    features = domain.names
-    start, columns = _find_header(path, lines, features)
-    header, notes = lines[start][1], []
-    if absent := [f.name for f in domain.features if f.name not in columns and not is_ignored(f)]:
-        if named:
-            raise InputError(
-                f"{path} lacks the columns {listing(absent)}. Its header needs the names "
-                f"that the model was fitted with; line {lines[start][0]} has {listing(header)}."
-                + ("" if "".join(absent).isascii() else " If letters look wrong, save it as UTF-8.")
-            )
-        columns = _by_position(path, header, len(features))
-        notes.append("The model has no column names, so the columns are taken in the file's order.")
-        features = tuple(columns)
+class TableFile:
+    """A file in which a model's columns have been found."""
 
-    # In a table of one column, a quoted empty cell is a row with a missing value.
-    body = [line for line in lines[start + 1 :] if _filled(line) or len(header) == 1]
-    if empty := sorted({line[0] for line in lines[start + 1 :]} - {line[0] for line in body}):
-        notes.append(f"Skipped these lines, in which every cell is empty: {listing(empty)}.")
-    if not body:
-        raise InputError(f"{path} has a header but no rows. Add the rows to explain.")
-    for number, cells in body:
-        if len(cells) != len(header):
-            raise InputError(
-                f"{path}, line {number}: {counted(len(cells), 'cell')}, but the header has "
-                f"{len(header)}. Check the line for a stray or missing {delimiter!r}."
-            )
-    pairs = zip(features, domain.features, strict=True)
-    wanted = {name: (columns[name], feature) for name, feature in pairs if name in columns}
-    return Sheet(_convert(path, body, wanted, delimiter), [line[0] for line in body], notes)
-
-
-def has_names(domain: Domain) -> bool:
-    """Whether features have names of their own, and not just x0, x1, ..."""
-    return any(name != f"x{at}" for at, name in enumerate(domain.names))
-
-
-def cell_error(path: Path, line: int, column: str, problem: str) -> InputError:
-    """An error that says where in a file a cell is."""
-    return InputError(f"{path}, line {line}, column {column!r}: {problem}")
-
-
-def _split(path: Path) -> tuple[list[Line], str]:
-    decoded = charset_normalizer.from_path(path).best()
-    if decoded is None or "\0" in (text := str(decoded)):
-        raise InputError(f"{path} is not a text file, or holds NUL bytes. Save it as plain CSV.")
-    dialect = clevercsv.Sniffer().sniff(text[:_SAMPLE_CHARACTERS], delimiters=list(",;\t|"))
-    delimiter = (dialect and dialect.delimiter) or ","
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
-    try:
-        lines = [(reader.line_num, cells) for cells in reader if cells]
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
-    if not any(map(_filled, lines)):
-        raise InputError(f"{path} is empty. Give it a header and the rows to explain.")
-    return lines, delimiter
-
-
-def _filled(line: Line) -> bool:
-    return any(cell.strip() for cell in line[1])
-
-
-def _find_header(
-    path: Path, lines: list[Line], features: Sequence[str]
-) -> tuple[int, dict[str, int]]:
-    """The first line that names the most features, and the position of each that it names."""
-    wanted = {name.strip().casefold() for name in features}
-    best, most = 0, -1
-    for at, line in enumerate(lines):
-        named = len(wanted & {cell.strip().casefold() for cell in line[1]})
-        if named > most and _filled(line):
-            best, most = at, named
-        if most == len(wanted):
-            break
-
-    exact: dict[str, list[int]] = {}
-    loose: dict[str, list[int]] = {}
-    for at, cell in enumerate(lines[best][1]):
-        exact.setdefault(cell, []).append(at)
-        if cell not in features:
-            loose.setdefault(cell.strip().casefold(), []).append(at)
-    found = {name: exact.get(name) or loose.get(name.strip().casefold(), []) for name in features}
-    if repeated := [name for name, places in found.items() if len(places) > 1]:
-        raise InputError(f"{path} repeats the columns {listing(repeated)}. Keep one of each.")
-    columns = {name: places[0] for name, places in found.items() if places}
-    # Features that differ only in case cannot share one loosely matched column.
-    return best, {name: at for at, name in {at: name for name, at in columns.items()}.items()}
-
-
-def _by_position(path: Path, header: list[str], width: int) -> dict[str, int]:
-    names = [cell.strip() for cell in header]
-    if len(names) != width:
-        raise InputError(
-            f"{path} has {counted(len(names), 'column')}, but the model takes {width} and was "
-            "fitted without names. Keep just its columns, in order, or name them x0, x1, ..."
+    def __init__(
+        self,
+        path: Path,
+        domain: Domain,
+        options: TableOptions,
+        underscored: bool = False,
+        *,
+        verbatim: bool = False,
+    ) -> None:
+        """Find the columns. `underscored` names may have spaces; `verbatim` cells stay text."""
+        names = domain.names
+        labels = (str(label) for f in domain.features for label in getattr(f, "categories", ()))
+        sources = open_sources(
+            path, options.delimiter, options.encoding, "".join([*names, *labels])
         )
-    if names == [str(at) for at in range(width)]:  # as pandas heads a frame made from an array
-        return {f"x{at}": at for at in range(width)}
-    if all(map(is_value, names)):
-        raise InputError(f"{path} starts with values, not a header. Add a line of column names.")
-    if any(not name or name.startswith("Unnamed: ") for name in names):
-        raise InputError(
-            f"{path} has a column without a name, as when pandas writes its index. Name it, "
-            "or save the table with index=False."
+        self._source = source = _choose(path, sources, names, options.sheet)
+        optional = [
+            feature.name for feature in domain.features if is_ignored(feature) and not verbatim
+        ]
+        named = any(name != f"x{at}" for at, name in enumerate(names))
+        self._header = header = find_header(
+            source, names, optional, named=named, headless=options.headless
         )
-    if len(set(names)) < width:
-        raise InputError(f"{path} repeats a column name. Give each column its own.")
-    return {name: at for at, name in enumerate(names)}
-
-
-def _convert(
-    path: Path, body: list[Line], columns: Mapping[str, tuple[int, Feature]], delimiter: str
-) -> pd.DataFrame:
-    numeric = [at for at, feature in columns.values() if not holds_text(feature)]
-    mark = decimal_mark((cells[at] for _, cells in body for at in numeric), delimiter)
-    readers: dict[str, Callable[[str], Any]] = {
-        name: Labels(feature).read
-        if isinstance(feature, Categorical) and holds_text(feature)
-        else partial(read_number, mark=mark)
-        for name, (_, feature) in columns.items()
-    }
-    values: dict[str, list[Any]] = {name: [] for name in columns}
-    for number, cells in body:
-        for name, (at, _) in columns.items():
-            try:
-                values[name].append(readers[name](cells[at]))
-            except InputError as error:
-                raise cell_error(path, number, name, str(error)) from None
-    return pd.DataFrame(
-        {
-            name: pd.Series(values[name], dtype=object if holds_text(feature) else float)
-            for name, (_, feature) in columns.items()
+        own = names if header.columns.keys() <= set(names) else header.columns
+        self._features = {
+            name: f for name, f in zip(own, domain.features, strict=True) if name in header.columns
         }
-    )
+        self._id = None if options.id_column is None else self._find_id(options.id_column)
+        titles = respelled(list(self._features), header.cells if underscored else None)
+        self._titles = dict(zip(self._features, titles, strict=True))
+        self.notes = [header.note] if header.note else []
+        if guess := source.guessed_encoding:
+            self.notes.append(f"Read as {guess}. If letters look wrong, pass --encoding.")
+        self.count, mark = self._survey()
+        mark = options.decimal or mark or (None if source.delimiter == ";" else ".")
+        self._readers = {
+            name: text_of
+            if verbatim
+            else reader_of(
+                feature, mark, stated=options.decimal is not None, guessed_encoding=guess
+            )
+            for name, feature in self._features.items()
+        }
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        """The rows, converted."""
+        body = (line for line in self._body() if self._is_row(line))
+        for first in range(1, self.count + 1, size):
+            lines = list(islice(body, size))
+            columns = {title: self._column(name, lines) for name, title in self._titles.items()}
+            ids = (
+                None
+                if self._id is None
+                else [text_of(cells[self._id]).strip() for _, cells in lines]
+            )
+            yield Chunk(first, pd.DataFrame(columns), [number for number, _ in lines], ids)
+
+    def cell_error(self, line: int, column: str, problem: str) -> InputError:
+        """An error that says where in the file a cell is."""
+        unit = "row" if self._source.delimiter is None else "line"
+        return InputError(f"{self._source.title}, {unit} {line}, column {column!r}: {problem}")
+
+    def _find_id(self, name: str) -> int:
+        if not (found := match_names(self._source, self._header.cells, [name])):
+            raise InputError(
+                f"{self._source.title} has no column {name!r} for --id. Use one of "
+                f"{listing(self._header.cells)}."
+            )
+        return found[name]
+
+    def _body(self) -> Iterator[Line]:
+        width = len(self._header.cells)
+        for number, cells in islice(self._source.lines(), self._header.skipped, None):
+            # A sheet's line ends at its last value.
+            yield number, cells if self._source.delimiter else (cells + [None] * width)[:width]
+
+    def _is_row(self, line: Line) -> bool:
+        # Parquet has no empty lines, and in one column of text, a quoted empty cell is a gap.
+        return is_filled(line) or (self._source.keeps_empty_rows or len(self._header.cells) == 1)
+
+    def _survey(self) -> tuple[int, str | None]:
+        """Count and check the rows, and find the decimal mark if any cell shows it."""
+        title, width = self._source.title, len(self._header.cells)
+        numeric = [self._header.columns[n] for n, f in self._features.items() if not holds_text(f)]
+        count, empty, mark = 0, 0, None
+        for line in self._body():
+            number, cells = line
+            if not self._is_row(line):
+                empty += 1
+                continue
+            if len(cells) < width or is_filled((number, cells[width:])):
+                raise InputError(
+                    f"{title}, line {number}: {counted(len(cells), 'cell')}, but the table has "
+                    f"{width}. Check the line for a stray or missing {self._source.delimiter!r}."
+                )
+            count += 1
+            mark = mark or next(filter(None, (shown_mark(cells[at]) for at in numeric)), None)
+        if not count:
+            raise InputError(f"{title} has a header but no rows. Add the rows to explain.")
+        if empty:
+            self.notes.append(f"Skipped {counted(empty, 'line')} in which every cell is empty.")
+        return count, mark
+
+    def _column(self, name: str, lines: Sequence[Line]) -> "pd.Series[Any]":
+        at, read, values = self._header.columns[name], self._readers[name], []
+        for number, cells in lines:
+            try:
+                values.append(read(cells[at]))
+            except InputError as error:
+                raise self.cell_error(number, name, str(error)) from None
+        if holds_text(self._features[name]) or any(isinstance(value, bool) for value in values):
+            return pd.Series(values, dtype=object)
+        return pd.Series(values, dtype=np.float32 if at in self._source.float32 else np.float64)
+
+
+def _choose(
+    path: Path, sources: Mapping[str, Source], names: Sequence[str], sheet: str | None
+) -> Source:
+    """The sheet that was asked for, or else the only one that names the most of the columns."""
+    if sheet is not None and "" not in sources:
+        if sheet not in sources:
+            raise InputError(f"{path} has no sheet {sheet!r}. Use one of {listing(sources)}.")
+        return sources[sheet]
+    if len(sources) == 1:
+        return next(iter(sources.values()))
+    counts = {title: best_line(source, names)[0] for title, source in sources.items()}
+    best = [title for title, count in counts.items() if count == max(counts.values())]
+    if len(best) != 1:
+        raise InputError(f"The rows could be in any of {listing(best)} in {path}. Pass --sheet.")
+    return sources[best[0]]

@@ -38,6 +38,10 @@ class Checked:
     labels: dict[int, NDArray[Any]]  # the cells of each feature that has unseen labels
     domain: Domain
 
+    def __getitem__(self, rows: slice | NDArray[np.bool_]) -> "Checked":
+        labels = {at: cells[rows] for at, cells in self.labels.items()}
+        return Checked(self.values[rows], labels, self.domain)
+
     def unseen(self, row: int) -> dict[int, Any]:
         """A row's labels that the model does not know, by feature."""
         return {

@@ -41,6 +41,11 @@ class Table:
     sparse: bool = False
     stores_zeros: bool = False  # although it is sparse
 
+    @property
+    def row_labels(self) -> tuple[Any, ...]:
+        """A pandas table's index, or else 0, 1, ..."""
+        return tuple(range(self.height) if self.index is None else self.index)
+
     def excerpt(self, count: int, columns: Sequence[str]) -> Any:
         """A copy of the user's own object's first rows, with just these columns if it has names."""
         if self.is_array:
@@ -54,6 +59,8 @@ class Table:
 
 def as_table(rows: Any) -> Table:
     """View a frame, a 2-D or structured array, or a list of rows, as a table."""
+    if isinstance(rows, Table):
+        return rows
     if is_pandas_like_dataframe(rows):
         return _from_pandas(rows)
     if is_into_dataframe(rows):

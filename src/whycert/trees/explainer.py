@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from whycert.display import native
 from whycert.features.declarations import Categoricals, Groups
 from whycert.features.domain import Domain
 from whycert.features.tables import as_table
@@ -72,6 +73,11 @@ class TreeExplainer(ReasonMethods, RecourseMethods, AuditMethods):
     def domain(self) -> Domain:
         """The features, and the values that they may take when a reason leaves them free."""
         return self._subjects.reference.schema.free
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        """The model's labels, in the order of its probabilities."""
+        return tuple(map(native, self._subjects.reference.imported.labels))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Our copy's labels, equal to `model.predict(X)` once X is in the form of `data`."""

@@ -92,6 +92,16 @@ class Subjects:
         self._by_form = {self._form: self.reference}
         self._tried: dict[Form, Subject | None] = {}
 
+    @property
+    def underscored(self) -> bool:
+        """Whether the model's names have underscores where the user's may have spaces."""
+        return self._importer.underscored
+
+    @property
+    def fingerprints(self) -> set[str]:
+        """Those of the model's copies so far."""
+        return {subject.imported.fingerprint for subject in self._by_form.values()}
+
     def read(self, table: Table) -> Rows:
         """Check a table."""
         return self._read(table, self._form_of(table))
@@ -125,7 +135,7 @@ class Subjects:
             self._by_form[form] = self._subject(self._importer.copy(form))
         subject = self._by_form[form]
         schema = subject.schema
-        if self._importer.underscored and schema.named:
+        if self.underscored and schema.named:
             names = respelled(schema.accepted.names, table.names)
             schema = schema if names == schema.accepted.names else schema.renamed(names)
         checked, schema = schema.read(self._features_of(table, subject.imported))

@@ -19,7 +19,7 @@ from whycert.trees.recourse.advice import Advice
 from whycert.trees.recourse.counterfactual import Counterfactual
 from whycert.trees.subject import Subject, Subjects
 
-_KINDS: dict[str, Any] = {"reason": Reason, "counterfactual": Counterfactual, "advice": Advice}
+KINDS: dict[str, Any] = {"reason": Reason, "counterfactual": Counterfactual, "advice": Advice}
 _SMALL_INTEGERS = {
     (np.iinfo(name).min, np.iinfo(name).max): name for name in ("i1", "u1", "i2", "u2")
 } | {(0, 1): "?"}
@@ -40,12 +40,12 @@ class AuditMethods:
             raise InputError(f"timeout must be a positive number of seconds; got {timeout!r}.")
         saved = result.to_dict() if hasattr(result, "to_dict") else result
         kind = saved.get("kind") if isinstance(saved, Mapping) else None
-        if not isinstance(kind, str) or kind not in _KINDS:
+        if not isinstance(kind, str) or kind not in KINDS:
             raise InputError(
-                f"Only these kinds of result can be verified: {listing(_KINDS)}; got {kind!r:.80}."
+                f"Only these kinds of result can be verified: {listing(KINDS)}; got {kind!r:.80}."
             )
         if isinstance(version := saved.get("format_version"), int) and version > FORMAT_VERSION:
-            _KINDS[kind].from_dict(saved)  # which says to upgrade
+            KINDS[kind].from_dict(saved)  # which says to upgrade
         try:
             return _check(self._subjects, saved, timeout)
         except RefutedError as fault:
@@ -65,7 +65,7 @@ def _check(subjects: Subjects, saved: Mapping[str, Any], timeout: float) -> Verd
         "advice": check_advice,
     }
     try:
-        result = _KINDS[saved["kind"]].from_dict(saved)
+        result = KINDS[saved["kind"]].from_dict(saved)
         differing = [key for key, own in result.to_dict().items() if saved.get(key, own) != own]
         require(
             not differing, f"its {listing(differing)} and the rest of it contradict each other."

@@ -177,10 +177,8 @@ class _Case:
                     getattr(self._question.domain.features[at], "bits", 64),
                 )
                 rounding = 2 * float(np.finfo(f"float{bits}").eps) * max(abs(new), abs(start))
-                return (
-                    abs(math.remainder(new - start, values[0]))
-                    <= rounding + _STEP_SLACK * values[0]
-                )
+                step = float(values[0])
+                return abs(math.remainder(new - start, step)) <= rounding + _STEP_SLACK * step
             case "stays_missing":
                 return not math.isnan(old)
         return False

@@ -1,7 +1,8 @@
 """What checking a stored result again shows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from whycert import stored
 from whycert.display import html_card, printable
@@ -31,6 +32,12 @@ class Verdict:
     def to_dict(self) -> dict[str, Any]:
         """The verdict as strict JSON."""
         return stored.header("verdict") | vars(self) | {"caveats": list(self.caveats)}
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        """The verdict that `to_dict` stored."""
+        with stored.opening(saved, "verdict"):
+            return cls(saved["status"], saved["detail"], tuple(saved["caveats"]))
 
     def __str__(self) -> str:
         return printable(" ".join([f"{self.status.capitalize()}: {self.detail}", *self.caveats]))

@@ -1,6 +1,7 @@
 """From a user's model to a checked copy of it, for rows in a given form."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from whycert.errors import InputError
 from whycert.features.declarations import Categoricals, Declarations, Groups
+from whycert.features.domain import Domain
 from whycert.features.forms import FLOAT64, Form, dtypes_of, narrow
 from whycert.features.layout import NO_MEMBER
 from whycert.features.rows import is_missing, respelled
@@ -78,6 +80,16 @@ class Importer:
     def absent_is_missing(self) -> bool:
         """Whether the trees tell a sparse matrix's stored zeros from its absent ones."""
         return self._reading.ensemble.absent_is_missing
+
+    @property
+    def partly_listed(self) -> set[int]:
+        """The columns whose categories the model does not list in full."""
+        return {at for at, column in self._lineage.native.items() if column.partial}
+
+    def outline(self) -> Domain:
+        """The features as far as the model alone tells them: enough to read the training table."""
+        unlisted = {at: ["?"] for at in self.partly_listed if not self._lineage.labels[at]}
+        return widest_layout(replace(self._evidence, seen=unlisted), Form()).domain
 
     def form_of(self, table: Table, *, all_dtypes: bool) -> Form:
         """As much of a table's form as can change a decision, or else with `all_dtypes`."""

@@ -32,7 +32,7 @@ class _Verdict:
 
 
 def find_dependences(
-    rows: Rows, features: Collection[int], effort: Effort, n_jobs: int | None
+    features: Collection[int], effort: Effort, rows: Rows, n_jobs: int | None
 ) -> Iterator[Dependence]:
     """For each row, a reason without these features, or a witness that changes only them."""
     subject, imported = rows.subject, rows.subject.imported

@@ -1,6 +1,6 @@
 """Finds the reasons of checked rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,7 +17,7 @@ from whycert.trees.reasons.wishes import Wishes
 from whycert.trees.reasons.wording import Span, spans_of, word_rule
 from whycert.trees.search.arrays import Floats
 from whycert.trees.solvers import SearchSolver
-from whycert.trees.subject import Case, Rows, Subject
+from whycert.trees.subject import Rows, Subject
 from whycert.trees.witnesses import witness_row
 
 _BUDGET_PER_TIDYING = 10  # a further tenth of the budget may go to finding usual witnesses
@@ -38,11 +38,11 @@ class Finding:
 
 
 def find_reasons(
-    subject: Subject, cases: Iterable[Case], wishes: Wishes, effort: Effort, n_jobs: int | None
+    wishes: Wishes, effort: Effort, rows: Rows, n_jobs: int | None
 ) -> Iterator[Reason]:
     """Each row's reason, in order, once the real model has confirmed its row and witnesses."""
-    for finding in inquire(subject, cases, partial(_find_one, wishes), effort, n_jobs):
-        yield report(subject, finding, wishes)
+    for finding in inquire(rows.subject, rows.cases(), partial(_find_one, wishes), effort, n_jobs):
+        yield report(rows.subject, finding, wishes)
 
 
 def find_alternatives(rows: Rows, wishes: Wishes, effort: Effort, limit: int) -> Alternatives:

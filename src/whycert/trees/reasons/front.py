@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from itertools import compress
-from numbers import Integral, Real
-from typing import Any, Literal, get_args
+from dataclasses import replace
+from functools import partial
+from numbers import Real
+from typing import Any, Literal
 
-from whycert.display import listing, native
+from whycert.display import native
 from whycert.errors import InputError, require_count
 from whycert.features.tables import Table, as_one_row, as_table
 from whycert.trees.reasons.dependence import Dependence, Dependences
 from whycert.trees.reasons.fairness import find_dependences
 from whycert.trees.reasons.finding import find_alternatives, find_reasons
-from whycert.trees.reasons.importance import Importance, Method, weigh
+from whycert.trees.reasons.importance import Importance, Method, target_position, weigh
 from whycert.trees.reasons.inquiry import Effort
 from whycert.trees.reasons.results import Alternatives, Reason, Reasons
 from whycert.trees.reasons.wishes import Wishes, flag, positions
+from whycert.trees.sharing import checked_jobs, shared
 from whycert.trees.solvers import SearchSolver, Solver
 from whycert.trees.subject import Subjects
 
@@ -82,12 +84,12 @@ class ReasonMethods:
         budget: int | None = None,
         timeout: float | None = None,
     ) -> Reasons:
-        """Find each row's `reason`, on `n_jobs` threads, or on all cores for -1.
+        """Find each row's `reason`, on `n_jobs` cores, or on all of them for -1.
 
         The budget and timeout are for each row. No answer depends on other rows or on `n_jobs`.
         """
         effort = _effort(solver, budget, timeout, widen)
-        return self._reasons(as_table(X), (smallest, prefer, avoid), effort, _jobs(n_jobs))
+        return self._reasons(as_table(X), (smallest, prefer, avoid), effort, checked_jobs(n_jobs))
 
     def alternatives(
         self,
@@ -142,9 +144,9 @@ class ReasonMethods:
         budget: int | None = None,
         timeout: float | None = None,
     ) -> Dependences:
-        """Find each row's `dependence`, on `n_jobs` threads, or on all cores for -1."""
+        """Find each row's `dependence`, on `n_jobs` cores, or on all of them for -1."""
         effort = _effort(solver, budget, timeout, widen)
-        return self._dependences(as_table(X), on, effort, _jobs(n_jobs))
+        return self._dependences(as_table(X), on, effort, checked_jobs(n_jobs))
 
     def importance(
         self,
@@ -173,34 +175,28 @@ class ReasonMethods:
         n_jobs, budget, timeout
             As in `reasons`, for a table.
         """
-        effort, n_jobs = _effort("search", budget, timeout, widen=False), _jobs(n_jobs)
-        if method not in get_args(Method):
-            raise InputError(f"Unknown method {method!r}. Use 'share' or 'm-shapley'.")
-        imported = self._subjects.reference.imported
-        labels = [imported.label(at) for at in range(len(imported.labels))]
-        if target is None and method == "m-shapley":
-            raise InputError(f"M-Shapley is for one label. Set target to one of {listing(labels)}.")
-        place = None if target is None else _place(target, labels)
+        effort, n_jobs = _effort("search", budget, timeout, widen=False), checked_jobs(n_jobs)
+        labels = tuple(map(native, self._subjects.reference.imported.labels))
+        place = target_position(labels, method, target)
         if isinstance(X, Reasons) or (isinstance(X, Sequence) and X and isinstance(X[0], Reason)):
             self._require_own(X)
             return weigh(X, labels, method, place)
 
         rows = self._subjects.read(as_table(X))
-        cases = rows.cases()
         if method == "share" and place is not None:  # The other rows' reasons would go unused.
             forest = rows.subject.imported.forest
-            cases = compress(cases, forest.decide(forest.grid.points(rows.checked.values)) == place)
-        return weigh(
-            find_reasons(rows.subject, cases, Wishes(), effort, n_jobs), labels, method, place
-        )
+            chosen = forest.decide(forest.grid.points(rows.checked.values)) == place
+            rows = replace(rows, checked=rows.checked[chosen])
+        found = shared(partial(find_reasons, Wishes(), effort), rows, n_jobs)
+        return weigh(found, labels, method, place)
 
     def _reasons(
         self, table: Table, asked: tuple[bool, Names, Names], effort: Effort, n_jobs: int | None
     ) -> Reasons:
         rows = self._subjects.read(table)
         wishes = Wishes.checked(rows.schema.free, *asked)
-        found = find_reasons(rows.subject, rows.cases(), wishes, effort, n_jobs)
-        return Reasons(tuple(found), _row_labels(table))
+        found = shared(partial(find_reasons, wishes, effort), rows, n_jobs)
+        return Reasons(tuple(found), table.row_labels)
 
     def _dependences(
         self, table: Table, on: Names, effort: Effort, n_jobs: int | None
@@ -210,37 +206,17 @@ class ReasonMethods:
             raise InputError(
                 "on names no feature. List those to ask about, such as ['sex', 'age']."
             )
-        found = find_dependences(rows, features, effort, n_jobs)
-        return Dependences(tuple(found), _row_labels(table))
+        found = shared(partial(find_dependences, features, effort), rows, n_jobs)
+        return Dependences(tuple(found), table.row_labels)
 
     def _require_own(self, reasons: Sequence[Any]) -> None:
-        # Sparse rows or narrow floats can get their own copy of the model.
-        own = {subject.imported.fingerprint for subject in self._subjects._by_form.values()}
+        own = self._subjects.fingerprints
         for at, reason in enumerate(reasons):
             if not isinstance(reason, Reason) or reason.model_fingerprint not in own:
                 raise InputError(
                     f"Item {at} is not a reason for this model. Pass reasons that this explainer "
                     "found, or the table itself."
                 )
-
-
-def _row_labels(table: Table) -> tuple[Any, ...]:
-    return tuple(range(table.height) if table.index is None else table.index)
-
-
-def _place(target: Any, labels: list[Any]) -> int:
-    several = isinstance(target, Iterable) and not isinstance(target, str | bytes)
-    if several or target not in labels:
-        raise InputError(
-            f"target must be one of the model's labels, {listing(labels)}; got {native(target)!r}."
-        )
-    return labels.index(target)
-
-
-def _jobs(n_jobs: int | None) -> int | None:
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise InputError(f"n_jobs must be a number of threads, or -1 for all; got {n_jobs!r}.")
-    return n_jobs
 
 
 def _effort(solver_name: str, budget: int | None, timeout: float | None, widen: bool) -> Effort:

@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 import numpy as np
 
 from whycert import stored
-from whycert.display import counted, html_card, json_value, listing, show
+from whycert.display import counted, html_card, json_value, listing, native, show
 from whycert.errors import InputError
 from whycert.trees.reasons.results import Reason
 
@@ -148,6 +148,20 @@ class _Tally:
     rows: Counter[int] = field(default_factory=Counter)
     uses: defaultdict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     unproved: int = 0
+
+
+def target_position(labels: Sequence[Any], method: Method, target: Any) -> int | None:
+    """Check a user's method and target, and return where the target stands among the labels."""
+    if method not in get_args(Method):
+        raise InputError(f"Unknown method {method!r}. Use 'share' or 'm-shapley'.")
+    if target is None and method == "m-shapley":
+        raise InputError(f"M-Shapley is for one label. Set target to one of {listing(labels)}.")
+    several = isinstance(target, Iterable) and not isinstance(target, str | bytes)
+    if target is not None and (several or target not in labels):
+        raise InputError(
+            f"target must be one of the model's labels, {listing(labels)}; got {native(target)!r}."
+        )
+    return None if target is None else labels.index(target)
 
 
 def weigh(

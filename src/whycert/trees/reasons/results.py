@@ -23,6 +23,9 @@ class Flip:
     changes: tuple[tuple[str, Any], ...]
     prediction: Any
 
+    def __str__(self) -> str:
+        return f"{show(self.prediction)} if {in_words(self.changes)}"
+
 
 @dataclass(frozen=True)
 class Reason:
@@ -163,19 +166,20 @@ class Reason:
             )
 
     def __str__(self) -> str:
-        cells, lines = self._cells(), self._conditions()
-        if self.widened is not None:
-            lines = []
-            for condition in self.widened.conditions:
-                own = show(cells[condition.feature])
-                quoted = f'"{own}"'
-                lines.append(
-                    f"{condition}{'' if condition.allowed in (own, quoted) else f' (here {own})'}"
-                )
-        return "\n".join([self._headline(), *(f"  {line}" for line in lines), *self._notes()])
+        held = (f"  {line}" for line in self._lines())
+        return "\n".join([self._headline(), *held, *self._notes()])
+
+    def _lines(self) -> list[str]:
+        if self.widened is None:
+            return self._conditions()
+        cells, lines = self._cells(), []
+        for condition in self.widened.conditions:
+            own = show(cells[condition.feature])
+            lines.append(f"{condition}{'' if own == condition.allowed else f' (here {own})'}")
+        return lines
 
     def _repr_html_(self) -> str:
-        cells, examples = self._cells(), {flip.feature: _example(flip) for flip in self.flips}
+        cells, examples = self._cells(), {flip.feature: str(flip) for flip in self.flips}
         allowed = {condition.feature: condition.allowed for condition in self.rule.conditions}
         rows = [
             (show(name), text, show(cells[name]), examples.get(name, "not proved needed"))
@@ -365,7 +369,3 @@ def _columns(reasons: Sequence[Reason]) -> dict[str, list[Any]]:
 
 def _condition(name: str, value: Any) -> str:
     return f"{show(name)} {'is' if value is None else '='} {show(value)}"
-
-
-def _example(flip: Flip) -> str:
-    return f"{show(flip.prediction)} if {in_words(flip.changes)}"

@@ -22,27 +22,36 @@ from whycert.trees.subject import Rows
 
 
 def find_counterfactuals(
-    rows: Rows, aim: Aim, options: Mapping[str, Any], effort: Effort
+    aim: Aim, options: Mapping[str, Any], effort: Effort, rows: Rows, threads: int | None
 ) -> Iterator[Counterfactual]:
     """Each row's counterfactual, in order."""
     constraints = read_constraints(options, rows.schema.free, columns_of(rows.subject))
     method = read_method(aim, options, rows)
-    answers = Asker(rows, aim, constraints).answers(partial(_solved, method), effort)
+    answers = Asker(rows, aim, constraints).answers(partial(_solved, method), effort, threads)
     for row, answer in zip(rows.checked.values, answers, strict=True):
         yield _counterfactual(row, *answer)
 
 
-def find_radii(rows: Rows, aim: Aim, missing: bool, effort: Effort) -> Iterator[Radius]:
+def find_radii(
+    aim: Aim, missing: bool, effort: Effort, rows: Rows, threads: int | None
+) -> Iterator[Radius]:
     """Each row's robustness radius, in order."""
     names = () if missing else rows.schema.free.names
     constraints = tuple(Constraint("stays_missing", (name,)) for name in names)
     asker = Asker(rows, aim, constraints, gaps=missing)
-    for row, answer in zip(rows.checked.values, asker.answers(nearest, effort), strict=True):
+    for row, answer in zip(
+        rows.checked.values, asker.answers(nearest, effort, threads), strict=True
+    ):
         yield Radius(answer[1].bound, missing, _counterfactual(row, *answer))
 
 
 def find_advice(
-    rows: Rows, aim: Aim, options: Mapping[str, Any], plans: int, effort: Effort
+    aim: Aim,
+    options: Mapping[str, Any],
+    plans: int,
+    effort: Effort,
+    rows: Rows,
+    threads: int | None,
 ) -> Iterator[Advice]:
     """Each row's advice, in order."""
     if "mutable" not in options and "immutable" not in options:
@@ -59,7 +68,7 @@ def find_advice(
     constraints = read_constraints(options, rows.schema.free, columns, round_steps=True)
     method = read_method(aim, options, rows)
     solve = partial(find_ways, method=method, most=require_count("plans", plans, least=1))
-    answers = Asker(rows, aim, constraints).answers(solve, effort)
+    answers = Asker(rows, aim, constraints).answers(solve, effort, threads)
     for row, (asked, ways, labels) in zip(rows.checked.values, answers, strict=True):
         made = (_plan(asked, row, *pair) for pair in zip(ways.ways, labels[::2], strict=True))
         obstacles = tuple(each for each in ways.obstacles if each in asked.constraints)

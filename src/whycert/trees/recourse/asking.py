@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from itertools import islice
-from numbers import Integral
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -51,22 +50,19 @@ AnyAnswer = TypeVar("AnyAnswer", bound=Answer)
 
 @dataclass(frozen=True)
 class Effort:
-    """How hard to try for each row, and on how many threads."""
+    """How hard to try for each row."""
 
     budget: int
     timeout: float
-    n_jobs: int | None
 
     @classmethod
-    def of(cls, budget: Any, timeout: Any, n_jobs: Any) -> "Effort":
+    def of(cls, budget: Any, timeout: Any) -> "Effort":
         """Check a user's options."""
-        if not (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs != 0)):
-            raise InputError(f"n_jobs must be a number of threads, or -1 for all; got {n_jobs!r}.")
         seconds = math.inf if timeout is None else number("timeout", timeout)
         if seconds <= 0:
             raise InputError(f"timeout must be a positive number of seconds; got {timeout!r}.")
         work = DEFAULT_BUDGET if budget is None else require_count("budget", budget, least=0)
-        return cls(min(work, 2**62), seconds, None if n_jobs is None else int(n_jobs))
+        return cls(min(work, 2**62), seconds)
 
 
 @dataclass(frozen=True)
@@ -147,7 +143,7 @@ class Asker:
         check_links(rows, constraints)
 
     def answers(
-        self, solve: Callable[[Problem, Meter], AnyAnswer], effort: Effort
+        self, solve: Callable[[Problem, Meter], AnyAnswer], effort: Effort, threads: int | None
     ) -> Iterator[tuple[Question, AnyAnswer, list[Any]]]:
         """Each row's answer in order, with the labels that the real model gave its rows."""
         batch, cases = Batch(), list(self._rows.cases())
@@ -158,7 +154,7 @@ class Asker:
             for case, label in zip(cases, labels, strict=True)
         )
         try:
-            found = Parallel(effort.n_jobs, prefer="threads", return_as="generator")(tasks)
+            found = Parallel(threads, prefer="threads", return_as="generator")(tasks)
             # One call of the real model costs more than a typical search, so rows share calls.
             while answers := list(islice(found, _ROWS_A_REPLAY)):
                 own = list(islice(asked, len(answers)))

@@ -1,6 +1,7 @@
 """The methods of TreeExplainer that look for another label."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Literal, Unpack
 
 from whycert.errors import InputError
@@ -11,6 +12,7 @@ from whycert.trees.recourse.asking import Aim, Effort
 from whycert.trees.recourse.counterfactual import Counterfactual, Counterfactuals, Radii, Radius
 from whycert.trees.recourse.metric import Norm, Scale
 from whycert.trees.recourse.options import Constraints, Source, merged
+from whycert.trees.sharing import shared
 from whycert.trees.subject import Subjects
 
 MethodName = Literal["exact", "muc", "opt"]
@@ -102,12 +104,14 @@ class RecourseMethods:
         timeout
             A further limit in seconds for each row, under which the answer may depend on the load.
         n_jobs
-            The number of threads, or -1 for all cores.
+            The number of cores, or -1 for all.
         """
-        table, effort = _table(X), Effort.of(budget, timeout, n_jobs)
+        table, effort = as_table(X), Effort.of(budget, timeout)
         aim, rows = Aim(target, method, norm, scale, weights, seed), self._subjects.read(table)
-        found = find_counterfactuals(rows, aim, merged(constraints, limits), effort)
-        return Counterfactuals(tuple(found), _row_labels(table))
+        found = shared(
+            partial(find_counterfactuals, aim, merged(constraints, limits), effort), rows, n_jobs
+        )
+        return Counterfactuals(tuple(found), table.row_labels)
 
     def radius(self, row: Any, **options: Any) -> Radius:
         """Prove how far a row is from every other label, over every value that the model accepts.
@@ -142,10 +146,10 @@ class RecourseMethods:
         With `missing`, a value may also be filled in or go missing wherever the domain allows, as
         a change of size 1. The other options are those of `counterfactuals`.
         """
-        table, effort = _table(X), Effort.of(budget, timeout, n_jobs)
+        table, effort = as_table(X), Effort.of(budget, timeout)
         aim, rows = Aim(None, "exact", norm, scale, weights), self._subjects.read(table)
-        found = find_radii(rows, aim, bool(missing), effort)
-        return Radii(tuple(found), _row_labels(table))
+        found = shared(partial(find_radii, aim, bool(missing), effort), rows, n_jobs)
+        return Radii(tuple(found), table.row_labels)
 
     def advice(self, row: Any, target: Any = None, **options: Any) -> Advice:
         """Find plans that a person can follow: round steps, each with a range proved to work.
@@ -186,14 +190,12 @@ class RecourseMethods:
         A number without `steps` or `allowed` values gets a round step that suits its column. The
         other options are those of `counterfactuals`.
         """
-        table, effort = _table(X), Effort.of(budget, timeout, n_jobs)
+        table, effort = as_table(X), Effort.of(budget, timeout)
         aim, rows = Aim(target, method, norm, scale, weights, seed), self._subjects.read(table)
-        found = find_advice(rows, aim, merged(constraints, limits), plans, effort)
-        return AdviceTable(tuple(found), _row_labels(table))
-
-
-def _table(X: Any) -> Table:
-    return X if isinstance(X, Table) else as_table(X)
+        found = shared(
+            partial(find_advice, aim, merged(constraints, limits), plans, effort), rows, n_jobs
+        )
+        return AdviceTable(tuple(found), table.row_labels)
 
 
 def _one_row(row: Any, plural: str) -> Table:
@@ -201,7 +203,3 @@ def _one_row(row: Any, plural: str) -> Table:
         return as_one_row(row)
     except InputError as error:
         raise InputError(str(error).replace("reasons()", f"{plural}()")) from None
-
-
-def _row_labels(table: Table) -> tuple[Any, ...]:
-    return tuple(range(table.height) if table.index is None else table.index)

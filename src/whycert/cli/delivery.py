@@ -1,0 +1,131 @@
+"""Takes a run's records to the terminal, or to the file that the user named."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from whycert.cli.options import RunOptions
+from whycert.cli.outputs import write_lines, write_page, write_table
+from whycert.cli.runs import Record, Run, completed, digest, progress, say, stream
+from whycert.cli.views import entry_of, status_of, view_of
+from whycert.display import counted, show
+from whycert.report.page import Section
+
+if TYPE_CHECKING:
+    from whycert.trees.reasons.importance import Importance
+
+Records = Callable[[], Iterable[Record]]  # which can be read more than once
+
+
+def deliver(run: Run, options: RunOptions, *, image: Path | None = None) -> Counter[str]:
+    """Give the user a result for each row. Return how many have each status."""
+    statuses: Counter[str] = Counter()
+    if (out := options.out) is None:
+        for record in stream(run, options):
+            statuses[status_of(record)] += 1
+            name = f" ({show(record['id'])})" if "id" in record else ""
+            text = view_of(record).text()
+            print(
+                f"Row {record['row_number']}{name}. {text}",
+                end="\n" * (1 + ("\n" in text)),
+                flush=True,
+            )
+        print(_summary(statuses))
+        return statuses
+
+    with completed(run, options, out) as journal:
+
+        def records() -> Iterator[Record]:
+            return map(json.loads, journal)
+
+        def lines() -> Iterator[dict[str, Any]]:
+            for record in records():
+                place = {"row": record["row_number"]} | (
+                    {"id": record["id"]} if "id" in record else {}
+                )
+                yield from (place | line for line in view_of(record).lines())
+
+        statuses.update(map(status_of, records()))
+        if out.suffix.lower() == ".jsonl":
+            write_lines(out, journal)
+        elif out.suffix.lower() == ".html":
+            write_page(out, [section_of(records, image=image)], _sources(run))
+        else:
+            write_table(out, lines())
+    say(f"Wrote {out}. {_summary(statuses)}")
+    return statuses
+
+
+def deliver_importance(
+    run: Run, options: RunOptions, labels: Sequence[Any], method: Any, target: int | None
+) -> None:
+    """Give the user the importance of all rows' reasons."""
+    from whycert.trees.reasons.importance import weigh
+    from whycert.trees.reasons.results import Reason
+
+    if (out := options.out) is None:
+        with progress() as bar:
+            records = bar.track(stream(run, options), run.count, description="Proving")
+            found = weigh(map(Reason.from_dict, records), labels, method, target)
+        print(found)
+        return
+    with completed(run, options, out) as journal:
+        found = weigh(
+            (Reason.from_dict(json.loads(text)) for text in journal), labels, method, target
+        )
+        if out.suffix.lower() == ".jsonl":
+            write_lines(out, [json.dumps(found.to_dict(), allow_nan=False)])
+        elif out.suffix.lower() == ".html":
+            write_page(out, [section_of(lambda: map(json.loads, journal), found)], _sources(run))
+        else:
+            table = found.to_frame().reset_index()
+            write_table(
+                out,
+                (
+                    dict(zip(table.columns, own, strict=True))
+                    for own in table.itertuples(index=False)
+                ),
+            )
+    say(f"Wrote {out}. {found.title}.")
+
+
+def section_of(
+    records: Records, importance: "Importance | None" = None, *, image: Path | None = None
+) -> Section:
+    """The part of a report that shows some records, all of one kind."""
+    first, statuses = next(iter(records())), Counter(map(status_of, records()))
+    labels = Counter(record["prediction"] for record in records() if "prediction" in record)
+    if first["kind"] == "reason" and importance is None:
+        from whycert.trees.reasons.importance import weigh
+        from whycert.trees.reasons.results import Reason
+
+        importance = weigh(map(Reason.from_dict, records()), list(labels), "share", None)
+    return Section(
+        kind=first["kind"],
+        counts=[(f"predicted {show(label)}", count) for label, count in labels.most_common(6)]
+        + statuses.most_common(),
+        total=statuses.total(),
+        entries=(entry_of(record, view_of(record, image)) for record in records()),
+        has_ids="id" in first,
+        has_advice="advice" in first or first["kind"] == "advice",
+        importance=importance,
+        fingerprint=first.get("model_fingerprint"),
+    )
+
+
+def _summary(statuses: Counter[str]) -> str:
+    counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
+    return f"{counted(statuses.total(), 'row')}: {counts}."
+
+
+def _sources(run: Run) -> list[tuple[str, str]]:
+    """What a report was made from. It names no folder, which could be private."""
+    files = [
+        (name.removeprefix("the ").capitalize(), f"{show(path.name)}, SHA-256 {digest(path)}")
+        for name, path in run.files.items()
+        if path
+    ]
+    return [*files, *run.facts, ("Made by", f"whycert {version('whycert')}")]

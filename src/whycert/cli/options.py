@@ -1,0 +1,171 @@
+"""The options that commands share, as Typer declares them and as the program holds them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from whycert.errors import InputError
+
+_MODEL, _TABLE, _ADVICE, _RUN = "The model", "Reading tables", "Advice", "Long runs"
+
+
+class Mark(StrEnum):
+    """A decimal mark."""
+
+    point = "point"
+    comma = "comma"
+
+
+Model = Annotated[
+    Path, Argument(metavar="MODEL", help="A skops, XGBoost, LightGBM or CatBoost file.")
+]
+Rows = Annotated[Path, Argument(metavar="TABLE", help="CSV or TSV (gzipped too), Parquet or xlsx.")]
+Out = Annotated[
+    Path | None, Option(metavar="FILE", help="Write .csv, .jsonl, .parquet or .html instead.")
+]
+Id = Annotated[str | None, Option("--id", metavar="COLUMN", help="An identifier to carry through.")]
+Budget = Annotated[int | None, Option(help="The work allowed for each row.")]
+
+Data = Annotated[
+    Path | None, Option(metavar="FILE", help="The training table.", rich_help_panel=_MODEL)
+]
+Threshold = Annotated[
+    float | None,
+    Option(help="The second label wins from this probability on.", rich_help_panel=_MODEL),
+]
+Coded = Annotated[
+    list[str] | None,
+    Option(
+        "--categorical",
+        metavar="COLUMNS",
+        help="Columns of codes. Needs --data.",
+        rich_help_panel=_MODEL,
+    ),
+]
+Trust = Annotated[
+    bool,
+    Option("--trust-pickle", help="Open a pickle, which can run any code.", rich_help_panel=_MODEL),
+]
+
+Decimal = Annotated[
+    Mark | None,
+    Option(help="The decimal mark, where 1,234 could be either.", rich_help_panel=_TABLE),
+]
+Delimiter = Annotated[
+    str | None, Option(help="A character, or tab or space.", rich_help_panel=_TABLE)
+]
+Encoding = Annotated[str | None, Option(help="Such as cp1252.", rich_help_panel=_TABLE)]
+Headless = Annotated[
+    bool, Option("--no-header", help="Columns are in the model's order.", rich_help_panel=_TABLE)
+]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook.", rich_help_panel=_TABLE)]
+
+Target = Annotated[
+    str | None,
+    Option(
+        metavar="LABEL", help="The label to reach; by default any other.", rich_help_panel=_ADVICE
+    ),
+]
+Mutable = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COLUMNS", help="Those that may change, parted by commas.", rich_help_panel=_ADVICE
+    ),
+]
+Immutable = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMNS", help="Or those that may not.", rich_help_panel=_ADVICE),
+]
+Constraints = Annotated[
+    Path | None, Option(metavar="FILE", help="A TOML file of constraints.", rich_help_panel=_ADVICE)
+]
+
+Jobs = Annotated[int, Option(help="Processes to use, or -1 for all cores.", rich_help_panel=_RUN)]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on a Dask cluster.", rich_help_panel=_RUN)
+]
+Resume = Annotated[
+    bool, Option("--resume", help="Finish a run that was stopped.", rich_help_panel=_RUN)
+]
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """A model file, and what is said of it."""
+
+    path: Path
+    trust_pickle: bool = False
+    data: Path | None = None
+    threshold: float | None = None
+    categorical: list[str] | None = None
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        """What a reader of the results must know, beside the files."""
+        return [] if self.threshold is None else [("Threshold", str(self.threshold))]
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """What settles a table that could be read in several ways."""
+
+    id_column: str | None = None
+    decimal: str | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
+    headless: bool = False
+    sheet: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        id_column: str | None,
+        decimal: Mark | None,
+        delimiter: str | None,
+        encoding: str | None,
+        headless: bool,
+        sheet: str | None,
+    ) -> "TableOptions":
+        """Check the options as they were typed."""
+        delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter or "", delimiter)
+        if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+            raise InputError(
+                f"--delimiter takes one character, or tab or space; got {delimiter!r}."
+            )
+        try:
+            "".encode(encoding or "ascii")
+        except LookupError:
+            raise InputError(f"Unknown encoding {encoding!r}. Use one such as cp1252.") from None
+        mark = decimal and {Mark.point: ".", Mark.comma: ","}[decimal]
+        return cls(id_column, mark, delimiter, encoding, headless, sheet)
+
+
+@dataclass(frozen=True)
+class AdviceOptions:
+    """What advice is wanted."""
+
+    target: str | None
+    mutable: list[str] | None
+    immutable: list[str] | None
+    constraints: Path | None
+    plans: int = 3
+    method: str = "exact"
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """Where the results go, and who computes them. None of it changes a result."""
+
+    out: Path | None = None
+    jobs: int = 1
+    scheduler: str | None = None
+    resume: bool = False
+
+    def __post_init__(self) -> None:
+        if self.jobs < 1 and self.jobs != -1:
+            raise InputError(f"--jobs takes a number of processes, or -1 for all; got {self.jobs}.")
+        if self.resume and self.out is None:
+            raise InputError("--resume finishes a file. Name it with --out.")

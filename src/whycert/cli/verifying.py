@@ -1,0 +1,117 @@
+"""The `verify` command."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from whycert.cli.delivery import deliver
+from whycert.cli.inputs import open_explainer
+from whycert.cli.options import ModelOptions, RunOptions, TableOptions
+from whycert.cli.outputs import check_destination
+from whycert.cli.runs import Record, Run, say
+from whycert.cli.sources import require_file
+from whycert.errors import InputError
+from whycert.trees.audit.front import KINDS
+from whycert.trees.audit.verdicts import Verdict
+from whycert.trees.explainer import TreeExplainer
+
+_EXIT_CODES = {"refuted": 3, "not settled": 4}
+
+
+@dataclass(frozen=True)
+class _Lines:
+    first: int
+    lines: list[bytes]
+    ids: None = None
+
+
+@dataclass(frozen=True)
+class _Job:
+    explainer: TreeExplainer
+    timeout: float
+
+    def __call__(self, part: _Lines) -> Iterator[Record]:
+        for saved in map(_parsed, part.lines):
+            own = [self._check(saved)]
+            if "advice" in saved:
+                own.append(self._check(saved["advice"]))
+                if (
+                    own[0].status != "refuted" != own[1].status
+                    and saved["advice"]["original"] != saved["row"]
+                ):
+                    own.append(Verdict("refuted", "its advice is about another row."))
+            worst = [v for status in ("refuted", "not settled") for v in own if v.status == status][
+                :1
+            ]
+            detail = " Advice: ".join(verdict.detail for verdict in worst or own)
+            caveats = tuple(caveat for verdict in worst or own for caveat in verdict.caveats)
+            verdict = Verdict((worst or own)[0].status, detail, caveats)
+            yield verdict.to_dict() | ({"id": str(saved["id"])} if "id" in saved else {})
+
+    def _check(self, saved: Any) -> Verdict:
+        if not (isinstance(saved, dict) and saved.get("kind") in list(KINDS)):
+            return Verdict("refuted", "it is not a stored reason, counterfactual or advice.")
+        return self.explainer.verify(saved, timeout=self.timeout)
+
+
+def run_verify(
+    model: ModelOptions,
+    results: Path,
+    reading: TableOptions,
+    running: RunOptions,
+    *,
+    timeout: float,
+) -> int:
+    """Check each line of a results file, and return the exit code."""
+    files = {"the model": model.path, "the results": results, "the data": model.data}
+    check_destination(running.out, files.values())
+    require_file(results)
+    count, first, in_order = 0, None, True
+    for part in _parts(results, 1):
+        count, saved = count + 1, _parsed(part.lines[0])
+        first = first or (saved if saved.get("kind") in list(KINDS) else None)
+        in_order &= saved.get("row_number", count) == count
+    if first is None:
+        raise InputError(
+            f"{results} holds no stored reason, counterfactual or advice. Pass a .jsonl file that "
+            "`whycert reasons` or `whycert advice` wrote."
+        )
+    if not in_order:
+        say(f"{results}: its rows are not numbered 1, 2, ..., so some were dropped or moved.")
+    job = _Job(open_explainer(model, reading, _categories(first)), timeout)
+    settings = (timeout, reading, model.threshold, model.categorical)
+    statuses = deliver(
+        Run(job, partial(_parts, results), count, files, settings, model.facts), running
+    )
+    return next((code for status, code in _EXIT_CODES.items() if statuses[status]), 0)
+
+
+def _parts(path: Path, size: int) -> Iterator[_Lines]:
+    with path.open("rb") as file:
+        lines, first = filter(bytes.strip, file), 1
+        while own := list(islice(lines, size)):
+            yield _Lines(first, own)
+            first += len(own)
+
+
+def _parsed(line: bytes) -> dict[str, Any]:
+    try:
+        saved = json.loads(line)
+    except (ValueError, RecursionError):
+        return {}
+    return saved if isinstance(saved, dict) else {}
+
+
+def _categories(saved: dict[str, Any]) -> dict[int, Any]:
+    """The categories of a result's features, for a model that does not list all of its own."""
+    domain = saved.get("domain")
+    features = enumerate(domain if isinstance(domain, list) else ())
+    return {
+        at: own["categories"]
+        for at, own in features
+        if isinstance(own, dict) and own.get("categories")
+    }

@@ -1,0 +1,74 @@
+"""A Dask cluster as a pool of workers."""
+
+import pickle
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import cloudpickle
+from distributed import Client, KilledWorker, WorkerPlugin, get_worker
+
+from whycert.errors import InputError, WhycertError
+from whycert.workers import Pool
+
+_CONNECT_SECONDS = 10
+
+
+class _Holder(WorkerPlugin):  # type: ignore[misc]
+    """Keeps a job on each worker. The scheduler also gives it to any that joins or restarts."""
+
+    def __init__(self, job: Callable[[Any], Any]) -> None:
+        self._pickled = cloudpickle.dumps(job)  # so that the scheduler needs none of its libraries
+
+    def setup(self, worker: Any) -> None:
+        self.job = pickle.loads(self._pickled)
+
+
+@contextmanager
+def connected(address: str, job: Callable[[Any], Any]) -> Iterator[Pool]:
+    """The workers of the scheduler at an address."""
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({error!s:.200}). Check the address, such as "
+            "tcp://host:8786."
+        ) from None
+    with client, on_cluster(client, job) as pool:
+        yield pool
+
+
+@contextmanager
+def on_cluster(client: Any, job: Callable[[Any], Any]) -> Iterator[Pool]:
+    """A client's workers. A part that is lost with its worker runs again on another."""
+    name, futures = f"whycert-{uuid.uuid4().hex}", set[Any]()
+    if not (threads := sum(client.nthreads().values())):
+        raise InputError("The Dask cluster has no workers. Start some, and run this again.")
+
+    def submit(part: Any) -> Any:
+        futures.difference_update([future for future in futures if future.done()])
+        futures.add(future := client.submit(_work, name, pickle.dumps(part), pure=False))
+        return future
+
+    try:
+        client.register_plugin(_Holder(job), name=name)
+    except Exception as error:
+        raise WhycertError(
+            f"The Dask workers cannot load the model ({error!r:.200}). Give them and the scheduler "
+            "the versions of whycert and the model's library that are installed here."
+        ) from error
+    try:
+        yield Pool(submit, threads)
+    except KilledWorker as error:
+        raise WhycertError(
+            "Some rows killed each Dask worker that took them. Add memory."
+        ) from error
+    finally:
+        with suppress(Exception):  # The cluster may be gone.
+            client.cancel(list(futures))
+            client.unregister_worker_plugin(name)
+
+
+def _work(name: str, part: bytes) -> Any:
+    return get_worker().plugins[name].job(pickle.loads(part))
