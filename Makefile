@@ -32,7 +32,8 @@ wheel: $(VENV)/installed-dev
 	"$$scratch/env/bin/pip" install --quiet dist/*.whl; \
 	cd "$$scratch"; \
 	env/bin/whycert demo --out demo; \
-	env/bin/whycert reasons demo/demo-forest.skops demo/demo-rows.csv --out reasons.jsonl
+	env/bin/whycert reasons demo/demo-forest.skops demo/demo-rows.csv --out reasons.jsonl; \
+	env/bin/whycert verify demo/demo-forest.skops reasons.jsonl --out verdicts.html
 
 clean:
 	rm -rf $(VENV) $(VENV)-newest dist

@@ -3,6 +3,8 @@
 import csv
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +22,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import whycert
 from whycert.cli import attributing, outputs
+
+ROOT = Path(__file__).parent.parent
 
 
 def test_the_demo_announces_compiling_once_and_saves_what_the_commands_read(tmp_path):
@@ -213,6 +217,30 @@ def test_attribute_takes_a_text_a_file_of_them_or_a_table(cli, moods, monkeypatc
     ]:
         done = cli("attribute", "moods.skops", *given)
         assert (done.code, message in done.err) == (2, True), done.err
+
+
+def test_the_commands_in_the_docs_run(cli, moods, loans):
+    Path("moods.skops").rename("texts.skops")
+    loans[1][:5].assign(ref="A").to_csv("rows.csv")
+    pages = (ROOT / name for name in ("README.md", "docs/command-line.md"))
+    lines = [
+        line
+        for page in pages
+        for line in re.findall(r"^whycert [a-z]+ \S+\.skops .*", page.read_text(), re.M)
+    ]
+    assert len(lines) > 6
+    for line in lines:
+        assert cli(*shlex.split(line)[1:]).code == 0, line
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for name, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+            slugs = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+            assert not anchor or anchor in slugs, (page.name, name, anchor)
 
 
 class Brightness:

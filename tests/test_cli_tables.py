@@ -70,7 +70,12 @@ SHEET = [
             [],
         ),
         ("a.csv", CLEAN.encode("cp037"), ["--encoding", "cp037"]),
-        ("a.data", "| a comment\n50, .25, 40, 1, no.\n150, ?, 61, 0, yes.\n", ["--no-header"]),
+        (
+            "a.data",
+            "| a comment\n50, .25, 40, 1, no.\n150, ?, 61, 0, yes.\n",
+            ["--no-header", "--first-column", "1"],
+        ),
+        ("a.data", "7,50,.25,40,1\n8,150,,61,0\n", ["--no-header", "--first-column", "2"]),
         ("a.data", "50 .25  40 1\n150 ? 61 0\n", ["--no-header", "--delimiter", "space"]),
         ("a.xlsx", workbook(notes=[["read me"]], rows=SHEET), []),
         ("a.xlsx", workbook(old=SHEET[:4], new=SHEET), ["--sheet", "new"]),
@@ -171,6 +176,11 @@ def test_a_bad_option_is_named(cli, options, message):
     assert message in done.err
 
 
+def test_spare_columns_without_a_header_are_never_guessed_at(cli):
+    done = cli("reasons", "model.skops", save("a.csv", "7,50,.25,40,1\n"), "--no-header")
+    assert "has 5 columns, and the model takes 4. Say where they start" in done.err
+
+
 def test_a_table_past_the_limit_is_refused_even_when_packed(cli, monkeypatch):
     monkeypatch.setattr(sources, "MOST_TABLE_BYTES", 2000)
     long = CLEAN + "1,1,1,1\n" * 500
@@ -210,7 +220,13 @@ def test_a_pipelines_labels_are_read_as_people_write_them(cli):
     skops.io.dump(
         make_pipeline(columns, DecisionTreeClassifier(random_state=0)).fit(X, y), "model.skops"
     )
-    found = read(cli, save("a.csv", "Tier;Region\n1; eu \n3,0;NA\n1;?\n3;Mars\n"))
+    found = read(
+        cli,
+        save(
+            "a.csv",
+            "Tier;Region\n1; \N{FULLWIDTH LATIN SMALL LETTER E}u\xa0\n3,0;NA\n1;?\n3;Mars\n",
+        ),
+    )
     assert values(found) == [[None, "EU", 1], [None, "NA", 3], [None, None, 1], [None, "Mars", 3]]
     assert [record["prediction"] for record in found] == [False, True, True, False]
     assert (

@@ -11,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from whycert.cli import options as o
+from whycert.cli.guard import guard
 from whycert.display import printable
 from whycert.errors import WhycertError
 
@@ -58,6 +59,7 @@ def reasons(
     delimiter: o.Delimiter = None,
     encoding: o.Encoding = None,
     headless: o.Headless = False,
+    first_column: o.FirstColumn = None,
     sheet: o.Sheet = None,
     jobs: o.Jobs = 1,
     scheduler: o.Scheduler = None,
@@ -70,7 +72,7 @@ def reasons(
     run_reasons(
         o.ModelOptions(model, trust_pickle, data, threshold, categorical),
         table,
-        o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet),
+        o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet, first_column),
         o.RunOptions(out, jobs, scheduler, resume),
         o.AdviceOptions(target, mutable, immutable, constraints) if advised else None,
         widen=widen,
@@ -96,6 +98,7 @@ def importance(
     delimiter: o.Delimiter = None,
     encoding: o.Encoding = None,
     headless: o.Headless = False,
+    first_column: o.FirstColumn = None,
     sheet: o.Sheet = None,
     jobs: o.Jobs = 1,
     scheduler: o.Scheduler = None,
@@ -107,7 +110,7 @@ def importance(
     run_importance(
         o.ModelOptions(model, trust_pickle, data, threshold, categorical),
         table,
-        o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet),
+        o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet, first_column),
         o.RunOptions(out, jobs, scheduler, resume),
         target=target,
         method=method,
@@ -136,6 +139,7 @@ def advice(
     delimiter: o.Delimiter = None,
     encoding: o.Encoding = None,
     headless: o.Headless = False,
+    first_column: o.FirstColumn = None,
     sheet: o.Sheet = None,
     jobs: o.Jobs = 1,
     scheduler: o.Scheduler = None,
@@ -147,7 +151,7 @@ def advice(
     run_advice(
         o.ModelOptions(model, trust_pickle, data, threshold, categorical),
         table,
-        o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet),
+        o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet, first_column),
         o.RunOptions(out, jobs, scheduler, resume),
         o.AdviceOptions(target, mutable, immutable, constraints, plans, method),
         budget=budget,
@@ -209,6 +213,7 @@ def verify(
     delimiter: o.Delimiter = None,
     encoding: o.Encoding = None,
     headless: o.Headless = False,
+    first_column: o.FirstColumn = None,
     sheet: o.Sheet = None,
     jobs: o.Jobs = 1,
     scheduler: o.Scheduler = None,
@@ -220,11 +225,14 @@ def verify(
     code = run_verify(
         o.ModelOptions(model, trust_pickle, data, threshold, categorical),
         results,
-        o.TableOptions.of(None, decimal, delimiter, encoding, headless, sheet),
+        o.TableOptions.of(None, decimal, delimiter, encoding, headless, sheet, first_column),
         o.RunOptions(out, jobs, scheduler, resume),
         timeout=timeout,
     )
     raise typer.Exit(code)
+
+
+app.command()(guard)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
@@ -29,6 +30,11 @@ def text_of(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return "" if is_missing(cell) else str(cell)
+
+
+def loosely(text: str) -> str:
+    """A name or label without what people vary: letter case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def is_value(cell: Any) -> bool:
@@ -62,21 +68,21 @@ def reader_of(
 
 
 class _Labels:
-    """Reads cells as a feature's categories, whatever their letter case and outer spaces."""
+    """Reads cells as a feature's categories, however loosely they are written."""
 
     def __init__(self, feature: Categorical, guessed_encoding: str | None) -> None:
         self._guess = guessed_encoding if feature.categories else None
         self._exact = {text_of(label): label for label in feature.categories}
         self._loose: dict[str, list[Any]] = {}
         for text, label in self._exact.items():
-            self._loose.setdefault(_plain(text), []).append(label)
+            self._loose.setdefault(loosely(text), []).append(label)
 
     def read(self, cell: Any) -> Any:
         """A known label, else NA for a gap, else the cell's own text."""
         text = text_of(cell)
         if is_missing(cell) or text in self._exact:
             return pd.NA if is_missing(cell) else self._exact[text]
-        if len(alike := self._loose.get(_plain(text), [])) > 1:
+        if len(alike := self._loose.get(loosely(text), [])) > 1:
             raise InputError(f"{text!r:.80} could be any of {listing(alike)}. Write it exactly.")
         if not alike and self._guess and not text.isascii():
             raise InputError(

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from whycert.cli.cells import is_value, text_of
+from whycert.cli.cells import is_value, loosely, text_of
+from whycert.cli.options import TableOptions
 from whycert.cli.sources import Line, Source
 from whycert.display import counted, listing
 from whycert.errors import InputError
@@ -38,15 +39,22 @@ def best_line(source: Source, names: Sequence[str]) -> tuple[int, int]:
 
 
 def find_header(
-    source: Source, names: Sequence[str], optional: Sequence[str], *, named: bool, headless: bool
+    source: Source,
+    names: Sequence[str],
+    optional: Sequence[str],
+    options: TableOptions,
+    *,
+    named: bool,
 ) -> Header:
     """Find the columns of `names`. A model that is not `named` also takes them by position."""
     most, at = best_line(source, names)
     lines = list(islice(source.lines(), MOST_TITLE_LINES))
     if most < 0:
         raise InputError(f"{source.title} is empty. Give it a header and the rows to explain.")
-    if headless:
-        return _without_header(source, lines, names, has_names=most > len(names) / 2)
+    if options.headless and most > len(names) / 2:
+        raise InputError(f"{source.title} has a header. Leave out --no-header.")
+    if options.headless:
+        return _without_header(source, lines, names, options.first_column)
     cells = [text_of(cell) for cell in lines[at][1]]
     columns = match_names(source, cells, names)
     absent = [name for name in names if name not in columns and name not in optional]
@@ -96,7 +104,7 @@ def is_filled(line: Line) -> bool:
 
 
 def _loose(name: str) -> str:
-    return "_".join(name.casefold().split())
+    return loosely(name).replace(" ", "_")
 
 
 def _first_wide(source: Source, lines: Sequence[Line], width: int) -> int:
@@ -113,22 +121,17 @@ def _first_wide(source: Source, lines: Sequence[Line], width: int) -> int:
 
 
 def _without_header(
-    source: Source, lines: Sequence[Line], names: Sequence[str], has_names: bool
+    source: Source, lines: Sequence[Line], names: Sequence[str], first_column: int | None
 ) -> Header:
-    if has_names:
-        raise InputError(f"{source.title} has a header. Leave out --no-header.")
-    start = _first_wide(source, lines, len(names))
+    start, skipped = _first_wide(source, lines, len(names)), (first_column or 1) - 1
     width = len(lines[start][1])
-    if width < len(names):
-        raise InputError(
-            f"{source.title} has {counted(width, 'column')}, but the model takes {len(names)}: "
-            f"{listing(names)}."
-        )
-    place = f"the first {len(names)} of {width} columns, from line {lines[start][0]}"
-    note = f"Read {place}, as {listing(names)}."
-    return Header(
-        start, [str(at + 1) for at in range(width)], {n: at for at, n in enumerate(names)}, note
-    )
+    sizes = f"{source.title} has {counted(width, 'column')}, and the model takes {len(names)}"
+    if width < skipped + len(names):
+        raise InputError(f"{sizes} from column {skipped + 1} on: {listing(names)}.")
+    if width > len(names) and first_column is None:
+        raise InputError(f"{sizes}. Say where they start, as in --first-column 1.")
+    columns = {name: at for at, name in enumerate(names, start=skipped)}
+    return Header(start, [str(at + 1) for at in range(width)], columns)
 
 
 def _by_position(source: Source, lines: Sequence[Line], width: int) -> Header:

@@ -61,6 +61,9 @@ Encoding = Annotated[str | None, Option(help="Such as cp1252.", rich_help_panel=
 Headless = Annotated[
     bool, Option("--no-header", help="Columns are in the model's order.", rich_help_panel=_TABLE)
 ]
+FirstColumn = Annotated[
+    int | None, Option(min=1, help="Where they start, with --no-header.", rich_help_panel=_TABLE)
+]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook.", rich_help_panel=_TABLE)]
 
 Target = Annotated[
@@ -118,6 +121,7 @@ class TableOptions:
     encoding: str | None = None
     headless: bool = False
     sheet: str | None = None
+    first_column: int | None = None
 
     @classmethod
     def of(
@@ -128,6 +132,7 @@ class TableOptions:
         encoding: str | None,
         headless: bool,
         sheet: str | None,
+        first_column: int | None = None,
     ) -> "TableOptions":
         """Check the options as they were typed."""
         delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter or "", delimiter)
@@ -139,8 +144,12 @@ class TableOptions:
             "".encode(encoding or "ascii")
         except LookupError:
             raise InputError(f"Unknown encoding {encoding!r}. Use one such as cp1252.") from None
+        if first_column is not None and not headless:
+            raise InputError(
+                "--first-column goes with --no-header. Columns with names go by those."
+            )
         mark = decimal and {Mark.point: ".", Mark.comma: ","}[decimal]
-        return cls(id_column, mark, delimiter, encoding, headless, sheet)
+        return cls(id_column, mark, delimiter, encoding, headless, sheet, first_column)
 
 
 @dataclass(frozen=True)

@@ -58,9 +58,7 @@ class TableFile:
             feature.name for feature in domain.features if is_ignored(feature) and not verbatim
         ]
         named = any(name != f"x{at}" for at, name in enumerate(names))
-        self._header = header = find_header(
-            source, names, optional, named=named, headless=options.headless
-        )
+        self._header = header = find_header(source, names, optional, options, named=named)
         own = names if header.columns.keys() <= set(names) else header.columns
         self._features = {
             name: f for name, f in zip(own, domain.features, strict=True) if name in header.columns

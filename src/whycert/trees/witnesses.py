@@ -20,6 +20,6 @@ def replay(imported: Imported, rows: Floats, labels: list[int]) -> None:
     """Raise ModelError unless the real model gives the rows the labels at these positions."""
     if not np.array_equal(imported.original.predict(rows), imported.labels[labels]):
         raise ModelError(
-            "The model's own predict() contradicts whycert's copy, so no reason is given. If the "
+            "The model's own predict() contradicts whycert's copy, so no answer is given. If the "
             "model was edited in place, make a new TreeExplainer; if not, please report this."
         )

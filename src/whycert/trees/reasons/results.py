@@ -9,7 +9,7 @@ from whycert import stored
 from whycert.display import counted, html_card, json_value, show
 from whycert.features.domain import Categorical, Domain
 from whycert.trees.reasons.rules import Condition, Rule
-from whycert.trees.reasons.sequences import ByRow
+from whycert.trees.sequences import ByRow
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
 from whycert import stored
 from whycert.display import counted, json_value
-from whycert.trees.reasons.sequences import ByRow
+from whycert.trees.sequences import ByRow
 
 if TYPE_CHECKING:
     import pandas as pd
