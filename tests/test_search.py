@@ -1,8 +1,13 @@
 """The kernels and Z3 against brute force, on forests of every kind that the internal form holds."""
 
+import ctypes
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from made_forests import Made, made_forest
+from numba.core import event
 
 from whycert.features.domain import Domain, Numeric
 from whycert.trees.assembly import Tree
@@ -148,3 +153,14 @@ def test_the_librarys_rounding_decides_near_ties(solver, splits, precision, flip
     made = stumps(splits, precision)
     assert (made.labels[0], made.labels.any()) == (0, flips)
     assert_answers(made, solver, [(0, np.zeros(3, bool))])
+
+
+def test_ctrl_c_in_a_callback_of_the_compiler_is_not_lost():
+    @ctypes.CFUNCTYPE(None)
+    def callback():
+        raise KeyboardInterrupt
+
+    hook, compiling = sys.unraisablehook, {"dispatcher": SimpleNamespace(py_func=len)}
+    with pytest.raises(KeyboardInterrupt), event.trigger_event("numba:compile", compiling):
+        callback()
+    assert sys.unraisablehook is hook

@@ -3,11 +3,13 @@
 import pickle
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import cloudpickle
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
+from distributed.comm import CommClosedError
 
 from whycert.errors import InputError, WhycertError
 from whycert.workers import Pool
@@ -64,6 +66,8 @@ def on_cluster(client: Any, job: Callable[[Any], Any]) -> Iterator[Pool]:
         raise WhycertError(
             "Some rows killed each Dask worker that took them. Add memory."
         ) from error
+    except (CancelledError, CommClosedError) as error:
+        raise WhycertError("The Dask scheduler was lost. Start it, and run this again.") from error
     finally:
         with suppress(Exception):  # The cluster may be gone.
             client.cancel(list(futures))

@@ -65,4 +65,30 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         pass
 
 
+class _InterruptKeeper(event.Listener):  # type: ignore[misc]
+    """Raises a Ctrl-C again if it landed in one of LLVM's callbacks, which cannot raise."""
+
+    depth, lost = 0, False
+
+    def on_start(self, started: Any) -> None:
+        if not self.depth:
+            self._hook, sys.unraisablehook = sys.unraisablehook, self._keep
+        self.depth += 1
+
+    def on_end(self, ended: Any) -> None:
+        self.depth -= 1
+        if not self.depth:
+            sys.unraisablehook = self._hook
+        if self.lost:
+            self.lost = False
+            raise KeyboardInterrupt
+
+    def _keep(self, unraisable: Any) -> None:
+        if unraisable.exc_type is KeyboardInterrupt:
+            self.lost = True
+        else:
+            self._hook(unraisable)
+
+
 event.register("numba:compile", _Announcer())
+event.register("numba:compile", _InterruptKeeper())

@@ -53,10 +53,10 @@ for (const section of document.querySelectorAll("section")) {
   addEventListener("beforeprint", () => {
     show(0, matching.length);
     folded = shown.flatMap((row) => [...row.querySelectorAll("details:not([open])")]);
-    for (const part of folded) part.open = true;
+    for (const part of folded) Object.assign(part, { open: true, className: "brief" });
   });
   addEventListener("afterprint", () => {
-    for (const part of folded) part.open = false;
+    for (const part of folded) Object.assign(part, { open: false, className: "" });
     showPage();
   });
   showPage();
