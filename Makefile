@@ -10,13 +10,13 @@ demo: $(VENV)/installed
 	$(BIN)/whycert demo
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 # The libraries' newest releases need Python 3.12 or later.
 test-newest:
 	$(NEWEST) -m venv $(VENV)-newest
 	$(VENV)-newest/bin/pip install --quiet --upgrade --upgrade-strategy eager --editable ".[test]"
-	$(VENV)-newest/bin/pytest -q $(IMPORT_TESTS)
+	$(VENV)-newest/bin/pytest -q -n 2 --dist loadfile $(IMPORT_TESTS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -2,6 +2,8 @@ import os
 
 # Under test, a kernel that reads or writes outside an array raises instead of corrupting memory.
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
+# The models are tiny, so that libraries' own threads would only wait for each other.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 import pandas as pd

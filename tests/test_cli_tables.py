@@ -121,7 +121,7 @@ def test_decimal_and_thousands_marks(cli, cell, options, number):
         ("a.csv", CLEAN.replace("61", "6_1"), "line 3, column 'age'"),
         ("a.csv", CLEAN.replace("61", "8.9%"), "with no unit"),
         ("a.csv", CLEAN.replace("61", "inf"), "line 3, column 'age': inf is infinite"),
-        ("a.csv", CLEAN.replace("61", "\x1b[2J") + "1,1,1,1\n" * 30, r"\x1b[2J"),
+        ("a.csv", CLEAN.replace("61", "\x1b[2J"), r"\x1b[2J"),
         ("a.csv", CLEAN.replace("150", '"1,500"'), "line 3, column 'income': '1,500' could hold"),
         ("a.csv", CLEAN.replace("150", '"1,5"'), "line 3, column 'income': '1,5' is not"),
         ("a.csv", "income;debt;age;owner\n1.500;1;40;1\n", "--decimal point, or --decimal comma"),

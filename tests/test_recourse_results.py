@@ -38,7 +38,7 @@ def test_the_radius_ignores_whole_numbers_and_the_datas_range():
     radius = explainer.radius([3], scale=None)
     assert 0 < radius.radius <= radius.upper_bound == radius.nearest.row["x0"] - 3 < 1e-6
     assert str(explainer.radius([1], norm="l0")).startswith(
-        "The model predicts 0 for every row nearer than 1 in L0 distance."
+        "The model predicts 0 for every row nearer than 1 in L0 distance, with no value missing."
     )
     constant = whycert.TreeExplainer(DecisionTreeClassifier().fit([[0], [0], [0]], [0, 0, 1]))
     assert constant.radius([0], scale=None).radius == math.inf

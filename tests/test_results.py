@@ -153,3 +153,12 @@ def test_users_text_stays_text():
         assert not {"\x1b", "\u202e"} & set(str(result) + result._repr_html_())
         assert "<img" not in result._repr_html_()
         assert "&lt;img" in result._repr_html_()
+
+
+def test_every_kind_of_format_1_keeps_opening_whole():
+    lines = Path(__file__).with_name("format_1.jsonl").read_text().splitlines()
+    assert len(lines) == 10
+    for saved in map(json.loads, lines):
+        result = getattr(whycert, saved["kind"].capitalize()).from_dict(saved)
+        assert saved.items() <= result.to_dict().items()
+        assert str(result)

@@ -26,8 +26,8 @@ def open_explainer(
     if options.data is None and options.categorical:
         raise InputError("--categorical takes the codes from the training table. Pass --data.")
     if options.data is None:
-        unlisted = Importer(model).partly_listed if labels else ()
-        listed = {at: own for at, own in (labels or {}).items() if at in unlisted}
+        labelled = Importer(model).labelled if labels else ()
+        listed = {at: own for at, own in (labels or {}).items() if at in labelled}
         return TreeExplainer(model, threshold=options.threshold, categorical=listed)
 
     importer = Importer(model)

@@ -6,6 +6,7 @@ import gzip
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -87,15 +88,19 @@ def encoding_of(path: Path, stated: str | None, words: str = "") -> str:
     _check_size(path, len(saved))
     able = (page for page in _CODE_PAGES if words.encode(page, "ignore").decode(page) == words)
     page = next(able, _CODE_PAGES[0])
-    options = {"include_encodings": [*_UNICODE, page], "no_match_encoding": page}
-    encoding = stated or chardet.detect(saved, max_bytes=len(saved) + 1, **options)["encoding"]  # type: ignore[arg-type]
-    try:
-        if encoding and "\0" not in saved.decode(encoding):
-            return codecs.lookup(encoding).name.replace("ascii", "utf-8")
-    except UnicodeError:
-        pass
+    allowed = [*_UNICODE, page]
+    found = (
+        stated
+        or chardet.detect(
+            saved, max_bytes=len(saved) + 1, include_encodings=allowed, no_match_encoding=page
+        )["encoding"]
+    )
+    encoding = codecs.lookup(found or "ascii").name.replace("ascii", "utf-8")
+    with suppress(UnicodeError):
+        if "\0" not in saved.decode(encoding):
+            return encoding
     raise InputError(
-        f"{path} is not a text file{f' in {encoding}' if encoding else ''}, or holds NUL bytes. "
+        f"{path} is not a text file in {encoding}, or holds NUL bytes. "
         "Save it as plain text in UTF-8, or pass --encoding."
     )
 

@@ -47,6 +47,9 @@ class Categorical:
     categories: tuple[Any, ...]
     missing: bool
     unseen: Any = None
+    extra: int = (
+        0  # how many of the last categories the model treats as unseen, though data has them
+    )
 
     @property
     def size(self) -> int:
@@ -83,11 +86,16 @@ class Domain:
         """The features' names, in the model's order."""
         return tuple(feature.name for feature in self.features)
 
-    @property
-    def unseen(self) -> dict[str, Any]:
-        """The labels that the model does not know, in the features that it reads."""
-        read = (f for f in self.features if isinstance(f, Categorical) and f.categories)
-        return {feature.name: feature.unseen for feature in read if feature.unseen is not None}
+    def unseen_in(self, values: Sequence[Any]) -> dict[str, Any]:
+        """A row's labels that the model does not know, in the features that it reads."""
+        return {
+            feature.name: value
+            for feature, value in zip(self.features, values, strict=True)
+            if isinstance(feature, Categorical)
+            and feature.categories
+            and value is not None
+            and value not in feature.categories[: len(feature.categories) - feature.extra]
+        }
 
     def renamed(self, names: Sequence[str]) -> "Domain":
         """The same domain under other names."""
@@ -153,10 +161,17 @@ def _store(feature: Feature) -> dict[str, Any]:
         return {key: value for key, value in stored.items() if (key, value) != ("bits", 64)}
     categories = [json_value(category) for category in feature.categories]
     stored = {"categories": categories, "unseen": json_value(feature.unseen)}
+    stored |= {"extra": feature.extra} if feature.extra else {}
     return {"kind": "categorical", "name": feature.name, "missing": feature.missing, **stored}
 
 
 def _restore(entry: Mapping[str, Any]) -> Feature:
     if entry["kind"] == "numeric":
         return Numeric(**{key: value for key, value in entry.items() if key != "kind"})
-    return Categorical(entry["name"], tuple(entry["categories"]), entry["missing"], entry["unseen"])
+    return Categorical(
+        entry["name"],
+        tuple(entry["categories"]),
+        entry["missing"],
+        entry["unseen"],
+        entry.get("extra", 0),
+    )

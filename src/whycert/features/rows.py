@@ -133,7 +133,7 @@ def _read_categories(cells: NDArray[Any], feature: Categorical) -> NDArray[np.fl
         if places and isinstance(cell, Hashable) and cell in places:
             codes[row] = places[cell]
         elif not is_missing(cell):
-            if places and not _may_be_unseen(native(cell), feature):
+            if places and not may_be_unseen(native(cell), feature):
                 known = listing(feature.categories)
                 problem = f"the model takes no category {native(cell)!r:.80}. Use one of {known}."
                 raise CellError(row, feature.name, problem)
@@ -141,7 +141,7 @@ def _read_categories(cells: NDArray[Any], feature: Categorical) -> NDArray[np.fl
     return codes
 
 
-def _may_be_unseen(label: Any, feature: Categorical) -> bool:
+def may_be_unseen(label: Any, feature: Categorical) -> bool:
     """Whether the model treats a label that it does not know as it treats the made-up one."""
     if isinstance(feature.unseen, int):  # Libraries cut a fraction down to a known code.
         return isinstance(label, Real) and float(label) % 1 == 0 and abs(float(label)) < 2**53

@@ -146,6 +146,16 @@ class Examiner:
                 f"{what} is not enough: the model predicts {show(other)} for {self.told(row)}.",
             )
 
+    def require_margin(
+        self, region: Sequence[Choices], label: Any, least: float, what: str
+    ) -> None:
+        """Refute the result unless every row of a region gives the label this probability."""
+        at = self.position(label)
+        stricter = self._subject.imported.at_probability(at, np.float64(least))
+        for row in suspects(stricter, region, at, [1 - at], self._deadline):
+            reached = float(self.original.predict_proba(row[None, :])[0, at])
+            require(reached >= least, f"{what} has probability {reached} for {self.told(row)}.")
+
     def told(self, row: Floats) -> str:
         """A row in words."""
         pairs = zip(self.domain.features, row.tolist(), strict=True)
@@ -163,7 +173,7 @@ def _is_usual(claimed: Feature, own: Feature) -> bool:
         takes_it = claimed.unseen is None or (
             own.unseen is not None and claimed.unseen not in known
         )
-        return claimed.categories == known and takes_it
+        return (claimed.categories, claimed.extra) == (known, own.extra) and takes_it
     if isinstance(claimed, Numeric) and isinstance(own, Numeric):
         own = replace(own, name=claimed.name, missing=claimed.missing)
         return claimed in (own, replace(own, low=0.0, high=1.0, whole=True))

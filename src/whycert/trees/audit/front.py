@@ -36,7 +36,7 @@ class AuditMethods:
         Its rows are put to the real model. Its proofs are made again by CP-SAT, for up to
         `timeout` seconds, with none of the search that made them.
         """
-        if not (isinstance(timeout, Real) and float(timeout) > 0):
+        if not (isinstance(timeout, Real) and timeout > 0):
             raise InputError(f"timeout must be a positive number of seconds; got {timeout!r}.")
         saved = result.to_dict() if hasattr(result, "to_dict") else result
         kind = saved.get("kind") if isinstance(saved, Mapping) else None
@@ -47,7 +47,7 @@ class AuditMethods:
         if isinstance(version := saved.get("format_version"), int) and version > FORMAT_VERSION:
             KINDS[kind].from_dict(saved)  # which says to upgrade
         try:
-            return _check(self._subjects, saved, timeout)
+            return _check(self._subjects, saved, min(timeout, 1e300))
         except RefutedError as fault:
             return Verdict("refuted", str(fault))
         except UnsettledError as doubt:
@@ -73,7 +73,7 @@ def _check(subjects: Subjects, saved: Mapping[str, Any], timeout: float) -> Verd
         subject = _subject_of(subjects, result.domain, result.model_fingerprint)
         examiner = Examiner(subject, result.domain, Deadline(time.monotonic() + timeout))
         verdict: Verdict = checks[saved["kind"]](result, examiner)
-    except (InputError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise RefutedError(f"it is not a well-formed result ({error!s:.200}).") from error
     return verdict
 

@@ -60,6 +60,10 @@ def check_reason(reason: Reason, examiner: Examiner) -> Verdict:
 
 def _allowed(condition: Condition, at: int, examiner: Examiner) -> Choices:
     feature = examiner.domain.features[at]
+    require(
+        feature.missing or not condition.missing,
+        f"the rule lets {feature.name!r} be missing, and its domain does not.",
+    )
     if isinstance(feature, Numeric):
         return examiner.choices(
             at, [condition.bounds] if condition.bounds else [], condition.missing

@@ -18,6 +18,8 @@ from whycert.trees.recourse.question import Question
 from whycert.trees.search.arrays import Floats
 
 _STEP_SLACK = 1e-6  # of a step, beyond the rounding of the values themselves
+_ENDLESS = 1e30  # a bound past this counts as none
+_BOUND = "Not checked: the lower bound on the distance."
 
 
 def check_counterfactual(found: Counterfactual, examiner: Examiner) -> Verdict:
@@ -28,7 +30,7 @@ def check_counterfactual(found: Counterfactual, examiner: Examiner) -> Verdict:
     case.require_answer(dict(found.new_values), found.new_prediction, found.distance, "the new row")
     require(found.lower_bound <= found.distance, "its lower bound exceeds its distance.")
     detail = "the new row gets its label, within the limits and at that distance."
-    return Verdict("confirmed", detail, ("Not checked: the lower bound on the distance.",))
+    return Verdict("confirmed", detail, (*case.caveats, _BOUND))
 
 
 def check_advice(advice: Advice, examiner: Examiner) -> Verdict:
@@ -46,10 +48,10 @@ def check_advice(advice: Advice, examiner: Examiner) -> Verdict:
     for number, plan in enumerate(advice.plans, start=1):
         changes = {step.feature: step.new for step in plan.steps}
         row = case.require_answer(changes, plan.prediction, plan.distance, f"plan {number}")
-        examiner.require_sufficient(case.ranges_of(plan, row), plan.prediction, f"plan {number}")
+        case.require_ranges(plan, row, f"plan {number}")
     detail = f"{counted(len(advice.plans), 'plan')} within the limits, proved over every range."
     caveats = ("Not checked: that no plan is cheaper.",) * (advice.status == "optimal")
-    return Verdict("confirmed", detail, caveats)
+    return Verdict("confirmed", detail, (*case.caveats, *caveats))
 
 
 class _Case:
@@ -61,6 +63,14 @@ class _Case:
         self._limits: dict[tuple[str, ...], dict[str, tuple[Any, ...]]] = {}
         for limit in question.constraints:
             self._limits.setdefault(limit.features, {})[limit.kind] = limit.values
+        self.caveats = examiner.assumptions()
+        # A filled-in value steps from the data's median, which is not stored.
+        self._unanchored = any(
+            "step" in own and not own.keys() & {"immutable", "stays_missing"}
+            for name, value in self._cells.items()
+            if value is None and (own := self._limits.get((name,), {}))
+        )
+        self.caveats += ["Not checked: the steps of a value that is filled in."] * self._unanchored
 
     def require_answer(
         self, changes: Mapping[str, Any], label: Any, distance: float, what: str
@@ -81,6 +91,26 @@ class _Case:
         )
         return row
 
+    def require_ranges(self, plan: Plan, row: Floats, what: str) -> None:
+        """Check that a plan's ranges keep the label, the bounds, the links and the margin."""
+        region, far = self.ranges_of(plan, row), row.copy()
+        for step in plan.steps:
+            if step.far != step.new:
+                far[self._names.index(step.feature)] = step.far
+        self._examiner.require_sufficient(region, plan.prediction, what)
+        lows, highs = np.minimum(row, far), np.maximum(row, far)
+        for limit in self._question.constraints:
+            fault = f"a range of {what} breaks the limit that {limit}."
+            if limit.kind == "probability":
+                self._examiner.require_margin(region, plan.prediction, limit.values[0], what)
+            elif limit.kind == "order":
+                lesser, greater = map(self._names.index, limit.features)
+                require(not highs[lesser] > lows[greater], fault)
+            elif limit.kind in ("bounds", "data_range", "increase_only", "decrease_only"):
+                is_open = limit.kind in ("bounds", "data_range") and np.isinf(far).any()
+                ends = np.clip(far, -_ENDLESS, _ENDLESS) if is_open else far
+                require(self._obeys(ends, plan.prediction, limit), fault)
+
     def ranges_of(self, plan: Plan, row: Floats) -> list[Choices]:
         """The rows that a plan says will work."""
         region = [self._examiner.only(at, code) for at, code in enumerate(row.tolist())]
@@ -100,21 +130,22 @@ class _Case:
         """Prove again that nothing allowed gets the label, over a region that holds all of it."""
         question = self._question
         if status == "unknown":
-            return Verdict("confirmed", "the row gets its label, and nothing more is claimed.")
+            caveats = (_BOUND,) * bool(getattr(question, "lower_bound", 0))
+            return Verdict("confirmed", "the row gets its label, and no other is claimed.", caveats)
         region = [self._reach(at) for at in range(len(self._names))]
         wanted = None if question.target is None else [question.target]
         if question.target != question.prediction:
             found = next(self._examiner.others(region, question.prediction, wanted), None)
             if found is None:
-                caveats = ("Not checked: which limits are in the way.",) * bool(
-                    getattr(question, "obstacles", ())
-                )
-                return Verdict("confirmed", "no change within the limits gets the label.", caveats)
+                if isinstance(question, Advice):
+                    self.caveats += ["Not checked: which limits, if any, are in the way."]
+                detail = "no change within the limits gets the label."
+                return Verdict("confirmed", detail, tuple(self.caveats))
             row, label = found
             allowed = all(self._obeys(row, label, limit) for limit in question.constraints)
             # Advice also rounds its steps, so a row that works need not be a plan.
             require(
-                not allowed or isinstance(question, Advice),
+                not allowed or self._unanchored or isinstance(question, Advice),
                 f"it is possible: the model predicts {show(label)} for {self._examiner.told(row)}.",
             )
         raise UnsettledError(
@@ -171,11 +202,10 @@ class _Case:
                 return new.is_integer()
             case "allowed":
                 return new in self._codes(at, values)
+            case "step" if math.isnan(old):
+                return True
             case "step":
-                start, bits = (
-                    0.0 if math.isnan(old) else old,
-                    getattr(self._question.domain.features[at], "bits", 64),
-                )
+                start, bits = old, getattr(self._question.domain.features[at], "bits", 64)
                 rounding = 2 * float(np.finfo(f"float{bits}").eps) * max(abs(new), abs(start))
                 step = float(values[0])
                 return abs(math.remainder(new - start, step)) <= rounding + _STEP_SLACK * step

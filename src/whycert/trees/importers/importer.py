@@ -82,13 +82,13 @@ class Importer:
         return self._reading.ensemble.absent_is_missing
 
     @property
-    def partly_listed(self) -> set[int]:
-        """The columns whose categories the model does not list in full."""
-        return {at for at, column in self._lineage.native.items() if column.partial}
+    def labelled(self) -> set[int]:
+        """The columns whose values the model looks up, which data can add categories to."""
+        return set(self._lineage.labels)
 
     def outline(self) -> Domain:
         """The features as far as the model alone tells them: enough to read the training table."""
-        unlisted = {at: ["?"] for at in self.partly_listed if not self._lineage.labels[at]}
+        unlisted = {at: ["?"] for at, labels in self._lineage.labels.items() if not labels}
         return widest_layout(replace(self._evidence, seen=unlisted), Form()).domain
 
     def form_of(self, table: Table, *, all_dtypes: bool) -> Form:

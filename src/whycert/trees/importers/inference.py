@@ -13,7 +13,7 @@ from whycert.features.declarations import Declarations
 from whycert.features.domain import Categorical, Domain, Feature, Numeric
 from whycert.features.forms import FLOAT64, Form
 from whycert.features.layout import NO_MEMBER, Input, Layout
-from whycert.features.rows import is_missing
+from whycert.features.rows import is_missing, may_be_unseen
 from whycert.trees.importers.ensemble import Column
 from whycert.trees.importers.floats import LARGEST_FLOAT32
 from whycert.trees.importers.lineage import Lineage
@@ -91,9 +91,8 @@ def _categorical(evidence: Evidence, at: int, column: Input, form: Form) -> tupl
     lineage, declared = evidence.lineage, evidence.declared.categorical
     library = lineage.native.get(at, Column(at))
     known = [*lineage.labels.get(at, ()), *lineage.markers.get(at, ())]
-    labels = [*known, *(declared.get(at) or ())]
-    if library.partial or at not in lineage.labels:
-        labels += sorted(evidence.seen.get(at, ()), key=_sort_key)
+    given = [*(declared.get(at) or ()), *sorted(evidence.seen.get(at, ()), key=_sort_key)]
+    labels = known + given if library.partial or at not in lineage.labels else known
     categories = tuple(dict.fromkeys(native(label) for label in labels if not is_missing(label)))
     if not categories and not known:
         raise InputError(
@@ -119,7 +118,27 @@ def _categorical(evidence: Evidence, at: int, column: Input, form: Form) -> tupl
     column = replace(
         column, dtype=dtype, as_category=library.as_category, as_codes=library.as_codes, gap=gap
     )
-    return Categorical(column.name, categories, missing=True, unseen=unseen), column
+    return _with_extras(Categorical(column.name, categories, True, unseen), given), column
+
+
+def _with_extras(feature: Categorical, labels: Sequence[Any]) -> Categorical:
+    """The feature with the data's labels that the model does not know: proofs cover them too."""
+    known = set(feature.categories)
+    extras = [
+        own
+        for own in dict.fromkeys(map(native, labels))
+        if own not in known and may_be_unseen(own, feature)
+    ]
+    if not extras:
+        return feature
+    categories = (*feature.categories, *extras)
+    unseen = _made_up(categories)
+    return replace(
+        feature,
+        categories=categories,
+        extra=len(extras),
+        unseen=type(feature.unseen)(unseen) if unseen is not None else None,
+    )
 
 
 def _gap(name: str, known: Sequence[Any]) -> float | None:

@@ -82,9 +82,14 @@ def as_accepted(original: Original, lineage: Lineage) -> Original:
             by_route.setdefault(tuple(lineage.routes[source]), {})[column.feature] = np.nan
     gaps = {at for own in by_route.values() if _takes(original, own) for at in own}
     gaps |= _accepted(original, {at: np.nan for at, f in labelled.items() if f.missing})
-    unseen = {at: len(f.categories) for at, f in labelled.items() if f.unseen is not None}
+    unseen = {
+        at: len(f.categories) - f.extra
+        for at, f in labelled.items()
+        if f.extra or f.unseen is not None
+    }
     for at in unseen.keys() - _accepted(original, unseen):
-        features[at] = replace(labelled[at], unseen=None)
+        known = labelled[at].categories[: unseen[at]]
+        features[at] = replace(labelled[at], categories=known, unseen=None, extra=0)
     features = [replace(feature, missing=at in gaps) for at, feature in enumerate(features)]
 
     waiting = {inputs[source].feature for source in lineage.computed} & set(numeric)

@@ -94,7 +94,7 @@ class Reason:
     @property
     def unseen(self) -> dict[str, Any]:
         """The row's categories that the model does not know, by feature."""
-        return self.domain.unseen
+        return self.domain.unseen_in(self.values)
 
     @property
     def conditions(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whycert.features.domain import Categorical, Domain, Numeric
+from whycert.trees.forest import round_down
 from whycert.trees.grid import Grid
 from whycert.trees.reasons.regions import all_cells
 from whycert.trees.reasons.rules import Condition, Rule
@@ -111,6 +112,9 @@ def _printed(
     if span.bounds is None:
         return None
     low, high = span.bounds
+    if feature.bits < 64:  # A bound that holds only once it is cast would fail as it is typed.
+        ends = round_down(np.array([-low, high]), np.dtype(f"float{feature.bits}").type)
+        low, high = (-ends[0].item(), ends[1].item()) if -ends[0] <= ends[1] else (low, high)
     if feature.whole:
         least, most = math.ceil(max(low, feature.low)), math.floor(min(high, feature.high))
         if least == most:  # such as one of a boolean's two values

@@ -167,8 +167,9 @@ class Advice(Question):
     def _opening(self) -> str:
         now = f"The model's decision is {show(self.prediction)}."
         wanted = "another decision" if self.target is None else show(self.target)
+        wanted += " by the required margin" * self._has_margin
         if self.status == "impossible":
-            cause = "No allowed change" if self.obstacles else "No change at all"
+            cause = "No allowed change" if self.obstacles else "No change to any known value"
             return f"{now} {cause} would lead to {wanted}."
         if self.status == "unknown":
             return f"{now} No plan that leads to {wanted} was found, though one may exist."

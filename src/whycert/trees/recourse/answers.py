@@ -1,11 +1,12 @@
 """Runs each kind of question on a table, and puts the answers in the user's terms."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from whycert.errors import InputError, require_count
-from whycert.features.domain import Numeric
+from whycert.features.domain import Domain, Numeric
 from whycert.trees.recourse.advice import Advice, Plan, Step
 from whycert.trees.recourse.asking import Aim, Asker, Effort, read_method
 from whycert.trees.recourse.columns import columns_of
@@ -36,6 +37,10 @@ def find_radii(
     aim: Aim, missing: bool, effort: Effort, rows: Rows, threads: int | None
 ) -> Iterator[Radius]:
     """Each row's robustness radius, in order."""
+    if missing:  # wherever the model accepts that, whatever gaps the data has
+        pairs = zip(rows.schema.free.features, rows.schema.accepted.features, strict=True)
+        free = Domain(tuple(replace(own, missing=widest.missing) for own, widest in pairs))
+        rows = replace(rows, schema=replace(rows.schema, free=free))
     names = () if missing else rows.schema.free.names
     constraints = tuple(Constraint("stays_missing", (name,)) for name in names)
     asker = Asker(rows, aim, constraints, gaps=missing)

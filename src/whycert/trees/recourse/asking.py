@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Protocol, TypeVar
@@ -13,7 +13,7 @@ from joblib import Parallel, delayed
 from whycert.display import listing, native, show
 from whycert.errors import InputError, ModelError, require_count
 from whycert.features.domain import is_ignored
-from whycert.features.rows import CellError
+from whycert.features.rows import CellError, is_missing
 from whycert.trees.deadline import Batch, Deadline
 from whycert.trees.forest import Forest
 from whycert.trees.recourse.attacks import muc_attack, opt_attack
@@ -168,7 +168,7 @@ class Asker:
         if target is None:
             return None
         labels = [native(label) for label in self._imported.labels]
-        if np.ndim(target) or target not in labels:
+        if not isinstance(target, Hashable) or is_missing(target) or target not in labels:
             raise InputError(
                 f"The model has no label {native(target)!r:.80}. "
                 f"Use one of {listing(labels, most=30)}."

@@ -8,6 +8,7 @@ from typing import Any, Self, get_args
 
 from whycert import stored
 from whycert.display import html_card, json_value, show
+from whycert.features.domain import Categorical, is_ignored
 from whycert.trees.recourse.constraints import clauses
 from whycert.trees.recourse.problem import Status
 from whycert.trees.recourse.question import (
@@ -217,15 +218,20 @@ class Radius:
     def _headline(self) -> str:
         distance = f"{_rounded_down(self.radius)} in {self.nearest.metric} distance"
         rows = "every row" if self.radius == math.inf else f"every row nearer than {distance}"
-        gaps = "" if self.missing else " with the same values missing"
-        has_gaps = any(feature.missing for feature in self.nearest.domain.features)
-        return f"The model predicts {show(self.prediction)} for {rows}{gaps * has_gaps}."
+        which = "the same values" if None in self.nearest.values else "no value"
+        gaps = "" if self.missing else f", with {which} missing"
+        return f"The model predicts {show(self.prediction)} for {rows}{gaps}."
 
     def _notes(self) -> list[str]:
         near, notes = self.nearest, []
         if near.distance is not None:
             label = show(near.new_prediction)
             notes.append(f"At {near.distance:.4g} it predicts {label}: {near.summary}.")
+        features = [f for f in near.domain.features if not is_ignored(f)]
+        if (self.missing and not all(f.missing for f in features)) or any(
+            isinstance(f, Categorical) for f in features
+        ):
+            notes.append(f"The features may take {near.domain}.")
         return notes + ["The search was cut short, so the radius may be larger."] * (not self.exact)
 
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, Unpack
 
 from whycert.errors import InputError
 from whycert.features.tables import Table, as_one_row, as_table
+from whycert.trees.reasons.wishes import flag
 from whycert.trees.recourse.advice import Advice, AdviceTable
 from whycert.trees.recourse.answers import find_advice, find_counterfactuals, find_radii
 from whycert.trees.recourse.asking import Aim, Effort
@@ -143,12 +144,12 @@ class RecourseMethods:
     ) -> Radii:
         """Find each row's `radius`. Neither the data's ranges nor whole numbers limit it.
 
-        With `missing`, a value may also be filled in or go missing wherever the domain allows, as
+        With `missing`, a value may also be filled in or go missing where the model accepts that, as
         a change of size 1. The other options are those of `counterfactuals`.
         """
         table, effort = as_table(X), Effort.of(budget, timeout)
         aim, rows = Aim(None, "exact", norm, scale, weights), self._subjects.read(table)
-        found = shared(partial(find_radii, aim, bool(missing), effort), rows, n_jobs)
+        found = shared(partial(find_radii, aim, flag("missing", missing), effort), rows, n_jobs)
         return Radii(tuple(found), table.row_labels)
 
     def advice(self, row: Any, target: Any = None, **options: Any) -> Advice:

@@ -8,12 +8,14 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, TypedDict
 
+import numpy as np
+
 from whycert.display import listing, native, show
 from whycert.errors import InputError, require_count
 from whycert.features.domain import Categorical, Domain, Feature, Numeric
 from whycert.trees.recourse.columns import Column, Columns
 from whycert.trees.recourse.constraints import Constraint
-from whycert.trees.recourse.lines import Line
+from whycert.trees.recourse.lines import Line, decimal, in_precision
 from whycert.trees.recourse.reading import as_list, by_feature, feature_names, number, positive
 
 Names = Iterable[str] | None
@@ -146,7 +148,7 @@ def _of_number(
     name = (feature.name,)
     seen = (-math.inf, math.inf) if column is None else (column.low, column.high)
     if "bounds" in given:
-        yield Constraint("bounds", name, _bounds(feature.name, given["bounds"], seen))
+        yield Constraint("bounds", name, _bounds(feature, given["bounds"], seen))
     elif column is not None:
         yield Constraint("data_range", name, seen)
 
@@ -161,14 +163,16 @@ def _of_number(
         if (feature.whole or "whole" in listed) and not step.is_integer():
             raise InputError(f"{feature.name!r} is whole, so its step cannot be {show(step)}.")
         yield Constraint("step", name, (step,))
-    elif rounded and column is not None and not feature.whole:
+    elif rounded and column and not feature.whole and (column.whole or "whole" not in listed):
+        # Whole steps from a fraction would never reach a whole number.
         step = float(math.ceil(column.round_step)) if "whole" in listed else column.round_step
         yield Constraint("step", name, (step,))
     elif column and column.whole and not (listed & {"whole", "fractional"} or feature.whole):
         yield Constraint("whole", name)
 
 
-def _bounds(name: str, given: Any, seen: tuple[float, float]) -> tuple[float, float]:
+def _bounds(feature: Numeric, given: Any, seen: tuple[float, float]) -> tuple[float, float]:
+    name = feature.name
     if len(ends := as_list(f"The bounds of {name!r}", given)) != 2:
         raise InputError(f"The bounds of {name!r} must be (low, high); got {given!r:.80}.")
     low, high = (
@@ -180,7 +184,13 @@ def _bounds(name: str, given: Any, seen: tuple[float, float]) -> tuple[float, fl
             f"The bounds of {name!r} run from {show(low)} down to {show(high)}. Give the lower "
             "one first. None stands for that end of the data's range."
         )
-    return low, high
+    return min(low, _as_held(low, feature.bits)), max(high, _as_held(high, feature.bits))
+
+
+def _as_held(bound: float, bits: int) -> float:
+    """A bound as its column holds it, since 0.3 in float32 is a little above 0.3."""
+    held = float(in_precision(np.array(bound), bits))
+    return held if math.isfinite(held) and float(decimal(held, bits)) == bound else bound
 
 
 def _allowed(feature: Feature, given: Any) -> tuple[Any, ...]:

@@ -82,8 +82,13 @@ class Question:
             str(bool(value)) if is_boolean(feature) else show(float(decimal(value, feature.bits)))
         )
 
+    @property
+    def _has_margin(self) -> bool:
+        return any(each.kind == "probability" for each in self.constraints)
+
     def _wanted(self) -> str:
-        return "another label" if self.target is None else show(self.target)
+        label = "another label" if self.target is None else show(self.target)
+        return label + " by the required margin" * self._has_margin
 
 
 def restored_question(saved: Mapping[str, Any]) -> dict[str, Any]:
