@@ -123,12 +123,13 @@ def test_icl_ranks_the_named_words_first():
 
     def chat(questions):
         asked.extend(questions)
-        return ["Key words: Prize, absent, claim"]
+        return ["Keywords: Prize, absent, claim"]
 
     probe = spam_ensemble().probe("Claim your PRIZE! today")
     scores = baselines.icl(probe, 1, chat, 2, np.random.default_rng(0))
     assert (np.argsort(-scores)[:2].tolist(), probe.queries) == ([2, 0], 0)
-    assert "Text: Claim your PRIZE! today\nLabel: spam\n" in asked[0]
+    assert '2 most "spam" keywords' in asked[0]
+    assert "Claim your PRIZE! today" in asked[0]
 
 
 def compare(**options):

@@ -21,13 +21,10 @@ Scores = NDArray[np.float64]
 MOST_COALITIONS = 5000  # LIME's own default. What is left of a cap buys more votes for each.
 
 _PACKAGES = {"shapley": "captum", "lime": "lime"}
+# It holds no worked example, because a small model repeats that instead of reading the text.
 _QUESTION = (
-    "Name the words of a text that led a classifier to its label, the most important first.\n\n"
-    "Text: the soup was cold and the waiter rude\nLabel: complaint\nKey words: rude, cold\n\n"
-    "Text: heavy rain and strong wind expected on Monday\nLabel: weather\n"
-    "Key words: rain, wind, heavy\n\n"
-    "Text: {text}\nLabel: {label}\n"
-    "Reply only with its {count} key words, parted by commas.\nKey words:"
+    'Extract the {count} most "{label}" keywords from the text below, as a comma-separated list.'
+    "\n\nText: {text}\n\nKeywords:"
 )
 
 
@@ -97,12 +94,12 @@ def lime(probe: Probe, label: int, cap: int, random: np.random.Generator) -> Sco
 
 
 def icl(probe: Probe, label: int, chat: Chat, count: int, random: np.random.Generator) -> Scores:
-    """The key words that a language model names after two examples, then the rest at random."""
+    """The key words that a language model names, then the rest at random."""
     if (text := probe.pieces.origin.text) is None:
         raise InputError("'icl' asks a language model about a text. Leave it out for other inputs.")
     question = _QUESTION.format(text=text, label=probe.rule.labels[label], count=count)
     (reply,) = ask(chat, [question])
-    named = list(dict.fromkeys(_bare(reply.rpartition("Key words:")[2])))
+    named = list(dict.fromkeys(_bare(reply.rpartition("Keywords:")[2])))
     places = {word: len(named) - at for at, word in enumerate(named)}
     found = [
         max((places.get(part, 0) for part in _bare(word)), default=0) for word in probe.pieces.names

@@ -5,7 +5,7 @@ import math
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import EngFormatter
 
 from whycert.display import counted, listing, show
 from whycert.errors import InputError
@@ -54,7 +54,7 @@ def plot_faithfulness(
     ax.set_xscale("symlog", linthresh=1, linscale=0.6)
     powers = math.ceil(math.log10(max([10, *(each.queries for each in means)])))
     ax.set_xticks([0, *(10**power for power in range(1, powers + 1))])
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     ax.minorticks_off()
     ax.set(xlim=(-0.6, 1.6 * 10**powers), ylim=(-0.03, 1.04))
     ax.set_xlabel("Base-model queries for one input")
