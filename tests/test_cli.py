@@ -59,6 +59,10 @@ def test_heavy_packages_load_only_when_needed():
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
 
 
+def test_every_public_name_loads():
+    assert all(getattr(whycert, name).__name__ == name for name in whycert.__all__)
+
+
 def test_reasons_in_every_format(cli, loans):
     model, X = loans
     expected = whycert.TreeExplainer(model, data=X).reasons(X[:140], widen=True)

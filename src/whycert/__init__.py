@@ -10,6 +10,12 @@ if TYPE_CHECKING:
     from whycert.subspace.attribution import Attribution
     from whycert.subspace.bagging import BaggingExplainer
     from whycert.subspace.certificates.results import Certificate
+    from whycert.subspace.chat.endpoint import ChatEndpoint
+    from whycert.subspace.chat.guard import ChatGuard
+    from whycert.subspace.chat.judges import ModelJudge, PhraseJudge
+    from whycert.subspace.chat.local import LocalChat
+    from whycert.subspace.chat.replies import ChatError
+    from whycert.subspace.chat.screening import Screening
     from whycert.subspace.detection import DetectionRates, detection_rates
     from whycert.subspace.ensemble import SubspaceEnsemble
     from whycert.subspace.inputs.columns import Columns
@@ -32,6 +38,9 @@ __all__ = [
     "Attribution",
     "BaggingExplainer",
     "Certificate",
+    "ChatEndpoint",
+    "ChatError",
+    "ChatGuard",
     "Columns",
     "Condition",
     "Counterfactual",
@@ -41,12 +50,16 @@ __all__ = [
     "HuggingFaceModel",
     "Importance",
     "InputError",
+    "LocalChat",
     "ModelError",
+    "ModelJudge",
     "Patches",
+    "PhraseJudge",
     "Radius",
     "Reason",
     "Reasons",
     "Rule",
+    "Screening",
     "SubspaceEnsemble",
     "TreeExplainer",
     "Verdict",
@@ -63,6 +76,9 @@ _HOMES = {
     "Attribution": "subspace.attribution",
     "BaggingExplainer": "subspace.bagging",
     "Certificate": "subspace.certificates.results",
+    "ChatEndpoint": "subspace.chat.endpoint",
+    "ChatError": "subspace.chat.replies",
+    "ChatGuard": "subspace.chat.guard",
     "Columns": "subspace.inputs.columns",
     "Condition": "trees.reasons.rules",
     "Counterfactual": "trees.recourse.counterfactual",
@@ -71,11 +87,15 @@ _HOMES = {
     "Domain": "features.domain",
     "HuggingFaceModel": "subspace.models.hugging_face",
     "Importance": "trees.reasons.importance",
+    "LocalChat": "subspace.chat.local",
+    "ModelJudge": "subspace.chat.judges",
     "Patches": "subspace.inputs.patches",
+    "PhraseJudge": "subspace.chat.judges",
     "Radius": "trees.recourse.counterfactual",
     "Reason": "trees.reasons.results",
     "Reasons": "trees.reasons.results",
     "Rule": "trees.reasons.rules",
+    "Screening": "subspace.chat.screening",
     "SubspaceEnsemble": "subspace.ensemble",
     "TreeExplainer": "trees.explainer",
     "Verdict": "trees.audit.verdicts",
