@@ -51,7 +51,9 @@ def jobs(folder: Path, repeats: int) -> Iterator[list[str]]:
         if (folder / "1.jsonl").read_bytes() != (folder / "2.jsonl").read_bytes():
             raise SystemExit("Two jobs wrote other results than one.")
         one, two = map(median, zip(*rounds, strict=True))
-        yield [title, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}"]
+        start_up, _ = run(folder, "1.csv", *options, "--out", "out.jsonl")
+        ratios = one / two, (one - start_up) / (two - start_up)
+        yield [title, f"{one:.1f}", f"{two:.1f}", *(f"{ratio:.2f}" for ratio in ratios)]
 
 
 def growth(folder: Path) -> Iterator[list[str]]:
@@ -102,6 +104,7 @@ if __name__ == "__main__":
         pd.concat([X] * 10).to_csv(folder / "50000.csv", index=False)
         run(folder, "1.csv", "--widen", "--out", "out.csv")  # compiles the kernels
         if given.table == "jobs":
-            report(["Work", "One job, s", "Two jobs, s", "Ratio"], jobs(folder, given.repeats))
+            header = ["Work", "One job, s", "Two jobs, s", "Ratio", "Ratio without start-up"]
+            report(header, jobs(folder, given.repeats))
         else:
             report(["Rows", "Seconds", "Ratio", "Peak MB", "Ratio"], growth(folder))

@@ -93,6 +93,8 @@ class _Labels:
 
 
 def _read_number(cell: Any, mark: str | None, stated: bool) -> float:
+    if isinstance(cell, str) and cell.isascii() and cell.isdigit():  # most cells, and quickly
+        return float(cell)
     if isinstance(cell, int | float | Decimal):
         return cell if isinstance(cell, bool) else float(cell)
     plain = _plain(text_of(cell))

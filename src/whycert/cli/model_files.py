@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import warnings
 import zipfile
 from collections.abc import Callable
@@ -111,7 +112,15 @@ def _loader(path: Path, trust_pickle: bool) -> Callable[[Path], Any]:
 
 
 def _load_skops(path: Path) -> Any:
-    import skops.io
+    # skops walks all of scikit-learn, whose adapters would spend a second importing these.
+    adapters = (f"sklearn.externals.array_api_compat.{name}" for name in ("torch", "dask", "cupy"))
+    hidden = [name for name in adapters if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        import skops.io
+    finally:
+        for name in hidden:
+            del sys.modules[name]
     from skops.io.exceptions import UntrustedTypesFoundException
 
     try:
