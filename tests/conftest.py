@@ -1,4 +1,5 @@
 import os
+import signal
 
 # Under test, a kernel that reads or writes outside an array raises instead of corrupting memory.
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
@@ -11,6 +12,12 @@ import pytest
 import skops.io
 from commands import in_process
 from sklearn.ensemble import RandomForestClassifier
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c():
+    """A shell starts a background job with Ctrl-C ignored, and child processes inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

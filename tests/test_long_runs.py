@@ -42,11 +42,7 @@ def until(condition):
 
 @contextmanager
 def start(*words):
-    def interruptible():
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Shells may have it ignored.
-
-    options = {"stderr": subprocess.PIPE, "text": True, "preexec_fn": interruptible}
-    with subprocess.Popen([COMMAND, *words], **options) as run:
+    with subprocess.Popen([COMMAND, *words], stderr=subprocess.PIPE, text=True) as run:
         try:
             yield run
         finally:

@@ -275,13 +275,11 @@ def test_ctrl_c_stops_every_worker_of_a_hopeless_search(name, solver, n_jobs, mo
             ended.put(time.monotonic() < deadline.moment)
 
     monkeypatch.setattr(solver, "ask", ask_the_hardest)
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # shells may ignore it
     try:
         with pytest.raises(KeyboardInterrupt):
             explainer.reasons(rows, n_jobs=n_jobs, solver=name, budget=10**15, timeout=30)
     finally:
         press.cancel()
-        signal.signal(signal.SIGINT, handler)
     assert all(ended.get(timeout=60) for _ in range(n_jobs)), "only the timeout stopped a worker"
 
 

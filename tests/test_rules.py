@@ -351,13 +351,12 @@ def test_ctrl_c_stops_each_kind_of_search(question, n_jobs, monkeypatch):
     ask, options = explainer.reasons, {question: True}
     if question == "dependence":
         ask, options = explainer.dependences, {"on": explainer.domain.names}
-    handler, start = signal.signal(signal.SIGINT, signal.default_int_handler), time.monotonic()
+    start = time.monotonic()
     try:
         with pytest.raises(KeyboardInterrupt):
             ask(rows, n_jobs=n_jobs, budget=10**15, timeout=40, **options)
     finally:
         press.cancel()
-        signal.signal(signal.SIGINT, handler)
     assert all(ended.acquire(timeout=60) for _ in range(n_jobs))
     assert time.monotonic() < start + 40, "only the timeout stopped a worker"
 
