@@ -1,6 +1,7 @@
 """The errors that whycert raises. Each message names the cause and the remedy."""
 
-from numbers import Integral
+from numbers import Integral, Real
+from typing import Any
 
 
 class WhycertError(Exception):
@@ -22,3 +23,11 @@ def require_count(name: str, value: object, *, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}; got {value!r}.")
     return int(value)
+
+
+def require_seconds(timeout: Any) -> float:
+    """Return a timeout as a float, or raise if it is not a positive number."""
+    is_number = isinstance(timeout, Real)
+    if not (is_number and timeout > 0):
+        raise InputError(f"timeout must be a positive number of seconds; got {timeout!r}.")
+    return float(min(timeout, 1e300))

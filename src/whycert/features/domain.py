@@ -70,6 +70,16 @@ class Categorical:
 Feature = Numeric | Categorical
 
 
+def is_boolean(feature: Numeric) -> bool:
+    """Whether a feature takes only 0 and 1."""
+    return feature.whole and (feature.low, feature.high) == (0, 1)
+
+
+def with_nan(cells: Mapping[str, Any]) -> dict[str, Any]:
+    """Decoded cells with NaN in place of None, as a model takes them."""
+    return {name: math.nan if value is None else value for name, value in cells.items()}
+
+
 def is_ignored(feature: Feature) -> bool:
     """Whether the model never looks at a feature's column, so that it may hold anything."""
     return isinstance(feature, Categorical) and not feature.categories
@@ -141,7 +151,7 @@ class Domain:
             text += f"; missing only in {', '.join(missing)}" if missing else ", except missing"
         if any(isinstance(feature, Numeric) and feature.whole for feature in self.features):
             whole = [f for f in self.features if isinstance(f, Numeric) and f.whole]
-            booleans = all((f.low, f.high) == (0, 1) for f in whole)
+            booleans = all(map(is_boolean, whole))
             text += "; only 0 or 1 in boolean columns" if booleans else "; only whole numbers in "
             text += "" if booleans else ", ".join(show(feature.name) for feature in whole)
         return text

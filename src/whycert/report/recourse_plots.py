@@ -13,10 +13,10 @@ from matplotlib.patches import Patch
 
 from whycert.display import counted, show
 from whycert.errors import InputError, require_count
-from whycert.features.domain import Numeric
+from whycert.features.domain import Numeric, is_boolean
 from whycert.trees.recourse.advice import Advice, Step
 from whycert.trees.recourse.counterfactual import Counterfactual
-from whycert.trees.recourse.question import Question, is_boolean
+from whycert.trees.recourse.question import Question
 
 _NOW, _AFTER, _WORKS, _ALLOWED = "#555555", "#0072b2", "#a9d3ef", "#e6e6e6"
 _BAR = 0.26  # of the distance between two lines

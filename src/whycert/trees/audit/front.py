@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from whycert.display import listing
-from whycert.errors import InputError
+from whycert.errors import InputError, require_seconds
 from whycert.features.domain import Domain, Feature, Numeric
 from whycert.features.forms import FLOAT64, Form
 from whycert.stored import FORMAT_VERSION
@@ -36,8 +35,7 @@ class AuditMethods:
         Its rows are put to the real model. Its proofs are made again by CP-SAT, for up to
         `timeout` seconds, with none of the search that made them.
         """
-        if not (isinstance(timeout, Real) and timeout > 0):
-            raise InputError(f"timeout must be a positive number of seconds; got {timeout!r}.")
+        seconds = require_seconds(timeout)
         saved = result.to_dict() if hasattr(result, "to_dict") else result
         kind = saved.get("kind") if isinstance(saved, Mapping) else None
         if not isinstance(kind, str) or kind not in KINDS:
@@ -47,7 +45,7 @@ class AuditMethods:
         if isinstance(version := saved.get("format_version"), int) and version > FORMAT_VERSION:
             KINDS[kind].from_dict(saved)  # which says to upgrade
         try:
-            return _check(self._subjects, saved, min(timeout, 1e300))
+            return _check(self._subjects, saved, seconds)
         except RefutedError as fault:
             return Verdict("refuted", str(fault))
         except UnsettledError as doubt:

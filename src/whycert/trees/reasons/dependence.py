@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 
 from whycert import stored
 from whycert.display import counted, html_card, json_value, show
-from whycert.features.domain import Domain
-from whycert.trees.reasons.results import Reason, in_short, in_words, with_nan
+from whycert.features.domain import Domain, with_nan
+from whycert.trees.reasons.results import Reason, in_short, in_words
 from whycert.trees.sequences import ByRow
 
 Status = Literal["independent", "dependent", "unknown"]

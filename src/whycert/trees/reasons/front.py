@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from typing import Any, Literal
 
 from whycert.display import native
-from whycert.errors import InputError, require_count
+from whycert.errors import InputError, require_count, require_seconds
 from whycert.features.tables import Table, as_one_row, as_table
 from whycert.trees.reasons.dependence import Dependence, Dependences
 from whycert.trees.reasons.fairness import find_dependences
@@ -221,12 +220,11 @@ class ReasonMethods:
 
 def _effort(solver_name: str, budget: int | None, timeout: float | None, widen: bool) -> Effort:
     solver = _solver_named(solver_name)
-    if timeout is not None and not (isinstance(timeout, Real) and timeout > 0):
-        raise InputError(f"timeout must be a positive number of seconds; got {timeout!r}.")
+    seconds = math.inf if timeout is None else require_seconds(timeout)
     return Effort(
         solver,
         solver.default_budget if budget is None else require_count("budget", budget, least=0),
-        math.inf if timeout is None else float(min(timeout, 1e300)),
+        seconds,
         flag("widen", widen),
     )
 

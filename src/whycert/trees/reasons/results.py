@@ -1,13 +1,12 @@
 """Reasons, as frozen values."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from whycert import stored
 from whycert.display import counted, html_card, json_value, show
-from whycert.features.domain import Categorical, Domain
+from whycert.features.domain import Categorical, Domain, with_nan
 from whycert.trees.reasons.rules import Condition, Rule
 from whycert.trees.sequences import ByRow
 
@@ -342,11 +341,6 @@ def in_short(reason: Reason) -> str:
     """A reason's conditions on one line."""
     caveat = "" if reason.minimal else " (not proved minimal)"
     return (reason.widened.premise if reason.widened else reason.conditions) + caveat
-
-
-def with_nan(cells: dict[str, Any]) -> dict[str, Any]:
-    """A row with NaN in place of None, as models take it."""
-    return {name: math.nan if value is None else value for name, value in cells.items()}
 
 
 def in_words(changes: Iterable[tuple[str, Any]]) -> str:

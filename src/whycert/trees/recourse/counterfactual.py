@@ -8,7 +8,7 @@ from typing import Any, Self, get_args
 
 from whycert import stored
 from whycert.display import html_card, json_value, show
-from whycert.features.domain import Categorical, is_ignored
+from whycert.features.domain import Categorical, is_ignored, with_nan
 from whycert.trees.recourse.constraints import clauses
 from whycert.trees.recourse.problem import Status
 from whycert.trees.recourse.question import (
@@ -16,7 +16,6 @@ from whycert.trees.recourse.question import (
     Question,
     restored_changes,
     restored_question,
-    with_nan,
 )
 from whycert.trees.recourse.tables import Results
 

@@ -1,6 +1,5 @@
 """What every result about another label says of its question: enough to ask it again."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from whycert.display import json_value, show
-from whycert.features.domain import Domain, Numeric
+from whycert.features.domain import Domain, Numeric, is_boolean, with_nan
 from whycert.trees.recourse.constraints import Constraint
 from whycert.trees.recourse.lines import decimal
 from whycert.trees.recourse.metric import Metric, differs
@@ -112,13 +111,3 @@ def new_values_of(domain: Domain, old: Floats, new: Floats) -> NewValues:
     """The user's values wherever two checked rows differ."""
     changed = np.flatnonzero(differs(old, new)).tolist()
     return tuple((domain.names[at], domain.features[at].decode(float(new[at]))) for at in changed)
-
-
-def is_boolean(feature: Numeric) -> bool:
-    """Whether a feature takes only 0 and 1."""
-    return feature.whole and (feature.low, feature.high) == (0, 1)
-
-
-def with_nan(cells: Mapping[str, Any]) -> dict[str, Any]:
-    """Cells with NaN for missing, as a model takes them."""
-    return {name: math.nan if value is None else value for name, value in cells.items()}
