@@ -1,6 +1,10 @@
 """Every way of passing a row gives one answer, and bad rows get a clear error."""
 
+import datetime
+from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,7 +15,7 @@ import scipy.sparse
 from sklearn.tree import DecisionTreeClassifier
 
 import whycert
-from whycert.features.domain import Categorical, Domain
+from whycert.features.domain import Categorical, Domain, Numeric
 from whycert.features.rows import read_rows
 from whycert.features.tables import as_table
 
@@ -173,3 +177,51 @@ def test_categories_are_matched_by_label():
     assert Domain.from_list(domain.to_list()) == domain
     with pytest.raises(whycert.InputError, match="no category 'boat'"):
         read_rows(as_table([["boat"]]), domain)
+
+
+ODD_CELLS = [
+    *(0, 1, 7, -3, True, 0.25, 1.0, 1e39, np.inf, np.nan, None, pd.NA, "a", "7", Decimal(1)),
+    *(np.float32(0.1), np.int64(1), np.longdouble(1) + 2**-24 + 2**-60, 2**60 + 2**36 + 1, 10**400),
+    *(np.datetime64(1, "ns"), np.timedelta64(1, "ns"), datetime.date(2020, 1, 1), 1j, b"a"),
+]
+FEATURES = [
+    Numeric("x", -3e38, 3e38, missing=True),
+    Numeric("x", 0.0, 5.0, missing=False, whole=True),
+    Categorical("x", ("a", 1), missing=False, unseen="?"),
+    Categorical("x", (0, 1), missing=True, unseen=2),
+    Categorical("x", (), missing=True, unseen=0.0),
+]
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda cells: [[cell] for cell in cells],
+        lambda cells: np.array(cells)[:, None],
+        lambda cells: [{"other": "?", "x": cell} for cell in cells],
+        lambda cells: [pd.Series({"x": cell}) for cell in cells],
+        lambda cells: pd.DataFrame({"x": np.array(cells)}),
+        lambda cells: pd.DataFrame({"other": 0.5, "x": cells}),
+        lambda cells: pd.DataFrame({"x": cells}).convert_dtypes(),
+        lambda cells: pd.DataFrame({"x": cells}).convert_dtypes(dtype_backend="pyarrow"),
+        lambda cells: pd.DataFrame({"x": cells}, dtype="category"),
+        lambda cells: pl.DataFrame({"other": "?", "x": cells}),
+        lambda cells: pa.table({"x": cells}),
+    ],
+)
+def test_a_few_rows_are_read_cell_by_cell_as_they_would_be_by_column(convert):
+    def outcome(table, feature):
+        try:
+            checked = read_rows(table, Domain((feature,)))
+        except whycert.InputError as error:
+            return str(error)
+        return repr([checked.values.tolist(), *map(checked.unseen, range(table.height))])
+
+    random, tables = np.random.default_rng(0), []
+    for cell in ODD_CELLS:
+        for others in ([], [None], [1], [ODD_CELLS[random.integers(len(ODD_CELLS))]]):
+            with suppress(Exception):  # The library cannot hold these cells together.
+                tables.append(as_table(convert([*others, cell])))
+    assert len(tables) > 40
+    for table, feature in product(tables, FEATURES):
+        assert outcome(table, feature) == outcome(replace(table, lines=None), feature)

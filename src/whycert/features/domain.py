@@ -4,9 +4,14 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from whycert.display import json_value, show
+
+_COUNTLESS = 2**31 - 1  # the labels of a number
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,11 @@ class Categorical:
         """How many labels the feature may take."""
         return len(self.categories) + (self.unseen is not None)
 
+    @cached_property
+    def codes(self) -> dict[Any, int]:
+        """Each category's position."""
+        return {label: at for at, label in enumerate(self.categories)}
+
     def holds(self, code: float) -> bool:
         """Whether the feature may take an entry of a checked table."""
         return self.missing if math.isnan(code) else code < self.size
@@ -85,6 +95,16 @@ def is_ignored(feature: Feature) -> bool:
     return isinstance(feature, Categorical) and not feature.categories
 
 
+class Limits(NamedTuple):
+    """A domain's bounds on the entries of checked rows, as arrays by feature."""
+
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    whole: NDArray[np.bool_]
+    missing: NDArray[np.bool_]
+    labels: NDArray[np.int32]  # how many
+
+
 @dataclass(frozen=True)
 class Domain:
     """What values each feature may take: the set of rows that a proof ranges over."""
@@ -95,6 +115,20 @@ class Domain:
     def names(self) -> tuple[str, ...]:
         """The features' names, in the model's order."""
         return tuple(feature.name for feature in self.features)
+
+    @cached_property
+    def limits(self) -> Limits:
+        """The features' bounds, for work on whole rows."""
+        low, high, whole, missing, labels = np.array([_limits(f) for f in self.features]).T.copy()
+        return Limits(low, high, whole > 0, missing > 0, labels.astype(np.int32))
+
+    def decode(self, features: NDArray[np.intp], codes: NDArray[np.float64]) -> list[Any]:
+        """The user's value for each entry of a checked table, given its feature's position."""
+        values: list[Any] = codes.tolist()
+        coded = np.isnan(codes) | (self.limits.labels[features] < _COUNTLESS)
+        for at in coded.nonzero()[0].tolist():
+            values[at] = self.features[features[at]].decode(values[at])
+        return values
 
     def unseen_in(self, values: Sequence[Any]) -> dict[str, Any]:
         """A row's labels that the model does not know, in the features that it reads."""
@@ -116,6 +150,12 @@ class Domain:
         """Whether a checked row lies in the domain."""
         return all(feature.holds(code) for feature, code in zip(self.features, row, strict=True))
 
+    def holds_each(self, rows: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """For each of many checked rows, whether the domain `holds` it."""
+        low, high, whole, missing, _ = self.limits
+        outside = (rows < low) | (rows > high) | (whole & (np.floor(rows) < rows))
+        return np.asarray(~(outside | (np.isnan(rows) > missing)).any(axis=1))
+
     def including(self, row: Sequence[float], widest: "Domain") -> "Domain":
         """The domain that also holds a row. A value outside it brings in all of `widest`'s."""
         if self.holds(row):
@@ -124,7 +164,7 @@ class Domain:
 
     def has_numbers_of(self, other: "Domain") -> bool:
         """Whether two domains differ at most in names, unseen labels and what may be missing."""
-        return self._numbers == other._numbers
+        return self is other or self._numbers == other._numbers
 
     @cached_property
     def _numbers(self) -> list[tuple[float, float, bool] | None]:
@@ -155,6 +195,12 @@ class Domain:
             text += "; only 0 or 1 in boolean columns" if booleans else "; only whole numbers in "
             text += "" if booleans else ", ".join(show(feature.name) for feature in whole)
         return text
+
+
+def _limits(feature: Feature) -> tuple[float, ...]:
+    if isinstance(feature, Numeric):
+        return feature.low, feature.high, feature.whole, feature.missing, _COUNTLESS
+    return 0.0, feature.size - 1, False, feature.missing, feature.size
 
 
 def _including(feature: Feature, code: float, widest: Feature) -> Feature:

@@ -57,22 +57,31 @@ class Layout:
             return self._other_frame([self._column(one, rows, labels) for one in self.inputs])
         if self._plain:
             numbers = rows.astype(self.inputs[0].dtype)
-            return (
-                pd.DataFrame(numbers, columns=self.names) if self.named else self._stored(numbers)
-            )
+            if self.named:
+                return pd.DataFrame(numbers, columns=self._header.view())
+            return self._stored(numbers)
         columns = [self._column(column, rows, labels) for column in self.inputs]
         if self.named or self._mixed:
-            # Series keep their dtype. pandas would guess at bare arrays, and turn None to NaN.
-            series = [pd.Series(cells, dtype=cells.dtype) for cells in columns]
-            return pd.DataFrame(
-                dict(zip(self.names if self.named else range(len(series)), series, strict=True))
-            )
+            # Series keep their dtype. pandas would guess at bare objects, and turn None to NaN.
+            index = pd.RangeIndex(len(rows))
+            kept = [
+                pd.Series(c, index, object, copy=False) if c.dtype == object else c for c in columns
+            ]
+            frame = pd.DataFrame(dict(enumerate(kept)), index, copy=False)
+            frame.columns = self._header.view()
+            return frame
         return self._stored(np.column_stack(columns))
+
+    def without_names(self) -> "Layout":
+        """The layout of an array, if the frame would be just such an array with a header."""
+        is_array = self._plain and self.library == "pandas" and not self.sparse
+        return replace(self, named=False) if is_array and self.inputs[0].dtype != "f2" else self
 
     def features_of(self, table: Table) -> Table:
         """A user's table, with each one-hot group as one column."""
-        self._check_gaps(table)
-        self._check_codes(table)
+        if self._delicate:
+            self._check_gaps(table)
+            self._check_codes(table)
         if not self._groups or {self.domain.names[at] for at in self._groups} <= (
             set(table.names or ()) - set(self.names)
         ):
@@ -86,7 +95,18 @@ class Layout:
             return self._collapse(at, [table.column(places[one]) for one in self._groups[at]])
 
         names = self.domain.names
-        return replace(table, names=names, width=len(names), column=column, dtypes=tuple)
+        return replace(
+            table, names=names, width=len(names), column=column, lines=None, dtypes=tuple
+        )
+
+    @cached_property
+    def _header(self) -> "pd.Index[Any]":
+        return pd.Index(self.names if self.named else list(range(len(self.inputs))))
+
+    @cached_property
+    def _delicate(self) -> list[Input]:
+        """The columns that the model can read otherwise than the user means them."""
+        return [one for one in self.inputs if one.as_category or one.as_codes or one.strict_gap]
 
     @cached_property
     def _plain(self) -> bool:

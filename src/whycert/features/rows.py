@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -17,6 +18,9 @@ from whycert.features.domain import Categorical, Domain, Feature, Numeric, is_ig
 from whycert.features.tables import Table
 
 _LARGEST_EXACT_INTEGER = 2**53
+_FEW_ROWS = 32  # up to which a look at each cell costs less than a look at each column
+_PLAIN_NUMBERS = frozenset({float, int, bool, np.float64, np.float32, np.int64})
+_UNREAD = math.inf  # which no feature takes
 
 
 class CellError(InputError):
@@ -54,13 +58,43 @@ class Checked:
 def read_rows(table: Table, domain: Domain) -> Checked:
     """Check a table against what the model accepts."""
     positions = _find_features(table, domain)
-    values, labels = np.empty((table.height, len(positions))), {}
-    for at, (feature, position) in enumerate(zip(domain.features, positions, strict=True)):
+    (values, unread), labels = _read_plain_cells(table, positions, domain), {}
+    for at in unread:
+        feature, position = domain.features[at], positions[at]
         cells = np.full(table.height, np.nan) if position is None else table.column(position)
         values[:, at] = read_column(cells, feature)
         if np.any(_is_unseen(values[:, at], feature)):
             labels[at] = cells
     return Checked(values, labels, domain)
+
+
+def _read_plain_cells(
+    table: Table, positions: Sequence[int | None], domain: Domain
+) -> tuple[NDArray[np.float64], Sequence[int]]:
+    """The codes of a few rows, and the features that are left for `read_column` to judge."""
+    if table.lines is not None and 0 < table.height <= _FEW_ROWS:
+        with suppress(OverflowError, ValueError):  # A date that Python cannot hold, say.
+            pairs = list(zip(positions, domain.features, strict=True))
+            values = np.array(
+                [
+                    [_UNREAD if at is None else _plain_code(line[at], own) for at, own in pairs]
+                    for line in table.lines()
+                ],
+                np.float64,
+            )
+            return values, (values == _UNREAD).any(axis=0).nonzero()[0].tolist()
+    return np.empty((table.height, len(positions))), range(len(positions))
+
+
+def _plain_code(cell: Any, feature: Feature) -> float:
+    """The code of a known label, or of an ordinary number that the feature takes."""
+    kind = type(cell)
+    if isinstance(feature, Categorical):
+        is_plain = kind is str or kind in _PLAIN_NUMBERS
+        return feature.codes.get(cell, _UNREAD) if is_plain else _UNREAD
+    if kind not in _PLAIN_NUMBERS or abs(code := float(cell)) >= _LARGEST_EXACT_INTEGER:
+        return _UNREAD
+    return code if feature.holds(code) else _UNREAD
 
 
 def _is_unseen(codes: Any, feature: Feature) -> Any:
@@ -80,8 +114,10 @@ def boolean_columns(table: Table, domain: Domain) -> list[bool]:
     return [at is not None and is_boolean(table.column(at)) for at in positions]
 
 
-def _find_features(table: Table, domain: Domain) -> list[int | None]:
+def _find_features(table: Table, domain: Domain) -> Sequence[int | None]:
     """Where each feature's column is. A table with names may lack those that the model ignores."""
+    if table.names in (None, domain.names) and table.width == len(domain.names):
+        return range(table.width)
     given = set(table.names or domain.names)
     needed = [f.name for f in domain.features if f.name in given or not is_ignored(f)]
     positions = dict(zip(needed, match_columns(table, needed), strict=True))
@@ -109,8 +145,10 @@ def match_columns(table: Table, names: Sequence[str]) -> list[int]:
 
 def respelled(names: Sequence[str], given: Sequence[str] | None) -> tuple[str, ...]:
     """The names as a table spells them, for a library that turns spaces into underscores."""
-    spellings = {name.replace(" ", "_"): name for name in given or ()}
-    own = set(given or ())
+    if given is None or given == names:
+        return tuple(names)
+    spellings = {name.replace(" ", "_"): name for name in given}
+    own = set(given)
     return tuple(n if n in own else spellings.get(n.replace(" ", "_"), n) for n in names)
 
 
@@ -127,8 +165,7 @@ def read_column(cells: NDArray[Any], feature: Feature) -> NDArray[np.float64]:
 
 
 def _read_categories(cells: NDArray[Any], feature: Categorical) -> NDArray[np.float64]:
-    places = {label: at for at, label in enumerate(feature.categories)}
-    codes = np.full(len(cells), np.nan)
+    places, codes = feature.codes, np.full(len(cells), np.nan)
     for row, cell in enumerate(cells):
         if places and isinstance(cell, Hashable) and cell in places:
             codes[row] = places[cell]
@@ -143,6 +180,8 @@ def _read_categories(cells: NDArray[Any], feature: Categorical) -> NDArray[np.fl
 
 def may_be_unseen(label: Any, feature: Categorical) -> bool:
     """Whether the model treats a label that it does not know as it treats the made-up one."""
+    if isinstance(label, np.timedelta64) or (type(label) is int and label.bit_length() > 1023):
+        return False  # Both count as Real, but float() can fail on them.
     if isinstance(feature.unseen, int):  # Libraries cut a fraction down to a known code.
         return isinstance(label, Real) and float(label) % 1 == 0 and abs(float(label)) < 2**53
     if isinstance(feature.unseen, float):

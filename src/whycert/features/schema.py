@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -38,7 +39,7 @@ class Schema:
         """The checked rows, and the schema under the names that the user knows them by."""
         schema, own = self, self.accepted.names
         if table.names is not None and not self.named:
-            given = tuple(name for name in table.names if name in own)
+            given = tuple(filter(set(own).__contains__, table.names))
             if len(given) < len(own) and table.ordered:
                 schema = self._named_by(table)  # The model itself takes a frame by position.
             elif len(given) < len(own) or (table.ordered and given != own):
@@ -58,12 +59,19 @@ class Schema:
                 features[at] = _with_unseen(features[at], label)
             accepted = Domain(tuple(features))
         free, usual = (domain.including(values, accepted) for domain in (self.free, self.usual))
-        return replace(self, accepted=accepted, free=free, usual=usual)
+        return Schema(accepted, free, usual, self.named)
 
     def renamed(self, names: Sequence[str]) -> "Schema":
         """The same schema under the user's names."""
-        accepted, free, usual = (d.renamed(names) for d in (self.accepted, self.free, self.usual))
-        return Schema(accepted, free, usual, named=True)
+        if (schema := self._last_renamed.get(key := tuple(names))) is None:
+            accepted, free, usual = (d.renamed(key) for d in (self.accepted, self.free, self.usual))
+            self._last_renamed.clear()
+            self._last_renamed[key] = schema = Schema(accepted, free, usual, named=True)
+        return schema
+
+    @cached_property
+    def _last_renamed(self) -> dict[tuple[str, ...], "Schema"]:
+        return {}
 
     def _named_by(self, table: Table) -> "Schema":
         if table.names is None or table.width != len(self.accepted.names):

@@ -18,6 +18,7 @@ from whycert.display import listing
 from whycert.errors import InputError
 
 _OBJECT = np.dtype(object)
+_BARE = (np.ndarray, list, tuple)  # the types that carry no labels
 _SMALL_DTYPES = ("float16", "float32", "int8", "int16", "uint8", "uint16")
 _TABLES = "a pandas, Polars or Arrow table, a 2-D array, or a list of equally long rows"
 
@@ -30,6 +31,7 @@ class Table:
     height: int
     width: int
     column: Callable[[int], NDArray[Any]]
+    lines: Callable[[], Iterable[Sequence[Any]]] | None = None  # all cells, quickly for few rows
     ordered: bool = True  # False for dicts, whose order of keys says nothing
     index: Iterable[Any] | None = None  # the rows' labels, in pandas
     dtypes: Callable[[], Sequence[np.dtype[Any]]] = tuple  # where the table has NumPy's
@@ -61,12 +63,10 @@ def as_table(rows: Any) -> Table:
     """View a frame, a 2-D or structured array, or a list of rows, as a table."""
     if isinstance(rows, Table):
         return rows
-    if is_pandas_like_dataframe(rows):
-        return _from_pandas(rows)
-    if is_into_dataframe(rows):
-        return _from_frame(rows)
+    if _is_frame(rows):
+        return _from_pandas(rows) if is_pandas_like_dataframe(rows) else _from_frame(rows)
     if isinstance(rows, list | tuple) and any(_labels(row) is not None for row in rows):
-        return _from_labelled_rows(rows)
+        return _from_labelled_rows(rows, _labels(rows[0]) or [])
     array = _as_array(rows)
     if (fields := array.dtype.names) and array.ndim == 1:
         return Table(fields, len(array), len(fields), lambda at: array[fields[at]])
@@ -81,6 +81,7 @@ def as_table(rows: Any) -> Table:
         height,
         width,
         lambda at: array[:, at],
+        array.tolist if array.dtype.kind in "biufO" else None,  # Dates would become numbers.
         dtypes=lambda: [array.dtype] * width,
         native=rows if sparse or isinstance(rows, np.ndarray) else None,
         is_array=True,
@@ -91,12 +92,12 @@ def as_table(rows: Any) -> Table:
 
 def as_one_row(row: Any) -> Table:
     """View a 1-D array, list, dict, Series, named tuple or one-row table as a table of one row."""
-    if _labels(row) is not None:
-        return _from_labelled_rows([row])
+    if (labels := _labels(row)) is not None:
+        return _from_labelled_rows([row], labels)
     first = row[0] if isinstance(row, list | tuple) and row else None
     if _is_sparse(row):
         row = row.reshape(1, -1) if row.ndim == 1 else row
-    elif not is_into_dataframe(row) and _labels(first) is None:
+    elif not _is_frame(row) and _labels(first) is None:
         array = _as_array(row)
         if array.ndim not in (1, 2):
             raise InputError(
@@ -114,7 +115,7 @@ def as_one_row(row: Any) -> Table:
 
 def _from_pandas(frame: Any) -> Table:
     # Not through narwhals, which cannot look at a frame with repeated names.
-    names, (height, width) = _names(list(frame.columns)), frame.shape
+    names, (height, width) = _names(frame.columns.tolist()), frame.shape
 
     def column(at: int) -> NDArray[Any]:
         series = frame.iloc[:, at]
@@ -130,6 +131,7 @@ def _from_pandas(frame: Any) -> Table:
         height,
         width,
         column,
+        lambda: frame.to_numpy(dtype=object).tolist(),
         index=frame.index,
         dtypes=lambda: [kind if isinstance(kind, np.dtype) else _OBJECT for kind in frame.dtypes],
         categories=categories,
@@ -152,9 +154,9 @@ def _from_frame(native: Any) -> Table:
         own = (str(kind).lower() for kind in frame.schema.dtypes())
         return [np.dtype(name) if name in _SMALL_DTYPES else _OBJECT for name in own]
 
-    library = frame.implementation.value
+    (height, width), library = frame.shape, frame.implementation.value
     return Table(
-        names, len(frame), len(frame.columns), column, dtypes=dtypes, native=native, library=library
+        names, height, width, column, frame.rows, dtypes=dtypes, native=native, library=library
     )
 
 
@@ -162,18 +164,20 @@ def _labels(row: Any) -> list[Any] | None:
     """The labels of a dict, Series, named tuple or NumPy record; None for any other row."""
     if isinstance(row, Mapping):
         return list(row)
+    if type(row) in _BARE or is_pandas_like_dataframe(row):
+        return None
     if is_pandas_like_series(row):
-        return list(row.index)
+        return list(row.index.tolist())
     fields = row.dtype.names if isinstance(row, np.void) else getattr(row, "_fields", None)
     return list(fields) if isinstance(fields, tuple) else None
 
 
-def _from_labelled_rows(rows: Sequence[Any]) -> Table:
-    labels = _labels(rows[0]) or []
+def _from_labelled_rows(rows: Sequence[Any], labels: list[Any]) -> Table:
+    """Rows that must all have the first one's `labels`."""
     names, records = _names(labels), []
     for position, row in enumerate(rows):
-        keys = _labels(row) or []
-        if len(keys) != len(labels) or set(keys) != set(labels):
+        keys = (_labels(row) or []) if position else labels
+        if keys != labels and (len(keys) != len(labels) or set(keys) != set(labels)):
             raise InputError(
                 f"Rows 0 and {position} differ in their names: {listing({*keys} ^ {*labels})}. "
                 "Give every row the same names, with None for a missing value."
@@ -185,9 +189,15 @@ def _from_labelled_rows(rows: Sequence[Any]) -> Table:
         len(rows),
         len(labels),
         lambda at: np.fromiter((record[labels[at]] for record in records), dtype=object),
+        lambda: [[record[label] for label in labels] for record in records],
         ordered=not isinstance(rows[0], Mapping),
         dtypes=lambda: [own] * len(labels) if isinstance(own, np.dtype) else (),
     )
+
+
+def _is_frame(rows: Any) -> bool:
+    """Whether narwhals can read it. The commonest cases are spared its slow search."""
+    return type(rows) not in _BARE and (is_pandas_like_dataframe(rows) or is_into_dataframe(rows))
 
 
 def _is_sparse(rows: Any) -> bool:
@@ -200,6 +210,8 @@ def _as_array(rows: Any) -> NDArray[Any]:
         if rows.format in ("csr", "csc") and rows.tocoo().tocsr().nnz < rows.nnz:
             raise InputError("The sparse matrix repeats entries. Call its sum_duplicates() first.")
         return np.asarray(rows.toarray())
+    if type(rows) is np.ndarray:
+        return rows
     if any(hasattr(type(rows), name) for name in ("columns", "column_names", "coords")):
         raise InputError(f"Cannot read the columns of a {type(rows).__name__}. Pass {_TABLES}.")
     if np.ma.is_masked(rows):
@@ -213,10 +225,11 @@ def _as_array(rows: Any) -> NDArray[Any]:
 
 def _names(labels: Sequence[Any]) -> tuple[str, ...] | None:
     """The column names, or None for the columns 0, 1, ... of a frame made from an array."""
-    names = tuple(str(label) for label in labels)
+    names = tuple(map(str, labels))
     if not any(isinstance(label, str) or names[at] != str(at) for at, label in enumerate(labels)):
         return None
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
         raise InputError(
             f"These column names are repeated: {listing(repeated)}. Drop or rename the copies."
         )
