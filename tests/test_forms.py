@@ -1,5 +1,8 @@
 """A model can decide the same numbers differently by dtype, container or sparsity."""
 
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -20,6 +23,7 @@ from through_library import applicants, assert_explained, numbers
 
 import whycert
 from whycert.trees.importers import importer, measuring
+from whycert.trees.importers.fidelity import probe_rows
 
 
 def crowded(count=600):
@@ -183,3 +187,27 @@ def test_refusals_name_their_own_cause():
     )
     with pytest.raises(whycert.ModelError, match="numbers are floats"):
         whycert.TreeExplainer(model)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("make", [forest, HistGradientBoostingClassifier, xgboost, lightgbm])
+def test_a_bare_model_is_replayed_on_an_array_that_it_takes_as_it_does_the_frame(make, dtype):
+    X, y = crowded()
+    X = X.astype(dtype)
+    model = fitted(make(), X, y)
+    explainer = whycert.TreeExplainer(model, data=X)
+    imported = explainer._subjects.reference.imported
+    rows = probe_rows(imported.forest)
+    assert isinstance(imported.original._unframed.layout.table(rows, {}), np.ndarray)
+    frame = explainer.model_input(rows)
+    assert list(frame) == ["a", "b"]
+    np.testing.assert_array_equal(imported.original.predict_proba(rows), model.predict_proba(frame))
+
+
+def test_replays_on_many_threads_leave_the_warning_filters_as_they_were(loans):
+    model, X = loans
+    explainer, before = whycert.TreeExplainer(model), list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        reasons = list(pool.map(explainer.reason, X[:100].to_dict("records")))
+    assert warnings.filters == before
+    assert reasons == list(explainer.reasons(X[:100]))

@@ -46,6 +46,7 @@ class Ensemble(ABC):
     largest: float = LARGEST_FLOAT32  # of the numbers that it accepts
     averages = False  # each probability is one output
     underscores_names = False
+    needs_no_names = False  # it turns a frame of floats into the array that it takes as well
     minds_sparsity = False  # it can decide a sparse matrix unlike its dense equal
     absent_is_missing = False  # in a sparse matrix
     integers_as_float32 = False  # in an array

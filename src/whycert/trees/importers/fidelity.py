@@ -28,7 +28,9 @@ def check_copy(imported: Imported) -> None:
     rows = np.concatenate(
         [probes, _with_plain_numbers(probes[:_PLAIN_ROWS], original.layout.domain)]
     )
-    if not _agrees(imported, rows, original.predict(rows), original.predict_proba(rows)).all():
+    # The labels come as in a replay, which may pass an array; the probabilities, from the frame.
+    probabilities = np.asarray(original.run(original.reading.model.predict_proba, rows))
+    if not _agrees(imported, rows, original.predict(rows), probabilities).all():
         raise ModelError(
             "whycert's copy of the model differs from the model's own predictions, so no proof "
             "about it could be trusted. Pass the model as fit() left it; if you did, please "

@@ -30,7 +30,11 @@ class Imported:
 
     def label(self, position: int) -> Any:
         """One of the model's labels."""
-        return native(self.labels[position])
+        return self._native_labels[position]
+
+    @cached_property
+    def _native_labels(self) -> tuple[Any, ...]:
+        return tuple(map(native, self.labels))
 
     def at_probability(self, label: int, probability: float) -> Forest:
         """The forest that gives one of two labels exactly when its probability is at least this."""

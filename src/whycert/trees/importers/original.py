@@ -34,11 +34,11 @@ class Original:
 
     def predict(self, rows: Floats) -> NDArray[Any]:
         """The model's labels."""
-        return np.asarray(self.run(self.reading.model.predict, rows))
+        return np.asarray(self._unframed.run(self.reading.model.predict, rows))
 
     def predict_proba(self, rows: Floats) -> Floats:
         """The model's probabilities."""
-        return np.asarray(self.run(self.reading.model.predict_proba, rows))
+        return np.asarray(self._unframed.run(self.reading.model.predict_proba, rows))
 
     def link(self, outputs: Floats) -> Floats:
         """The probabilities that the model makes of a forest's outputs."""
@@ -61,6 +61,12 @@ class Original:
         for at, own in values.items():
             rows[: np.size(own), at] = own
         return rows
+
+    @cached_property
+    def _unframed(self) -> "Original":
+        """The model on an array, which costs it less than a frame, where it takes the two alike."""
+        alike = self.reading.ensemble.needs_no_names and not self.reading.steps
+        return Original(self.reading, self.layout.without_names() if alike else self.layout)
 
 
 def as_accepted(original: Original, lineage: Lineage) -> Original:

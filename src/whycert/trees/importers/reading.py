@@ -1,5 +1,6 @@
 """Takes a model apart: the steps before its trees, the trees, and the wrappers after them."""
 
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ _READERS = {
     "sklearn": "libraries.scikit_learn",
     "xgboost": "libraries.xgboost",
 }
+# Warning filters are global. Threads that swapped them out of turn would not put them back.
+_FILTERS = threading.RLock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +97,8 @@ def read_model(model: Any) -> Reading:
 @contextmanager
 def quietly() -> Iterator[None]:
     """Hide what libraries say of odd rows: probes are extreme, unseen or missing on purpose."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
+    with _FILTERS, warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.resetwarnings()  # scikit-learn sets up every filter anew for each tree.
         warnings.simplefilter("ignore")
         yield
 

@@ -65,7 +65,7 @@ class _LightGBM(Ensemble):
     """Its columns are the input's, then a copy of each in which a split takes 0 for a gap."""
 
     largest = LARGEST_FLOAT64
-    underscores_names = minds_sparsity = integers_as_float32 = True
+    underscores_names = minds_sparsity = integers_as_float32 = needs_no_names = True
 
     def __init__(self, booster: Any, wrapper: Any) -> None:
         text = booster.model_to_string()  # without the trees after the best iteration

@@ -47,6 +47,8 @@ def read(model: Any) -> Reading:
 class _Trees(Ensemble):
     """What the models share: a snapshot, category encoders, and the copying of a tree."""
 
+    needs_no_names = True
+
     def __init__(self, model: Any) -> None:
         self.labels, self.width = np.array(model.classes_), int(model.n_features_in_)
         names = getattr(model, "feature_names_in_", None)

@@ -56,7 +56,7 @@ def read(model: Any) -> Reading:
 
 
 class _XGBoost(Ensemble):
-    minds_sparsity = absent_is_missing = True
+    minds_sparsity = absent_is_missing = needs_no_names = True
 
     def __init__(self, booster: Any, wrapper: Any) -> None:
         booster = copy.copy(booster)
