@@ -232,7 +232,7 @@ def test_only_the_real_model_confirms_a_witness():
 
 def test_a_witness_that_changes_nothing_is_never_reported(loans, monkeypatch):
     model, X = loans
-    monkeypatch.setattr(inquiry, "witness_row", lambda grid, row, *_: row)
+    monkeypatch.setattr(inquiry, "witness_row", lambda _, row, __, cells: row + 0 * cells)
     with pytest.raises(AssertionError, match="does not change the label"):
         whycert.TreeExplainer(model).reason(X.iloc[0])
 

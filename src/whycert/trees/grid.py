@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from whycert.compiler import kernel
 from whycert.features.domain import Categorical, Domain, Numeric
 from whycert.trees.search.arrays import (
     CATEGORIES_PER_WORD,
@@ -19,9 +20,6 @@ from whycert.trees.search.arrays import (
     Floats,
     Ints,
 )
-
-_DIGITS = 18  # enough to tell any two float64 values apart
-_EXACT = Context(prec=2 * _DIGITS + 310)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,23 +60,16 @@ class Grid:
 
     def points(self, rows: Floats) -> Ints:
         """The cells of checked rows."""
+        if not rows.flags.carray:  # Numba would compile anew for strided or read-only rows.
+            rows = np.array(rows, order="C")
         points = np.empty(rows.shape, np.int32)
-        missing = np.isnan(rows)
-        for at, feature in enumerate(self.domain.features):
-            if isinstance(feature, Categorical):
-                points[:, at] = np.where(missing[:, at], 0, rows[:, at])
-            else:
-                points[:, at] = self.cuts[at].searchsorted(rows[:, at])
-        points[missing] = MISSING_CELL
+        _locate(self._tops, self._firsts, rows, MISSING_CELL, points)
         return points
 
     def whole_box(self, domain: Domain) -> Ints:
         """The box of a whole domain that has the grid's numbers."""
-        sizes = [
-            feature.size if isinstance(feature, Categorical) else size
-            for feature, size in zip(domain.features, self.sizes.tolist(), strict=True)
-        ]
-        return self.box(0, np.array(sizes) - 1, [feature.missing for feature in domain.features])
+        limits = domain.limits
+        return self.box(0, np.minimum(self.sizes, limits.labels) - 1, limits.missing)
 
     def point_box(self, point: Ints) -> Ints:
         """The box that holds one point."""
@@ -86,18 +77,13 @@ class Grid:
 
     def box(self, low: Ints | int, high: Ints, missing: NDArray[np.bool_] | list[bool]) -> Ints:
         """The box of each feature's cells from `low` to `high`, and its missing one if marked."""
-        box = np.empty(self.set_starts[-1], np.int32)
-        ranges = box[: self.set_starts[0]].reshape(-1, RANGE_WORDS)
+        box, sets_start = np.empty(len(self.owners), np.int32), RANGE_WORDS * len(self.cuts)
+        ranges = box[:sets_start].reshape(-1, RANGE_WORDS)
         ranges[:, LOW], ranges[:, HIGH], ranges[:, MISSING] = low, high, missing
-        owners = self.owners[self.set_starts[0] :]
-        firsts = (
-            np.arange(self.set_starts[0], len(box)) - self.set_starts[owners]
-        ) * CATEGORIES_PER_WORD
-        start, stop = (
-            (ends - firsts).clip(0, CATEGORIES_PER_WORD)
-            for ends in (ranges[owners, LOW], ranges[owners, HIGH] + 1)
-        )
-        box[self.set_starts[0] :] = np.maximum((1 << stop) - (1 << start), 0)
+        if self.by_sets:
+            ends, offsets = self._set_ends
+            start, stop = 1 << np.minimum(np.maximum(box[ends] - offsets, 0), CATEGORIES_PER_WORD)
+            box[sets_start:] = np.maximum(stop - start, 0)
         return box
 
     def edges(self, at: int) -> tuple[Floats, Floats]:
@@ -108,6 +94,17 @@ class Grid:
             return codes, codes
         lows = np.append(feature.low, np.nextafter(cuts, np.inf))
         return np.ceil(lows) if feature.whole else lows, np.append(cuts, feature.high)
+
+    def plain_values(self, features: NDArray[np.intp], cells: Ints, near: Floats) -> Floats:
+        """Many a `plain_value` at once. Each is worked out on first use, and kept."""
+        places = self._firsts[features] + cells
+        places = 2 * places + (near > self._tops[places])
+        values: Floats = self._plain[places]
+        for at in np.isinf(values).nonzero()[0].tolist():
+            if math.isinf(value := self._plain[places[at]]):
+                value = self.plain_value(int(features[at]), int(cells[at]), near[at])
+            values[at] = self._plain[places[at]] = value
+        return values
 
     def plain_value(self, at: int, cell: int, near: float) -> float:
         """A value of the cell with few decimals, on the side that faces `near`."""
@@ -128,6 +125,49 @@ class Grid:
         if cell == len(cuts):
             return _shortest(low, min(high, low + reach))
         return _shortest(high, low) if near > high else _shortest(low, high)
+
+    @cached_property
+    def _firsts(self) -> NDArray[np.intp]:
+        """Where each feature's cell 0 is in a line of all cells. Its missing cell comes before."""
+        return np.cumsum([-MISSING_CELL, *(self.sizes - MISSING_CELL)], dtype=np.intp)
+
+    @cached_property
+    def _tops(self) -> Floats:
+        """The cut above each cell of that line, or infinity where there is none."""
+        tops = np.full(self._firsts[-1], np.inf)
+        for at, feature in enumerate(self.domain.features):
+            own = tops[self._firsts[at] :][: self.sizes[at] - 1]
+            own[:] = np.arange(len(own)) if isinstance(feature, Categorical) else self.cuts[at]
+        return tops
+
+    @cached_property
+    def _plain(self) -> Floats:
+        """Each cell's plain value from below, then from above; or infinity until it is needed."""
+        return np.full(2 * len(self._tops), np.inf)
+
+    @cached_property
+    def _set_ends(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """For each word of a set: where its range's ends are, and what turns them into bits."""
+        words = np.arange(self.set_starts[0], self.set_starts[-1])
+        owners = self.owners[words].astype(np.intp)
+        firsts = (words - self.set_starts[owners]) * CATEGORIES_PER_WORD
+        return np.add.outer([LOW, HIGH], RANGE_WORDS * owners), np.array([firsts, firsts - 1])
+
+    def __getstate__(self) -> dict[str, Any]:
+        # joblib can hand a worker its arrays read-only.
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+
+@kernel
+def _locate(tops: Floats, firsts: NDArray[np.intp], rows: Floats, gap: int, points: Ints) -> None:
+    """Write each value's cell: its feature's first whose top is not below it."""
+    for row in range(len(rows)):
+        for at in range(rows.shape[1]):
+            value, low, high = rows[row, at], firsts[at], firsts[at + 1] - 1
+            while low < high:
+                middle = (low + high) >> 1
+                low, high = (middle + 1, high) if tops[middle] < value else (low, middle)
+            points[row, at] = gap if math.isnan(value) else low - firsts[at]
 
 
 def pack_cells(members: NDArray[np.bool_]) -> Ints:
@@ -152,10 +192,9 @@ def unpack_cells(words: Ints, starts: Ints, cells: int) -> NDArray[np.bool_]:
 
 def _shortest(start: float, stop: float) -> float:
     """The first number from `start` to `stop` among those with the fewest decimals."""
-    rounding = ROUND_CEILING if start <= stop else ROUND_FLOOR
-    exact = Decimal(start)
-    for decimals in range(max(1, _DIGITS - exact.adjusted())):
-        value = float(exact.quantize(Decimal(1).scaleb(-decimals), rounding, _EXACT))
-        if min(start, stop) <= value <= max(start, stop):
-            return value + 0.0  # never -0.0
-    return start
+    (top, bottom), scale = start.as_integer_ratio(), 1
+    sign, low, high = (-1, start, stop) if start <= stop else (1, stop, start)
+    # Whole numbers are exact, and their quotient is rounded once: with enough digits, to `start`.
+    while not low <= (value := sign * (sign * top * scale // bottom) / scale) <= high:
+        scale *= 10
+    return value

@@ -33,10 +33,13 @@ def shared(
 ) -> Iterator[Result]:
     """Each row's result, in order. `find` takes rows and a number of threads."""
     n_jobs, height = checked_jobs(n_jobs), len(rows.checked.values)
+    if n_jobs == 1:
+        yield from find(rows, 1)
+        return
     backend, _ = get_active_backend(prefer="threads")
     client = getattr(backend, "client", None)  # of joblib's Dask backend
     count = effective_n_jobs(n_jobs)
-    if n_jobs == 1 or (client is None and (count == 1 or height < LEAST_ROWS_FOR_PROCESSES)):
+    if client is None and (count == 1 or height < LEAST_ROWS_FOR_PROCESSES):
         yield from find(rows, n_jobs)
         return
 

@@ -9,10 +9,13 @@ from whycert.trees.search.arrays import Floats, Ints
 
 
 def witness_row(grid: Grid, row: Floats, point: Ints, witness: Ints) -> Floats:
-    """The row, with plain values wherever the witness's cell differs from the row's `point`."""
-    values = row.copy()
-    for at in np.flatnonzero(witness != point).tolist():
-        values[at] = grid.plain_value(at, int(witness[at]), row[at])
+    """The row, with plain values wherever the witness's cell differs from the row's `point`.
+
+    A table of witnesses gives a table of rows.
+    """
+    values, changed = np.empty(witness.shape), (witness != point).nonzero()
+    values[...], features = row, changed[-1]
+    values[changed] = grid.plain_values(features, witness[changed], row[features])
     return values
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from whycert.trees.solvers import SearchSolver
 from whycert.trees.subject import Rows, Subject
 from whycert.trees.witnesses import witness_row
 
+Changes = tuple[tuple[str, object], ...]
+
 _BUDGET_PER_TIDYING = 10  # a further tenth of the budget may go to finding usual witnesses
 
 
@@ -31,7 +34,9 @@ class Finding:
     row: Floats
     label: int
     kept: list[int]
-    witnesses: dict[int, tuple[Floats, int]]  # each with its label
+    needed: list[int]  # the features that have a witness
+    witnesses: Floats
+    labels: list[int]  # of the witnesses
     spans: dict[int, Span] | None
     narrow: list[int]  # the features whose spans might be wider
     smallest: bool | None
@@ -79,31 +84,31 @@ def finish(
     inquiry: Inquiry, core: Core, *, smallest: bool | None = None, one_of: int = 1
 ) -> Finding:
     """Give a core its witness rows and its rule."""
-    effort = inquiry.effort
-    rows = _witness_rows(inquiry, core, effort.budget // (_BUDGET_PER_TIDYING * one_of))
-    labels = inquiry.cite(list(rows.values()))
-    witnesses = {at: (row, label) for (at, row), label in zip(rows.items(), labels, strict=True)}
+    effort, needed = inquiry.effort, sorted(core.witnesses)
+    rows = _witness_rows(inquiry, core, needed, effort.budget // (_BUDGET_PER_TIDYING * one_of))
+    labels = inquiry.cite(rows)
 
     spans, narrow = None, []
     if effort.widen:
         widened = widen(inquiry, core, effort.budget // one_of)
         spans = spans_of(widened, inquiry.forest.grid, inquiry.domain, inquiry.row)
         narrow = widened.unproved
-    kept = np.flatnonzero(core.kept).tolist()
+    schema, kept = inquiry.schema, core.kept.nonzero()[0].tolist()
     return Finding(
-        inquiry.schema, inquiry.row, inquiry.label, kept, witnesses, spans, narrow, smallest
+        schema, inquiry.row, inquiry.label, kept, needed, rows, labels, spans, narrow, smallest
     )
 
 
-def _witness_rows(inquiry: Inquiry, core: Core, budget: int) -> dict[int, Floats]:
+def _witness_rows(inquiry: Inquiry, core: Core, needed: list[int], budget: int) -> Floats:
     """A witness with a fraction or a gap where the data has none gives way to one without."""
     row, like_data = inquiry.row, inquiry.schema.usual
-    rows = {at: inquiry.row_at(core.witnesses[at]) for at in sorted(core.witnesses)}
-    if odd := [at for at, witness in rows.items() if not like_data.holds(witness.tolist())]:
+    points = np.array([core.witnesses[at] for at in needed], np.int32).reshape(-1, len(row))
+    rows = inquiry.row_at(points)
+    if odd := (~like_data.holds_each(rows)).nonzero()[0].tolist():
         usual, start, _ = inquiry.forests.place(row, like_data)
         search = SearchSolver(usual, like_data, start, inquiry.label)
         for at in odd:
-            others = core.kept & (np.arange(len(row)) != at)
+            others = core.kept & (np.arange(len(row)) != needed[at])
             answer = search.ask(others, budget // len(odd), inquiry.deadline)
             if answer.witness is not None:
                 rows[at] = witness_row(usual.grid, row, start, answer.witness)
@@ -123,13 +128,13 @@ def report(subject: Subject, finding: Finding, wishes: Wishes) -> Reason:
             domains=(domain, finding.schema.usual),
             data=subject.data,
         )
+    flips = zip(
+        finding.needed, _changes(domain, row, finding.witnesses), finding.labels, strict=True
+    )
     return Reason(
         prediction=prediction,
         features=tuple(domain.names[at] for at in finding.kept),
-        flips=tuple(
-            Flip(domain.names[at], changes_of(domain, row, witness), imported.label(label))
-            for at, (witness, label) in finding.witnesses.items()
-        ),
+        flips=tuple(Flip(domain.names[at], own, imported.label(label)) for at, own, label in flips),
         values=values_of(domain, row),
         domain=domain,
         model_fingerprint=imported.fingerprint,
@@ -141,12 +146,17 @@ def report(subject: Subject, finding: Finding, wishes: Wishes) -> Reason:
 
 def values_of(domain: Domain, row: Floats) -> tuple[object, ...]:
     """A checked row in the user's values."""
-    return tuple(f.decode(value) for f, value in zip(domain.features, row.tolist(), strict=True))
+    return tuple(domain.decode(np.arange(len(row)), row))
 
 
-def changes_of(domain: Domain, row: Floats, witness: Floats) -> tuple[tuple[str, object], ...]:
+def changes_of(domain: Domain, row: Floats, witness: Floats) -> Changes:
     """Where a witness differs from the row, in the user's names and values."""
-    changed = np.flatnonzero((witness != row) & ~(np.isnan(witness) & np.isnan(row)))
-    return tuple(
-        (domain.names[at], domain.features[at].decode(float(witness[at]))) for at in changed
-    )
+    return _changes(domain, row, witness[None, :])[0]
+
+
+def _changes(domain: Domain, row: Floats, witnesses: Floats) -> list[Changes]:
+    lines, features = ((witnesses != row) > (np.isnan(witnesses) & np.isnan(row))).nonzero()
+    names = map(domain.names.__getitem__, features.tolist())
+    pairs = zip(names, domain.decode(features, witnesses[lines, features]), strict=True)
+    counts = np.bincount(lines, minlength=len(witnesses)).tolist()
+    return [tuple(islice(pairs, count)) for count in counts]

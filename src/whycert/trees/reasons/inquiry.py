@@ -4,7 +4,8 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
@@ -41,22 +42,21 @@ class Inquiry:
         self.deadline = Deadline(time.monotonic() + effort.timeout, batch)
         self.forest, self.point, self.label = forests.place(self.row, self.domain)
         self.solver = effort.solver(self.forest, self.domain, self.point, self.label)
-        self.evidence, self.labels = [self.row], [self.label]
+        self.evidence, self.labels = [self.row[None, :]], [self.label]
 
     def row_at(self, point: Ints) -> Floats:
-        """A plain row in the cells of a point."""
+        """A plain row in the cells of a point, or one for each of a table of points."""
         return witness_row(self.forest.grid, self.row, self.point, point)
 
-    def cite(self, witnesses: list[Floats]) -> list[int]:
+    def cite(self, witnesses: list[Floats] | Floats) -> list[int]:
         """Put rows with another label before the real model, and return their labels."""
-        if not witnesses:
+        if not len(witnesses):
             return []
-        labels: list[int] = self.forest.decide(
-            self.forest.grid.points(np.stack(witnesses))
-        ).tolist()
+        rows = np.asarray(witnesses)
+        labels: list[int] = self.forest.decide(self.forest.grid.points(rows)).tolist()
         if self.label in labels:
             raise AssertionError("A witness does not change the label. Please report this fault.")
-        self.evidence += witnesses
+        self.evidence.append(rows)
         self.labels += labels
         return labels
 
@@ -73,19 +73,22 @@ def inquire(
     # One call of the real model costs more than a typical reason, so rows share calls.
     cells = len(subject.schema.free.features) * (3 * len(forests.accepted.by_weight) + 1)
     size = max(1, min(256, _CELLS_A_REPLAY // cells))
-    tasks = (delayed(_run)(task, forests, case, effort, batch) for case in cases)
+    run = partial(_run, task, forests, effort, batch)
     try:
-        outcomes = Parallel(n_jobs, prefer="threads", return_as="generator")(tasks)
+        outcomes = map(run, cases)
+        if n_jobs != 1:
+            pool = Parallel(n_jobs, prefer="threads", return_as="generator")
+            outcomes = pool(map(delayed(run), cases))
         while done := list(islice(outcomes, size)):
             results, rows, labels = zip(*done, strict=True)
-            replay(subject.imported, np.concatenate(rows), np.concatenate(labels).tolist())
+            replay(subject.imported, np.concatenate(rows), list(chain(*labels)))
             yield from results
     finally:
         batch.abandoned = True
 
 
 def _run(
-    task: Callable[[Inquiry], Result], forests: Forests, case: Case, effort: Effort, batch: Batch
+    task: Callable[[Inquiry], Result], forests: Forests, effort: Effort, batch: Batch, case: Case
 ) -> tuple[Result, Floats, list[int]]:
     inquiry = Inquiry(forests, case, effort, batch)
-    return task(inquiry), np.stack(inquiry.evidence), inquiry.labels
+    return task(inquiry), np.concatenate(inquiry.evidence), inquiry.labels
