@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -213,8 +213,10 @@ def _including(feature: Feature, code: float, widest: Feature) -> Feature:
 
 def _store(feature: Feature) -> dict[str, Any]:
     if isinstance(feature, Numeric):
-        stored = {"kind": "numeric", **asdict(feature)}
-        return {key: value for key, value in stored.items() if (key, value) != ("bits", 64)}
+        stored: dict[str, Any] = {"kind": "numeric", **vars(feature)}
+        if feature.bits == 64:
+            del stored["bits"]
+        return stored
     categories = [json_value(category) for category in feature.categories]
     stored = {"categories": categories, "unseen": json_value(feature.unseen)}
     stored |= {"extra": feature.extra} if feature.extra else {}

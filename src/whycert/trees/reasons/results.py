@@ -77,7 +77,8 @@ class Reason:
 
         It equals `row` on the reason's other features.
         """
-        return {flip.feature: with_nan(self._cells(flip)) for flip in self.flips}
+        row = self.row
+        return {flip.feature: row | with_nan(dict(flip.changes)) for flip in self.flips}
 
     @property
     def unproved(self) -> tuple[str, ...]:
@@ -120,16 +121,17 @@ class Reason:
     def to_dict(self) -> dict[str, Any]:
         """The reason as strict JSON, with null for missing."""
 
-        def whole_row(flip: Flip | None = None) -> dict[str, Any]:
-            return {name: json_value(value) for name, value in self._cells(flip).items()}
+        def as_json(cells: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+            return {name: json_value(value) for name, value in cells}
 
+        row = as_json(self._cells().items())
         return stored.header("reason") | {
             "prediction": json_value(self.prediction),
             "features": list(self.features),
             "minimal": self.minimal,
             "unproved": list(self.unproved),
-            "row": whole_row(),
-            "witnesses": {flip.feature: whole_row(flip) for flip in self.flips},
+            "row": row,
+            "witnesses": {flip.feature: row | as_json(flip.changes) for flip in self.flips},
             "witness_predictions": {f.feature: json_value(f.prediction) for f in self.flips},
             "domain": self.domain.to_list(),
             "model_fingerprint": self.model_fingerprint,
@@ -187,9 +189,8 @@ class Reason:
         header = ("Feature", "Is", "This row", "Witness")
         return html_card(self._headline(), header, rows, self._notes())
 
-    def _cells(self, flip: Flip | None = None) -> dict[str, Any]:
-        cells = dict(zip(self.domain.names, self.values, strict=True))
-        return cells | dict(flip.changes) if flip else cells
+    def _cells(self) -> dict[str, Any]:
+        return dict(zip(self.domain.names, self.values, strict=True))
 
     def _conditions(self) -> list[str]:
         cells = self._cells()
