@@ -21,6 +21,7 @@ from through_library import applicants, numbers
 
 import whycert
 from whycert.cli import model_files
+from whycert.trees.importers import importer
 
 
 def assert_same_as_in_python(cli, model, X, name, *options):
@@ -152,3 +153,12 @@ def test_bad_model_files_are_named_and_never_run(cli, loans, monkeypatch):
     assert not Path("ran").exists()
     monkeypatch.setattr(model_files, "MOST_MODEL_BYTES", 1000)
     assert "over 1,000 bytes" in cli("reasons", "model.skops", "a.csv").err
+
+
+def test_a_command_with_data_reads_the_model_once(cli, loans, monkeypatch):
+    read, models = importer.read_model, []
+    monkeypatch.setattr(importer, "read_model", lambda model: models.append(model) or read(model))
+    loans[1][:2].to_csv("rows.csv", index=False)
+    cli("reasons", "model.skops", "rows.csv", "--data", "train.csv", "--out", "out.jsonl")
+    assert len(records("out.jsonl")) == 2
+    assert len(models) == 1

@@ -25,12 +25,12 @@ def open_explainer(
     model = load_model(options.path, trust_pickle=options.trust_pickle)
     if options.data is None and options.categorical:
         raise InputError("--categorical takes the codes from the training table. Pass --data.")
-    if options.data is None:
-        labelled = Importer(model).labelled if labels else ()
-        listed = {at: own for at, own in (labels or {}).items() if at in labelled}
-        return TreeExplainer(model, threshold=options.threshold, categorical=listed)
-
     importer = Importer(model)
+    if options.data is None:
+        labelled = importer.labelled
+        listed = {at: own for at, own in (labels or {}).items() if at in labelled}
+        return TreeExplainer(importer, threshold=options.threshold, categorical=listed)
+
     try:
         file = TableFile(options.data, importer.outline(), TableOptions(), importer.underscored)
         (data,) = file.chunks(file.count)
@@ -44,7 +44,9 @@ def open_explainer(
         say(f"{options.data}: {note}")
     coded = column_names(options.categorical, data.table.names or ())
     with _locating(file, data):
-        return TreeExplainer(model, data=data.table, threshold=options.threshold, categorical=coded)
+        return TreeExplainer(
+            importer, data=data.table, threshold=options.threshold, categorical=coded
+        )
 
 
 def open_table(

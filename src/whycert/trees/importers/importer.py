@@ -23,11 +23,14 @@ from whycert.trees.importers.inference import Evidence, widest_layout
 from whycert.trees.importers.libraries.wrappers import at_threshold
 from whycert.trees.importers.lineage import Shape, trace
 from whycert.trees.importers.original import Original, as_accepted
-from whycert.trees.importers.reading import blaming, quietly, read_model
+from whycert.trees.importers.reading import Reading, blaming, quietly, read_model
 
 
 class Importer:
-    """Reads a model once, and copies it for each form of rows."""
+    """Reads a model once, and copies it for each form of rows.
+
+    In place of the model it takes another Importer of it, and then does not read it again.
+    """
 
     def __init__(
         self,
@@ -37,9 +40,11 @@ class Importer:
         categorical: Categoricals | None = None,
         groups: Groups | None = None,
     ) -> None:
-        self._kind = type(model).__name__
+        earlier = model if isinstance(model, Importer) else None
+        self._kind: str = earlier._kind if earlier else type(model).__name__
         with blaming(self._kind):
-            reading = read_model(model)
+            self._as_read: Reading = earlier._as_read if earlier else read_model(model)
+            reading = self._as_read
             if threshold is not None:
                 reading = at_threshold(reading, _checked_threshold(threshold))
             self._reading, ensemble = reading, reading.ensemble
