@@ -95,4 +95,4 @@ def _observed(
         return feature, feature
     if boolean:
         feature = replace(feature, low=0.0, high=1.0, whole=True)
-    return feature, replace(feature, whole=not (column % 1 > 0).any())
+    return feature, replace(feature, whole=not (np.floor(column) < column).any())

@@ -53,10 +53,10 @@ class Table:
         if self.is_array:
             return (self.native.tocsr() if self.sparse else self.native)[:count].copy()
         places = {name: at for at, name in enumerate(self.names or columns)}
-        frame = nw.from_native(self.native, eager_only=True)
-        return (
-            frame[:count, [places[name] for name in columns if name in places]].clone().to_native()
-        )
+        taken = [places[name] for name in columns if name in places]
+        if is_pandas_like_dataframe(self.native):
+            return self.native.iloc[:count, taken].copy()
+        return nw.from_native(self.native, eager_only=True)[:count, taken].clone().to_native()
 
 
 def as_table(rows: Any) -> Table:
@@ -119,7 +119,8 @@ def _from_pandas(frame: Any) -> Table:
 
     def column(at: int) -> NDArray[Any]:
         series = frame.iloc[:, at]
-        inexact = series.dtype.kind in "iu" and series.hasnans  # as floats, which is the default
+        nullable = not isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu"
+        inexact = nullable and series.hasnans  # as floats, which is the default
         return np.asarray(series.to_numpy(dtype=object if inexact else None))
 
     def categories() -> dict[int, tuple[Any, ...]]:

@@ -149,8 +149,10 @@ def restrict(forest: Forest, domain: Domain) -> Forest:
 
 def splits_by_feature(nodes: Records, width: int) -> list[NDArray[np.intp]]:
     """For each feature, the nodes that split on it."""
-    order = np.argsort(nodes["feature"], kind="stable")
-    return np.split(order, nodes["feature"][order].searchsorted(np.arange(width)))[1:]
+    # NumPy sorts 16-bit numbers by radix, in linear time.
+    features = nodes["feature"].astype(np.int16 if width < 2**15 else np.int32)
+    order = np.argsort(features, kind="stable")
+    return np.split(order, features[order].searchsorted(np.arange(width)))[1:]
 
 
 def _require(condition: bool | np.bool_, fault: str) -> None:
