@@ -298,3 +298,12 @@ def test_bad_options_are_named(loans, options, message):
     model, X = loans
     with pytest.raises(whycert.InputError, match=message):
         whycert.TreeExplainer(model).reasons(X, **options)
+
+
+def test_a_forest_kept_for_one_unusual_row_changes_no_other_rows_reason(loans):
+    model, X = loans
+    rows = X[:12].astype({"income": float, "age": float})
+    rows.iloc[:8, 0] += 0.5
+    rows.iloc[4:, 2] += 0.5
+    fresh = [whycert.TreeExplainer(model, data=X).reason(row) for row in rows.to_dict("records")]
+    assert list(whycert.TreeExplainer(model, data=X).reasons(rows)) == fresh

@@ -40,7 +40,7 @@ def shared(
     client = getattr(backend, "client", None)  # of joblib's Dask backend
     count = effective_n_jobs(n_jobs)
     if client is None and (count == 1 or height < LEAST_ROWS_FOR_PROCESSES):
-        yield from find(rows, n_jobs)
+        yield from find(rows, count)
         return
 
     job = _Job(find, replace(rows, checked=rows.checked[:0]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 from whycert.errors import InputError, WhycertError
@@ -26,13 +26,16 @@ class Forests:
     accepted: Forest
     free: Forest
     usual: Forest
+    # The last one made for a row beyond those. Rows like it tend to follow.
+    _last: list[Forest] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def over(self, domain: Domain) -> Forest:
         """The forest whose cells each hold a value of a domain, within the accepted one."""
-        for forest in (self.free, self.usual):
+        for forest in (self.free, self.usual, *self._last):
             if forest.grid.domain.has_numbers_of(domain):
                 return forest
-        return restrict(self.accepted, domain)
+        self._last[:] = [forest := restrict(self.accepted, domain)]
+        return forest
 
     def place(self, row: Floats, domain: Domain) -> tuple[Forest, Ints, int]:
         """The forest over a domain that holds a checked row, and the row's cells and label."""
