@@ -17,12 +17,17 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return arguments
 
 
-def read_set(folder: Path, name: str) -> pd.DataFrame:
+def find_set(folder: Path, name: str) -> Path:
     """A data set's CSV file, gzipped or not."""
     for path in (folder / f"{name}.csv", folder / f"{name}.csv.gz"):
         if path.exists():
-            return pd.read_csv(path)
+            return path
     raise SystemExit(f"{folder} holds neither {name}.csv nor {name}.csv.gz.")
+
+
+def read_set(folder: Path, name: str) -> pd.DataFrame:
+    """A data set's table."""
+    return pd.read_csv(find_set(folder, name))
 
 
 def report(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

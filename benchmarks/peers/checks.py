@@ -1,0 +1,49 @@
+"""One judge for every tool: the real model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from peers.problem import Floats, Problem
+
+_TRIES, _PARENTS, _ROUNDS = 300, 10, 8
+
+
+def refutes_reason(problem: Problem, row: Floats, features: Sequence[int], label: int) -> bool:
+    """Whether a seeded attack finds values of the other features that change the label.
+
+    It starts from the row itself, training rows and corners of the range. Each round then redraws
+    a few values in the tries that came closest. A reason that survives may still be wrong.
+    """
+    random = np.random.default_rng(0)
+    is_free = ~np.isin(np.arange(len(row)), features)
+    shape = (_TRIES, len(row))
+
+    def fresh() -> Floats:
+        seen = problem.train[random.integers(len(problem.train), size=_TRIES)]
+        corners = random.integers(2, size=shape)
+        return np.where(random.random(shape) < random.uniform(-0.5, 1, (_TRIES, 1)), corners, seen)
+
+    parents, tries = row[None, :], np.where(is_free, fresh(), row)
+    for _ in range(_ROUNDS):
+        tries = np.vstack([parents, tries])
+        scores = problem.model.predict_proba(tries)
+        leads = scores[:, label] - np.delete(scores, label, axis=1).max(axis=1)
+        parents = tries[np.argsort(leads, kind="stable")[:_PARENTS]]
+        if leads.min() <= 0 and (problem.model.predict(tries[leads <= 0]) != label).any():
+            return True
+        is_redrawn = is_free & (random.random(shape) < random.uniform(0.05, 0.5, (_TRIES, 1)))
+        tries = np.where(is_redrawn, fresh(), parents[random.integers(_PARENTS, size=_TRIES)])
+    return False
+
+
+def judge_counterfactual(problem: Problem, row: Floats, new: Floats) -> tuple[float, bool]:
+    """The L1 distance to a new row, and whether the row is refuted.
+
+    It is refuted if it keeps the label, or puts a fraction in a two-valued column. A value beyond
+    the range is first pulled back to it, which no tree notices and which only shortens the way.
+    """
+    new = np.clip(new, 0, 1)
+    old_label, new_label = problem.model.predict(np.array([row, new]))
+    has_fraction = (new[problem.two_valued] % 1).any()
+    return float(np.abs(new - row).sum()), bool(old_label == new_label or has_fraction)

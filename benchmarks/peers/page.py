@@ -1,0 +1,38 @@
+"""The whole report, as Markdown."""
+
+from peers import tables
+from peers.records import Results
+from peers.targets import targets
+from peers.tools import OURS
+
+
+def page(results: Results) -> str:
+    """The terms of the comparison, then every table that has a line."""
+    sections = {"Targets": targets(results)}
+    sections |= {work.capitalize(): tables.overview(results, work) for work in OURS}
+    sections |= {f"{work.capitalize()}, by tool": tables.details(results, work) for work in OURS}
+    sections |= {
+        "Not run": tables.refusals(results),
+        "Growth in trees": tables.growth_in_trees(results),
+        "Growth in rows": tables.growth_in_rows(results),
+    }
+    parts = (f"## {title}\n\n{table}" for title, table in sections.items() if table)
+    return "\n\n".join([*_terms(results), *parts]) + "\n"
+
+
+def _terms(results: Results) -> list[str]:
+    terms = [
+        f"{results.machine}.",
+        "Times are CPU time on one thread, without set-up. A row that takes "
+        f"{results.limit:g} s on the clock is a time-out, and counts as {results.limit:g} s: a "
+        'ratio marked "over" is then a lower bound. A ratio is the geometric mean over the rows '
+        "that both tools ran. Sizes and distances are over the answers that the real model did not "
+        'refute, and "Proved" counts those that their tool calls minimal or nearest.',
+    ]
+    timed = [row for run in results.runs for row in run.rows if not row.timed_out]
+    if clock := sum(row.wall for row in timed):
+        share = sum(row.seconds for row in timed) / clock
+        terms.append(f"CPU time was {share:.0%} of the time on the clock.")
+    if results.sittings > 1:
+        terms.append(f"These figures come from {results.sittings} separate commands.")
+    return terms
