@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 NEWEST ?= python3.13
 IMPORT_TESTS := $(addprefix tests/test_,forms.py import.py libraries.py pipelines.py traps.py)
 
-.PHONY: demo test test-newest lint wheel clean
+.PHONY: demo test test-newest lint wheel benchmark clean
 
 demo: $(VENV)/installed
 	$(BIN)/whycert demo
@@ -34,6 +34,10 @@ wheel: $(VENV)/installed-dev
 	env/bin/whycert demo --out demo; \
 	env/bin/whycert reasons demo/demo-forest.skops demo/demo-rows.csv --out reasons.jsonl; \
 	env/bin/whycert verify demo/demo-forest.skops reasons.jsonl --out verdicts.html
+
+# DATA is a folder that holds tabular/. The peers are installed, and results written, in build/peers.
+benchmark: $(VENV)/installed-dev
+	$(BIN)/python benchmarks/side_by_side.py "$(or $(DATA),$(error Give the data folder as DATA=...))" --jobs 2
 
 clean:
 	rm -rf $(VENV) $(VENV)-newest dist

@@ -52,7 +52,8 @@ def fitted(case: Case, data: Path, folder: Path) -> Path:
 
 def coded(X: pd.DataFrame) -> Floats:
     """The table as numbers. A word becomes its place in its column's alphabetical order."""
-    codes = {name: X[name].rank(method="dense") for name in X.select_dtypes(exclude="number")}
+    words = X.select_dtypes(exclude="number")
+    codes = {name: words[name].rank(method="dense") for name in words.columns}
     return X.assign(**codes).to_numpy(float, na_value=np.nan)
 
 

@@ -1,6 +1,9 @@
 """Timing one tool on one case, and judging its answers."""
 
+import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,34 +40,19 @@ class Job:
 
 
 def measure(job: Job, limits: Limits, allowance: float) -> Run:
-    """Give a tool one row after another, until they are done or have spent the allowance.
-
-    The first row is always given. After a kill or an error, the next row gets a new process.
-    """
-    run, start = job.run, time.monotonic()
-    problem = Problem.load(job.path)
-    labels = problem.model.predict(problem.test[: limits.rows]).tolist()
-    started: float | None = None
-
-    def wants_row() -> bool:
-        has_time = not run.rows or started is None or time.monotonic() - started < allowance
-        return len(run.rows) < len(labels) and has_time
-
-    while run.refusal is None and run.batch_seconds is None and wants_row():
-        with Worker(job.python, job.log) as worker:
-            try:
-                _start(worker, job, limits)
-                started = started or time.monotonic()
-                if run.drawn_rows:
-                    _time_batch(worker, run, run.drawn_rows)
-                is_well = not run.drawn_rows
-                while is_well and wants_row():
-                    is_well = _time_row(worker, run, problem, labels, limits.row_seconds)
-                if is_well and run.tool in OURS.values():
-                    _time_floors(worker, run)
-            except NoReplyError as error:
-                run.refusal = str(error)
-            run.peak_megabytes = max(run.peak_megabytes, worker.peak_megabytes())
+    """Make a run. Answers are judged afterwards, so that the judge does not disturb the timing."""
+    run, start, problem = job.run, time.monotonic(), Problem.load(job.path)
+    replies: list[Answer] = []
+    try:
+        if run.drawn_rows:
+            with _started(job, limits) as worker:
+                _time_batch(worker, run, run.drawn_rows)
+        else:
+            labels = problem.model.predict(problem.test[: limits.rows]).tolist()
+            _explain_rows(job, limits, allowance, labels, replies)
+    except NoReplyError as error:
+        run.refusal = str(error)
+    run.rows = [judged(reply, problem, at, limits.row_seconds) for at, reply in enumerate(replies)]
     run.spent = time.monotonic() - start
     return run
 
@@ -76,38 +64,57 @@ def judged(reply: Answer, problem: Problem, at: int, limit: float) -> Row:
         size, refuted = float(len(features)), refutes_reason(problem, row, features, reply["label"])
     elif (new := reply.get("row")) is not None:
         size, refuted = judge_counterfactual(problem, row, np.array(new))
-    timed_out = reply["wall"] >= limit
+    timed_out, proved = reply["wall"] >= limit, reply.get("proved", False)
     seconds = limit if timed_out else reply["seconds"]
-    return Row(seconds, reply["wall"], timed_out, size, reply["proved"], refuted)
+    return Row(seconds, reply["wall"], timed_out, size, proved, refuted, reply.get("error"))
 
 
-def _start(worker: Worker, job: Job, limits: Limits) -> None:
-    tool, within = job.run.tool, limits.setup_seconds
-    job.run.setup_seconds = worker.ask("set_up", tool, str(job.path), within=within)["seconds"]
-    worker.ask("warm_up", within=_LONG if tool in OURS.values() else within)
+@contextmanager
+def _started(job: Job, limits: Limits) -> Iterator[Worker]:
+    """A worker that is set up and warm. Its set-up time and peak memory go into the run."""
+    run, within = job.run, limits.setup_seconds
+    with Worker(job.python, job.log) as worker:
+        run.setup_seconds = worker.ask("set_up", run.tool, str(job.path), within=within)["seconds"]
+        worker.ask("warm_up", within=_LONG if run.tool in OURS.values() else within)
+        yield worker
+        run.peak_megabytes = max(run.peak_megabytes, worker.peak_megabytes())
 
 
-def _time_row(worker: Worker, run: Run, problem: Problem, labels: list[int], limit: float) -> bool:
-    """Add the next row to the run. Return whether the worker can go on."""
-    at, start = len(run.rows), time.monotonic()
-    try:
-        reply = worker.ask("explain", at, labels[at], limit, within=limit * (1 + _GRACE))
-    except OverrunError:
-        run.rows.append(Row(limit, time.monotonic() - start, timed_out=True))
-        return False
-    except NoReplyError as error:
-        spent = time.monotonic() - start
-        run.rows.append(Row(spent, spent, error=str(error)))
-        return False
-    run.rows.append(judged(reply, problem, at, limit))
-    return True
+def _explain_rows(
+    job: Job, limits: Limits, allowance: float, labels: list[int], replies: list[Answer]
+) -> None:
+    """Add a reply for one row after another, until they are done or have spent the allowance.
+
+    The first row is always given. After a kill or an error, the next row gets a new process.
+    """
+    end, limit = math.inf, limits.row_seconds
+
+    def wants_row() -> bool:
+        return not replies or (len(replies) < len(labels) and time.monotonic() < end)
+
+    while wants_row():
+        with _started(job, limits) as worker:
+            end = min(end, time.monotonic() + allowance)
+            while wants_row():
+                at, start = len(replies), time.monotonic()
+                try:
+                    within = limit * (1 + _GRACE)
+                    replies.append(worker.ask("explain", at, labels[at], limit, within=within))
+                except NoReplyError as error:
+                    spent = time.monotonic() - start
+                    cause = None if isinstance(error, OverrunError) else str(error)
+                    replies.append({"seconds": spent, "wall": spent, "error": cause})
+                    break
+            else:
+                if job.run.tool in OURS.values():
+                    _time_floors(worker, job.run, replies)
 
 
-def _time_floors(worker: Worker, run: Run) -> None:
+def _time_floors(worker: Worker, run: Run, replies: list[Answer]) -> None:
     """What a row costs in the model's own `predict`, and in a batch call."""
     run.predict_seconds = worker.ask("predict", within=_LONG)["seconds"]
-    if sum(run.times) <= _QUICK:
-        _time_batch(worker, run, len(run.rows))
+    if sum(reply["seconds"] for reply in replies) <= _QUICK:
+        _time_batch(worker, run, len(replies))
 
 
 def _time_batch(worker: Worker, run: Run, count: int) -> None:

@@ -42,6 +42,7 @@ class Worker:
         self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         variables = {f"{pool}_NUM_THREADS": "1" for pool in _THREAD_POOLS}
         variables |= {"PYTHONPATH": os.pathsep.join(map(str, paths)), "TMPDIR": self._scratch.name}
+        variables["PYTHONHASHSEED"] = "0"
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("w") as errors:
             self._process = subprocess.Popen(

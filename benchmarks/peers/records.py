@@ -106,7 +106,8 @@ class Results:
 
 
 def _restored(run: dict[str, Any]) -> Run:
-    return Run(**run | {"case": Case(**run["case"]), "rows": [Row(**row) for row in run["rows"]]})
+    case, rows = Case(**run.pop("case")), [Row(**row) for row in run.pop("rows")]
+    return Run(case, rows=rows, **run)
 
 
 def this_machine() -> str:

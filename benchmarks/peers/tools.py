@@ -108,30 +108,41 @@ class PyxaiReasons(Caller):
     """`sufficient_reason` for a forest, and `tree_specific_reason` for XGBoost.
 
     The first is minimal among threshold conditions, for a hard majority vote of the trees. The
-    second need not be minimal. A reason's features are those that its conditions mention.
+    second need not be minimal. A reason's features are those that its conditions mention. With the
+    domain theory, PyXAI knows that x < 1 implies x < 2, as the other tools do.
     """
 
     modules = ("pyxai.Explaining", "pyxai.Learning")
+    has_theory: ClassVar[bool] = True
 
     def __init__(self, problem: Problem) -> None:
         from pyxai import Explaining, Learning
+        from pyxai.sources.solvers.MUS.MUSERSolver import MUSERSolver
 
+        # Its solver's large input would stay in /tmp. The worker's own folder is removed.
+        MUSERSolver.__init__.__kwdefaults__["filenames"] = "muser-"
         self.is_forest, self.names = problem.is_forest, _names(problem)
         _, copy = Learning.ModelIO.import_models(problem.model, instances_type="tabular")
         copy.learner_information.feature_names = [*self.names, "label"]
-        self.explainer = Explaining.initialize(copy, features_type={"numerical": Learning.DEFAULT})
+        types = {"numerical": Learning.DEFAULT} if self.has_theory else None
+        self.explainer = Explaining.initialize(copy, features_type=types)
 
     def call(self, row: Floats, label: int, seconds: float) -> Any:
-        """See `Caller.call`. Its own time limit covers only a part of the call, and is not used."""
-        self.explainer.set_instance(row)
+        """See `Caller.call`. Its own time limit would give no answer, so it is not used."""
         if self.is_forest:
+            self.explainer.set_instance(row)
             return self.explainer.sufficient_reason()
+        # It reads XGBoost's float32 thresholds as short decimals. A value that lies on one, as many
+        # do, goes the right way only if it is written alike.
+        self.explainer.set_instance(row.astype(np.float32).astype(str).astype(float))
         return self.explainer.tree_specific_reason(seed=1)  # 0 would draw a seed
 
     def warm_up(self, row: Floats, label: int) -> None:
-        """See `Caller.warm_up`. For a forest, it encodes each row anew and starts a program."""
+        """See `Caller.warm_up`."""
         self.explainer.set_instance(row)
-        if not self.is_forest:
+        if self.is_forest:
+            self.explainer.sufficient_reason(time_limit=1)
+        else:
             self.explainer.tree_specific_reason(n_iterations=1, seed=1)
 
     def read(self, found: Any) -> Answer:
@@ -146,10 +157,16 @@ class PyxaiReasons(Caller):
         }
 
 
+class PlainPyxaiReasons(PyxaiReasons):
+    """PyXAI without the domain theory, which makes it quicker and its reasons longer."""
+
+    has_theory = False
+
+
 class TreecfGenetic(Caller):
     """treecf's default search, in plain L1."""
 
-    modules = ("treecf",)
+    modules = ("treecf", "treecf.backends.exact_rust")
     options: ClassVar[dict[str, Any]] = {"backend": "genetic"}
 
     def __init__(self, problem: Problem) -> None:
@@ -172,6 +189,10 @@ class TreecfGenetic(Caller):
         """See `Caller.call`."""
         target = self.target_from[label]
         return self.explainer.explain(row, target, time_budget_s=seconds, seed=0, **self.options)
+
+    def warm_up(self, row: Floats, label: int) -> None:
+        """See `Caller.warm_up`. Both searches share what this builds; the exact one may not end."""
+        self.explainer.explain(row, self.target_from[label], time_budget_s=0.5, seed=0)
 
     def read(self, found: Any) -> Answer:
         """See `Caller.read`."""
@@ -244,6 +265,7 @@ class Tool:
 TOOLS = {
     "reason": Tool("whycert", "reasons", "whycert", WhycertReasons),
     "pyxai": Tool("PyXAI", "reasons", "pyxai", PyxaiReasons),
+    "pyxai-plain": Tool("PyXAI, no theory", "reasons", "pyxai", PlainPyxaiReasons),
     "z3": Tool("Z3 encoding", "reasons", "whycert", Z3Reasons),
     "counterfactual": Tool("whycert", "counterfactuals", "whycert", WhycertCounterfactuals),
     "treecf-exact": Tool("treecf exact", "counterfactuals", "treecf", TreecfExact),
