@@ -36,7 +36,8 @@ class Against:
         mean, worst = geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
         text = f"{'over ' * self.pooled.is_bound}{figure(mean)} times"
         if len(ratios) > 1:
-            text += f" on {len(ratios)} cases; least {figure(ratios[worst])} ({worst})"
+            lowest = "over " * self.by_case[worst].is_bound + figure(ratios[worst])
+            text += f" on {len(ratios)} cases; least {lowest} ({worst})"
         return text, mean >= least
 
     def never_slower(self) -> Verdict:
