@@ -7,7 +7,7 @@ from typing import Self
 from peers.records import Row, Run
 
 # Crossing a threshold costs each tool a slightly different last bit of a float32.
-TOLERANCE = 1e-5
+TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
