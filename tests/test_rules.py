@@ -231,7 +231,7 @@ def all_reasons(model, row):
 
 def test_smallest_reasons_lists_and_wishes_agree_with_brute_force():
     shortened, sizes = 0, set()
-    for seed in range(16):
+    for seed in range(28):
         model, X = wide_case(seed)
         explainer, solver = whycert.TreeExplainer(model, data=X), ["search", "z3"][seed == 3]
         for row in X[:3]:

@@ -11,6 +11,7 @@ from whycert.trees.deadline import Deadline
 from whycert.trees.forest import Forest
 from whycert.trees.search.arrays import Goal, Ints
 from whycert.trees.search.hunt import Outcome, hunt
+from whycert.trees.search.screening import screen
 
 Mask = NDArray[np.bool_]
 
@@ -56,10 +57,11 @@ class SearchSolver:
             forest.grid.whole_box(domain),
             forest.grid.point_box(point),
         )
-        # The label changes exactly when some rival beats it. Try the closest rivals first.
-        totals = forest.totals(point[None, :])[0]
-        rivals = [rival for rival in np.argsort(-totals, kind="stable").tolist() if rival != label]
-        self._goals = [Goal(rival, np.array([label], np.int32)) for rival in rivals]
+        self._label = label
+        self._hints: dict[int, Ints] = {}
+        # The label changes exactly when some rival beats it.
+        losers = np.array([label], np.int32)
+        self._goals = [Goal(at, losers) for at in range(len(self._trees.base)) if at != label]
 
     def ask(self, fixed: Mask, budget: int, deadline: Deadline) -> Answer:
         """See `Asker.ask`."""
@@ -71,4 +73,18 @@ class SearchSolver:
 
     def probe(self, box: Ints, budget: int, deadline: Deadline) -> Outcome:
         """See `Solver.probe`."""
-        return hunt(self._trees, self._goals, box, self._point, budget=budget, stop=deadline.passed)
+        goals, work = self._goals, 0
+        if len(goals) > 1 and budget > 0:
+            goals, work = self._live_goals(box)
+        trees, point, stop = self._trees, self._point, deadline.passed
+        found = hunt(trees, goals, box, point, budget=budget, stop=stop, hints=self._hints)
+        return Outcome(found.point, found.settled, found.work + work)
+
+    def _live_goals(self, box: Ints) -> tuple[list[Goal], int]:
+        """The goals that one pass over the box does not refute, likeliest first; and its work."""
+        trees = self._trees
+        best, bounds = np.empty((2, len(trees.base)))
+        work = screen(trees, self._label, box, np.empty(trees.depth + 2, np.int32), best, bounds)
+        leads = bounds.tolist()
+        live = [goal for goal in self._goals if leads[goal.winner] >= 0]
+        return sorted(live, key=lambda goal: -leads[goal.winner]), work

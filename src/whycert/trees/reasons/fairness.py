@@ -63,7 +63,7 @@ def find_dependences(
 
 def _judge(seen: dict[int, Floats], inquiry: Inquiry) -> _Verdict:
     case, label, budget = Case(inquiry.row, inquiry.schema), inquiry.label, inquiry.effort.budget
-    others = [at for at in inquiry.forests.accepted.by_weight if at not in seen]
+    others = [at for at in inquiry.by_stake() if at not in seen]
     width, deadline = len(inquiry.row), inquiry.deadline
     answer = inquiry.solver.ask(~np.isin(np.arange(width), list(seen)), budget, deadline)
     if answer.core is not None:

@@ -59,7 +59,7 @@ def find_alternatives(rows: Rows, wishes: Wishes, effort: Effort, limit: int) ->
 
 
 def _find_one(wishes: Wishes, inquiry: Inquiry) -> Finding:
-    order, budget = wishes.order(inquiry.forests.accepted.by_weight), inquiry.effort.budget
+    order, budget = wishes.order(inquiry.by_stake()), inquiry.effort.budget
     if wishes.smallest:
         listing = list_cores(inquiry, order, wishes.costs(order), count=1, cheapest=True)
         return finish(inquiry, listing.cores[0], smallest=listing.settled)
@@ -70,7 +70,7 @@ def _find_one(wishes: Wishes, inquiry: Inquiry) -> Finding:
 
 
 def _find_several(wishes: Wishes, limit: int, inquiry: Inquiry) -> tuple[list[Finding], bool, bool]:
-    order = wishes.order(inquiry.forests.accepted.by_weight)
+    order = wishes.order(inquiry.by_stake())
     # Only by looking for one more can a list of exactly `limit` be called complete.
     listing = list_cores(
         inquiry, order, wishes.costs(order), count=limit + 1, cheapest=wishes.smallest

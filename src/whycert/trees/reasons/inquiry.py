@@ -13,6 +13,7 @@ from joblib import Parallel, delayed
 
 from whycert.trees.deadline import Batch, Deadline
 from whycert.trees.search.arrays import Floats, Ints
+from whycert.trees.search.stakes import stakes_of
 from whycert.trees.solvers import Solver
 from whycert.trees.subject import Case, Forests, Subject
 from whycert.trees.witnesses import replay, witness_row
@@ -43,6 +44,11 @@ class Inquiry:
         self.forest, self.point, self.label = forests.place(self.row, self.domain)
         self.solver = effort.solver(self.forest, self.domain, self.point, self.label)
         self.evidence, self.labels = [self.row[None, :]], [self.label]
+
+    def by_stake(self) -> list[int]:
+        """The features that the model splits on, those that this row needs least first."""
+        stakes = stakes_of(self.forest.trees, self.point, self.label).tolist()
+        return sorted(self.forests.accepted.by_weight, key=stakes.__getitem__)
 
     def row_at(self, point: Ints) -> Floats:
         """A plain row in the cells of a point, or one for each of a table of points."""

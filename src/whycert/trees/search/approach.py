@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from whycert.trees.search import descent
-from whycert.trees.search.arrays import Goal, Ints, Trees
+from whycert.trees.search.arrays import Goal, Ints, Trees, doubled
 from whycert.trees.search.ascent import RANDOM, SPENT
 from whycert.trees.search.frames import COPY, SOURCE, TOP, WORK
 from whycert.trees.search.greedy import BARRED, NO_FEATURE, Walk, wander
-from whycert.trees.search.hunt import doubled, new_stack
+from whycert.trees.search.hunt import new_stack
 from whycert.trees.search.knapsack import new_ledger
 from whycert.trees.search.menus import Menu
 from whycert.trees.search.nearest import load_menu, seek

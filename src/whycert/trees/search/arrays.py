@@ -62,3 +62,10 @@ class Goal(NamedTuple):
 
     winner: int
     losers: Ints
+
+
+def doubled(array: NDArray[Any]) -> NDArray[Any]:
+    """The array with as much room again."""
+    larger = np.empty((2 * len(array), *array.shape[1:]), array.dtype)
+    larger[: len(array)].view(np.uint8)[...] = array.view(np.uint8)
+    return larger

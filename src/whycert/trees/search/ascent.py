@@ -17,13 +17,20 @@ from whycert.trees.search.arrays import (
     Goal,
     Ints,
     Longs,
+    Records,
     Trees,
 )
 from whycert.trees.search.boxes import enter_box, goes_left, holds, nearest_cell
 
-SPENT, SWEEPS, IDLE, RANDOM = range(4)  # the places in Climb.state
+SPENT, SWEEPS, IDLE, PEAKS, FORKS, RANDOM = range(6)  # the places in Climb.state
 _LEAST_GAIN = 1e-9
 _KICKS = 3  # random moves made to leave a local maximum
+_NO_FORK = -1
+
+# The first node on a tree's path that tests a feature, and the feature's previous fork.
+FORK = np.dtype([("node", "i4"), ("tree", "i4"), ("previous", "i4")])
+# Where a tree's path ends, and its first fork. Any earlier fork of the tree is out of date.
+PATH = np.dtype([("leaf", "i4"), ("forks", "i4")])
 
 
 class Climb(NamedTuple):
@@ -32,6 +39,10 @@ class Climb(NamedTuple):
     point: Ints
     movable: Ints  # the features to which the box leaves a choice
     state: Longs
+    margins: Floats  # the point's
+    paths: Records  # the point's, by tree
+    forks: Records  # with room for several paths through every tree
+    last_forks: Ints  # by feature
     steps: Floats  # scratch space: by cell and margin, the change from the cell before
     sums: Floats
 
@@ -43,14 +54,81 @@ def random_below(state: Longs, bound: int) -> int:
     return state[RANDOM] % bound  # type: ignore[no-any-return]
 
 
+@inlined
+def _gap(trees: Trees, goal: Goal, leaf: int, margin: int) -> float:
+    return trees.scores[leaf, goal.winner] - trees.scores[leaf, goal.losers[margin]]  # type: ignore[no-any-return]
+
+
+@inlined
+def _walk(trees: Trees, climb: Climb, tree: int) -> None:
+    """Note the point's path through a tree."""
+    point, last_forks, path = climb.point, climb.last_forks, climb.paths[tree]
+    at, count = trees.roots[tree], climb.state[FORKS]
+    node, path.forks = trees.nodes[at], count
+    while node.feature != LEAF:
+        fork, last = climb.forks[count], last_forks[node.feature]
+        fork.node, fork.tree, fork.previous = at, tree, last
+        if last < path.forks:
+            last_forks[node.feature], count = count, count + 1
+        at = node.left if goes_left(trees, node, point[node.feature]) else node.right
+        node = trees.nodes[at]
+    climb.state[SPENT] += 2 * (count - path.forks) + 1
+    path.leaf, climb.state[FORKS] = node.leaf, count
+
+
 @step
+def _trace(trees: Trees, goal: Goal, climb: Climb) -> None:
+    """Note the point's paths and margins afresh."""
+    climb.state[FORKS] = 0
+    for feature in range(len(climb.point)):
+        climb.last_forks[feature] = _NO_FORK
+    for tree in range(len(trees.roots)):
+        _walk(trees, climb, tree)
+    for margin, loser in enumerate(goal.losers):
+        total = trees.base[goal.winner] - trees.base[loser]
+        for path in climb.paths:
+            total += _gap(trees, goal, path.leaf, margin)
+        climb.margins[margin] = total
+
+
+@step
+def _move(trees: Trees, goal: Goal, climb: Climb, feature: int, cell: int) -> None:
+    """Change a feature of the point, and follow that in the trees whose paths test it."""
+    climb.point[feature], at = cell, climb.last_forks[feature]
+    if 2 * climb.state[FORKS] >= len(climb.forks):
+        _trace(trees, goal, climb)
+        return
+    climb.last_forks[feature] = _NO_FORK
+    while at != _NO_FORK:
+        fork = climb.forks[at]
+        path = climb.paths[fork.tree]
+        if at >= path.forks:
+            old = path.leaf
+            _walk(trees, climb, fork.tree)
+            for margin in range(len(goal.losers)):
+                gain = _gap(trees, goal, path.leaf, margin) - _gap(trees, goal, old, margin)
+                climb.margins[margin] += gain
+        at = fork.previous
+
+
+@inlined
+def _seems_met(trees: Trees, goal: Goal, climb: Climb) -> bool:
+    """Whether the margins are enough. The library's arithmetic judges the close ones."""
+    least, band = np.inf, trees.unit * (trees.allowance + 1)
+    for margin in climb.margins:
+        least = min(least, margin)
+    return least > band or (least >= -band and meets(trees, goal, climb.point, climb.sums))
+
+
+@inlined
 def _score_cells(trees: Trees, goal: Goal, climb: Climb, feature: int, low: int, high: int) -> None:
-    """Add every tree's margins for cells `low` to `high` to the steps, a run of cells at a time."""
-    point, steps = climb.point, climb.steps
-    for root in trees.roots:
-        first = low
-        while first <= high:
-            last, node, work = high, trees.nodes[root], 1
+    """Add what cells `low` to `high` gain in each tree to the steps, a run of cells at a time."""
+    point, steps, at, work = climb.point, climb.steps, climb.last_forks[feature], 0
+    while at != _NO_FORK:
+        fork, first = climb.forks[at], low
+        path = climb.paths[fork.tree]
+        while first <= high and at >= path.forks:
+            last, node = high, trees.nodes[fork.node]
             while node.feature != LEAF:
                 work += 1
                 swept = node.feature == feature
@@ -60,24 +138,26 @@ def _score_cells(trees: Trees, goal: Goal, climb: Climb, feature: int, low: int,
                 elif swept and left:
                     last = min(last, node.cut)
                 node = trees.nodes[node.left if left else node.right]
-            for margin, loser in enumerate(goal.losers):
-                value = trees.scores[node.leaf, goal.winner] - trees.scores[node.leaf, loser]
-                steps[first - low, margin] += value
-                steps[last + 1 - low, margin] -= value
-            climb.state[SPENT] += work
+            for margin in range(len(goal.losers)):
+                own = _gap(trees, goal, path.leaf, margin)
+                gain = _gap(trees, goal, node.leaf, margin) - own
+                steps[first - low, margin] += gain
+                steps[last + 1 - low, margin] -= gain
             first = last + 1
+        at = fork.previous
+    climb.state[SPENT] += work
 
 
-@step
+@inlined
 def _sweep(trees: Trees, goal: Goal, box: Ints, climb: Climb, feature: int) -> bool:
     """Move one feature to the cell where the least margin is greatest. Return whether it moved."""
     at, steps, current = RANGE_WORDS * feature, climb.steps, climb.point[feature]
     low = MISSING_CELL if box[at + MISSING] else box[at + LOW]
     high = max(low, box[at + HIGH])
-    for margin, loser in enumerate(goal.losers):
+    for margin in range(len(goal.losers)):
         for cell in range(high - low + 2):
             steps[cell, margin] = 0.0
-        steps[0, margin] = trees.base[goal.winner] - trees.base[loser]
+        steps[0, margin] = climb.margins[margin]
     _score_cells(trees, goal, climb, feature, low, high)
     climb.state[SPENT] += high - low
 
@@ -90,39 +170,53 @@ def _sweep(trees: Trees, goal: Goal, box: Ints, climb: Climb, feature: int) -> b
         nearer = least > best - _LEAST_GAIN and abs(cell - current) < abs(chosen - current)
         if (least > best + _LEAST_GAIN or nearer) and holds(trees, box, feature, cell):
             chosen, best = cell, least
-    climb.point[feature] = chosen
+    if chosen != current:
+        _move(trees, goal, climb, feature, chosen)
     return bool(chosen != current)
 
 
 @kernel
-def ascend(trees: Trees, goal: Goal, box: Ints, origin: Ints, climb: Climb, limit: int) -> bool:
-    """Climb until `climb.point` meets the goal, or the climb's work reaches `limit`."""
+def ascend(trees: Trees, goal: Goal, box: Ints, start: Ints, climb: Climb, limit: int) -> bool:
+    """Climb until `climb.point` meets the goal, or the work reaches `limit`.
+
+    A climb with no SWEEPS begins at the point of the box that is nearest to `start`.
+    """
     state, point, movable = climb.state, climb.point, climb.movable
     if not state[SWEEPS]:
-        enter_box(trees, box, origin, point)
-    while state[SPENT] < limit:
-        moved = _sweep(trees, goal, box, climb, movable[state[SWEEPS] % len(movable)])
-        state[SWEEPS] += 1
-        state[IDLE] = 1 if moved else state[IDLE] + 1
-        if moved:
-            state[SPENT] += len(trees.roots) * trees.depth
-            if meets(trees, goal, point, climb.sums):
-                return True
-        if state[IDLE] >= len(movable):
-            state[IDLE] = 0
+        state[IDLE] = state[PEAKS] = 0
+        enter_box(trees, box, start, point)
+        _trace(trees, goal, climb)
+    moved = not state[SWEEPS]
+    while not (moved and _seems_met(trees, goal, climb) and meets(trees, goal, point, climb.sums)):
+        if state[SPENT] >= limit and state[SWEEPS]:
+            return False
+        state[SPENT] += 1
+        if state[IDLE] < len(movable):
+            feature = movable[state[SWEEPS] % len(movable)]
+            moved = climb.last_forks[feature] != _NO_FORK and _sweep(
+                trees, goal, box, climb, feature
+            )
+            state[SWEEPS] += 1
+            state[IDLE] = 1 if moved else state[IDLE] + 1
+        else:
+            moved, state[IDLE], state[PEAKS] = True, 0, state[PEAKS] + 1
             for _ in range(_KICKS):
-                feature = movable[random_below(climb.state, len(movable))]
-                cell = random_below(climb.state, max(1, box[RANGE_WORDS * feature + HIGH] + 1))
-                point[feature] = nearest_cell(trees, box, feature, cell)
-    return False
+                feature = movable[random_below(state, len(movable))]
+                cell = random_below(state, max(1, box[RANGE_WORDS * feature + HIGH] + 1))
+                _move(trees, goal, climb, feature, nearest_cell(trees, box, feature, cell))
+    return True
 
 
 @kernel
-def retreat(trees: Trees, goal: Goal, origin: Ints, point: Ints, sums: Floats) -> None:
-    """Undo, one at a time, each difference from `origin` that the goal does not need."""
-    for feature in range(len(point)):
-        cell = point[feature]
+def retreat(trees: Trees, goal: Goal, origin: Ints, climb: Climb) -> bool:
+    """Undo each of the point's differences from `origin` that the goal seems to spare, in turn.
+
+    Returns whether the point still meets the goal.
+    """
+    _trace(trees, goal, climb)
+    for feature, cell in enumerate(climb.point):
         if cell != origin[feature]:
-            point[feature] = origin[feature]
-            if not meets(trees, goal, point, sums):
-                point[feature] = cell
+            _move(trees, goal, climb, feature, origin[feature])
+            if not _seems_met(trees, goal, climb):
+                _move(trees, goal, climb, feature, cell)
+    return meets(trees, goal, climb.point, climb.sums)

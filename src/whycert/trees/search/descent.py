@@ -67,3 +67,14 @@ def descend(trees: Trees, goal: Goal, stack: Stack, origin: Ints, point: Ints, l
             _divide(trees, stack, level, trees.nodes[at], True)
         state[TOP] = level + 1
     return EXHAUSTED
+
+
+@kernel
+def prepare(trees: Trees, goal: Goal, stack: Stack, origin: Ints, point: Ints) -> int:
+    """Make a stack's first frame and, if that leaves it PAUSED, set `point` to one in its box."""
+    if not load(trees, goal, stack):
+        return NEEDS_NODES
+    if stack.slack[0, 0] < 0 or not (shrink(trees, stack, 0, 0) and tighten(trees, stack, 0)):
+        return EXHAUSTED
+    enter_box(trees, stack.boxes[0], origin, point)
+    return PAUSED

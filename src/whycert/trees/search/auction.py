@@ -1,0 +1,110 @@
+"""Branch and bound on priced sheets. It needs far fewer boxes than `descent`, each dearer."""
+
+from whycert.compiler import inlined, kernel, step
+from whycert.trees.search.arithmetic import meets
+from whycert.trees.search.arrays import Floats, Goal, Ints, Records, Trees
+from whycert.trees.search.descent import EXHAUSTED, FOUND, NEEDS_LEVELS, NEEDS_NODES, PAUSED
+from whycert.trees.search.prices import reprice
+from whycert.trees.search.sheets import Notes, Sheet, Sheets, cut_down, push_copy, sheet_at
+
+TOP, WORK, CLOSE_CALLS = range(3)  # the places in Sheets.state
+_NO_COLUMN = -1
+_MOST_ROUNDS = 8
+_WORTH_A_ROUND = 5  # prices go round again while that takes off one part in so many of the slack
+
+
+@inlined
+def _size(columns: Records, first: int, stop: int) -> int:
+    """The work of one pass over some columns."""
+    entries = columns[stop].entries - columns[first].entries
+    runs = columns[stop].runs - columns[first].runs
+    return int(entries + 2 * runs + stop - first)
+
+
+@step
+def _bound(sheets: Sheets, notes: Notes, level: int) -> bool:
+    """Cut a level's sheet down and reprice it. Return False if that refutes its box."""
+    sheet, own = sheet_at(sheets, level), sheets.levels[level]
+    columns = len(sheet.columns) - 1
+    sheets.state[WORK] += _size(sheet.columns, 0, columns) + len(sheet.trees)
+    slack = cut_down(sheet, notes, own.slack)
+    for _ in range(_MOST_ROUNDS):
+        before = slack
+        for turn in range(own.turn, own.turn + columns):
+            if slack < 0:
+                return False
+            at = turn - columns * (turn >= columns)
+            sheets.state[WORK] += _size(sheet.columns, at, at + 1)
+            slack = reprice(sheet, notes, at, slack)
+        if _WORTH_A_ROUND * (before - slack) <= slack:
+            break
+    own.slack = slack
+    return slack >= 0
+
+
+@step
+def _choose_cut(sheet: Sheet, notes: Notes) -> tuple[int, int]:
+    """A column with a large fund, and a position after which it has many entries on each side."""
+    chosen, cut, most = _NO_COLUMN, 0, -1.0
+    for at, column in enumerate(sheet.columns[:-1]):
+        entries = sheet.entries[column.entries : sheet.columns[at + 1].entries]
+        if column.low == column.high or not len(entries):
+            continue
+        positions = notes.positions
+        for position in positions[column.first : column.last + 1]:
+            position.before = position.after = 0
+        for entry in entries:
+            run = sheet.runs[entry.run]
+            positions[run.last].before += 1
+            positions[run.first].after += 1
+        below, above = 0, len(entries)
+        for place in range(column.first, column.high):
+            below, above = below + positions[place].before, above - positions[place].after
+            merit = (column.fund + 1.0) * below * above
+            if place >= column.low and merit > most:
+                chosen, cut, most = at, place, merit
+    return chosen, cut
+
+
+@kernel
+def bid(
+    trees: Trees, goal: Goal, sheets: Sheets, notes: Notes, point: Ints, sums: Floats, limit: int
+) -> int:
+    """Search depth first from a point of the box, with the statuses of `descend`.
+
+    EXHAUSTED is a proof only if there were no CLOSE_CALLS: boxes that rounding alone decides.
+    """
+    state = sheets.state
+    while state[TOP] >= 0:
+        if state[WORK] >= limit:
+            return PAUSED
+        level = state[TOP]
+        if not _bound(sheets, notes, level):
+            state[TOP] -= 1
+            continue
+        sheet = sheet_at(sheets, level)
+        for at, feature in enumerate(sheets.features):
+            point[feature] = sheets.cells[sheets.cell_starts[at] + sheet.columns[at].choice]
+        state[WORK] += len(trees.roots) * trees.depth // 2
+        if meets(trees, goal, point, sums):
+            return FOUND
+        if not sheet.columns[-1].entries:
+            state[CLOSE_CALLS] += 1
+            state[TOP] -= 1
+            continue
+
+        at, cut = _choose_cut(sheet, notes)
+        if at == _NO_COLUMN:  # The next cutting down leaves no entries.
+            continue
+        if level + 1 == len(sheets.levels):
+            return NEEDS_LEVELS
+        sheets.levels[level].turn = at
+        if not push_copy(sheets, level):
+            return NEEDS_NODES
+        later, sooner = sheets.columns[level, at], sheets.columns[level + 1, at]
+        if later.choice <= cut:
+            sooner.high, later.low = cut, cut + 1
+        else:
+            sooner.low, later.high = cut + 1, cut
+        state[TOP] += 1
+    return EXHAUSTED

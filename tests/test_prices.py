@@ -1,0 +1,151 @@
+"""The priced search, the screening of rivals and the stakes, each against brute force."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from made_forests import SETS, Made, _made_tree, made_forest
+from test_search import assert_answers, box_of, questions, stumps
+
+from whycert.features.domain import Categorical, Domain, Numeric
+from whycert.trees.assembly import CellSets
+from whycert.trees.deadline import Deadline
+from whycert.trees.forest import Arithmetic, Cutoff
+from whycert.trees.search import descent, hunt, pricing
+from whycert.trees.search.arrays import Goal
+from whycert.trees.search.screening import screen
+from whycert.trees.search.stakes import stakes_of
+from whycert.trees.solvers import SearchSolver
+
+SECOND_WINS = Goal(1, np.array([0], np.int32))
+
+
+def priced_search(made, goal, box, origin):
+    """The priced search alone, with no ascent to find its points. None if there is no need."""
+    trees, point = made.forest.trees, origin.copy()
+    stack = hunt.new_stack(trees, goal, box)
+    if descent.prepare(trees, goal, stack, origin, point) == descent.EXHAUSTED:
+        return None
+    return pricing.PricedSearch.of_frame(trees, goal, stack, point)
+
+
+def status_of(search, length=10**9):
+    while search and (status := search.advance(length)) == descent.PAUSED:
+        pass
+    return status if search else descent.EXHAUSTED
+
+
+def crowded_forest(seed):
+    """Many trees that pull a few features different ways."""
+    random = np.random.default_rng(seed)
+    numbers = [Numeric(f"n{at}", -9.0, 9.0, bool(random.integers(2))) for at in range(3)]
+    size = random.choice([3, 7, 35])
+    kind = Categorical("kind", tuple(map(str, range(size))), bool(seed % 2), None)
+    sets = {3: CellSets(np.empty(0), random.random((SETS, size + 1)) < 0.5)}
+    if seed % 3 == 0:
+        sets[1] = CellSets(np.array([0.5, 1.5, 2, 3.5]), random.random((SETS, 5)) < 0.5)
+    palette = [0.0, 1.0] if seed % 4 == 0 else np.round(64 * random.normal(size=50)) / 64
+    trees = [_made_tree(random, sets, palette, 1) for _ in range(60)]
+    rule = Arithmetic((0.0,), cutoff=Cutoff(0.0))
+    return Made(trees, Domain((*numbers, kind)), rule, sets)
+
+
+def with_cutoff(made, value):
+    return replace(made, arithmetic=replace(made.arithmetic, cutoff=Cutoff(value)))
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_prices_agree_with_brute_force_on_every_kind_of_forest(seed):
+    made = made_forest(seed)
+    totals = made.forest.totals(made.points)
+    for at, fixed in questions(made, seed, 12):
+        label, inside = int(made.labels[at]), made.matching(at, fixed)
+        for rival in set(range(totals.shape[1])) - {label}:
+            lead = totals[:, rival] - totals[:, label]
+            beats = inside & (lead >= 0 if rival < label else lead > 0)
+            goal = Goal(rival, np.array([label], np.int32))
+            search = priced_search(made, goal, box_of(made, at, fixed), made.points[at])
+            status = status_of(search)
+            if status == descent.FOUND:
+                assert beats[made.row_of(search.point)]
+            elif status is None:  # It may leave a question open only where rounding decides.
+                assert lead[inside].max() > -0.01 or made.forest.trees.blur
+            else:
+                assert not (inside & (made.labels == rival)).any()
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_prices_find_the_one_best_point_and_prove_that_none_is_better(seed, monkeypatch):
+    if seed % 2:
+        monkeypatch.setattr(pricing, "_FIRST_LEVELS", 1)
+        monkeypatch.setattr(pricing, "_ENTRIES_A_NODE", 0)
+    made = crowded_forest(seed)
+    for at, fixed in [(0, np.zeros(4, bool)), *questions(made, seed, 2)]:
+        inside, length = made.matching(at, fixed), 1 if seed % 2 else 10**9
+        best, box = made.outputs[inside, 0].max(), box_of(made, at, fixed)
+        search = priced_search(with_cutoff(made, best - 1 / 128), SECOND_WINS, box, made.points[at])
+        assert status_of(search, length) == descent.FOUND
+        assert inside[made.row_of(search.point)]
+        assert made.outputs[made.row_of(search.point), 0] == best
+        search = priced_search(with_cutoff(made, best), SECOND_WINS, box, made.points[at])
+        assert status_of(search, length) == descent.EXHAUSTED
+
+
+def test_prices_refute_at_once_what_no_tree_alone_can():
+    """Each pair of trees wants one feature both ways, so only half of them can have their way."""
+    ways = [([0, 1], [0, 0]), ([0, 0], [0, 1])]
+    made = stumps([(at, *way) for at in range(3) for way in ways] + [(0, [3, 0], [3, 0])])
+    search = priced_search(made, SECOND_WINS, box_of(made, 0, np.zeros(3, bool)), made.points[0])
+    assert search.advance(1) == descent.EXHAUSTED
+
+
+def test_prices_leave_a_close_call_to_the_librarys_arithmetic():
+    made = stumps([(0, [0, 2**-53], [0, 2**-53]), (1, [0.25, 0.25], [1, 1])])
+    at = int(np.flatnonzero(made.labels == 0)[0])
+    search = priced_search(made, SECOND_WINS, box_of(made, at, np.zeros(3, bool)), made.points[at])
+    assert made.labels.any()
+    assert status_of(search) is None
+
+
+@pytest.mark.parametrize("limit", [None, "_MOST_ENTRIES", "_MOST_BYTES", "_WORK_AN_ENTRY"])
+@pytest.mark.parametrize("seed", range(20))
+def test_a_hunt_is_right_whether_the_prices_settle_it_or_give_up(seed, limit, monkeypatch):
+    monkeypatch.setattr(hunt, "_FIRST_SLICE", 1)
+    monkeypatch.setattr(hunt, "_PATIENCE", 0)
+    monkeypatch.setattr(pricing, "_FIRST_LEVELS", 1)
+    if limit:
+        monkeypatch.setattr(pricing, limit, 0)
+    made = crowded_forest(seed)
+    made = with_cutoff(made, np.quantile(made.outputs, 0.995))
+    assert_answers(made, SearchSolver, questions(made, seed, 10))
+    assert_answers(made := made_forest(seed), SearchSolver, questions(made, seed, 10))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_one_solver_answers_many_questions_from_its_earlier_witnesses(seed):
+    made = made_forest(seed)
+    label = int(made.labels[0])
+    solver = SearchSolver(made.forest, made.domain, made.points[0], label)
+    for _, fixed in questions(made, seed, 20):
+        flipped = made.matching(0, fixed) & (made.labels != label)
+        witness = solver.ask(fixed, 10**9, Deadline()).witness
+        assert flipped[made.row_of(witness)] if flipped.any() else witness is None
+
+
+def test_screening_drops_many_rivals_and_never_one_that_can_win():
+    dropped = 0
+    for seed in range(140):
+        made = made_forest(seed)
+        trees = made.forest.trees
+        for at, fixed in questions(made, seed, 10):
+            label, (best, leads) = made.labels[at], np.empty((2, len(trees.base)))
+            screen(trees, label, box_of(made, at, fixed), np.empty(99, np.int32), best, leads)
+            own = made.labels[made.matching(at, fixed)]
+            assert (leads[own] >= 0).all()
+            dropped += (leads < 0).sum()
+    assert dropped > 200
+
+
+def test_a_stake_is_what_the_label_stands_to_lose():
+    made = stumps([(0, [5, 0], [2, 0]), (0, [1, 0], [0, 1]), (1, [1, 0], [4, 0])])
+    np.testing.assert_allclose(stakes_of(made.forest.trees, made.points[0], 0), [3 + 2, 0, 0])
