@@ -10,7 +10,7 @@ from whycert.features.domain import Domain
 from whycert.trees.deadline import Deadline
 from whycert.trees.forest import Forest
 from whycert.trees.search.arrays import Goal, Ints
-from whycert.trees.search.hunt import Outcome, hunt
+from whycert.trees.search.hunt import Outcome, Pursuit, hunt_with
 from whycert.trees.search.screening import screen
 
 Mask = NDArray[np.bool_]
@@ -58,10 +58,10 @@ class SearchSolver:
             forest.grid.point_box(point),
         )
         self._label = label
-        self._hints: dict[int, Ints] = {}
         # The label changes exactly when some rival beats it.
-        losers = np.array([label], np.int32)
-        self._goals = [Goal(at, losers) for at in range(len(self._trees.base)) if at != label]
+        trees, losers = self._trees, np.array([label], np.int32)
+        rivals = [rival for rival in range(len(trees.base)) if rival != label]
+        self._pursuits = [Pursuit(trees, Goal(rival, losers), point) for rival in rivals]
 
     def ask(self, fixed: Mask, budget: int, deadline: Deadline) -> Answer:
         """See `Asker.ask`."""
@@ -73,18 +73,13 @@ class SearchSolver:
 
     def probe(self, box: Ints, budget: int, deadline: Deadline) -> Outcome:
         """See `Solver.probe`."""
-        goals, work = self._goals, 0
-        if len(goals) > 1 and budget > 0:
-            goals, work = self._live_goals(box)
-        trees, point, stop = self._trees, self._point, deadline.passed
-        found = hunt(trees, goals, box, point, budget=budget, stop=stop, hints=self._hints)
-        return Outcome(found.point, found.settled, found.work + work)
-
-    def _live_goals(self, box: Ints) -> tuple[list[Goal], int]:
-        """The goals that one pass over the box does not refute, likeliest first; and its work."""
+        if len(self._pursuits) == 1 or budget <= 0:
+            return hunt_with(self._pursuits, box, budget, deadline.passed)
         trees = self._trees
         best, bounds = np.empty((2, len(trees.base)))
         work = screen(trees, self._label, box, np.empty(trees.depth + 2, np.int32), best, bounds)
         leads = bounds.tolist()
-        live = [goal for goal in self._goals if leads[goal.winner] >= 0]
-        return sorted(live, key=lambda goal: -leads[goal.winner]), work
+        live = [pursuit for pursuit in self._pursuits if leads[pursuit.goal.winner] >= 0]
+        live.sort(key=lambda pursuit: -leads[pursuit.goal.winner])
+        found = hunt_with(live, box, budget, deadline.passed)
+        return Outcome(found.point, found.settled, found.work + work)

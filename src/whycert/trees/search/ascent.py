@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from whycert.compiler import inlined, kernel, step
 from whycert.trees.search.arithmetic import meets
@@ -20,9 +21,9 @@ from whycert.trees.search.arrays import (
     Records,
     Trees,
 )
-from whycert.trees.search.boxes import enter_box, goes_left, holds, nearest_cell
+from whycert.trees.search.boxes import enter_box, goes_left, holds, is_categorical, nearest_cell
 
-SPENT, SWEEPS, IDLE, PEAKS, FORKS, RANDOM = range(6)  # the places in Climb.state
+SPENT, SWEEPS, IDLE, PEAKS, FORKS, MOVABLE, RANDOM = range(7)  # the places in Climb.state
 _LEAST_GAIN = 1e-9
 _KICKS = 3  # random moves made to leave a local maximum
 _NO_FORK = -1
@@ -37,13 +38,14 @@ class Climb(NamedTuple):
     """Everything that a paused ascent needs in order to go on."""
 
     point: Ints
-    movable: Ints  # the features to which the box leaves a choice
+    movable: Ints  # begins with the features to which the box leaves a choice
     state: Longs
     margins: Floats  # the point's
     paths: Records  # the point's, by tree
     forks: Records  # with room for several paths through every tree
     last_forks: Ints  # by feature
-    steps: Floats  # scratch space: by cell and margin, the change from the cell before
+    steps: Floats  # by cell and margin, the change from the cell before; all 0 between sweeps
+    ends: NDArray[np.bool_]  # by cell, whether a run ends there; all False between sweeps
     sums: Floats
 
 
@@ -142,8 +144,8 @@ def _score_cells(trees: Trees, goal: Goal, climb: Climb, feature: int, low: int,
                 own = _gap(trees, goal, path.leaf, margin)
                 gain = _gap(trees, goal, node.leaf, margin) - own
                 steps[first - low, margin] += gain
-                steps[last + 1 - low, margin] -= gain
-            first = last + 1
+                steps[last + 1 - low, margin] -= gain * (last < high)
+            climb.ends[last - low], first = True, last + 1
         at = fork.previous
     climb.state[SPENT] += work
 
@@ -153,20 +155,21 @@ def _sweep(trees: Trees, goal: Goal, box: Ints, climb: Climb, feature: int) -> b
     """Move one feature to the cell where the least margin is greatest. Return whether it moved."""
     at, steps, current = RANGE_WORDS * feature, climb.steps, climb.point[feature]
     low = MISSING_CELL if box[at + MISSING] else box[at + LOW]
-    high = max(low, box[at + HIGH])
-    for margin in range(len(goal.losers)):
-        for cell in range(high - low + 2):
-            steps[cell, margin] = 0.0
-        steps[0, margin] = climb.margins[margin]
+    high, totals = max(low, box[at + HIGH]), climb.sums[: len(goal.losers)]
     _score_cells(trees, goal, climb, feature, low, high)
-    climb.state[SPENT] += high - low
+    climb.state[SPENT] += (high - low) // 4
 
-    chosen, best = current, -np.inf
-    for cell in range(low, high + 1):
-        least = np.inf
-        for margin in range(len(goal.losers)):
-            least = min(least, steps[cell - low, margin])
-            steps[cell + 1 - low, margin] += steps[cell - low, margin]
+    chosen, best, first = current, -np.inf, low
+    for margin in range(len(totals)):
+        totals[margin] = climb.margins[margin]
+    for last in range(low, high + 1):
+        if not (climb.ends[last - low] or last == high or is_categorical(trees, feature)):
+            continue
+        least, climb.ends[last - low] = np.inf, False
+        for margin in range(len(totals)):
+            totals[margin] += steps[first - low, margin]
+            least, steps[first - low, margin] = min(least, totals[margin]), 0.0
+        cell, first = min(max(current, first, box[at + LOW]), last), last + 1
         nearer = least > best - _LEAST_GAIN and abs(cell - current) < abs(chosen - current)
         if (least > best + _LEAST_GAIN or nearer) and holds(trees, box, feature, cell):
             chosen, best = cell, least
@@ -175,20 +178,30 @@ def _sweep(trees: Trees, goal: Goal, box: Ints, climb: Climb, feature: int) -> b
     return bool(chosen != current)
 
 
+@inlined
+def _begin(trees: Trees, goal: Goal, box: Ints, start: Ints, climb: Climb) -> None:
+    count = 0
+    for feature in range(len(start)):
+        at, climb.movable[count] = RANGE_WORDS * feature, feature
+        count += box[at + HIGH] - box[at + LOW] + box[at + MISSING] > 0
+    climb.state[MOVABLE], climb.state[IDLE], climb.state[PEAKS] = count, 0, 0
+    enter_box(trees, box, start, climb.point)
+    _trace(trees, goal, climb)
+
+
 @kernel
 def ascend(trees: Trees, goal: Goal, box: Ints, start: Ints, climb: Climb, limit: int) -> bool:
     """Climb until `climb.point` meets the goal, or the work reaches `limit`.
 
     A climb with no SWEEPS begins at the point of the box that is nearest to `start`.
     """
-    state, point, movable = climb.state, climb.point, climb.movable
-    if not state[SWEEPS]:
-        state[IDLE] = state[PEAKS] = 0
-        enter_box(trees, box, start, point)
-        _trace(trees, goal, climb)
-    moved = not state[SWEEPS]
+    state, point = climb.state, climb.point
+    moved = state[SWEEPS] == 0
+    if moved:
+        _begin(trees, goal, box, start, climb)
+    movable = climb.movable[: state[MOVABLE]]
     while not (moved and _seems_met(trees, goal, climb) and meets(trees, goal, point, climb.sums)):
-        if state[SPENT] >= limit and state[SWEEPS]:
+        if not len(movable) or (state[SPENT] >= limit and state[SWEEPS]):
             return False
         state[SPENT] += 1
         if state[IDLE] < len(movable):
@@ -208,12 +221,13 @@ def ascend(trees: Trees, goal: Goal, box: Ints, start: Ints, climb: Climb, limit
 
 
 @kernel
-def retreat(trees: Trees, goal: Goal, origin: Ints, climb: Climb) -> bool:
+def retreat(trees: Trees, goal: Goal, origin: Ints, climb: Climb, traced: bool) -> bool:
     """Undo each of the point's differences from `origin` that the goal seems to spare, in turn.
 
-    Returns whether the point still meets the goal.
+    A point that the climb reached itself is `traced`. Returns whether it still meets the goal.
     """
-    _trace(trees, goal, climb)
+    if not traced:
+        _trace(trees, goal, climb)
     for feature, cell in enumerate(climb.point):
         if cell != origin[feature]:
             _move(trees, goal, climb, feature, origin[feature])

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from whycert.trees.search import descent
-from whycert.trees.search.arrays import HIGH, LOW, MISSING, RANGE_WORDS, Goal, Ints, Trees, doubled
+from whycert.trees.search.arrays import HIGH, LOW, RANGE_WORDS, Goal, Ints, Trees, doubled
 from whycert.trees.search.ascent import (
     FORK,
     PATH,
@@ -26,8 +25,9 @@ from whycert.trees.search.pricing import PricedSearch
 _FIRST_SLICE = 10_000
 _LONGEST_SLICE = 8_000_000
 _SEARCH_PER_ASCENT = 4
-_HINT_WORK = 20  # for a first climb from a hint, in walks through the whole forest
-_PATIENCE = 10  # The priced search takes over after so much work for each node of the first frame.
+_RETRACE = 20  # the work of a climb from the last point found, in walks through the whole forest
+_PATIENCE = 400  # the plain search's work, in frames and divided by the number of free features
+_UNBEGUN = np.array([descent.UNLOADED, 0, 0], np.int64)
 _FIRST_NODES = 1 << 15
 _FIRST_LEVELS = 32
 _MOST_STACK_BYTES = 1 << 28
@@ -50,111 +50,127 @@ def hunt(
     *,
     budget: int,
     stop: Callable[[], bool] = lambda: False,
-    hints: dict[int, Ints] | None = None,
 ) -> Outcome:
-    """Look for a point of the box that meets any of the goals, and differs little from `origin`.
+    """Look for a point of the box that meets any of the goals, and differs little from `origin`."""
+    pursuits = [Pursuit(trees, goal, origin) for goal in goals]
+    return hunt_with(pursuits, box, budget, stop)
 
-    The goals take turns, so that a hard one cannot hide an easy one. `budget` counts nodes visited.
-    `hints` has each winner's point from an earlier hunt, to climb from first, and gets any new one.
+
+def hunt_with(
+    pursuits: Sequence["Pursuit"], box: Ints, budget: int, stop: Callable[[], bool]
+) -> Outcome:
+    """The same, with pursuits that may have searched other boxes.
+
+    They take turns, so that a hard goal cannot hide an easy one. `budget` counts nodes visited.
     """
-    hints = {} if hints is None else hints
-    pursuits = [_Pursuit(trees, goal, box, origin, hints.get(goal.winner)) for goal in goals]
-    turns = [(pursuit, True) for pursuit in pursuits if pursuit.goal.winner in hints]
+    for pursuit in pursuits:
+        pursuit.enter(box)
+    turns = [(pursuit, pursuit.retrace) for pursuit in pursuits if pursuit.has_succeeded]
     work, length = 0, _FIRST_SLICE
-    while turns := turns + [(pursuit, False) for pursuit in pursuits if not pursuit.refuted]:
-        for pursuit, hinted in turns:
+    while turns := turns + [(own, own.advance) for own in pursuits if not own.refuted]:
+        for pursuit, turn in turns:
             if work >= budget or stop():
                 return Outcome(None, settled=False, work=work)
-            before = pursuit.work
-            if hinted:
-                point = pursuit.climb(
-                    min(_HINT_WORK * len(trees.roots) * trees.depth, budget - work)
-                )
-            else:
-                point = pursuit.advance(min(length, budget - work))
+            before, point = pursuit.work, turn(length, budget - work)
             work += pursuit.work - before
             if point is not None:
-                hints[pursuit.goal.winner] = point = point.copy()
-                return Outcome(pursuit.plainest(point), settled=True, work=work)
+                return Outcome(point, settled=True, work=work)
         turns, length = [], min(2 * length, _LONGEST_SLICE)
     return Outcome(None, settled=True, work=work)
 
 
-class _Pursuit:
-    """One goal in one box: a plain search, a priced one if that proves slow, and an ascent."""
+class Pursuit:
+    """One goal, in one box after another.
 
-    def __init__(
-        self, trees: Trees, goal: Goal, box: Ints, origin: Ints, hint: Ints | None
-    ) -> None:
-        self.trees, self.goal, self.box, self.origin = trees, goal, box, origin
-        self.refuted, self.work = False, 0
-        self._start = origin if hint is None else hint
+    A plain search goes first, and a priced one takes over if that proves slow. An ascent runs
+    beside them, from the last point found or from the one that the prices favour.
+    """
+
+    def __init__(self, trees: Trees, goal: Goal, origin: Ints) -> None:
+        self.trees, self.goal, self.origin = trees, goal, origin
+        self.has_succeeded, self.work = False, 0
+        self._last_found = origin
         self._stack: Stack | None = None
+        self._climb: Climb | None = None
+
+    def enter(self, box: Ints) -> None:
+        """Leave the last box, and begin on this one."""
+        self.refuted, self._box = False, box
+        self._start: Ints | None = self._last_found  # of a climb that has yet to begin
+        self._loaded = False
         self._patience = math.inf  # the plain search's work at which the priced one takes over
         self._priced: PricedSearch | None = None
 
-    @cached_property
-    def _climb(self) -> Climb:
-        return _new_climb(self.trees, self.goal, self.box)
+    def retrace(self, length: int, budget: int) -> Ints | None:
+        """Climb briefly from the last point found, which often needs only a step or two."""
+        return self._ascend(min(_RETRACE * len(self.trees.roots) * self.trees.depth, budget))
 
-    def advance(self, length: int) -> Ints | None:
+    def advance(self, length: int, budget: int) -> Ints | None:
         """Do about `length` more work, and return a point if one turned up."""
-        point = np.empty_like(self.origin)
-        priced = self._priced
+        point, length, priced = np.empty_like(self.origin), min(length, budget), self._priced
         status = self._bid(priced, point, length) if priced else self._descend(point, length)
         self.refuted = status == descent.EXHAUSTED
-        if status in (descent.FOUND, descent.EXHAUSTED):
-            return None if self.refuted else point
-        return self.climb(length // _SEARCH_PER_ASCENT)
-
-    def climb(self, length: int) -> Ints | None:
-        """The same, by ascent alone."""
-        climb = self._climb
-        if not len(climb.movable):
-            return None
-        before = int(climb.state[SPENT])
-        met = ascend(self.trees, self.goal, self.box, self._start, climb, before + length + 1)
-        self.work += int(climb.state[SPENT]) - before
-        return climb.point if met else None
-
-    def plainest(self, point: Ints) -> Ints:
-        """A point that meets the goal, less the differences from the origin that it can spare."""
-        climb = self._climb
-        climb.point[:] = point
-        return climb.point if retreat(self.trees, self.goal, self.origin, climb) else point
+        if status == descent.FOUND:
+            return self._plainest(point, traced=False)
+        return None if self.refuted else self._ascend(length // _SEARCH_PER_ASCENT)
 
     def _descend(self, point: Ints, length: int) -> int:
-        stack = self._stack or new_stack(self.trees, self.goal, self.box)
-        before = int(stack.state[WORK])
+        is_first = not self._loaded
+        stack = self._fresh_stack() if is_first or not self._stack else self._stack
+        before, self._loaded = int(stack.state[WORK]), True
         if before >= self._patience:
-            return self._start_pricing(point, length, stack)
+            return self._start_pricing(point, length)
         limit = int(min(before + length, self._patience))
         status, stack = _descend(self.trees, self.goal, stack, self.origin, point, limit)
-        if not self._stack and status == descent.PAUSED and len(self.goal.losers) == 1:
-            self._patience = _PATIENCE * int(stack.starts[0, 1])
         self._stack, self.work = stack, self.work + int(stack.state[WORK]) - before
+        if is_first and status == descent.PAUSED and len(self.goal.losers) == 1:
+            ranges = self._box[: RANGE_WORDS * len(point)].reshape(-1, RANGE_WORDS)
+            free = int(np.count_nonzero(ranges[:, LOW] < ranges[:, HIGH]))
+            self._patience = _PATIENCE * int(stack.starts[0, 1]) // max(1, free)
         return status
 
-    def _start_pricing(self, point: Ints, length: int, plain: Stack) -> int:
-        stack = new_stack(self.trees, self.goal, self.box)._replace(
-            nodes=np.empty_like(plain.nodes)
-        )
+    def _fresh_stack(self) -> Stack:
+        self._stack = stack = self._stack or new_stack(self.trees, self.goal, self._box)
+        stack.boxes[0], stack.state[:] = self._box, _UNBEGUN
+        return stack
+
+    def _start_pricing(self, point: Ints, length: int) -> int:
+        stack = self._fresh_stack()
         status = descent.prepare(self.trees, self.goal, stack, self.origin, point)
         if status == descent.PAUSED:
             self._priced = PricedSearch.of_frame(self.trees, self.goal, stack, point.copy())
         self._patience, self.work = math.inf, self.work + int(stack.state[WORK])
+        self._fresh_stack()  # The plain search begins again if the priced one gives up.
         return self._bid(self._priced, point, length) if self._priced else status
 
     def _bid(self, priced: PricedSearch, point: Ints, length: int) -> int:
         before = priced.work
         status = priced.advance(length)
         point[:], self.work = priced.point, self.work + priced.work - before
-        if status is None:  # The plain search goes on from where it was.
+        if status is None:
             self._priced = None
             return descent.PAUSED
-        if status == descent.PAUSED and (not before or self._climb.state[PEAKS]):
-            self._start, self._climb.state[SWEEPS] = point, 0  # The prices know a better start.
+        if not before or (self._climb and self._climb.state[PEAKS]):
+            self._start = point
         return status
+
+    def _ascend(self, length: int) -> Ints | None:
+        self._climb = climb = self._climb or _new_climb(self.trees, self.goal, self._box)
+        if self._start is not None:
+            climb.state[SWEEPS] = 0
+        start, self._start = self.origin if self._start is None else self._start, None
+        before = int(climb.state[SPENT])
+        met = ascend(self.trees, self.goal, self._box, start, climb, before + length + 1)
+        self.work += int(climb.state[SPENT]) - before
+        return self._plainest(climb.point.copy(), traced=True) if met else None
+
+    def _plainest(self, point: Ints, *, traced: bool) -> Ints:
+        """A point that meets the goal, less the differences from the origin that it can spare."""
+        self.has_succeeded, self._last_found = True, point
+        self._climb = climb = self._climb or _new_climb(self.trees, self.goal, self._box)
+        climb.point[:] = point
+        still_met = retreat(self.trees, self.goal, self.origin, climb, traced)
+        return (climb.point if still_met else point).copy()
 
 
 def _descend(
@@ -186,7 +202,7 @@ def new_stack(trees: Trees, goal: Goal, box: Ints) -> Stack:
         boxes=boxes,
         starts=np.empty((_FIRST_LEVELS, margins + 1), np.int64),
         slack=np.empty((_FIRST_LEVELS, margins), np.int64),
-        state=np.array([descent.UNLOADED, 0, 0], np.int64),
+        state=_UNBEGUN.copy(),
         pending=np.empty(trees.depth + 2, np.int32),
         reach=np.empty(_FIRST_NODES),
         weights=np.empty(len(trees.set_starts) - 1),
@@ -195,19 +211,18 @@ def new_stack(trees: Trees, goal: Goal, box: Ints) -> Stack:
 
 
 def _new_climb(trees: Trees, goal: Goal, box: Ints) -> Climb:
-    width = len(trees.set_starts) - 1
-    ranges = box[: RANGE_WORDS * width].reshape(width, RANGE_WORDS)
-    choices = ranges[:, HIGH] - ranges[:, LOW] + 1 + ranges[:, MISSING]
+    width = int(trees.set_starts[0]) // RANGE_WORDS
     state = np.zeros(RANDOM + 1, np.int64)
     state[RANDOM] = 1
     return Climb(
         point=np.empty(width, np.int32),
-        movable=np.flatnonzero(choices > 1).astype(np.int32),
+        movable=np.empty(width, np.int32),
         state=state,
         margins=np.empty(len(goal.losers)),
         paths=np.empty(len(trees.roots), PATH),
         forks=np.empty(4 * len(trees.roots) * trees.depth + 2, FORK),
         last_forks=np.empty(width, np.int32),
-        steps=np.empty((trees.most_cells + 2, len(goal.losers))),
+        steps=np.zeros((trees.most_cells + 2, len(goal.losers))),
+        ends=np.zeros(trees.most_cells + 2, bool),
         sums=np.empty(len(trees.base)),
     )
