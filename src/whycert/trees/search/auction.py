@@ -5,7 +5,15 @@ from whycert.trees.search.arithmetic import meets
 from whycert.trees.search.arrays import Floats, Goal, Ints, Records, Trees
 from whycert.trees.search.descent import EXHAUSTED, FOUND, NEEDS_LEVELS, NEEDS_NODES, PAUSED
 from whycert.trees.search.prices import reprice
-from whycert.trees.search.sheets import Notes, Sheet, Sheets, cut_down, push_copy, sheet_at
+from whycert.trees.search.sheets import (
+    Notes,
+    Sheet,
+    Sheets,
+    cut_down,
+    next_mark,
+    push_copy,
+    sheet_at,
+)
 
 TOP, WORK, CLOSE_CALLS = range(3)  # the places in Sheets.state
 _NO_COLUMN = -1
@@ -42,24 +50,39 @@ def _bound(sheets: Sheets, notes: Notes, level: int) -> bool:
     return slack >= 0
 
 
+@inlined
+def _count_ends(sheet: Sheet, notes: Notes, at: int) -> int:
+    """Count the leaves that end at each position in its `before`, and that start there in `after`.
+
+    Returns the number of leaves that have entries in the column.
+    """
+    column, positions, count = sheet.columns[at], notes.positions, 0
+    entries = sheet.entries[column.entries : sheet.columns[at + 1].entries]
+    for position in positions[column.first : column.last + 1]:
+        position.before = position.after = 0
+    for entry in entries:
+        notes.leaves[entry.leaf].place = entry.run  # the last run to lead there, in the end
+    mark = next_mark(notes)
+    for entry in entries:
+        note, run = notes.leaves[entry.leaf], sheet.runs[entry.run]
+        is_first, note.mark = note.mark != mark, mark
+        positions[run.first].after += is_first
+        positions[run.last].before += note.place == entry.run
+        count += is_first
+    return count
+
+
 @step
 def _choose_cut(sheet: Sheet, notes: Notes) -> tuple[int, int]:
-    """A column with a large fund, and a position after which it has many entries on each side."""
+    """A column with a large fund, and a position after which a cut has many leaves on each side."""
     chosen, cut, most = _NO_COLUMN, 0, -1.0
     for at, column in enumerate(sheet.columns[:-1]):
-        entries = sheet.entries[column.entries : sheet.columns[at + 1].entries]
-        if column.low == column.high or not len(entries):
+        if column.low == column.high or column.entries == sheet.columns[at + 1].entries:
             continue
-        positions = notes.positions
-        for position in positions[column.first : column.last + 1]:
-            position.before = position.after = 0
-        for entry in entries:
-            run = sheet.runs[entry.run]
-            positions[run.last].before += 1
-            positions[run.first].after += 1
-        below, above = 0, len(entries)
+        below, above = 0, _count_ends(sheet, notes, at)
         for place in range(column.first, column.high):
-            below, above = below + positions[place].before, above - positions[place].after
+            below += notes.positions[place].before
+            above -= notes.positions[place].after
             merit = (column.fund + 1.0) * below * above
             if place >= column.low and merit > most:
                 chosen, cut, most = at, place, merit

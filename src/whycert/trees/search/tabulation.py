@@ -3,7 +3,16 @@
 from typing import NamedTuple
 
 from whycert.compiler import inlined, kernel, step
-from whycert.trees.search.arrays import HIGH, LEAF, LOW, MISSING_CELL, RANGE_WORDS, Ints, Trees
+from whycert.trees.search.arrays import (
+    HIGH,
+    LEAF,
+    LOW,
+    MISSING_CELL,
+    RANGE_WORDS,
+    Ints,
+    Record,
+    Trees,
+)
 from whycert.trees.search.boxes import goes_left, holds, is_categorical
 from whycert.trees.search.frames import WORK, Stack, right_child
 from whycert.trees.search.sheets import LEAST_WORTH, Sheet, Sheets, sheet_at
@@ -58,40 +67,67 @@ def _write_leaves(stack: Stack, index: Index, sheet: Sheet) -> None:
 
 @inlined
 def _write_positions(trees: Trees, stack: Stack, index: Index, feature: int, cells: Ints) -> int:
-    """Write a cell for each of a feature's positions, in order. Return their number."""
+    """Write a cell for each of a feature's positions but the missing one. Return their number."""
     box, count, split = stack.boxes[0], 0, index.firsts[feature]
     low, high = box[RANGE_WORDS * feature + LOW], box[RANGE_WORDS * feature + HIGH]
-    if holds(trees, box, feature, MISSING_CELL):
-        cells[0], count = MISSING_CELL, 1
-    if is_categorical(trees, feature):
-        for cell in range(low, high + 1):
-            if holds(trees, box, feature, cell):
-                cells[count], count = cell, count + 1
-        return count
-    while split != NONE:
+    by_sets = is_categorical(trees, feature)
+    while split != NONE and not by_sets:
         if low <= stack.nodes[split].cut <= high:
             index.borders[stack.nodes[split].cut] = 1
         split = index.links[split]
     for cell in range(low, high + 1):
-        if index.borders[cell] or cell == high:
+        if holds(trees, box, feature, cell) if by_sets else index.borders[cell] or cell == high:
             cells[count], count, index.borders[cell] = cell, count + 1, 0
     return count
 
 
 @inlined
-def _mark_borders(trees: Trees, stack: Stack, index: Index, split: int, cells: Ints) -> None:
-    """Mark each position that a split tells from the next."""
-    node, low, high = stack.nodes[split], 0, len(cells) - 1
-    while low < high and (node.categorical or cells[low] == MISSING_CELL):
-        if goes_left(trees, node, cells[low]) != goes_left(trees, node, cells[low + 1]):
-            index.borders[low] = 1
-        low += 1
-    stack.state[WORK] += low // 2
-    if low < high and cells[low] <= node.cut < cells[high]:
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle, high) if cells[middle] <= node.cut else (low, middle)
-        index.borders[low] = 1
+def _count_up_to(cells: Ints, cut: int, gap: int) -> int:
+    """How many of the cells are at most a cut, leaving out the missing one at `gap`."""
+    low, high = 0, len(cells) - (gap != NONE)
+    while low < high:
+        middle = (low + high) // 2
+        cell = cells[middle + (0 <= gap <= middle)]
+        low, high = (middle + 1, high) if cell <= cut else (low, middle)
+    return low
+
+
+@inlined
+def _insert_gap(stack: Stack, index: Index, split: int, cells: Ints) -> int:
+    """Put the missing cell among the others, where the most splits send it their way."""
+    votes, numbers = index.borders, cells[:-1]
+    while split != NONE and not stack.nodes[split].categorical:
+        node, split = stack.nodes[split], index.links[split]
+        votes[_count_up_to(numbers, node.cut, NONE)] += -1 if node.missing_left else 1
+    gap, total, most = 0, 0, 0
+    for place in range(len(cells)):
+        total, votes[place] = total + votes[place], 0
+        if total > most:
+            gap, most = place, total
+    for place in range(len(numbers), gap, -1):
+        cells[place] = cells[place - 1]
+    cells[gap] = MISSING_CELL
+    return gap
+
+
+@inlined
+def _mark_border(trees: Trees, index: Index, split: Record, cells: Ints, place: int) -> None:
+    if 0 <= place < len(cells) - 1:
+        here, beyond = cells[place], cells[place + 1]
+        index.borders[place] |= goes_left(trees, split, here) != goes_left(trees, split, beyond)
+
+
+@inlined
+def _mark_borders(trees: Trees, index: Index, split: Record, cells: Ints, gap: int) -> int:
+    """Mark each position that a split tells from the next. Return the work done."""
+    if split.categorical:
+        for place in range(len(cells)):
+            _mark_border(trees, index, split, cells, place)
+        return len(cells) // 2
+    left = _count_up_to(cells, split.cut, gap)
+    for place in (left - 1, left, gap - 1, gap):
+        _mark_border(trees, index, split, cells, place)
+    return 4
 
 
 @inlined
@@ -162,6 +198,10 @@ def tabulate(trees: Trees, stack: Stack, index: Index, sheets: Sheets, limit: in
             continue
         column, ends = sheet.columns[at], sheet.columns[at + 1]
         count = _write_positions(trees, stack, index, feature, sheets.cells[start:])
+        gap = NONE
+        if holds(trees, stack.boxes[0], feature, MISSING_CELL):
+            count += 1
+            gap = _insert_gap(stack, index, split, sheets.cells[start : start + count])
         cells = sheets.cells[start : start + count]
         sheets.features[at], sheets.cell_starts[at], start = feature, start, start + count
         column.first, column.low, column.last, column.high = 0, 0, count - 1, count - 1
@@ -169,7 +209,7 @@ def tabulate(trees: Trees, stack: Stack, index: Index, sheets: Sheets, limit: in
         while split != NONE:
             tree, topmost, covered = index.owners[split], 0, 0
             while split != NONE and index.owners[split] == tree:
-                _mark_borders(trees, stack, index, split, cells)
+                stack.state[WORK] += _mark_borders(trees, index, stack.nodes[split], cells, gap)
                 if split >= covered:
                     index.tops[topmost], topmost = split, topmost + 1
                     covered = split + stack.nodes[split].span
