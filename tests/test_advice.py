@@ -178,6 +178,19 @@ def test_an_impossible_letter_names_what_is_in_the_way(lender, options, obstacle
     assert [str(each) for each in advice.obstacles] == [obstacle]
 
 
+def test_a_letter_says_when_the_budget_left_its_obstacles_unproved(lender):
+    row, options = ROW | {"savings": 100}, {"immutable": [], "max_changes": 1}
+    seen = set()
+    for budget in (2000, 8000, 30_000, 100_000, None):
+        advice = lender[0].advice(row, "approved", budget=budget, **options)
+        assert advice.status == "impossible"
+        assert advice.obstacles_proved == ("could tell which" not in str(advice))
+        assert len(advice.obstacles) == 1 or not advice.obstacles_proved
+        assert Advice.from_dict(advice.to_dict()) == advice
+        seen.add(advice.obstacles_proved)
+    assert seen == {True, False}
+
+
 @pytest.mark.parametrize("method", ["muc", "opt"])
 def test_the_attacks_give_letters_in_the_same_round_steps(lender, method):
     explainer, model, _ = lender

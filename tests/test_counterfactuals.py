@@ -11,7 +11,7 @@ from sklearn.ensemble import RandomForestClassifier
 from twin_recourse import Twin, assert_nearest, assert_valid, random_options
 
 import whycert
-from whycert.trees.search import approach, hunt
+from whycert.trees.search import approach
 
 NORMS = ("l0", "l1", "l2", "linf")
 
@@ -36,8 +36,8 @@ def test_the_complete_search_needs_no_greedy_help_and_survives_pausing(monkeypat
     monkeypatch.setattr(approach.Walker, "advance", lambda *_: None)
     monkeypatch.setattr(approach, "_FIRST_SLICE", 4)
     monkeypatch.setattr(approach, "_LONGEST_SLICE", 40)
-    monkeypatch.setattr(approach, "_FRAMES", 1)
-    monkeypatch.setattr(hunt, "_FIRST_LEVELS", 2)
+    monkeypatch.setattr(approach, "_FIRST_NODES", 4)
+    monkeypatch.setattr(approach, "_FIRST_LEVELS", 2)
     for seed in range(100, 142):
         check_exact(made_case(seed) if seed % 3 else real_case(seed), seed, 6)
 
@@ -157,3 +157,15 @@ def test_the_radius_and_fractional_optima_lie_on_the_exact_float_edges(seed):
 
         options = {"norm": norm, "fractional": names}
         assert_nearest(twin, options, row, explainer.counterfactual(row, **options), is_wanted)
+
+
+def test_an_explainer_never_confuses_one_calls_options_with_anothers():
+    case = real_case(2)
+    row, fixed, bounds = case.twin.data[0], [], {}
+    options = {"immutable": fixed, "bounds": bounds}
+    for name in case.twin.names:  # The same objects are passed again, changed in place.
+        for change in ({name: (2, 3)}, {}):
+            found = case.explainer.counterfactual(row, **options)
+            assert_nearest(case.twin, options, row, found, case.wanting(row, None))
+            bounds.update(change)
+        fixed.append(name)

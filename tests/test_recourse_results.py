@@ -115,7 +115,7 @@ def test_the_attacks_optimise_beyond_their_first_direction():
 def test_ctrl_c_stops_every_search(n_jobs, monkeypatch):
     random = np.random.default_rng(0)
     X = random.random((800, 30))
-    model = RandomForestClassifier(60, random_state=0).fit(X, X.sum(axis=1) > 15)
+    model = RandomForestClassifier(400, random_state=0).fit(X, X.sum(axis=1) > 15)
     explainer, charge = whycert.TreeExplainer(model, data=X), Meter.charge
     calls, meters, lock = [], {}, threading.Lock()
 
@@ -123,7 +123,7 @@ def test_ctrl_c_stops_every_search(n_jobs, monkeypatch):
         with lock:
             meters[id(meter)] = meter
             calls.append(work)
-            if len(calls) == 20:
+            if len(calls) == 6:
                 _thread.interrupt_main()
         charge(meter, work)
 

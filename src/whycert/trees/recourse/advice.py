@@ -20,6 +20,7 @@ from whycert.trees.recourse.question import (
 )
 from whycert.trees.recourse.tables import Results
 
+_UNSURE = "The search ended before it could tell which of these limits, if any, are in the way:"
 _CAVEAT = "This is what the model would decide if all else stayed the same. It is not a promise."
 _EXACT = Context(prec=700)
 
@@ -80,11 +81,14 @@ class Advice(Question):
     obstacles
         If it is impossible, constraints without which there would be a plan. There are none if the
         model never gives the label.
+    obstacles_proved
+        False if the budget ran out first, so that some of the obstacles may be none.
     """
 
     status: Status
     plans: tuple[Plan, ...]
     obstacles: tuple[Constraint, ...] = ()
+    obstacles_proved: bool = True
 
     @property
     def summary(self) -> str:
@@ -127,7 +131,8 @@ class Advice(Question):
             for plan in self.plans
         ]
         obstacles = [each.to_dict() for each in self.obstacles]
-        answer = {"status": self.status, "plans": plans, "obstacles": obstacles}
+        answer: dict[str, Any] = {"status": self.status, "plans": plans, "obstacles": obstacles}
+        answer |= {} if self.obstacles_proved else {"obstacles_proved": False}
         return stored.header("advice") | answer | self._stored_question()
 
     @classmethod
@@ -140,7 +145,14 @@ class Advice(Question):
             original = tuple(zip(question["domain"].names, question["values"], strict=True))
             plans = tuple(_restored_plan(plan, original) for plan in saved["plans"])
             obstacles = tuple(map(Constraint.from_dict, saved["obstacles"]))
-            return cls(**question, status=saved["status"], plans=plans, obstacles=obstacles)
+            proved = bool(saved.get("obstacles_proved", True))
+            return cls(
+                **question,
+                status=saved["status"],
+                plans=plans,
+                obstacles=obstacles,
+                obstacles_proved=proved,
+            )
 
     def __str__(self) -> str:
         return self.letter()
@@ -150,7 +162,8 @@ class Advice(Question):
 
     def _records(self) -> list[dict[str, Any]]:
         own = {"prediction": self.prediction, "status": self.status}
-        own["obstacles"] = "; ".join(clauses(self.obstacles))
+        doubt = "" if self.obstacles_proved else "perhaps some of these: "
+        own["obstacles"] = doubt + "; ".join(clauses(self.obstacles))
         return [
             own
             | {"plan": number, "new_prediction": plan.prediction, "distance": plan.distance}
@@ -167,7 +180,11 @@ class Advice(Question):
         wanted = "another decision" if self.target is None else show(self.target)
         wanted += " by the required margin" * self._has_margin
         if self.status == "impossible":
-            cause = "No allowed change" if self.obstacles else "No change to any known value"
+            cause = (
+                "No allowed change"
+                if self.obstacles or not self.obstacles_proved
+                else "No change to any known value"
+            )
             return f"{now} {cause} would lead to {wanted}."
         if self.status == "unknown":
             return f"{now} No plan that leads to {wanted} was found, though one may exist."
@@ -183,6 +200,8 @@ class Advice(Question):
         return f"{now} It would be {wanted} after {plans}."
 
     def _sections(self) -> list[tuple[str, list[str]]]:
+        if not self.obstacles_proved:
+            return [(_UNSURE, clauses(self.obstacles, brief=True))]
         if self.obstacles:
             return [("These limits are in the way:", clauses(self.obstacles))]
         is_mixed = len({plan.prediction for plan in self.plans}) > 1

@@ -13,6 +13,7 @@ from whycert.trees.recourse.columns import columns_of
 from whycert.trees.recourse.constraints import Constraint
 from whycert.trees.recourse.counterfactual import Counterfactual, Radius
 from whycert.trees.recourse.exact import nearest
+from whycert.trees.recourse.keeping import Keeper
 from whycert.trees.recourse.options import read_constraints
 from whycert.trees.recourse.plans import Method, Way, find_ways
 from whycert.trees.recourse.problem import Finding, Problem
@@ -21,14 +22,15 @@ from whycert.trees.search.approach import Meter
 from whycert.trees.search.arrays import Floats
 from whycert.trees.subject import Rows
 
+_ASKERS: Keeper[tuple[Asker, Method]] = Keeper()
+
 
 def find_counterfactuals(
     aim: Aim, options: Mapping[str, Any], effort: Effort, rows: Rows, threads: int | None
 ) -> Iterator[Counterfactual]:
     """Each row's counterfactual, in order."""
-    constraints = read_constraints(options, rows.schema.free, columns_of(rows.subject))
-    method = read_method(aim, options, rows)
-    answers = Asker(rows, aim, constraints).answers(partial(_solved, method), effort, threads)
+    asker, method = _asker(rows, aim, options, round_steps=False)
+    answers = asker.answers(rows, partial(_solved, method), effort, threads)
     for row, answer in zip(rows.checked.values, answers, strict=True):
         yield _counterfactual(row, *answer)
 
@@ -41,12 +43,15 @@ def find_radii(
         pairs = zip(rows.schema.free.features, rows.schema.accepted.features, strict=True)
         free = Domain(tuple(replace(own, missing=widest.missing) for own, widest in pairs))
         rows = replace(rows, schema=replace(rows.schema, free=free))
-    names = () if missing else rows.schema.free.names
-    constraints = tuple(Constraint("stays_missing", (name,)) for name in names)
-    asker = Asker(rows, aim, constraints, gaps=missing)
-    for row, answer in zip(
-        rows.checked.values, asker.answers(nearest, effort, threads), strict=True
-    ):
+
+    def make() -> tuple[Asker, Method]:
+        names = () if missing else rows.schema.free.names
+        constraints = tuple(Constraint("stays_missing", (name,)) for name in names)
+        return Asker(rows, aim, constraints, gaps=missing), nearest
+
+    asker, method = _ASKERS.get(rows, ("radius", missing, *vars(aim).values()), make)
+    answers = asker.answers(rows, method, effort, threads)
+    for row, answer in zip(rows.checked.values, answers, strict=True):
         yield Radius(answer[1].bound, missing, _counterfactual(row, *answer))
 
 
@@ -69,21 +74,35 @@ def find_advice(
             "Advice takes its steps and ranges from the training rows. "
             "Pass them: TreeExplainer(model, data=X)."
         )
-    columns = columns_of(rows.subject)
-    constraints = read_constraints(options, rows.schema.free, columns, round_steps=True)
-    method = read_method(aim, options, rows)
+    asker, method = _asker(rows, aim, options, round_steps=True)
     solve = partial(find_ways, method=method, most=require_count("plans", plans, least=1))
-    answers = Asker(rows, aim, constraints).answers(solve, effort, threads)
+    answers = asker.answers(rows, solve, effort, threads)
     for row, (asked, ways, labels) in zip(rows.checked.values, answers, strict=True):
         made = (_plan(asked, row, *pair) for pair in zip(ways.ways, labels[::2], strict=True))
         obstacles = tuple(each for each in ways.obstacles if each in asked.constraints)
-        yield Advice(**vars(asked), status=ways.best.status, plans=tuple(made), obstacles=obstacles)
+        yield Advice(
+            **vars(asked),
+            status=ways.best.status,
+            plans=tuple(made),
+            obstacles=obstacles,
+            obstacles_proved=ways.obstacles_proved,
+        )
+
+
+def _asker(
+    rows: Rows, aim: Aim, options: Mapping[str, Any], *, round_steps: bool
+) -> tuple[Asker, Method]:
+    def make() -> tuple[Asker, Method]:
+        columns = columns_of(rows.subject)
+        constraints = read_constraints(options, rows.schema.free, columns, round_steps=round_steps)
+        method = read_method(aim, options, rows)
+        return Asker(rows, aim, constraints), method
+
+    return _ASKERS.get(rows, (round_steps, options, *vars(aim).values()), make)
 
 
 def _solved(method: Method, problem: Problem, meter: Meter) -> Finding:
-    return (
-        Finding(problem.row, 0.0, 0.0) if problem.accepts(problem.row) else method(problem, meter)
-    )
+    return Finding(problem.row, 0.0, 0.0) if problem.is_solved else method(problem, meter)
 
 
 def _counterfactual(

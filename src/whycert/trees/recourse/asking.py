@@ -4,15 +4,16 @@ import math
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 
 from whycert.display import listing, native, show
 from whycert.errors import InputError, ModelError, require_count
-from whycert.features.domain import is_ignored
+from whycert.features.domain import Numeric, is_ignored
 from whycert.features.rows import CellError, is_missing
 from whycert.trees.deadline import Batch, Deadline
 from whycert.trees.forest import Forest
@@ -27,7 +28,7 @@ from whycert.trees.recourse.problem import Problem
 from whycert.trees.recourse.question import Question
 from whycert.trees.recourse.reading import number
 from whycert.trees.search.approach import Meter
-from whycert.trees.search.arrays import Floats
+from whycert.trees.search.arrays import Floats, Ints
 from whycert.trees.subject import Case, Rows
 from whycert.trees.witnesses import replay
 
@@ -98,8 +99,8 @@ def read_method(aim: Aim, options: Mapping[str, Any], rows: Rows) -> Method:
 
 def check_links(rows: Rows, constraints: Iterable[Constraint]) -> None:
     """Refuse a table in which a row already breaks a link."""
-    names = rows.schema.free.names
     for link in (each for each in constraints if each.kind == "order"):
+        names = rows.schema.free.names
         lesser, greater = (rows.checked.values[:, names.index(name)] for name in link.features)
         if (broken := lesser > greater).any():
             row = int(broken.argmax())
@@ -117,12 +118,13 @@ def _is_empty(option: Any) -> bool:
 
 
 class Asker:
-    """Asks one checked question of each row of a table."""
+    """Asks one checked question of each row of any table that has the same domain as `rows`."""
 
     def __init__(
         self, rows: Rows, aim: Aim, constraints: tuple[Constraint, ...], *, gaps: bool = False
     ) -> None:
-        self._rows, self._method, self._imported = rows, aim.method, rows.subject.imported
+        self._data, self._method = rows.subject.data, aim.method
+        self._imported = rows.subject.imported
         self._forest, domain = rows.subject.forests.accepted, rows.schema.free
         columns = columns_of(rows.subject)
         fixed = {each.features[0] for each in constraints if each.kind == "immutable"}
@@ -140,21 +142,34 @@ class Asker:
                 f"probability needs a model with two labels, and this has "
                 f"{len(self._imported.labels)}. Leave it out."
             )
-        check_links(rows, constraints)
+        self._links = [each for each in constraints if each.kind == "order"]
+        self._always_binding = tuple(c for c in constraints if c.kind != "stays_missing")
+        self._categorical = [
+            at for at, feature in enumerate(domain.features) if not isinstance(feature, Numeric)
+        ]
 
     def answers(
-        self, solve: Callable[[Problem, Meter], AnyAnswer], effort: Effort, threads: int | None
+        self,
+        rows: Rows,
+        solve: Callable[[Problem, Meter], AnyAnswer],
+        effort: Effort,
+        threads: int | None,
     ) -> Iterator[tuple[Question, AnyAnswer, list[Any]]]:
         """Each row's answer in order, with the labels that the real model gave its rows."""
-        batch, cases = Batch(), list(self._rows.cases())
-        labels = self._forest.decide(self._forest.grid.points(self._rows.checked.values)).tolist()
+        check_links(rows, self._links)
+        batch, cases = Batch(), list(rows.cases())
+        points = self._forest.grid.points(rows.checked.values)
+        totals = self._forest.totals(points)
+        labels = totals.argmax(axis=1).tolist()
         asked = iter(zip(cases, labels, strict=True))
-        tasks = (
-            delayed(_solve)(solve, self._problem(case, label), effort, batch)
-            for case, label in zip(cases, labels, strict=True)
-        )
+        problems = map(self._problem, cases, points, totals, labels)
+        task = partial(_solve, solve, effort=effort, batch=batch)
         try:
-            found = Parallel(threads, prefer="threads", return_as="generator")(tasks)
+            if len(cases) == 1 or effective_n_jobs(threads) == 1:
+                found: Iterator[AnyAnswer] = map(task, problems)
+            else:
+                pool = Parallel(threads, prefer="threads", return_as="generator")
+                found = pool(map(delayed(task), problems))
             # One call of the real model costs more than a typical search, so rows share calls.
             while answers := list(islice(found, _ROWS_A_REPLAY)):
                 own = list(islice(asked, len(answers)))
@@ -175,7 +190,7 @@ class Asker:
             )
         return labels.index(target)
 
-    def _problem(self, case: Case, label: int) -> Problem:
+    def _problem(self, case: Case, point: Ints, totals: Floats, label: int) -> Problem:
         offers, stricter, free = self._offers, None, case.schema.free
         if free is not offers.domain and not free.has_numbers_of(offers.domain):
             offers = Offers(offers.grid, free, offers.columns, offers.constraints, offers.gaps)
@@ -186,20 +201,22 @@ class Asker:
                 self._stricter[wanted] = self._imported.at_probability(wanted, least)
             stricter = self._stricter[wanted]
         return Problem(
-            *(self._forest, stricter, case.row, label, self._target, offers, self._metric),
-            data=self._rows.subject.data,
-            seed=self._seed,
+            *(self._forest, stricter, case.row, point, totals, label, self._target),
+            *(offers, self._metric, self._data, self._seed),
         )
 
     def _confirmed(self, asked: list[tuple[Case, int]], answers: list[AnyAnswer]) -> list[Any]:
         """Replay the rows and their answers, and return the label of each row of the answers."""
         owners = [label for (_, label), one in zip(asked, answers, strict=True) for _ in one.rows]
-        rows = np.stack([row for one in answers for row in one.rows] + [c.row for c, _ in asked])
-        labels = self._forest.decide(self._forest.grid.points(rows))
+        rows = np.array([row for one in answers for row in one.rows] + [c.row for c, _ in asked])
+        labels = self._forest.decide(self._forest.grid.points(rows)).tolist()
         found = labels[: len(owners)]
-        if not (found != owners if self._target is None else found == self._target).all():
-            raise AssertionError("A search gave a row the wrong label. Please report this fault.")
-        replay(self._imported, rows, labels.tolist())
+        for new, old in zip(found, owners, strict=True):
+            if new == old if self._target is None else new != self._target:
+                raise AssertionError(
+                    "A search gave a row the wrong label. Please report this fault."
+                )
+        replay(self._imported, rows, labels)
         if self._probability is not None and owners:
             probabilities = self._imported.original.predict_proba(rows[: len(owners)])
             reached = probabilities[np.arange(len(owners)), found].astype(np.float64)
@@ -208,28 +225,23 @@ class Asker:
                     "The model's own predict_proba() contradicts whycert's copy. If the model was "
                     "edited in place, make a new TreeExplainer; if not, please report this."
                 )
-        return [self._imported.label(label) for label in found.tolist()]
+        return [self._imported.label(label) for label in found]
 
     def _question(self, case: Case, label: int) -> Question:
-        domain = case.schema.free
-        values = tuple(f.decode(v) for f, v in zip(domain.features, case.row.tolist(), strict=True))
-        gaps = {
-            (feature.name,)
-            for feature, value in zip(domain.features, values, strict=True)
-            if value is None and not is_ignored(feature)
-        }
-        binding = (
-            each
-            for each in self._offers.constraints
-            if each.kind != "stays_missing" or each.features in gaps
-        )
+        domain, values, binding = case.schema.free, case.row.tolist(), self._always_binding
+        gaps = np.isnan(case.row).nonzero()[0].tolist()
+        for at in {*gaps, *self._categorical}:
+            values[at] = domain.features[at].decode(values[at])
+        if held := {(domain.names[at],) for at in gaps if not is_ignored(domain.features[at])}:
+            every = self._offers.constraints
+            binding = tuple(c for c in every if c.kind != "stays_missing" or c.features in held)
         return Question(
             prediction=self._imported.label(label),
             target=None if self._target is None else self._imported.label(self._target),
             method=self._method,
-            values=values,
+            values=tuple(values),
             metric=self._metric,
-            constraints=tuple(binding),
+            constraints=binding,
             domain=domain,
             model_fingerprint=self._imported.fingerprint,
         )

@@ -8,9 +8,9 @@ import numpy as np
 
 from whycert.trees.forest import Forest
 from whycert.trees.recourse.problem import Finding, Problem
+from whycert.trees.recourse.rounding import trees_of
 from whycert.trees.search.approach import Approach, Meter
-from whycert.trees.search.arrays import HIGH, LOW, Goal, Ints
-from whycert.trees.search.menus import Menu
+from whycert.trees.search.arrays import HIGH, LOW, Ints
 
 _CELLS_A_CHUNK = 1_000_000
 _ROWS_A_TRY = 512
@@ -24,13 +24,14 @@ def nearest(problem: Problem, meter: Meter) -> Finding:
     menu, goals = problem.menu(), problem.goals()
     # A label and a probability are two cut-offs on one score, so the stricter implies the other.
     for forest in problem.forests:
-        approach = Approach(forest.trees, menu, goals, meter)
-        approach.run(_seeds(problem, forest, menu, goals, meter))
+        approach = Approach(trees_of(forest), menu, goals, meter)
+        approach.run(_seeds(problem, forest, approach))
         bound = max(bound, problem.metric.at_least(approach.bound))
         if approach.choice is None:
             break
         for choice in (_tidied(problem, approach, approach.choice), approach.choice):
-            if problem.accepts(row := menu.values[choice]):
+            row = menu.values[choice]
+            if problem.stricter is None or problem.accepts(row):
                 found = approach.first_found
                 return Finding.of(
                     problem, row, bound, (found - started, time.thread_time() - found)
@@ -38,25 +39,35 @@ def nearest(problem: Problem, meter: Meter) -> Finding:
     return Finding.of(problem, None, bound, (time.thread_time() - started, 0.0))
 
 
-def _seeds(
-    problem: Problem, forest: Forest, menu: Menu, goals: list[Goal], meter: Meter
-) -> Iterator[tuple[int, Ints]]:
-    """Choices like rows of the data that get a wanted label: some, if any row of it would serve."""
+def _seeds(problem: Problem, forest: Forest, approach: Approach) -> Iterator[tuple[int, Ints]]:
+    """Choices like rows of the data that get a wanted label: some, if any row of it would serve.
+
+    The budget does not stop this while a row has nothing else to show.
+    """
+    menu, goals, meter = approach.menu, approach.goals, approach.meter
+
+    def is_over() -> bool:
+        return meter.stop() if approach.choice is None and not problem.frozen else meter.spent
+
     data, size = problem.data, max(1, _CELLS_A_CHUNK // len(problem.row))
     winners = [goal.winner for goal in goals]
     for start in range(0, 0 if data is None else len(data), size):
+        if is_over():
+            return
         choices = problem.offers.project(menu, data[start : start + size])  # type: ignore[index]
+        meter.charge(4 * choices.size)
         allowed = (choices != menu.homes).sum(axis=1) <= menu.most_changes
         for lesser, greater in menu.links:
             allowed &= menu.values[choices[:, lesser]] <= menu.values[choices[:, greater]]
         choices = choices[allowed]
         costs = (np.sum if menu.additive else np.max)(menu.costs[choices], axis=1)
-        choices = choices[np.argsort(costs, kind="stable")]
+        choices = choices[np.argsort(costs, kind="stable")][: (costs < approach.to_beat).sum()]
         for first in range(0, len(choices), _ROWS_A_TRY):
-            if meter.stop():
+            if is_over():
                 return
             tried = choices[first : first + _ROWS_A_TRY]
             labels = forest.decide(menu.cells[tried])
+            meter.charge(len(tried) * len(forest.roots) * (forest.trees.depth + 1) // 2)
             if hits := np.flatnonzero(np.isin(labels, winners))[:_SEEDS].tolist():
                 yield from ((winners.index(labels[at]), tried[at]) for at in hits)
                 return

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self, cast
 
 import numpy as np
@@ -14,12 +15,12 @@ from whycert.trees.recourse.columns import Columns
 from whycert.trees.recourse.reading import by_feature, positive
 from whycert.trees.search.approach import ROUNDING
 from whycert.trees.search.arrays import Floats
+from whycert.trees.search.stock import Tariff
 
 Norm = Literal["l0", "l1", "l2", "linf"]
 Scale = Literal["range"] | Mapping[str, float] | None
 
 NORM_NAMES = {"l0": "L0", "l1": "L1", "l2": "L2", "linf": "L-infinity"}
-_GREATEST_SIZE = 1e140  # The search counts no change as larger, so that its sums stay finite.
 _FLOATS = np.finfo(float)
 
 
@@ -52,22 +53,28 @@ class Metric:
 
     def distance(self, old: Floats, new: Floats) -> float:
         """The distance between two checked rows."""
-        changed = np.flatnonzero(differs(old, new)).tolist()
-        if self.norm == "l0":
-            sizes = [self.weights[at] for at in changed]
-        else:
-            sizes = [float(self.sizes(at, old[at], new[at])) for at in changed]
+        changed, sizes = (new != old).nonzero()[0], []
+        for at, a, b in zip(
+            changed.tolist(), old[changed].tolist(), new[changed].tolist(), strict=True
+        ):
+            scale, gaps = self.scales[at], math.isnan(a) + math.isnan(b)
+            if scale is not None and self.norm != "l0" and not gaps:
+                sizes.append(abs(b - a) / scale * self.weights[at])
+            elif gaps < 2:
+                sizes.append(self.weights[at])
         if self.norm == "linf":
             total = max(sizes, default=0.0)
         else:
             total = math.hypot(*sizes) if self.norm == "l2" else sum(sizes, 0.0)
         return min(total, float(_FLOATS.max))
 
-    def costs(self, at: int, old: float, new: Floats) -> Floats:
-        """What the search adds up, or takes the greatest of, for each change to one feature."""
-        sizes = self.weights[at] * differs(old, new) if self.norm == "l0" else None
-        sizes = np.minimum(self.sizes(at, old, new) if sizes is None else sizes, _GREATEST_SIZE)
-        return sizes**2 if self.norm == "l2" else sizes
+    @cached_property
+    def tariff(self) -> Tariff:
+        """What the search adds up, or takes the greatest of, for each change."""
+        scales = [math.nan if self.norm == "l0" or each is None else each for each in self.scales]
+        return Tariff(
+            np.array(scales, float), np.array(self.weights, float), 1 + (self.norm == "l2")
+        )
 
     def at_least(self, cost: float) -> float:
         """A lower bound on the distance of every row that the search priced at `cost` or more."""
@@ -97,7 +104,7 @@ class Metric:
 
 def differs(old: Floats | float, new: Floats) -> Any:
     """Which entries of checked rows differ. A gap equals a gap."""
-    return (new != old) & ~(np.isnan(new) & np.isnan(old))
+    return (new != old) & ((new == new) | (old == old))
 
 
 def read_metric(

@@ -2,6 +2,7 @@
 
 from whycert.trees.recourse.constraints import Constraint
 from whycert.trees.recourse.problem import Problem
+from whycert.trees.recourse.rounding import trees_of
 from whycert.trees.search.approach import Finder, Meter
 
 # Later kinds get the blame where there is a choice, since they are the easier to give up.
@@ -10,12 +11,13 @@ _FIRMEST_FIRST = (
     *("allowed", "data_range", "bounds", "step", "max_changes", "probability"),
 )
 _QUESTIONS = 8  # one question may use one part in this many of the budget that is left
+_WORK_A_FEATURE = 2000  # what it costs, in visits to nodes, to make a menu under new constraints
 
 
-def obstacles_of(problem: Problem, meter: Meter) -> tuple[Constraint, ...]:
+def obstacles_of(problem: Problem, meter: Meter) -> tuple[tuple[Constraint, ...], bool]:
     """Constraints without which an impossible problem has a solution; none if nothing would do.
 
-    Within the budget, each is proved to be needed on that list.
+    Also returns whether the budget sufficed to prove that, and that each is needed on the list.
     """
     names, forest = problem.offers.domain.names, problem.forest
     weights = {names[at]: rank for rank, at in enumerate(forest.by_weight)}
@@ -24,27 +26,31 @@ def obstacles_of(problem: Problem, meter: Meter) -> tuple[Constraint, ...]:
         key=lambda c: (_FIRMEST_FIRST.index(c.kind), [weights.get(n, -1) for n in c.features]),
     )
     if (is_open := _has_solution(problem, [], meter.share(2))) is not True:
-        return () if is_open is False else problem.offers.constraints
+        return ((), True) if is_open is False else (problem.offers.constraints, False)
 
     # Impose them again, in halves while that fails, and keep those that leave a solution.
     kept: list[Constraint] = []
-    groups = [waiting]
+    groups, proved = [waiting], True
     while groups and not meter.spent:
         group = groups.pop()
-        if _has_solution(problem, kept + group, meter.share(_QUESTIONS)):
+        if is_open := _has_solution(problem, kept + group, meter.share(_QUESTIONS)):
             kept += group
         elif len(group) > 1:
             groups += [group[len(group) // 2 :], group[: len(group) // 2]]
+        else:
+            proved &= is_open is False
     harmless = set(kept)
-    return tuple(each for each in problem.offers.constraints if each not in harmless)
+    obstacles = tuple(each for each in problem.offers.constraints if each not in harmless)
+    return obstacles, proved and not groups
 
 
 def _has_solution(problem: Problem, constraints: list[Constraint], meter: Meter) -> bool | None:
     """Whether there is a solution under these constraints alone, or None if that is unsettled."""
     problem = problem.under(problem.offers.under(constraints))
     menu = problem.menu()
+    meter.charge(_WORK_A_FEATURE * len(menu.homes) + 4 * len(menu.costs))
     for forest in problem.forests:
-        choice, settled = Finder(forest.trees, menu, problem.goals()).find(menu.span, meter)
+        choice, settled = Finder(trees_of(forest), menu, problem.goals()).find(menu.span, meter)
         if choice is None:
             return False if settled else None
         if problem.accepts(menu.values[choice]):

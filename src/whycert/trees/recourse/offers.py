@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from graphlib import TopologicalSorter
 
 import numpy as np
@@ -17,6 +18,7 @@ from whycert.trees.recourse.lines import DOWN, UP, Line
 from whycert.trees.recourse.metric import Metric
 from whycert.trees.search.arrays import HIGH, LOW, MISSING_CELL, Floats, Ints
 from whycert.trees.search.menus import Menu
+from whycert.trees.search.stock import Extras, Stock, lay_out
 
 _NOTHING = np.empty(0)
 
@@ -59,6 +61,21 @@ class Offers:
                 own[each.features[0]].append(each)
         self.rules = [_rule(feature, own[feature.name]) for feature in domain.features]
         self._entries: dict[tuple[int, int], Floats] = {}
+        linked = {at for pair in self.links for at in pair}
+        # The features whose options depend on more of a row than its cell.
+        self._unstocked = [
+            at
+            for at, rule in enumerate(self.rules)
+            if at in linked or self._may_vanish(at) or (rule.ways and rule.line and rule.line.step)
+        ]
+        self._ordered = np.array(
+            [self._is_sorted(at, 0.0) and at not in grid.by_sets for at in range(len(position))]
+        )
+        self._most_options = int(grid.sizes.sum())
+        self._cell_starts = np.cumsum([0, *(grid.sizes + 1).tolist()], dtype=np.int32)
+        self._no_extras = Extras(
+            np.zeros(len(position) + 1, np.int32), _NOTHING, np.empty(0, np.int32)
+        )
 
     def under(self, constraints: Iterable[Constraint]) -> "Offers":
         """The offers of other constraints."""
@@ -68,34 +85,69 @@ class Offers:
         """The links that bind a row, which are those between values that it has."""
         return [pair for pair in self.links if not np.isnan(row[list(pair)]).any()]
 
-    def menu(self, row: Floats, metric: Metric) -> Menu:
-        """The menu of a checked row that keeps its links."""
-        owns, links = row.tolist(), self.links_of(row)
-        lines = [self._options(at, own) for at, own in enumerate(owns)]
-        self._add_pushed_values(lines, owns, links)
-        ordered = np.zeros(len(owns), bool)
-        cells, costs, homes = [], [], []
-        for at, (own, values) in enumerate(zip(owns, lines, strict=True)):
-            if self._is_sorted(at, own):
-                ordered[at] = at not in self.grid.by_sets
-                homes.append(values.searchsorted(own))
-            else:
-                sizes = metric.sizes(at, own, values[1:])
-                values[1:] = values[1:][np.argsort(sizes, kind="stable")]
-                homes.append(0)
-            cells.append(self._cells(at, values))
-            costs.append(metric.costs(at, own, values))
-        starts = np.cumsum([0, *map(len, lines)])
-        return Menu(
-            span=np.column_stack([starts[:-1], starts[1:] - 1]).astype(np.int32),
-            homes=(starts[:-1] + homes).astype(np.int32),
+    def menu(self, row: Floats, point: Ints, metric: Metric) -> Menu:
+        """The menu of a checked row that keeps its links, given its cells."""
+        stock, links, ordered = self._stock, self.links_of(row), self._ordered
+        own, extras, width = self._unstocked, self._no_extras, len(row)
+        if point.min() == MISSING_CELL:
+            gaps = point == MISSING_CELL
+            own, ordered = sorted({*own, *np.flatnonzero(gaps).tolist()}), ordered & ~gaps
+        if own:
+            extras = self._extras(own, row.tolist(), links, metric)
+        room = self._most_options + len(extras.values)
+        menu = Menu(
+            span=np.empty((width, 2), np.int32),
+            homes=np.empty(width, np.int32),
             ordered=ordered,
-            cells=np.concatenate(cells, dtype=np.int32),
-            values=np.concatenate(lines),
-            costs=np.concatenate(costs),
+            cells=np.empty(room, np.int32),
+            values=np.empty(room),
+            costs=np.empty(room),
+            cell_starts=self._cell_starts,
+            lasts=np.empty(self._cell_starts[-1], np.int32),
             links=np.array(links, np.int32).reshape(-1, 2),
             additive=metric.norm != "linf",
+            whole=False,
             most_changes=self.most_changes,
+        )
+        end, whole = lay_out(stock, extras, metric.tariff, np.array(row), point, menu)
+        return menu._replace(
+            cells=menu.cells[:end], values=menu.values[:end], costs=menu.costs[:end], whole=whole
+        )
+
+    @cached_property
+    def _stock(self) -> Stock:
+        runs, unstocked = [], set(self._unstocked)
+        for at, rule in enumerate(self.rules):
+            for way in (DOWN, UP):
+                values = _NOTHING
+                if rule.line is None:
+                    values = np.array(rule.codes, float)
+                elif way in rule.ways and at not in unstocked and len(self.grid.cuts[at]):
+                    values = self._entries_of(at, rule.line, 0.0, way)
+                cells = np.flatnonzero(np.isfinite(values))
+                runs.append((values[cells], cells if rule.line else values))
+        return Stock(
+            starts=np.cumsum([0, *(len(values) for values, _ in runs)], dtype=np.int32),
+            values=np.concatenate([values for values, _ in runs]),
+            cells=np.concatenate([cells for _, cells in runs]).astype(np.int32),
+            is_number=np.array([rule.line is not None for rule in self.rules]),
+        )
+
+    def _extras(
+        self, features: list[int], owns: list[float], links: list[tuple[int, int]], metric: Metric
+    ) -> Extras:
+        lines = {at: self._options(at, owns[at]) for at in features}
+        self._add_pushed_values(lines, owns, links)
+        sizes = np.zeros(len(owns) + 1, np.int32)
+        for at, values in lines.items():
+            sizes[at + 1] = len(values)
+            if len(values) > 2 and not self._is_sorted(at, owns[at]):
+                order = np.argsort(metric.sizes(at, owns[at], values[1:]), kind="stable")
+                values[1:] = values[1:][order]
+        return Extras(
+            starts=sizes.cumsum(dtype=np.int32),
+            values=np.concatenate(list(lines.values())),
+            cells=np.concatenate([self._cells(*each) for each in lines.items()], dtype=np.int32),
         )
 
     def project(self, menu: Menu, rows: Floats) -> Ints:
@@ -171,7 +223,7 @@ class Offers:
         return values[np.sort(firsts)]
 
     def _add_pushed_values(
-        self, lines: list[Floats], owns: list[float], links: Collection[tuple[int, int]]
+        self, lines: dict[int, Floats], owns: list[float], links: Collection[tuple[int, int]]
     ) -> None:
         """Add each value to which a link can push a feature when its partner moves."""
         for way in (UP, DOWN) if links else ():

@@ -40,6 +40,7 @@ class Ways:
     best: Finding
     ways: list[Way]
     obstacles: tuple[Constraint, ...] = ()
+    obstacles_proved: bool = True
 
     @property
     def rows(self) -> list[Floats]:
@@ -50,11 +51,11 @@ class Ways:
 
 def find_ways(problem: Problem, meter: Meter, method: Method, most: int) -> Ways:
     """Up to `most` ways, none of which changes all the features of a cheaper one."""
-    if problem.accepts(problem.row):
+    if problem.is_solved:
         return Ways(Finding(problem.row, 0.0, 0.0), [])
     first = method(problem, meter.share(2))
     if first.status == "impossible":
-        return Ways(first, [], obstacles_of(problem, meter))
+        return Ways(first, [], *obstacles_of(problem, meter))
     found = _distinct(problem, first, meter.share(2), method, most)
     ways = [
         Way(row, far_ends(problem, row, meter.share(len(found) - at)), distance)

@@ -28,6 +28,8 @@ class Problem:
     forest: Forest
     stricter: Forest | None
     row: Floats
+    point: Ints  # the row's cells
+    totals: Floats  # and its total for each label
     label: int
     target: int | None
     offers: Offers
@@ -48,25 +50,33 @@ class Problem:
         labels = np.arange(len(self.forest.trees.base), dtype=np.int32)
         return np.delete(labels, self.label) if self.target is None else labels[[self.target]]
 
+    @property
+    def is_solved(self) -> bool:
+        """Whether the row already gets what is wanted."""
+        return self.label == self.target and self.accepts(self.row)
+
     def accepts(self, row: Floats) -> bool:
         """Whether our copy of the model gives a checked row what is wanted."""
         points = self.forest.grid.points(row[None, :])
-        return all(forest.decide(points)[0] in self.wanted for forest in self.forests)
+        labels = (forest.decide(points).item() for forest in self.forests)
+        return all(at != self.label if self.target is None else at == self.target for at in labels)
 
     def goals(self) -> list[Goal]:
         """Goals of which a point meets one exactly when its label is wanted. Likeliest first."""
-        totals = self.forest.totals(self.forest.grid.points(self.row[None, :]))[0]
-        labels = np.argsort(-totals, kind="stable").astype(np.int32)
+        totals = self.totals.tolist()
+        labels = sorted(range(len(totals)), key=totals.__getitem__, reverse=True)
         if self.target is not None:
-            return [Goal(self.target, labels[labels != self.target])]
+            return [Goal(self.target, np.array([k for k in labels if k != self.target], np.int32))]
         own = np.array([self.label], np.int32)
-        return [Goal(rival, own) for rival in labels.tolist() if rival != self.label]
+        return [Goal(rival, own) for rival in labels if rival != self.label]
 
     def menu(self) -> Menu:
         """What the row may change to."""
         if (key := (self.offers, self.metric)) not in self._menus:
-            self._menus[key] = self.offers.menu(self.row, self.metric)
+            self._menus[key] = self.offers.menu(self.row, self.point, self.metric)
         menu, frozen = self._menus[key], sorted(self.frozen)
+        if not frozen:
+            return menu
         span = menu.span.copy()
         span[frozen] = menu.homes[frozen, None]
         return menu._replace(span=span)

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from whycert.display import json_value, show
 from whycert.features.domain import Domain, Numeric, is_boolean, with_nan
 from whycert.trees.recourse.constraints import Constraint
@@ -109,5 +107,5 @@ def restored_changes(row: Mapping[str, Any], saved: Mapping[str, Any]) -> NewVal
 
 def new_values_of(domain: Domain, old: Floats, new: Floats) -> NewValues:
     """The user's values wherever two checked rows differ."""
-    changed = np.flatnonzero(differs(old, new)).tolist()
+    changed = differs(old, new).nonzero()[0].tolist()
     return tuple((domain.names[at], domain.features[at].decode(float(new[at]))) for at in changed)

@@ -7,29 +7,41 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from whycert.trees.search import descent
+from whycert.trees.search import nearest
+from whycert.trees.search.arithmetic import fill_totals
 from whycert.trees.search.arrays import Goal, Ints, Trees, doubled
 from whycert.trees.search.ascent import RANDOM, SPENT
-from whycert.trees.search.frames import COPY, SOURCE, TOP, WORK
 from whycert.trees.search.greedy import BARRED, NO_FEATURE, Walk, wander
-from whycert.trees.search.hunt import new_stack
-from whycert.trees.search.knapsack import new_ledger
+from whycert.trees.search.ledger import new_ledger
 from whycert.trees.search.menus import Menu
-from whycert.trees.search.nearest import load_menu, seek
-from whycert.trees.search.tolls import FORK, Quest
+from whycert.trees.search.tolls import (
+    DEAREST,
+    FOREST,
+    FORK,
+    IS_READY,
+    LIMIT,
+    PROVED,
+    SOURCE,
+    STAGE,
+    TOP,
+    TWIG,
+    WEIGHTS,
+    WORK,
+    Quest,
+)
 
 # Sums of costs round, so two that differ by less than this share count as equal.
 ROUNDING = 1e-10
 
-_FIRST_SLICE = 100_000
+_FIRST_SLICE = 1_000_000
 _LONGEST_SLICE = 8_000_000
-_SEARCH_PER_WALK = 4
+_SEARCH_PER_HELP = 4  # work of the complete search, for each unit that goes on finding good choices
 _QUESTION_WORK = 3_000  # what it costs, in visits to nodes, to put a question from Python
-_WORK_BEFORE_SEEDS = 3_000_000
-_CHEAP_ROUND, _SLOW_ROUND = 100_000, 2_000_000
-_RISE = 5  # how many times the work of the round before a round should take
-_LEAP = 16  # a leap goes to one part in this many of the cost to beat
-_FRAMES = 3  # a stack starts with room for this many whole forests
+_NEIGHBOURHOOD_WORK = 300_000
+_WORK_BEFORE_SEEDS = 30_000_000
+_FIRST_LIMIT = 1e-300
+_FIRST_NODES, _FIRST_LEVELS = 1 << 14, 32
+_MOST_NODES_PRICED = 1 << 19
 _MOST_STACK_BYTES = 1 << 28
 
 
@@ -59,66 +71,113 @@ class Meter:
 
 def cost_of(menu: Menu, choice: Ints) -> float:
     """What a choice costs."""
-    costs = menu.costs[choice]
-    return float(costs.sum() if menu.additive else costs.max())
+    costs = menu.costs[choice].tolist()
+    return math.fsum(costs) if menu.additive else max(costs)
 
 
 class Prover:
-    """The complete search for one goal. It loads the forest once, for any number of questions."""
+    """The complete search for one goal.
+
+    Of several losers it first heeds only one, since what refutes that refutes the goal. Another
+    joins whenever a choice turns up that fails to beat it.
+    """
 
     def __init__(self, trees: Trees, menu: Menu, goal: Goal) -> None:
-        self._given, width = (trees, goal, menu), len(menu.homes)
-        stack = new_stack(trees, goal, np.zeros(trees.set_starts[-1], np.int32))
-        room = min(
-            _FRAMES * len(trees.nodes) * len(goal.losers), _MOST_STACK_BYTES // COPY.itemsize
-        )
-        self._loaded, self._ledger = False, new_ledger(trees, width)
-        self._quest = Quest(
-            stack._replace(nodes=np.empty(room, COPY), reach=np.empty(room)),
-            spans=np.empty((len(stack.starts), width, 2), np.int32),
-            anchor=np.empty(width, np.int32),
-            paid=np.empty(width, np.int32),
-            point=np.empty(width, np.int32),
-            forks=np.empty(trees.depth + 1, FORK),
-        )
+        self._trees, self._menu, self._goal = trees, menu, goal
+        self._heed(goal.losers[:1])
         self.begin(menu.span)
 
     @property
-    def exhausted(self) -> bool:
-        """Whether every choice of the span has been ruled out, or found."""
-        return bool(self._quest.stack.state[TOP] == 0)
+    def proved(self) -> float:
+        """No choice of the span that costs less meets the goal."""
+        return self._quest.marks.item(PROVED)
 
-    def begin(self, span: Ints) -> None:
-        """Start on a new question."""
-        self._quest.spans[1] = span
-        self._quest.stack.state[[TOP, SOURCE]] = 1, 0
+    @property
+    def limit(self) -> float:
+        """That of the latest round."""
+        return self._quest.marks.item(LIMIT)
 
-    def advance(self, limit: float, length: int, meter: Meter) -> Ints | None:
-        """Do about `length` more work, and return a choice under the limit if one turns up."""
-        state = self._quest.stack.state
-        before = int(state[WORK])
-        status = self._seek(limit, before + length)
-        # A search that is out of memory still pays for its slice, so that its caller ends.
-        meter.charge(max(int(state[WORK]) - before, length * (status >= descent.PAUSED)))
-        return self._quest.anchor.copy() if status == descent.FOUND else None
+    def begin(self, span: Ints, limit: float = math.inf, proved: float = 0.0) -> None:
+        """Start on a span, with a round under a limit."""
+        state, marks = self._quest.state, self._quest.marks
+        self._quest.spans[:2], marks[LIMIT], marks[PROVED] = span, limit, proved
+        state[TOP], state[SOURCE], state[STAGE] = 1, FOREST, nearest.PRUNED
+        self.exhausted = False  # whether it has reached the last ceiling that it was given
 
-    def _seek(self, limit: float, most_work: int) -> int:
-        self._loaded = self._loaded or load_menu(*self._given, self._quest)
-        if not self._loaded:
-            return descent.NEEDS_NODES
-        if (self._quest.stack.slack[0] < 0).any():
-            self._quest.stack.state[TOP] = 0
+    def advance(
+        self, ceiling: float, length: int, meter: Meter, *, yields: bool = False
+    ) -> Ints | None:
+        """Do about `length` more work, and return a choice under the ceiling if one turns up.
+
+        If it `yields`, it also stops when a round first has to branch.
+        """
+        done = 0
         while True:
-            quest, stack = self._quest, self._quest.stack
-            status = seek(*self._given, quest, self._ledger, limit, most_work)
-            if status == descent.NEEDS_NODES and 2 * stack.nodes.nbytes <= _MOST_STACK_BYTES:
-                stack = stack._replace(nodes=doubled(stack.nodes), reach=doubled(stack.reach))
-                self._quest = quest._replace(stack=stack)
-            elif status == descent.NEEDS_LEVELS and 2 * quest.spans.nbytes <= _MOST_STACK_BYTES:
-                stack = stack._replace(starts=doubled(stack.starts), slack=doubled(stack.slack))
-                self._quest = quest._replace(stack=stack, spans=doubled(quest.spans))
+            quest = self._quest
+            given = self._trees, self._heeded, self._menu, quest, self._ledger
+            status = nearest.seek(*given, ceiling, length - done)
+            done += quest.state.item(WORK)
+            if status == nearest.FOUND:
+                goes_on = self._heeds_another(quest.choice)
+            elif status >= nearest.NEEDS_NODES:
+                goes_on = self._make_room(status)
             else:
-                return status
+                goes_on = status == nearest.BRANCHING and not yields
+            if not goes_on:
+                break
+        # A search that is out of memory still pays for its slice, so that its caller ends.
+        meter.charge(max(done, length * (status >= nearest.NEEDS_NODES)))
+        self.exhausted = status == nearest.EXHAUSTED
+        return quest.choice.copy() if status == nearest.FOUND else None
+
+    def _heeds_another(self, choice: Ints) -> bool:
+        """Start again with one more loser, if a choice fails to beat some. Return whether so."""
+        winner, losers = self._goal
+        if len(self._heeded.losers) == len(losers):
+            return False
+        totals = np.empty((1, len(self._trees.base)))
+        fill_totals(self._trees, self._menu.cells[choice][None, :], totals)
+        first = max(sorted([winner, *losers.tolist()]), key=totals[0].item)  # the earliest of a tie
+        if first == winner:
+            return False
+        span, limit, proved = self._quest.spans[FOREST], self.limit, self.proved
+        self._heed(np.append(self._heeded.losers, np.int32(first)))
+        self.begin(span, max(limit, _FIRST_LIMIT), proved)
+        return True
+
+    def _heed(self, losers: Ints) -> None:
+        trees, width, margins = self._trees, len(self._menu.homes), len(losers)
+        room = min(_FIRST_NODES, _MOST_STACK_BYTES // TWIG.itemsize)
+        self._heeded = Goal(self._goal.winner, losers)
+        self._ledger = new_ledger(trees, self._menu, margins, min(room, _MOST_NODES_PRICED))
+        self._quest = Quest(
+            state=np.zeros(IS_READY + 1, np.int64),
+            nodes=np.empty(room, TWIG),
+            roots=np.empty((margins, len(trees.roots)), np.int32),
+            spans=np.empty((_FIRST_LEVELS, width, 2), np.int32),
+            starts=np.empty((_FIRST_LEVELS, margins + 1), np.int64),
+            slack=np.empty((_FIRST_LEVELS, margins), np.int64),
+            rates=np.empty((_FIRST_LEVELS, WEIGHTS + margins)),
+            marks=np.zeros(DEAREST + 1),
+            anchor=np.empty(width, np.int32),
+            choice=np.empty(width, np.int32),
+            paid=np.empty(width, np.int32),
+            point=np.empty(width, np.int32),
+            box=np.empty(trees.set_starts[-1], np.int32),
+            pending=np.empty(trees.depth + 2, np.int32),
+            sums=np.empty(len(trees.base)),
+            forks=np.empty(trees.depth + 1, FORK),
+        )
+
+    def _make_room(self, status: int) -> bool:
+        quest, by_level = self._quest, ["spans", "starts", "slack", "rates"]
+        names = ["nodes"] if status == nearest.NEEDS_NODES else by_level
+        if 2 * getattr(quest, names[0]).nbytes >= _MOST_STACK_BYTES:
+            return False
+        self._quest = quest._replace(**{name: doubled(getattr(quest, name)) for name in names})
+        if (room := min(len(self._quest.nodes), _MOST_NODES_PRICED)) > len(self._ledger.entries):
+            self._ledger = new_ledger(self._trees, self._menu, len(self._heeded.losers), room)
+        return True
 
 
 class Walker:
@@ -170,7 +229,7 @@ class Finder:
         return answer
 
     def _find(self, span: Ints, meter: Meter) -> tuple[Ints | None, bool]:
-        waiting, length = list(self._pairs), _FIRST_SLICE // _SEARCH_PER_WALK
+        waiting, length = list(self._pairs), 1 + _FIRST_SLICE // 40
         for prover, walker in waiting:
             prover.begin(span)
             walker.begin(span, self._homes)
@@ -188,12 +247,40 @@ class Finder:
         return None, True
 
 
+class Scout:
+    """Looks near a good choice for a cheaper one: keeps some changes, and solves the rest."""
+
+    def __init__(self, trees: Trees, menu: Menu, goal: Goal) -> None:
+        self._menu, self._prover = menu, Prover(trees, menu, goal)
+        self._random, self._kept = np.random.default_rng(0), 0.6
+
+    def look(self, choice: Ints, limit: float, meter: Meter) -> Ints | None:
+        """Search one neighbourhood of a choice, and return the best in it under the limit."""
+        menu, prover, best = self._menu, self._prover, None
+        kept = (choice != menu.homes) & (self._random.random(len(choice)) < self._kept)
+        prover.begin(np.where(kept[:, None], choice[:, None], menu.span), limit)
+        meter.charge(_QUESTION_WORK)
+        until = max(meter.left - _NEIGHBOURHOOD_WORK, 0)
+        while meter.left > until and not prover.exhausted:
+            if (found := prover.advance(limit, meter.left - until, meter)) is not None:
+                best, limit = found, min(prover.limit, _under(menu, found))
+        # About two neighbourhoods in three should be small enough to finish.
+        self._kept = min(max(self._kept + (-0.03 if prover.exhausted else 0.06), 0.05), 0.95)
+        return best
+
+
+def _under(menu: Menu, choice: Ints) -> float:
+    """What a choice must cost less than, to count as cheaper than this one."""
+    return cost_of(menu, choice) * (1 - ROUNDING * menu.additive)
+
+
 @dataclass
 class Approach:
     """The search for the cheapest choice that meets any of the goals.
 
-    Complete searches run under a rising limit, so that each proves a lower bound. Greedy walks run
-    between their slices and lower the cost to beat. It is settled when the two meet.
+    Complete searches run under a rising limit, so that each round proves a lower bound. Between
+    their slices, greedy walks find a first choice and scouts improve it. It is settled when the
+    bound meets its cost.
     """
 
     trees: Trees
@@ -204,16 +291,17 @@ class Approach:
     bound: float = 0.0  # no choice that meets a goal costs less
     first_found: float = field(default=math.inf, init=False)  # on the thread's CPU clock
 
+    def __post_init__(self) -> None:
+        self.to_beat = math.inf if self.choice is None else _under(self.menu, self.choice)
+        self._met: int | None = None  # the goal that the choice meets, if this search found it
+        self._walkers: list[Walker] = []
+        self._scouts: dict[int, Scout] = {}
+        self._idle_slices = 0
+
     @property
     def settled(self) -> bool:
         """Whether the choice is the cheapest, or there is none."""
-        return self.bound >= self._to_beat
-
-    @property
-    def _to_beat(self) -> float:
-        if self.choice is None:
-            return math.inf
-        return cost_of(self.menu, self.choice) * (1 - ROUNDING * self.menu.additive)
+        return self.bound >= self.to_beat
 
     def run(self, seeds: Iterable[tuple[int, Ints]]) -> None:
         """Search until it is settled or the meter is spent.
@@ -221,91 +309,77 @@ class Approach:
         `seeds` gives choices, each with the position of a goal that it meets. It may be slow, so it
         is read only once the search proves hard or ends with nothing.
         """
-        trees, menu, meter = self.trees, self.menu, self.meter
-        provers = [Prover(trees, menu, goal) for goal in self.goals]
-        walkers = [Walker(trees, menu, goal) for goal in self.goals]
-        for walker in walkers:
-            walker.begin(menu.span, menu.homes if self.choice is None else self.choice)
-        ladder, length, seeded = _Ladder(menu), _FIRST_SLICE, False
+        meter, length, seeded = self.meter, _FIRST_SLICE, False
+        provers = [Prover(self.trees, self.menu, goal) for goal in self.goals]
+        for prover in provers:
+            prover.exhausted = True  # as if it had been given a ceiling of 0
         seed_at = meter.left - _WORK_BEFORE_SEEDS
-        while not (self.settled or meter.spent):
-            for walker in walkers:
-                self._walk(walker, length if self.choice is None else length // _SEARCH_PER_WALK)
-            if not seeded and meter.left < seed_at:
-                self._sow(walkers, seeds)
+        while True:
+            share = min(length, -(-meter.left // 2))  # A small budget leaves some for the others.
+            self._prove(provers, share)
+            if self.settled or meter.spent:
+                break
+            if self._met is None:
+                self._walk(share // _SEARCH_PER_HELP + 1)
+            else:
+                self._scout(self._met, share // (_SEARCH_PER_HELP << min(self._idle_slices, 2)))
+            is_lost = self.choice is None and length > 2 * _FIRST_SLICE
+            if not seeded and (is_lost or meter.left < seed_at):
+                self._sow(seeds)
                 seeded = True
-            self._prove(provers, ladder, length * len(provers))
             length = min(2 * length, _LONGEST_SLICE)
         if self.choice is None and not (self.settled or seeded):
-            self._sow(walkers, seeds)
+            self._sow(seeds)
 
-    def _offer(self, choice: Ints | None) -> None:
-        if choice is not None and cost_of(self.menu, choice) < self._to_beat:
-            self.choice, self.first_found = choice, min(self.first_found, time.thread_time())
+    def _offer(self, goal: int, choice: Ints | None) -> None:
+        if choice is not None and (under := _under(self.menu, choice)) < self.to_beat:
+            self.choice, self._met, self.to_beat, self._idle_slices = choice, goal, under, 0
+            self.first_found = min(self.first_found, time.thread_time())
 
-    def _walk(self, walker: Walker, length: int) -> None:
-        if not self.meter.spent:
-            self._offer(walker.advance(self._to_beat, min(length, self.meter.left), self.meter))
-
-    def _sow(self, walkers: list[Walker], seeds: Iterable[tuple[int, Ints]]) -> None:
-        for goal, choice in seeds:
-            self._offer(choice)
-            if not self.meter.spent:
-                scout = Walker(self.trees, self.menu, self.goals[goal])
-                scout.begin(self.menu.span, choice)
-                before, length = self.choice, min(_LONGEST_SLICE, self.meter.left)
-                self._offer(scout.advance(math.inf, length, self.meter))
-                if self.choice is not before and self.choice is not None:
-                    walkers[goal].begin(self.menu.span, self.choice)
-
-    def _prove(self, provers: list[Prover], ladder: "_Ladder", length: int) -> None:
-        meter, until = self.meter, self.meter.left - length
+    def _prove(self, provers: list[Prover], length: int) -> None:
+        """Work on the round with the lowest limit, once the other goals have caught up with it."""
+        meter, until, are_many = self.meter, self.meter.left - length, len(provers) > 1
         while meter.left > until and not (self.settled or meter.spent):
-            before, share = meter.left, -(-length // len(provers))
-            for prover in provers:
-                if not (prover.exhausted or meter.spent):
-                    limit = min(ladder.limit, self._to_beat)
-                    self._offer(prover.advance(limit, min(share, meter.left), meter))
-            ladder.work += before - meter.left
-            if all(prover.exhausted for prover in provers):
-                self.bound = max(self.bound, min(ladder.limit, self._to_beat))
-                ladder.climb(self._to_beat)
-            elif not ladder.back_down(self.bound, self._to_beat):
-                continue
-            for prover in provers:
-                prover.begin(self.menu.span)
+            ceiling = level = self.to_beat
+            lowest = lagging = None
+            for each in provers:
+                if (
+                    not each.exhausted
+                    and each.proved < ceiling
+                    and (not lowest or each.limit < level)
+                ):
+                    lowest, level = each, min(each.limit, ceiling)
+            if lagging := next((p for p in provers if p.exhausted and p.proved < level), None):
+                first = (
+                    level if are_many and level < math.inf else max(lagging.proved, _FIRST_LIMIT)
+                )
+                lagging.begin(self.menu.span, first, lagging.proved)
+                ceiling = level
+            if prover := lagging or lowest:
+                found = prover.advance(ceiling, meter.left - until, meter, yields=are_many)
+                self._offer(provers.index(prover), found)
+            self.bound = min(each.proved for each in provers)
 
+    def _walk(self, length: int) -> None:
+        meter = self.meter
+        self._walkers = self._walkers or [Walker(self.trees, self.menu, g) for g in self.goals]
+        for goal, walker in enumerate(self._walkers):
+            if not meter.spent:
+                self._offer(goal, walker.advance(self.to_beat, min(length, meter.left), meter))
 
-class _Ladder:
-    """Limits that rise so that each round takes some times the work of the round before.
+    def _scout(self, goal: int, length: int) -> None:
+        meter, until = self.meter, self.meter.left - length
+        if goal not in self._scouts:
+            self._scouts[goal] = Scout(self.trees, self.menu, self.goals[goal])
+        self._idle_slices += 1
+        while meter.left > until and self.choice is not None and not meter.spent:
+            self._offer(goal, self._scouts[goal].look(self.choice, self.to_beat, meter))
 
-    Cheap rounds say nothing of that, so after one it leaps, and backs down if it went too far.
-    """
-
-    def __init__(self, menu: Menu) -> None:
-        costs, ends = menu.costs[menu.costs > 0], menu.costs[menu.span].max(axis=1)
-        self._dearest = float(ends.sum() if menu.additive else ends.max())
-        self.limit = float(costs.min()) if len(costs) else math.inf
-        self.work = self._last_work = 0
-        self._growth, self._may_leap = 2.0, True
-
-    def climb(self, to_beat: float) -> None:
-        """Move to the next limit, after a round that ruled out everything under this one."""
-        if self._last_work and self.work > _CHEAP_ROUND:  # The first round also loads the forest.
-            rise = math.log(max(self.work / self._last_work, 2.0))
-            self._growth = min(max(self._growth ** (math.log(_RISE) / rise), 1.05), 2.0)
-            limit = self.limit * self._growth
-        else:
-            limit = max(2 * self.limit, self._may_leap * min(to_beat, self._dearest) / _LEAP)
-        # The last round is the dearest, so never take one that falls just short of it.
-        limit = to_beat if limit * math.sqrt(self._growth) >= to_beat else limit
-        self.limit = math.inf if limit > self._dearest else limit
-        self.work, self._last_work = 0, self.work
-
-    def back_down(self, bound: float, to_beat: float) -> bool:
-        """Give up a round that is far above the proved bound and slow. Return whether it did."""
-        limit = min(self.limit, to_beat, self._dearest)
-        if not (self.work > _SLOW_ROUND and 0 < 4 * bound < limit):
-            return False
-        self.limit, self.work, self._may_leap = max(limit / _LEAP, 2 * bound), 0, False
-        return True
+    def _sow(self, seeds: Iterable[tuple[int, Ints]]) -> None:
+        for goal, choice in seeds:
+            self._offer(goal, choice)
+            if not self.meter.spent:
+                walker = Walker(self.trees, self.menu, self.goals[goal])
+                walker.begin(self.menu.span, choice)
+                length = min(_LONGEST_SLICE // 2, self.meter.left)
+                self._offer(goal, walker.advance(math.inf, length, self.meter))

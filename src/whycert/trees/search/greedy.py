@@ -13,7 +13,7 @@ from whycert.trees.search.arithmetic import leaf_of, meets
 from whycert.trees.search.arrays import HIGH, LEAF, LOW, Floats, Goal, Ints, Longs, Trees
 from whycert.trees.search.ascent import SPENT, random_below
 from whycert.trees.search.boxes import copy_words, goes_left
-from whycert.trees.search.menus import Menu, clamped, fill_cells, last_up_to, price
+from whycert.trees.search.menus import Menu, clamped, fill_cells, is_allowed, last_up_to, price
 
 ROUNDS, BARRED = 1, 2  # places in Walk.state, beside SPENT and RANDOM
 NO_FEATURE = -1
@@ -47,15 +47,14 @@ def _sweep(trees: Trees, goal: Goal, menu: Menu, walk: Walk, top: int, leaf: int
     feature, work = trees.nodes[top].feature, 0
     first, high = walk.span[feature, LOW], walk.span[feature, HIGH]
     while first <= high:
-        node, last_cell = trees.nodes[top], trees.most_cells
+        node, last = trees.nodes[top], high if menu.ordered[feature] else first
         while node.feature != LEAF:
             work += 1
             swept = node.feature == feature
             left = goes_left(trees, node, menu.cells[first] if swept else walk.point[node.feature])
-            if swept and left:
-                last_cell = min(last_cell, node.cut)
+            if swept and left and menu.ordered[feature]:
+                last = min(last, last_up_to(menu, feature, node.cut))
             node = trees.nodes[node.left if left else node.right]
-        last = last_up_to(menu, first, high, last_cell) if menu.ordered[feature] else first
         for margin in range(len(goal.losers)):
             gain = _lead(trees, goal, node.leaf, margin) - _lead(trees, goal, leaf, margin)
             walk.gains[first, margin] += gain
@@ -152,14 +151,6 @@ def _best_move(trees: Trees, menu: Menu, walk: Walk, met: bool, limit: float) ->
 
 
 @step
-def _is_allowed(menu: Menu, choice: Ints) -> bool:
-    for link in range(len(menu.links)):
-        if menu.values[choice[menu.links[link, 0]]] > menu.values[choice[menu.links[link, 1]]]:
-            return False
-    return price(menu, choice)[1] <= menu.most_changes
-
-
-@step
 def _keep_below(menu: Menu, walk: Walk, limit: float) -> None:
     """Drop the options that reach the limit alone, and move the choice off them."""
     span = walk.span
@@ -205,7 +196,7 @@ def wander(trees: Trees, goal: Goal, menu: Menu, walk: Walk, limit: float, most_
         _survey(trees, goal, menu, walk)
         met = _shortfall(walk, choice[0]) == 0 and meets(trees, goal, walk.point, walk.sums)
         cost, _ = price(menu, choice)
-        if met and cost < _GOOD * limit and _is_allowed(menu, choice):
+        if met and cost < _GOOD * limit and is_allowed(menu, choice):
             copy_words(choice, walk.base)
             if cost <= limit and (improved or cost < limit):
                 copy_words(choice, walk.found)

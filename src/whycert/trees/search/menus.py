@@ -34,8 +34,11 @@ class Menu(NamedTuple):
     cells: Ints
     values: Floats
     costs: Floats
+    cell_starts: Ints  # by feature: where its cells start in `lasts`, from the cell -1 on
+    lasts: Ints  # by cell of an ordered feature: the last option in that cell or before it
     links: Ints  # pairs of features, the first of which may not exceed the second
     additive: bool  # a choice costs the sum of its options' costs, or else the greatest
+    whole: bool  # every cost is a whole number
     most_changes: int
 
 
@@ -62,16 +65,18 @@ def clamped(span: Ints, feature: int, option: int) -> int:
 
 
 @inlined
-def last_up_to(menu: Menu, first: int, last: int, cell: int) -> int:
-    """Among ordered options, the last whose cell is at most `cell`; or else `first` - 1."""
-    first -= 1
-    while first < last:
-        middle = (first + last + 1) // 2
-        if menu.cells[middle] <= cell:
-            first = middle
-        else:
-            last = middle - 1
-    return first
+def last_up_to(menu: Menu, feature: int, cell: int) -> int:
+    """An ordered feature's last option whose cell is at most `cell`; or else its first less 1."""
+    return menu.lasts[menu.cell_starts[feature] + cell + 1]  # type: ignore[no-any-return]
+
+
+@step
+def is_allowed(menu: Menu, choice: Ints) -> bool:
+    """Whether a choice keeps the links, and changes few enough features."""
+    for link in range(len(menu.links)):
+        if menu.values[choice[menu.links[link, 0]]] > menu.values[choice[menu.links[link, 1]]]:
+            return False
+    return price(menu, choice)[1] <= menu.most_changes
 
 
 @step
