@@ -225,3 +225,20 @@ def test_a_few_rows_are_read_cell_by_cell_as_they_would_be_by_column(convert):
     assert len(tables) > 40
     for table, feature in product(tables, FEATURES):
         assert outcome(table, feature) == outcome(replace(table, lines=None), feature)
+
+
+UNREADABLE = pa.array([b"\xff"]).view(pa.string())
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        pl.DataFrame({"y": 3, "other": pl.Series([2**31 - 1], dtype=pl.Date), "x": 2}),
+        pa.table({"y": [3], "other": UNREADABLE, "x": [2]}),
+        pd.DataFrame({"y": 3, "other": pd.arrays.ArrowExtensionArray(UNREADABLE), "x": 2}),
+    ],
+    ids=["polars", "arrow", "pandas"],
+)
+def test_a_column_that_the_model_lacks_is_never_read(table):
+    domain = Domain(tuple(Numeric(name, 0.0, 9.0, missing=False) for name in "xy"))
+    assert read_rows(as_table(table), domain).values.tolist() == [[2, 3]]

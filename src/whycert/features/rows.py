@@ -72,13 +72,17 @@ def _read_plain_cells(
     table: Table, positions: Sequence[int | None], domain: Domain
 ) -> tuple[NDArray[np.float64], Sequence[int]]:
     """The codes of a few rows, and the features that are left for `read_column` to judge."""
-    if table.lines is not None and 0 < table.height <= _FEW_ROWS:
-        with suppress(OverflowError, ValueError):  # A date that Python cannot hold, say.
+    places = sorted(at for at in positions if at is not None)
+    if table.lines is not None and places and 0 < table.height <= _FEW_ROWS:
+        if len(places) < table.width:  # The other columns may hold what Python cannot.
+            ranks = {at: rank for rank, at in enumerate(places)}
+            positions = [None if at is None else ranks[at] for at in positions]
+        with suppress(OverflowError, ValueError):  # A date beyond the year 9999, say.
             pairs = list(zip(positions, domain.features, strict=True))
             values = np.array(
                 [
                     [_UNREAD if at is None else _plain_code(line[at], own) for at, own in pairs]
-                    for line in table.lines()
+                    for line in table.lines(places)
                 ],
                 np.float64,
             )

@@ -22,6 +22,9 @@ _BARE = (np.ndarray, list, tuple)  # the types that carry no labels
 _SMALL_DTYPES = ("float16", "float32", "int8", "int16", "uint8", "uint16")
 _TABLES = "a pandas, Polars or Arrow table, a 2-D array, or a list of equally long rows"
 
+Places = Sequence[int]  # of columns, in rising order
+Lines = Iterable[Sequence[Any]]
+
 
 @dataclass(frozen=True)
 class Table:
@@ -31,7 +34,7 @@ class Table:
     height: int
     width: int
     column: Callable[[int], NDArray[Any]]
-    lines: Callable[[], Iterable[Sequence[Any]]] | None = None  # all cells, quickly for few rows
+    lines: Callable[[Places], Lines] | None = None  # some columns' cells, quickly for few rows
     ordered: bool = True  # False for dicts, whose order of keys says nothing
     index: Iterable[Any] | None = None  # the rows' labels, in pandas
     dtypes: Callable[[], Sequence[np.dtype[Any]]] = tuple  # where the table has NumPy's
@@ -76,12 +79,16 @@ def as_table(rows: Any) -> Table:
             "put a single row in a list."
         )
     (height, width), sparse = array.shape, _is_sparse(rows)
+
+    def lines(places: Places) -> Any:
+        return (array if len(places) == width else array[:, places]).tolist()
+
     return Table(
         None,
         height,
         width,
         lambda at: array[:, at],
-        array.tolist if array.dtype.kind in "biufO" else None,  # Dates would become numbers.
+        lines if array.dtype.kind in "biufO" else None,  # Dates would become numbers.
         dtypes=lambda: [array.dtype] * width,
         native=rows if sparse or isinstance(rows, np.ndarray) else None,
         is_array=True,
@@ -123,6 +130,10 @@ def _from_pandas(frame: Any) -> Table:
         inexact = nullable and series.hasnans  # as floats, which is the default
         return np.asarray(series.to_numpy(dtype=object if inexact else None))
 
+    def lines(places: Places) -> Any:
+        own = frame if len(places) == width else frame.take(places, axis=1)
+        return own.to_numpy(dtype=object).tolist()
+
     def categories() -> dict[int, tuple[Any, ...]]:
         kinds = enumerate(frame.dtypes)
         return {at: tuple(kind.categories) for at, kind in kinds if kind.name == "category"}
@@ -132,7 +143,7 @@ def _from_pandas(frame: Any) -> Table:
         height,
         width,
         column,
-        lambda: frame.to_numpy(dtype=object).tolist(),
+        lines,
         index=frame.index,
         dtypes=lambda: [kind if isinstance(kind, np.dtype) else _OBJECT for kind in frame.dtypes],
         categories=categories,
@@ -155,10 +166,11 @@ def _from_frame(native: Any) -> Table:
         own = (str(kind).lower() for kind in frame.schema.dtypes())
         return [np.dtype(name) if name in _SMALL_DTYPES else _OBJECT for name in own]
 
+    def lines(places: Places) -> Lines:
+        return (frame if len(places) == width else frame[:, places]).rows()
+
     (height, width), library = frame.shape, frame.implementation.value
-    return Table(
-        names, height, width, column, frame.rows, dtypes=dtypes, native=native, library=library
-    )
+    return Table(names, height, width, column, lines, dtypes=dtypes, native=native, library=library)
 
 
 def _labels(row: Any) -> list[Any] | None:
@@ -190,7 +202,7 @@ def _from_labelled_rows(rows: Sequence[Any], labels: list[Any]) -> Table:
         len(rows),
         len(labels),
         lambda at: np.fromiter((record[labels[at]] for record in records), dtype=object),
-        lambda: [[record[label] for label in labels] for record in records],
+        lambda places: [[record[labels[at]] for at in places] for record in records],
         ordered=not isinstance(rows[0], Mapping),
         dtypes=lambda: [own] * len(labels) if isinstance(own, np.dtype) else (),
     )
