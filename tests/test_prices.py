@@ -1,6 +1,8 @@
 """The priced search, the screening of rivals and the stakes, each against brute force."""
 
 from dataclasses import replace
+from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,9 +10,10 @@ from made_forests import SETS, Made, _made_tree, made_forest
 from test_search import assert_answers, box_of, questions, stumps
 
 from whycert.features.domain import Categorical, Domain, Numeric
-from whycert.trees.assembly import CellSets
+from whycert.trees.assembly import CellSets, Tree
 from whycert.trees.deadline import Deadline
 from whycert.trees.forest import Arithmetic, Cutoff
+from whycert.trees.reasons.regions import all_cells, with_cells
 from whycert.trees.search import descent, hunt, pricing
 from whycert.trees.search.arrays import Goal
 from whycert.trees.search.screening import screen
@@ -18,6 +21,7 @@ from whycert.trees.search.stakes import stakes_of
 from whycert.trees.solvers import SearchSolver
 
 SECOND_WINS = Goal(1, np.array([0], np.int32))
+FIRST_WINS = Goal(0, np.array([1], np.int32))  # A tie is enough.
 
 
 def priced_search(made, goal, box, origin):
@@ -89,6 +93,73 @@ def test_prices_find_the_one_best_point_and_prove_that_none_is_better(seed, monk
         assert made.outputs[made.row_of(search.point), 0] == best
         search = priced_search(with_cutoff(made, best), SECOND_WINS, box, made.points[at])
         assert status_of(search, length) == descent.EXHAUSTED
+
+
+def slab_of(made, random):
+    """A box with only some of some features' cells, as when a rule is widened; and its rows."""
+    grid = made.forest.grid
+    box, inside = grid.whole_box(made.domain), np.ones(len(made.points), bool)
+    for at in np.flatnonzero(random.random(4) < 0.4):
+        cells = all_cells(grid, made.domain, at)
+        start, stop = sorted(random.choice(len(cells) + 1, 2, replace=False))
+        cells = np.union1d(cells[start:stop], cells[cells < 0][: random.integers(2)])
+        box, inside = with_cells(grid, box, at, cells), inside & np.isin(made.points[:, at], cells)
+    return box, inside
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_prices_keep_a_point_that_wins_with_nothing_to_spare(seed):
+    made, random = crowded_forest(seed), np.random.default_rng(seed)
+    for _ in range(8):
+        box, inside = slab_of(made, random)
+        least = made.outputs[inside, 0].min()
+        rule = replace(made.forest.arithmetic, cutoff=Cutoff(least))
+        tied = SimpleNamespace(forest=replace(made.forest, arithmetic=rule))
+        search = priced_search(tied, FIRST_WINS, box, made.points[0])
+        assert status_of(search) == descent.FOUND
+        assert inside[made.row_of(search.point)]
+        assert made.outputs[made.row_of(search.point), 0] == least
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_point_pays_a_column_more_than_its_fund(seed):
+    made = crowded_forest(seed)
+    made = replace(made, trees=made.trees[: 4 + seed])  # Among many trees, an error can hide.
+    made = with_cutoff(made, made.outputs.max() - 1 / 128)
+    search = priced_search(
+        made, SECOND_WINS, made.forest.grid.whole_box(made.domain), made.points[0]
+    )
+    assert search.advance(1) != descent.EXHAUSTED
+    stack = search._sheets
+    trees, columns = stack.trees[0], stack.columns[0]
+    leaves = stack.leaves[: trees["leaves"][-1]]
+    assert (leaves["worth"] <= trees["best"][leaves["tree"]]).all()
+    for column, following in pairwise(columns):
+        entries = stack.entries[column["entries"] : following["entries"]]
+        runs = stack.runs[entries["run"]]
+        for position in range(column["first"], column["last"] + 1):
+            elsewhere = (position < runs["first"]) | (position > runs["last"])
+            reached = np.ones(len(leaves), bool)
+            reached[entries["leaf"]] = False
+            reached[entries["leaf"][~elsewhere]] = True
+            paid = np.zeros(len(trees) - 1, np.int64)
+            np.maximum.at(paid, runs["tree"][~elsewhere], entries["price"][~elsewhere])
+            is_possible = len(set(leaves["tree"][reached])) == len(paid)
+            assert paid.sum() <= column["fund"] or not is_possible
+
+
+def test_work_counts_the_positions_of_a_feature_with_thousands_of_categories():
+    """Two runs span them all, so entries and runs alone would let a turn go on far too long."""
+    size, ways = 4000, np.array([[0.0], [1], [0]])
+    lower = np.arange(size + 1) < size // 2
+    sets = {0: CellSets(np.empty(0), np.array([lower, ~lower]))}
+    kind = Categorical("kind", tuple(map(str, range(size))), False, None)
+    left, right, zeros = np.array([1, -1, -1]), np.array([2, -1, -1]), np.zeros(3, int)
+    trees = [Tree(left, right, zeros, zeros + float(at), zeros > 0, ways) for at in (0, 1, 0, 1)]
+    made = Made(trees, Domain((kind,)), Arithmetic((0.0,), cutoff=Cutoff(2.0)), sets)
+    search = priced_search(made, SECOND_WINS, box_of(made, 0, np.zeros(1, bool)), made.points[0])
+    assert search.advance(1) == descent.EXHAUSTED
+    assert search.work > size // 8
 
 
 def test_prices_refute_at_once_what_no_tree_alone_can():
