@@ -42,8 +42,8 @@ def _bound(sheets: Sheets, notes: Notes, level: int) -> bool:
             if slack < 0:
                 return False
             at = turn - columns * (turn >= columns)
-            sheets.state[WORK] += _size(sheet.columns, at, at + 1)
-            slack = reprice(sheet, notes, at, slack)
+            slack, work = reprice(sheet, notes, at, slack)
+            sheets.state[WORK] += max(work, _size(sheet.columns, at, at + 1))
         if _WORTH_A_ROUND * (before - slack) <= slack:
             break
     own.slack = slack
@@ -111,7 +111,7 @@ def bid(
         state[WORK] += len(trees.roots) * trees.depth // 2
         if meets(trees, goal, point, sums):
             return FOUND
-        if not sheet.columns[-1].entries:
+        if not sheet.columns[-1].entries:  # Every point has the best leaves, yet this one lost.
             state[CLOSE_CALLS] += 1
             state[TOP] -= 1
             continue

@@ -115,6 +115,7 @@ class Pursuit:
         return None if self.refuted else self._ascend(length // _SEARCH_PER_ASCENT)
 
     def _descend(self, point: Ints, length: int) -> int:
+        """Take a turn of the plain search. The first one in a box sets the patience."""
         is_first = not self._loaded
         stack = self._fresh_stack() if is_first or not self._stack else self._stack
         before, self._loaded = int(stack.state[WORK]), True
@@ -135,6 +136,7 @@ class Pursuit:
         return stack
 
     def _start_pricing(self, point: Ints, length: int) -> int:
+        """Hand the whole box to the priced search, and forget what the plain one ruled out."""
         stack = self._fresh_stack()
         status = descent.prepare(self.trees, self.goal, stack, self.origin, point)
         if status == descent.PAUSED:

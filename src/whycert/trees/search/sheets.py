@@ -28,9 +28,11 @@ ENTRY = _record("price", "leaf run")  # All of a leaf's entries in a column hold
 COLUMN = _record("fund", "runs entries first last low high choice")
 LEVEL = _record("slack", "leaves runs entries turn")
 
+# `gross` is a worth with some prices given back, and `place` is where a part goes in packing.
 LEAF_NOTE = _record("gross price mark", "count place")
 RUN_NOTE = _record("height", "place")
 TREE_NOTE = _record("height mark", "count")
+# In repricing, `before` and `after` are the greatest totals up to a position and from it onwards.
 POSITION_NOTE = _record("total before after", "")
 
 LEAST_WORTH = -(1 << 40)  # far below any margin, yet no sum over a sheet can overflow
@@ -64,7 +66,7 @@ class Notes(NamedTuple):
 class Sheets(NamedTuple):
     """Everything that a paused priced search needs in order to go on."""
 
-    levels: Records  # where each level's parts start, and the column to price first
+    levels: Records  # each level's slack, where its parts start, and the column to price first
     leaves: Records
     trees: Records  # level by tree
     runs: Records
