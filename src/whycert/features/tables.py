@@ -23,7 +23,6 @@ _SMALL_DTYPES = ("float16", "float32", "int8", "int16", "uint8", "uint16")
 _TABLES = "a pandas, Polars or Arrow table, a 2-D array, or a list of equally long rows"
 
 Places = Sequence[int]  # of columns, in rising order
-Lines = Iterable[Sequence[Any]]
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Table:
     height: int
     width: int
     column: Callable[[int], NDArray[Any]]
-    lines: Callable[[Places], Lines] | None = None  # some columns' cells, quickly for few rows
+    lines: Callable[[Places], Iterable[Sequence[Any]]] | None = None  # quick for a few rows
     ordered: bool = True  # False for dicts, whose order of keys says nothing
     index: Iterable[Any] | None = None  # the rows' labels, in pandas
     dtypes: Callable[[], Sequence[np.dtype[Any]]] = tuple  # where the table has NumPy's
@@ -166,7 +165,7 @@ def _from_frame(native: Any) -> Table:
         own = (str(kind).lower() for kind in frame.schema.dtypes())
         return [np.dtype(name) if name in _SMALL_DTYPES else _OBJECT for name in own]
 
-    def lines(places: Places) -> Lines:
+    def lines(places: Places) -> Any:
         return (frame if len(places) == width else frame[:, places]).rows()
 
     (height, width), library = frame.shape, frame.implementation.value
