@@ -33,6 +33,8 @@ from whycert.trees.subject import Case, Rows
 from whycert.trees.witnesses import replay
 
 DEFAULT_BUDGET = 500_000_000
+# Nodes take longer to visit in a forest that outgrows the processor's caches.
+_LARGE_FOREST, _LARGE_FOREST_BUDGET = 1_000_000, 300_000_000
 _METHODS: dict[str, Method] = {"exact": nearest, "muc": muc_attack, "opt": opt_attack}
 _EXACT_ONLY = ("allowed", "max_changes", "order", "probability", "fill")
 _ROWS_A_REPLAY = 256
@@ -53,7 +55,7 @@ AnyAnswer = TypeVar("AnyAnswer", bound=Answer)
 class Effort:
     """How hard to try for each row."""
 
-    budget: int
+    budget: int | None
     timeout: float
 
     @classmethod
@@ -62,8 +64,13 @@ class Effort:
         seconds = math.inf if timeout is None else number("timeout", timeout)
         if seconds <= 0:
             raise InputError(f"timeout must be a positive number of seconds; got {timeout!r}.")
-        work = DEFAULT_BUDGET if budget is None else require_count("budget", budget, least=0)
-        return cls(min(work, 2**62), seconds)
+        work = None if budget is None else min(require_count("budget", budget, least=0), 2**62)
+        return cls(work, seconds)
+
+    def work_on(self, forest: Forest) -> int:
+        """The budget for each row."""
+        default = _LARGE_FOREST_BUDGET if len(forest.nodes) > _LARGE_FOREST else DEFAULT_BUDGET
+        return default if self.budget is None else self.budget
 
 
 @dataclass(frozen=True)
@@ -251,4 +258,4 @@ def _solve(
     solve: Callable[[Problem, Meter], AnyAnswer], problem: Problem, effort: Effort, batch: Batch
 ) -> AnyAnswer:
     deadline = Deadline(time.monotonic() + effort.timeout, batch)
-    return solve(problem, Meter(effort.budget, deadline.passed))
+    return solve(problem, Meter(effort.work_on(problem.forest), deadline.passed))

@@ -39,6 +39,8 @@ _SEARCH_PER_HELP = 4  # work of the complete search, for each unit that goes on 
 _QUESTION_WORK = 3_000  # what it costs, in visits to nodes, to put a question from Python
 _NEIGHBOURHOOD_WORK = 300_000
 _WORK_BEFORE_SEEDS = 30_000_000
+_FIRST_LEAP = 1.5  # a dive's limit over that of the rounds
+_FAR_OFF = 8  # a choice that costs this many times a dive's limit is not worth scouting from
 _FIRST_LIMIT = 1e-300
 _FIRST_NODES, _FIRST_LEVELS = 1 << 14, 32
 _MOST_NODES_PRICED = 1 << 19
@@ -142,7 +144,7 @@ class Prover:
             return False
         span, limit, proved = self._quest.spans[FOREST], self.limit, self.proved
         self._heed(np.append(self._heeded.losers, np.int32(first)))
-        self.begin(span, max(limit, _FIRST_LIMIT), proved)
+        self.begin(span, max(limit, proved, _FIRST_LIMIT), proved)
         return True
 
     def _heed(self, losers: Ints) -> None:
@@ -279,8 +281,8 @@ class Approach:
     """The search for the cheapest choice that meets any of the goals.
 
     Complete searches run under a rising limit, so that each round proves a lower bound. Between
-    their slices, greedy walks find a first choice and scouts improve it. It is settled when the
-    bound meets its cost.
+    their slices, dives and greedy walks find a first choice, and scouts improve it. It is settled
+    when the bound meets its cost.
     """
 
     trees: Trees
@@ -295,8 +297,9 @@ class Approach:
         self.to_beat = math.inf if self.choice is None else _under(self.menu, self.choice)
         self._met: int | None = None  # the goal that the choice meets, if this search found it
         self._walkers: list[Walker] = []
+        self._divers: dict[int, Prover] = {}
         self._scouts: dict[int, Scout] = {}
-        self._idle_slices = 0
+        self._idle_slices, self._leap = 0, _FIRST_LEAP
 
     @property
     def settled(self) -> bool:
@@ -319,10 +322,7 @@ class Approach:
             self._prove(provers, share)
             if self.settled or meter.spent:
                 break
-            if self._met is None:
-                self._walk(share // _SEARCH_PER_HELP + 1)
-            else:
-                self._scout(self._met, share // (_SEARCH_PER_HELP << min(self._idle_slices, 2)))
+            self._help(provers, share // _SEARCH_PER_HELP + 1)
             is_lost = self.choice is None and length > 2 * _FIRST_SLICE
             if not seeded and (is_lost or meter.left < seed_at):
                 self._sow(seeds)
@@ -359,6 +359,27 @@ class Approach:
                 found = prover.advance(ceiling, meter.left - until, meter, yields=are_many)
                 self._offer(provers.index(prover), found)
             self.bound = min(each.proved for each in provers)
+
+    def _help(self, provers: list[Prover], length: int) -> None:
+        """Look for a good choice by means that prove nothing."""
+        goal = min(range(len(provers)), key=lambda at: provers[at].proved)
+        if (limit := provers[goal].limit * self._leap) * _FIRST_LEAP < self.to_beat:
+            self._dive(goal, limit, length)
+        if self._met is None or limit * _FAR_OFF < self.to_beat:
+            self._walk(length)
+        else:
+            self._scout(self._met, length >> min(self._idle_slices, 2))
+
+    def _dive(self, goal: int, limit: float, length: int) -> None:
+        """Search well above the rounds' limit, where choices are more easily met with."""
+        if goal not in self._divers:
+            self._divers[goal] = Prover(self.trees, self.menu, self.goals[goal])
+        meter, prover = self.meter, self._divers[goal]
+        prover.begin(self.menu.span, limit, proved=limit)  # a pretence, which keeps the limit up
+        until = max(meter.left - length, 0)
+        while meter.left > until and not (prover.exhausted or meter.spent):
+            self._offer(goal, prover.advance(min(limit, self.to_beat), meter.left - until, meter))
+        self._leap *= 1.1
 
     def _walk(self, length: int) -> None:
         meter = self.meter
