@@ -41,6 +41,7 @@ _NEIGHBOURHOOD_WORK = 300_000
 _WORK_BEFORE_SEEDS = 30_000_000
 _FIRST_LEAP = 1.5  # a dive's limit over that of the rounds
 _FAR_OFF = 8  # a choice that costs this many times a dive's limit is not worth scouting from
+_WORK_OF_A_STALL = 20_000_000
 _FIRST_LIMIT = 1e-300
 _FIRST_NODES, _FIRST_LEVELS = 1 << 14, 32
 _MOST_NODES_PRICED = 1 << 19
@@ -316,12 +317,16 @@ class Approach:
         provers = [Prover(self.trees, self.menu, goal) for goal in self.goals]
         for prover in provers:
             prover.exhausted = True  # as if it had been given a ceiling of 0
-        seed_at = meter.left - _WORK_BEFORE_SEEDS
+        seed_at, bound, stalls_at = meter.left - _WORK_BEFORE_SEEDS, 0.0, 0
         while True:
             share = min(length, -(-meter.left // 2))  # A small budget leaves some for the others.
             self._prove(provers, share)
             if self.settled or meter.spent:
                 break
+            if self.bound > bound:
+                bound, stalls_at = self.bound, meter.left - _WORK_OF_A_STALL
+            elif meter.left < stalls_at:
+                self._step_back(provers)
             self._help(provers, share // _SEARCH_PER_HELP + 1)
             is_lost = self.choice is None and length > 2 * _FIRST_SLICE
             if not seeded and (is_lost or meter.left < seed_at):
@@ -359,6 +364,16 @@ class Approach:
                 found = prover.advance(ceiling, meter.left - until, meter, yields=are_many)
                 self._offer(provers.index(prover), found)
             self.bound = min(each.proved for each in provers)
+
+    def _step_back(self, provers: list[Prover]) -> None:
+        """Give up each slow round that leapt far above its bound, for one halfway there."""
+        for each in provers:
+            if (
+                not each.exhausted
+                and 0 < 1.35 * each.proved < min(each.limit, self.to_beat) < math.inf
+            ):
+                halfway = math.sqrt(each.proved) * math.sqrt(min(each.limit, self.to_beat))
+                each.begin(self.menu.span, halfway, each.proved)
 
     def _help(self, provers: list[Prover], length: int) -> None:
         """Look for a good choice by means that prove nothing."""
