@@ -12,9 +12,11 @@ from twin_recourse import random_options
 import whycert
 from whycert.trees.recourse.rounding import trees_of
 from whycert.trees.search import approach, nearest
-from whycert.trees.search.approach import Approach, Meter, Prover, Scout
+from whycert.trees.search.approach import Approach, Scout
 from whycert.trees.search.arithmetic import fill_totals
 from whycert.trees.search.arrays import LEAF
+from whycert.trees.search.meter import Meter
+from whycert.trees.search.prover import Prover
 from whycert.trees.search.tolls import BARRED, STAGE, TOP
 
 
@@ -100,8 +102,8 @@ def test_no_node_loses_a_solution_where_trees_disagree(seed, searches, monkeypat
         for slack in (1, 2)
     )
     # Frames that are too large for prices still come out right, from many more nodes.
-    monkeypatch.setattr(approach, "_FIRST_NODES", 2)
-    monkeypatch.setattr(approach, "_MOST_NODES_PRICED", 2)
+    monkeypatch.setattr("whycert.trees.search.prover._FIRST_NODES", 2)
+    monkeypatch.setattr("whycert.trees.search.prover._MOST_NODES_PRICED", 2)
     plain = sum(check_every_node(trees, menu, *goals) for trees, menu, goals in searches)
     assert priced < 2 * plain
 

@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 import whycert
 from whycert.report.recourse_plots import plot_adversarial, plot_plan
 from whycert.trees.recourse.counterfactual import Counterfactual, Counterfactuals, Radii
-from whycert.trees.search.approach import Meter
+from whycert.trees.search.meter import Meter
 
 ROW = {"income": 30, "debt": 0.8, "age": 40, "owner": False}
 

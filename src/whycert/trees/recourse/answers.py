@@ -18,8 +18,8 @@ from whycert.trees.recourse.options import read_constraints
 from whycert.trees.recourse.plans import Method, Way, find_ways
 from whycert.trees.recourse.problem import Finding, Problem
 from whycert.trees.recourse.question import Question, new_values_of
-from whycert.trees.search.approach import Meter
 from whycert.trees.search.arrays import Floats
+from whycert.trees.search.meter import Meter
 from whycert.trees.subject import Rows
 
 _ASKERS: Keeper[tuple[Asker, Method]] = Keeper()

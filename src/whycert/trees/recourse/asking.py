@@ -27,8 +27,8 @@ from whycert.trees.recourse.plans import Method
 from whycert.trees.recourse.problem import Problem
 from whycert.trees.recourse.question import Question
 from whycert.trees.recourse.reading import number
-from whycert.trees.search.approach import Meter
 from whycert.trees.search.arrays import Floats, Ints
+from whycert.trees.search.meter import Meter
 from whycert.trees.subject import Case, Rows
 from whycert.trees.witnesses import replay
 

@@ -10,9 +10,9 @@ from whycert.trees.recourse.lines import DOWN, UP, in_precision
 from whycert.trees.recourse.problem import Finding, Problem
 from whycert.trees.recourse.regions import Region, grow_region, ranges_of
 from whycert.trees.search import rays
-from whycert.trees.search.approach import Meter
 from whycert.trees.search.arrays import HIGH, LOW, Floats, Records
 from whycert.trees.search.menus import Menu
+from whycert.trees.search.meter import Meter
 
 CANDIDATES = 1000  # rows of the data for Opt-attack, and random samples for the MUC attack
 ITERATIONS = 1000  # T

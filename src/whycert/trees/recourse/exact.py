@@ -9,8 +9,9 @@ import numpy as np
 from whycert.trees.forest import Forest
 from whycert.trees.recourse.problem import Finding, Problem
 from whycert.trees.recourse.rounding import trees_of
-from whycert.trees.search.approach import Approach, Meter
+from whycert.trees.search.approach import Approach
 from whycert.trees.search.arrays import HIGH, LOW, Ints
+from whycert.trees.search.meter import Meter
 
 _CELLS_A_CHUNK = 1_000_000
 _ROWS_A_TRY = 512

@@ -3,7 +3,8 @@
 from whycert.trees.recourse.constraints import Constraint
 from whycert.trees.recourse.problem import Problem
 from whycert.trees.recourse.rounding import trees_of
-from whycert.trees.search.approach import Finder, Meter
+from whycert.trees.search.approach import Finder
+from whycert.trees.search.meter import Meter
 
 # Later kinds get the blame where there is a choice, since they are the easier to give up.
 _FIRMEST_FIRST = (

@@ -13,8 +13,8 @@ from whycert.trees.recourse.metric import differs
 from whycert.trees.recourse.obstacles import obstacles_of
 from whycert.trees.recourse.problem import Finding, Problem
 from whycert.trees.recourse.ranges import far_ends
-from whycert.trees.search.approach import Meter
 from whycert.trees.search.arrays import Floats
+from whycert.trees.search.meter import Meter
 
 Method = Callable[[Problem, Meter], Finding]
 

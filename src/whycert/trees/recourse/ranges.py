@@ -9,9 +9,9 @@ from whycert.trees.recourse.lines import DOWN, UP
 from whycert.trees.recourse.metric import differs
 from whycert.trees.recourse.problem import Problem
 from whycert.trees.recourse.rounding import trees_of
-from whycert.trees.search.approach import Meter
 from whycert.trees.search.arrays import MISSING_CELL, Floats, Goal
 from whycert.trees.search.hunt import hunt
+from whycert.trees.search.meter import Meter
 
 _MOST_WORK_A_PROOF = 3_000_000
 

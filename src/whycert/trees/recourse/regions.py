@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from whycert.trees.recourse.metric import differs
 from whycert.trees.recourse.problem import Problem
 from whycert.trees.recourse.rounding import trees_of
-from whycert.trees.search.approach import Finder, Meter
+from whycert.trees.search.approach import Finder
 from whycert.trees.search.arrays import HIGH, LOW, Floats, Ints
 from whycert.trees.search.menus import Menu
+from whycert.trees.search.meter import Meter
 
 STEPS_ACROSS = 100  # kappa is a feature's range over this, and a category opens after as many steps
 _QUESTIONS = 16  # one question may use one part in this many of the budget that is left
