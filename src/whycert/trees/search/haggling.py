@@ -40,6 +40,7 @@ _RATE_SCALE = 4.0  # the rate is shared by all features, so it moves faster than
 _LEAST_RATE = 1e-30  # so that an infinite cost stays infinite
 _PROGRESS = 0.6  # the steps go on while each run of them lowers the bound by this factor
 _MOST_TURNS, _MOST_WORK = 200, 4_000_000
+_CATEGORY_DOUBT = 100.0
 _MEMORY = 0.9  # of the shares
 
 
@@ -188,14 +189,16 @@ def haggle(
 
 
 @inlined
-def _doubt(ledger: Ledger, span: Ints, feature: int, slot: int) -> float:
+def _doubt(menu: Menu, ledger: Ledger, span: Ints, feature: int, slot: int) -> float:
     share, paid = ledger.shares[slot], ledger.prices[BELOW, slot] + ledger.prices[ABOVE, slot]
     cuts_span = span[feature, LOW] <= ledger.cuts[slot] < span[feature, HIGH]
-    return (share * (1 - share) + 1e-3) * (paid + 1.0) if cuts_span else 0.0
+    # A late category seems to keep the claims of all earlier ones, so that picking it is a doubt.
+    wavering = share * (1 - share) if menu.ordered[feature] else _CATEGORY_DOUBT * share
+    return (wavering + 1e-3) * (paid + 1.0) if cuts_span else 0.0
 
 
 @step
-def choose_cut(ledger: Ledger, span: Ints) -> tuple[int, int, bool]:
+def choose_cut(menu: Menu, ledger: Ledger, span: Ints) -> tuple[int, int, bool]:
     """The feature that wavered most on dear claims, its middle cut, and whether below is likelier.
 
     The cut is NO_OPTION if no slot cuts the span.
@@ -204,13 +207,13 @@ def choose_cut(ledger: Ledger, span: Ints) -> tuple[int, int, bool]:
     for at, shelf in enumerate(ledger.shelves[: ledger.counts[SHELVES]]):
         doubt = 0.0
         for slot in range(shelf.first, shelf.stop):
-            doubt += _doubt(ledger, span, shelf.feature, slot)
+            doubt += _doubt(menu, ledger, span, shelf.feature, slot)
         if doubt > greatest:
             chosen, greatest = at, doubt
     if greatest > 0:
         shelf, doubt = ledger.shelves[chosen], 0.0
         for slot in range(shelf.first, shelf.stop):
-            doubt += _doubt(ledger, span, shelf.feature, slot)
+            doubt += _doubt(menu, ledger, span, shelf.feature, slot)
             if doubt >= greatest / 2:
                 return shelf.feature, ledger.cuts[slot], ledger.shares[slot] < 0.5
     return LEAF, NO_OPTION, True

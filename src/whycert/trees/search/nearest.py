@@ -161,7 +161,7 @@ def seek(
             if most < 0:
                 continue
             narrowed = bar_losers(quest, ledger, level, most)
-            feature, cut, left_first = choose_cut(ledger, span)
+            feature, cut, left_first = choose_cut(menu, ledger, span)
             state[TOP] = state[SOURCE] = level
             if is_hopeful and _is_found(trees, goal, menu, quest):
                 return FOUND
