@@ -220,3 +220,21 @@ def test_screening_drops_many_rivals_and_never_one_that_can_win():
 def test_a_stake_is_what_the_label_stands_to_lose():
     made = stumps([(0, [5, 0], [2, 0]), (0, [1, 0], [0, 1]), (1, [1, 0], [4, 0])])
     np.testing.assert_allclose(stakes_of(made.forest.trees, made.points[0], 0), [3 + 2, 0, 0])
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_trees_that_each_score_one_label_round_within_the_bound(seed):
+    random, made = np.random.default_rng(seed), made_forest(seed)
+    palette = [1e-4, 1 / 3, -0.7, 1000.1, -1000.1]
+    trees = [_made_tree(random, made.sets, palette, 4) for _ in range(24)]
+    trees = [
+        replace(tree, scores=tree.scores * (np.arange(4) == at % 4))
+        for at, tree in enumerate(trees)
+    ]
+    made = Made(
+        trees, made.domain, Arithmetic((0.1, 0.2, 0.3, 0.4), precision=np.float32), made.sets
+    )
+    exact = replace(made, arithmetic=replace(made.arithmetic, precision=np.float64)).outputs
+    worst = np.ptp(made.outputs - exact, axis=1).max()
+    assert worst <= made.forest.rounding_error < 200 * worst
+    assert_answers(made, SearchSolver, questions(made, seed, 20))

@@ -106,6 +106,7 @@ class Forest:
             left_sets=_frozen(self.left_sets),
             set_starts=_frozen(self.grid.set_starts),
             scores=_frozen(scores),
+            scored=_frozen(self._largest(scores) > 0),
             base=_frozen(base),
             divisor=divisor,
             link=link,
@@ -164,14 +165,19 @@ class Forest:
             return float(2 * (most.max() - least.min()) / rule.slope)
         return ties * (float(np.abs(least).max()) + 1 + math.exp(most.max())) / rule.slope
 
+    def _largest(self, scores: Floats) -> Floats:
+        """By tree and label, the size of the largest score."""
+        return np.maximum.reduceat(np.abs(scores), self._first_leaves)
+
     def _error(self, scores: Floats, base: Floats) -> float:
-        largest = np.maximum.reduceat(np.abs(scores).max(axis=1), self._first_leaves)
-        size = np.abs(base).max() + largest.sum()
-        # Each of two sums is rounded once a tree and once in the division, by at most eps / 2 of
-        # its size. The bound is doubled to cover the errors' own errors.
+        largest = self._largest(scores)
+        size = (np.abs(base) + largest.sum(axis=0)).max()
+        additions = np.count_nonzero(largest, axis=0).max()
+        # Each of two sums is rounded once for each tree that scores its label, and once in the
+        # division, by at most eps / 2 of its size. The bound is doubled for the errors' own errors.
         limits = np.finfo(self.arithmetic.precision)
         afterwards = (float(limits.smallest_normal) + self._blur) * self.arithmetic.divisor
-        return float(2 * (len(self.roots) + 2) * float(limits.eps) * size + afterwards)
+        return float(2 * (additions + 2) * float(limits.eps) * size + afterwards)
 
     def _rounding(self, scores: Floats, base: Floats) -> tuple[float, int]:
         """The search's unit, and the allowance for rounding in units.

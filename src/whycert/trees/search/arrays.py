@@ -44,6 +44,7 @@ class Trees(NamedTuple):
     left_sets: Ints
     set_starts: Ints  # feature f's category set is box[set_starts[f] : set_starts[f + 1]]
     scores: Floats  # leaf by label
+    scored: NDArray[np.bool_]  # tree by label: whether any leaf has a score
     base: Floats
     divisor: float
     link: int

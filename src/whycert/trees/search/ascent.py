@@ -21,7 +21,14 @@ from whycert.trees.search.arrays import (
     Records,
     Trees,
 )
-from whycert.trees.search.boxes import enter_box, goes_left, holds, is_categorical, nearest_cell
+from whycert.trees.search.boxes import (
+    bears_on,
+    enter_box,
+    goes_left,
+    holds,
+    is_categorical,
+    nearest_cell,
+)
 
 SPENT, SWEEPS, IDLE, PEAKS, FORKS, MOVABLE, RANDOM = range(7)  # the places in Climb.state
 _LEAST_GAIN = 1e-9
@@ -84,13 +91,13 @@ def _trace(trees: Trees, goal: Goal, climb: Climb) -> None:
     climb.state[FORKS] = 0
     for feature in range(len(climb.point)):
         climb.last_forks[feature] = _NO_FORK
-    for tree in range(len(trees.roots)):
-        _walk(trees, climb, tree)
     for margin, loser in enumerate(goal.losers):
-        total = trees.base[goal.winner] - trees.base[loser]
-        for path in climb.paths:
-            total += _gap(trees, goal, path.leaf, margin)
-        climb.margins[margin] = total
+        climb.margins[margin] = trees.base[goal.winner] - trees.base[loser]
+    for tree, path in enumerate(climb.paths):
+        if bears_on(trees, goal, tree):
+            _walk(trees, climb, tree)
+            for margin in range(len(goal.losers)):
+                climb.margins[margin] += _gap(trees, goal, path.leaf, margin)
 
 
 @step

@@ -8,6 +8,7 @@ from whycert.trees.search.arrays import (
     MISSING,
     MISSING_CELL,
     RANGE_WORDS,
+    Goal,
     Ints,
     Record,
     Trees,
@@ -100,6 +101,15 @@ def enter_box(trees: Trees, box: Ints, origin: Ints, point: Ints) -> None:
     """Set `point` to the point of the box that is nearest to `origin`."""
     for feature in range(len(point)):
         point[feature] = nearest_cell(trees, box, feature, origin[feature])
+
+
+@inlined
+def bears_on(trees: Trees, goal: Goal, tree: int) -> bool:
+    """Whether a tree scores a label of the goal. Most trees of a many-label booster do not."""
+    bears = trees.scored[tree, goal.winner]
+    for loser in goal.losers:
+        bears |= trees.scored[tree, loser]
+    return bool(bears)
 
 
 @inlined

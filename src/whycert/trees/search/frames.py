@@ -23,7 +23,7 @@ from whycert.trees.search.arrays import (
     Records,
     Trees,
 )
-from whycert.trees.search.boxes import BOTH, LEFT, RIGHT, narrow, open_sides
+from whycert.trees.search.boxes import BOTH, LEFT, RIGHT, bears_on, narrow, open_sides
 
 # `span` counts a subtree's nodes, and `best` and `worst` are its extreme leaves.
 COPY = np.dtype([*SPLIT_FIELDS, ("span", "i4"), ("best", "i4"), ("worst", "i4")], align=True)
@@ -98,7 +98,9 @@ def load(trees: Trees, goal: Goal, stack: Stack) -> bool:
         stack.starts[0, margin] = end
         needed = (goal.winner > loser) - trees.allowance
         slack = _margin(trees, trees.base[goal.winner], trees.base[loser]) - needed
-        for source in trees.roots:
+        for tree, source in enumerate(trees.roots):
+            if not bears_on(trees, goal, tree):
+                continue
             root = end
             pending[0], waiting = source, 1
             while waiting:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from whycert.trees.search.pricing import PricedSearch
 _FIRST_SLICE = 10_000
 _LONGEST_SLICE = 8_000_000
 _SEARCH_PER_ASCENT = 4
-_RETRACE = 20  # the work of a climb from the last point found, in walks through the whole forest
+_RETRACE = 8  # the work of a climb from the last point found, in walks through its trees
 _PATIENCE = 400  # the plain search's work, in frames and divided by the number of free features
 _UNBEGUN = np.array([descent.UNLOADED, 0, 0], np.int64)
 _FIRST_NODES = 1 << 15
@@ -103,7 +104,12 @@ class Pursuit:
 
     def retrace(self, length: int, budget: int) -> Ints | None:
         """Climb briefly from the last point found, which often needs only a step or two."""
-        return self._ascend(min(_RETRACE * len(self.trees.roots) * self.trees.depth, budget))
+        return self._ascend(min(_RETRACE * self._walk_work, budget))
+
+    @cached_property
+    def _walk_work(self) -> int:
+        labels = [self.goal.winner, *self.goal.losers]
+        return int(np.count_nonzero(self.trees.scored[:, labels].any(axis=1))) * self.trees.depth
 
     def advance(self, length: int, budget: int) -> Ints | None:
         """Do about `length` more work, and return a point if one turned up."""
