@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import pairwise
 from types import SimpleNamespace
 
+import numba
 import numpy as np
 import pytest
 from made_forests import SETS, Made, _made_tree, made_forest
@@ -16,8 +17,10 @@ from whycert.trees.forest import Arithmetic, Cutoff
 from whycert.trees.reasons.regions import all_cells, with_cells
 from whycert.trees.search import descent, hunt, pricing
 from whycert.trees.search.arrays import Goal
+from whycert.trees.search.boxes import holds
 from whycert.trees.search.screening import screen
 from whycert.trees.search.stakes import stakes_of
+from whycert.trees.search.tabulation import write_box
 from whycert.trees.solvers import SearchSolver
 
 SECOND_WINS = Goal(1, np.array([0], np.int32))
@@ -238,3 +241,38 @@ def test_trees_that_each_score_one_label_round_within_the_bound(seed):
     worst = np.ptp(made.outputs - exact, axis=1).max()
     assert worst <= made.forest.rounding_error < 200 * worst
     assert_answers(made, SearchSolver, questions(made, seed, 20))
+
+
+@pytest.mark.parametrize("seed", [seed for seed in range(60) if seed % 4])
+def test_prices_settle_a_best_point_that_loses_by_less_than_float32_can_round(seed):
+    made = crowded_forest(seed)
+    made = replace(made, arithmetic=replace(made.arithmetic, precision=np.float32))
+    best, box = float(made.outputs.max()), box_of(made, 0, np.zeros(4, bool))
+    for cutoff, status in ((best, descent.EXHAUSTED), (best - 1e-5, descent.FOUND)):
+        search = priced_search(with_cutoff(made, cutoff), SECOND_WINS, box, made.points[0])
+        assert status_of(search) == status
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_sheets_box_holds_just_the_points_at_its_positions(seed):
+    made, random = crowded_forest(seed), np.random.default_rng(seed)
+    made = with_cutoff(made, -99.0)
+    trees, box = made.forest.trees, box_of(made, 0, np.zeros(4, bool))
+    sheets = priced_search(made, SECOND_WINS, box, made.points[0])._sheets
+    expected, inside = np.ones((2, len(made.points)), bool)
+    for at, feature in enumerate(sheets.features):
+        cells = sheets.cells[sheets.cell_starts[at] : sheets.cell_starts[at + 1]].tolist()
+        low, high = np.sort(random.integers(len(cells), size=2))
+        sheets.columns["low"][0, at], sheets.columns["high"][0, at] = low, high
+        own = [c if c < 0 else min(o for o in cells if o >= c) for c in made.points[:, feature]]
+        expected &= np.isin(own, cells[low : high + 1])
+    box_and_members(trees, sheets, box, made.points, inside)
+    np.testing.assert_array_equal(inside, expected)
+
+
+@numba.njit
+def box_and_members(trees, sheets, box, points, inside):
+    write_box(trees, sheets, 0, box)
+    for at, point in enumerate(points):
+        for feature, cell in enumerate(point):
+            inside[at] &= holds(trees, box, feature, cell)

@@ -1,7 +1,7 @@
 """Branch and bound on priced sheets. It needs far fewer boxes than `descent`, each dearer."""
 
 from whycert.compiler import inlined, kernel, step
-from whycert.trees.search.arithmetic import meets
+from whycert.trees.search.arithmetic import NO_SPLIT, meets, undecided_split
 from whycert.trees.search.arrays import Floats, Goal, Ints, Records, Trees
 from whycert.trees.search.descent import EXHAUSTED, FOUND, NEEDS_LEVELS, NEEDS_NODES, PAUSED
 from whycert.trees.search.prices import reprice
@@ -14,6 +14,7 @@ from whycert.trees.search.sheets import (
     push_copy,
     sheet_at,
 )
+from whycert.trees.search.tabulation import write_box
 
 TOP, WORK, CLOSE_CALLS = range(3)  # the places in Sheets.state
 _NO_COLUMN = -1
@@ -95,7 +96,7 @@ def bid(
 ) -> int:
     """Search depth first from a point of the box, with the statuses of `descend`.
 
-    EXHAUSTED is a proof only if there were no CLOSE_CALLS: boxes that rounding alone decides.
+    EXHAUSTED is a proof only if there were no CLOSE_CALLS, whose points differ only in rounding.
     """
     state = sheets.state
     while state[TOP] >= 0:
@@ -111,8 +112,11 @@ def bid(
         state[WORK] += len(trees.roots) * trees.depth // 2
         if meets(trees, goal, point, sums):
             return FOUND
-        if not sheet.columns[-1].entries:  # Every point has the best leaves, yet this one lost.
-            state[CLOSE_CALLS] += 1
+        if not sheet.columns[-1].entries:  # The margin is constant here, and within rounding of 0.
+            write_box(trees, sheets, level, notes.box)
+            undecided, work = undecided_split(trees, goal, notes.box, notes.pending)
+            state[WORK] += work
+            state[CLOSE_CALLS] += undecided != NO_SPLIT
             state[TOP] -= 1
             continue
 

@@ -65,6 +65,13 @@ def narrow(trees: Trees, box: Ints, split: Record, left: bool) -> None:
 
 
 @inlined
+def drop_category(trees: Trees, box: Ints, feature: int, cell: int) -> None:
+    """Take a cell out of a feature's set."""
+    word = trees.set_starts[feature] + cell // CATEGORIES_PER_WORD
+    box[word] &= ~(1 << cell % CATEGORIES_PER_WORD)
+
+
+@inlined
 def is_categorical(trees: Trees, feature: int) -> bool:
     """Whether a feature's splits are sets of cells."""
     return bool(trees.set_starts[feature] < trees.set_starts[feature + 1])

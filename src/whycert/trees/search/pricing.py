@@ -37,6 +37,8 @@ class PricedSearch:
                     runs=np.empty(made.columns["runs"][0, -1], sheets.RUN_NOTE),
                     positions=np.empty(trees.most_cells + 2, sheets.POSITION_NOTE),
                     clock=np.zeros(1, np.int64),
+                    box=np.empty_like(made.box),
+                    pending=np.empty_like(stack.pending),
                 )
                 return cls(trees, goal, made, notes, point)
             room *= 4
@@ -80,8 +82,9 @@ def _first_sheet(trees: Trees, stack: Stack, room: int) -> Sheets | None:
         entries=np.empty(room, sheets.ENTRY),
         columns=np.empty((_FIRST_LEVELS, columns + 1), sheets.COLUMN),
         features=np.empty(columns, np.int32),
-        cell_starts=np.empty(columns, np.int32),
+        cell_starts=np.zeros(columns + 1, np.int32),
         cells=np.empty(nodes + 2 * columns + CATEGORIES_PER_WORD * set_words, np.int32),
+        box=stack.boxes[0].copy(),
         state=np.zeros(auction.CLOSE_CALLS + 1, np.int64),
     )
     limit = int(stack.state[WORK]) + _WORK_AN_ENTRY * room

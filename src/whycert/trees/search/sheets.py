@@ -61,6 +61,8 @@ class Notes(NamedTuple):
     runs: Records
     positions: Records
     clock: Longs
+    box: Ints
+    pending: Ints
 
 
 class Sheets(NamedTuple):
@@ -75,6 +77,7 @@ class Sheets(NamedTuple):
     features: Ints  # by column
     cell_starts: Ints  # a column's position p stands for cells[cell_starts[column] + p]
     cells: Ints
+    box: Ints  # that of the first level
     state: Longs
 
 

@@ -7,13 +7,14 @@ from whycert.trees.search.arrays import (
     HIGH,
     LEAF,
     LOW,
+    MISSING,
     MISSING_CELL,
     RANGE_WORDS,
     Ints,
     Record,
     Trees,
 )
-from whycert.trees.search.boxes import goes_left, holds, is_categorical
+from whycert.trees.search.boxes import copy_words, drop_category, goes_left, holds, is_categorical
 from whycert.trees.search.frames import WORK, Stack, right_child
 from whycert.trees.search.sheets import LEAST_WORTH, Sheet, Sheets, sheet_at
 
@@ -203,7 +204,8 @@ def tabulate(trees: Trees, stack: Stack, index: Index, sheets: Sheets, limit: in
             count += 1
             gap = _insert_gap(stack, index, split, sheets.cells[start : start + count])
         cells = sheets.cells[start : start + count]
-        sheets.features[at], sheets.cell_starts[at], start = feature, start, start + count
+        sheets.features[at], start = feature, start + count
+        sheets.cell_starts[at + 1] = start
         column.first, column.low, column.last, column.high = 0, 0, count - 1, count - 1
         column.fund, ends.runs, ends.entries = 0, column.runs, column.entries
         while split != NONE:
@@ -219,3 +221,22 @@ def tabulate(trees: Trees, stack: Stack, index: Index, sheets: Sheets, limit: in
                 return False
         at += 1
     return True
+
+
+@step
+def write_box(trees: Trees, sheets: Sheets, level: int, box: Ints) -> None:
+    """Write the box that a level's positions stand for."""
+    copy_words(sheets.box, box)
+    for at, feature in enumerate(sheets.features):
+        column, words = sheets.columns[level, at], RANGE_WORDS * feature
+        cells, highest = sheets.cells[sheets.cell_starts[at] : sheets.cell_starts[at + 1]], -1
+        for place, cell in enumerate(cells):
+            if column.low <= place <= column.high:
+                highest = max(highest, cell)
+            elif cell == MISSING_CELL:
+                box[words + MISSING] = 0
+            elif is_categorical(trees, feature):
+                drop_category(trees, box, feature, cell)
+            elif place < column.low:
+                box[words + LOW] = cell + 1
+        box[words + HIGH] = highest  # A position's cell is its highest.
