@@ -10,7 +10,6 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from twin_recourse import random_options
 
 import whycert
-from whycert.trees.recourse.rounding import trees_of
 from whycert.trees.search import approach, nearest
 from whycert.trees.search.approach import Approach, Scout
 from whycert.trees.search.arithmetic import fill_totals
@@ -183,15 +182,14 @@ def test_a_scout_improves_the_dearest_solution_with_true_ones(searches):
         assert approach.cost_of(menu, choice) == pytest.approx(costs.min())
 
 
-def test_the_closer_allowance_covers_a_boosted_models_rounding():
+def test_the_allowance_covers_a_boosted_models_rounding():
     xgboost = pytest.importorskip("xgboost")
     random = np.random.default_rng(0)
     X = random.integers(0, 4, (600, 6)).astype(float)
     model = xgboost.XGBClassifier(n_estimators=40, max_depth=3, n_jobs=1)
     explainer = whycert.TreeExplainer(model.fit(X, X.sum(axis=1) % 6), data=X)
     forest = explainer._subjects.reference.forests.accepted
-    trees, points = trees_of(forest), forest.grid.points(X)
-    assert 0 < 10 * trees.allowance < forest.trees.allowance
+    trees, points = forest.trees, forest.grid.points(X)
     rounded, exact = np.empty((2, len(X), 6))
     fill_totals(trees._replace(link=0), points, rounded)
     fill_totals(trees._replace(link=0, single=False), points, exact)

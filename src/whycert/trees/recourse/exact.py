@@ -8,7 +8,6 @@ import numpy as np
 
 from whycert.trees.forest import Forest
 from whycert.trees.recourse.problem import Finding, Problem
-from whycert.trees.recourse.rounding import trees_of
 from whycert.trees.search.approach import Approach
 from whycert.trees.search.arrays import HIGH, LOW, Ints
 from whycert.trees.search.meter import Meter
@@ -25,7 +24,7 @@ def nearest(problem: Problem, meter: Meter) -> Finding:
     menu, goals = problem.menu(), problem.goals()
     # A label and a probability are two cut-offs on one score, so the stricter implies the other.
     for forest in problem.forests:
-        approach = Approach(trees_of(forest), menu, goals, meter)
+        approach = Approach(forest.trees, menu, goals, meter)
         approach.run(_seeds(problem, forest, approach))
         bound = max(bound, problem.metric.at_least(approach.bound))
         if approach.choice is None:

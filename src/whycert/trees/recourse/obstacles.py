@@ -2,7 +2,6 @@
 
 from whycert.trees.recourse.constraints import Constraint
 from whycert.trees.recourse.problem import Problem
-from whycert.trees.recourse.rounding import trees_of
 from whycert.trees.search.approach import Finder
 from whycert.trees.search.meter import Meter
 
@@ -51,7 +50,7 @@ def _has_solution(problem: Problem, constraints: list[Constraint], meter: Meter)
     menu = problem.menu()
     meter.charge(_WORK_A_FEATURE * len(menu.homes) + 4 * len(menu.costs))
     for forest in problem.forests:
-        choice, settled = Finder(trees_of(forest), menu, problem.goals()).find(menu.span, meter)
+        choice, settled = Finder(forest.trees, menu, problem.goals()).find(menu.span, meter)
         if choice is None:
             return False if settled else None
         if problem.accepts(menu.values[choice]):

@@ -8,7 +8,6 @@ import numpy as np
 from whycert.trees.recourse.lines import DOWN, UP
 from whycert.trees.recourse.metric import differs
 from whycert.trees.recourse.problem import Problem
-from whycert.trees.recourse.rounding import trees_of
 from whycert.trees.search.arrays import MISSING_CELL, Floats, Goal
 from whycert.trees.search.hunt import hunt
 from whycert.trees.search.meter import Meter
@@ -77,7 +76,7 @@ def _works(problem: Problem, plan: Floats, far: Floats, meter: Meter) -> bool:
     ]
     for forest in problem.forests:
         budget = min(meter.left, _MOST_WORK_A_PROOF)
-        outcome = hunt(trees_of(forest), goals, box, point, budget=budget, stop=meter.stop)
+        outcome = hunt(forest.trees, goals, box, point, budget=budget, stop=meter.stop)
         meter.charge(outcome.work)
         if outcome.point is not None or not outcome.settled:
             return False

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from whycert.trees.recourse.metric import differs
 from whycert.trees.recourse.problem import Problem
-from whycert.trees.recourse.rounding import trees_of
 from whycert.trees.search.approach import Finder
 from whycert.trees.search.arrays import HIGH, LOW, Floats, Ints
 from whycert.trees.search.menus import Menu
@@ -45,7 +44,7 @@ def ranges_of(problem: Problem, menu: Menu) -> Floats:
 
 def grow_region(problem: Problem, menu: Menu, ranges: Floats, meter: Meter) -> Region:
     """Widen the features of a minimal unsatisfiable core, until the box holds a wanted label."""
-    finder = Finder(trees_of(problem.forest), menu, problem.goals())
+    finder = Finder(problem.forest.trees, menu, problem.goals())
     needs = [_steps_to_options(problem, menu, at, ranges[at]) for at in range(len(ranges))]
     span, steps = np.column_stack([menu.homes, menu.homes]), np.zeros(len(ranges))
     core, bound = None, 0.0
