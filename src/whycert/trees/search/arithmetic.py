@@ -1,5 +1,7 @@
 """The library's own arithmetic, bit for bit, on points and on boxes."""
 
+import math
+
 import numpy as np
 
 from whycert.compiler import inlined, kernel, step
@@ -23,6 +25,19 @@ NO_SPLIT = -1
 def _rounded(trees: Trees, value: float) -> float:
     """Round as the library does. A float32 sum or quotient survives the detour through float64."""
     return np.float64(np.float32(value)) if trees.single else value
+
+
+@inlined
+def _units_above(trees: Trees, score: float) -> int:
+    """Round a score up to whole units, with one to spare if adding it can round at all."""
+    units = math.ceil(score / trees.unit)
+    return units + (units * trees.unit != score)
+
+
+@inlined
+def margin_units(trees: Trees, winner_score: float, loser_score: float) -> int:
+    """The gap between two scores in whole units, rounded in the winner's favour."""
+    return _units_above(trees, winner_score) + _units_above(trees, -loser_score)
 
 
 @inlined

@@ -6,12 +6,12 @@ lie end to end in preorder: a split's left child follows it, and its right child
 child's subtree.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from whycert.compiler import inlined, step
+from whycert.trees.search.arithmetic import margin_units
 from whycert.trees.search.arrays import (
     LEAF,
     SPLIT_FIELDS,
@@ -44,18 +44,6 @@ class Stack(NamedTuple):
     reach: Floats
     weights: Floats
     sums: Floats
-
-
-@inlined
-def _units_above(trees: Trees, score: float) -> int:
-    """Round a score up to whole units, with one to spare if adding it can round at all."""
-    units = math.ceil(score / trees.unit)
-    return units + (units * trees.unit != score)
-
-
-@inlined
-def _margin(trees: Trees, winner_score: float, loser_score: float) -> int:
-    return _units_above(trees, winner_score) + _units_above(trees, -loser_score)
 
 
 @inlined
@@ -97,7 +85,7 @@ def load(trees: Trees, goal: Goal, stack: Stack) -> bool:
     for margin, loser in enumerate(goal.losers):
         stack.starts[0, margin] = end
         needed = (goal.winner > loser) - trees.allowance
-        slack = _margin(trees, trees.base[goal.winner], trees.base[loser]) - needed
+        slack = margin_units(trees, trees.base[goal.winner], trees.base[loser]) - needed
         for tree, source in enumerate(trees.roots):
             if not bears_on(trees, goal, tree):
                 continue
@@ -112,7 +100,9 @@ def load(trees: Trees, goal: Goal, stack: Stack) -> bool:
                         return False
                     if node.feature == LEAF:
                         scores = trees.scores[node.leaf]
-                        write_leaf(nodes[end], _margin(trees, scores[goal.winner], scores[loser]))
+                        write_leaf(
+                            nodes[end], margin_units(trees, scores[goal.winner], scores[loser])
+                        )
                         end += 1
                         break
                     sides = open_sides(trees, box, node)

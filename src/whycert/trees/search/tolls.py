@@ -9,12 +9,12 @@ cheapest option that goes there. A path pays each feature's highest toll, and is
 reaches the limit.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from whycert.compiler import inlined, step
+from whycert.trees.search.arithmetic import margin_units
 from whycert.trees.search.arrays import (
     HIGH,
     LEAF,
@@ -86,18 +86,6 @@ class Quest(NamedTuple):
 
 
 @inlined
-def _units_above(trees: Trees, score: float) -> int:
-    """Round a score up to whole units, with one to spare if adding it can round at all."""
-    units = math.ceil(score / trees.unit)
-    return units + (units * trees.unit != score)
-
-
-@inlined
-def _margin(trees: Trees, winner_score: float, loser_score: float) -> int:
-    return _units_above(trees, winner_score) + _units_above(trees, -loser_score)
-
-
-@inlined
 def right_child(nodes: Records, at: int) -> int:
     """Where a split's right child lies in a frame."""
     return at + 1 + nodes[at + 1].size  # type: ignore[no-any-return]
@@ -163,7 +151,7 @@ def _translate(trees: Trees, menu: Menu, node: Record, winner: int, loser: int, 
     """Write a node of the forest as a frame would hold it."""
     if node.feature == LEAF:
         scores = trees.scores
-        _write_leaf(to, _margin(trees, scores[node.leaf, winner], scores[node.leaf, loser]))
+        _write_leaf(to, margin_units(trees, scores[node.leaf, winner], scores[node.leaf, loser]))
     elif menu.ordered[node.feature]:
         _write_split(to, node, last_up_to(menu, node.feature, node.cut), 0.0, 0.0)
     else:
@@ -207,7 +195,7 @@ def prune(
     for margin, loser in enumerate(goal.losers):
         if loading:
             tree, stop, needed = 0, len(trees.roots), (goal.winner > loser) - trees.allowance
-            slack = _margin(trees, trees.base[goal.winner], trees.base[loser]) - needed
+            slack = margin_units(trees, trees.base[goal.winner], trees.base[loser]) - needed
         else:
             stop, slack = quest.starts[source, margin + 1], quest.slack[source, margin]
         quest.starts[level, margin] = end
