@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 from recourse_cases import made_case
+from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from twin_recourse import random_options
 
@@ -195,3 +196,32 @@ def test_the_allowance_covers_a_boosted_models_rounding():
     fill_totals(trees._replace(link=0, single=False), points, exact)
     error = np.ptp(rounded - exact, axis=1).max()
     assert trees.blur / 100 < error < trees.allowance * trees.unit - trees.blur
+
+
+def test_trees_that_score_other_labels_are_entered_at_a_leaf(searches):
+    ask_noisy_model(2, 1)  # boosted, with a tree for each of four labels in turn
+    ((trees, menu, (goal,)),) = searches
+    prover = Prover(trees, menu, goal)
+    prover._heed(goal.losers)
+    prover.begin(menu.span)
+    prover.advance(math.inf, 0, Meter(0))
+    for loser, entries in zip(goal.losers, prover._quest.roots, strict=True):
+        matters = np.isin(np.arange(len(entries)) % 4, [goal.winner, loser])
+        assert (entries[matters] == trees.roots[matters]).all()
+        assert (trees.nodes["feature"][entries[~matters]] == LEAF).all()
+        assert not trees.scores[trees.nodes["leaf"][entries[~matters]]][
+            :, [goal.winner, loser]
+        ].any()
+
+
+@pytest.mark.parametrize("norm", ["l1", "l2"])
+def test_an_optimum_among_many_thresholds_stays_when_unused_features_are_fixed(norm):
+    """Brute force cannot reach so many cells, but a bound that cuts too much shows up here."""
+    X, y = load_breast_cancer(return_X_y=True)
+    model = GradientBoostingClassifier(n_estimators=40, max_features=8, random_state=0).fit(X, y)
+    explainer = whycert.TreeExplainer(model, data=X)
+    for row in X[::12]:
+        free = explainer.counterfactual(row, norm=norm)
+        fixed = explainer.counterfactual(row, norm=norm, mutable=list(free.changes))
+        assert free.status == fixed.status == "optimal"
+        assert free.distance == pytest.approx(fixed.distance, rel=1e-9)

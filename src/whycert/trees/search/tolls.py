@@ -99,13 +99,10 @@ def get_ready(trees: Trees, goal: Goal, menu: Menu, quest: Quest) -> None:
         quest.marks[DEAREST] += max(menu.costs[ends[LOW]], menu.costs[ends[HIGH]])
     for margin, loser in enumerate(goal.losers):
         for tree, root in enumerate(trees.roots):
-            end = trees.roots[tree + 1] if tree + 1 < len(trees.roots) else len(trees.nodes)
-            for at in range(root, end):
-                if trees.nodes[at].feature == LEAF:
-                    quest.roots[margin, tree], leaf = at, trees.nodes[at].leaf
-                    if trees.scores[leaf, goal.winner] != 0 or trees.scores[leaf, loser] != 0:
-                        quest.roots[margin, tree] = root
-                        break
+            at, matters = root, trees.scored[tree, goal.winner] or trees.scored[tree, loser]
+            while not matters and trees.nodes[at].feature != LEAF:
+                at = trees.nodes[at].left
+            quest.roots[margin, tree] = at
 
 
 @step
