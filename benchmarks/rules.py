@@ -13,7 +13,14 @@ from sklearn.model_selection import train_test_split
 
 import whycert
 
-CASES = [("heart", 6), ("breast", 6), ("bank_loan", 6), ("bank_loan", None), ("credit", None)]
+CASES = [
+    ("heart", 6),
+    ("breast", 6),
+    ("bank_loan", 6),
+    ("bank_loan", None),
+    ("credit", 6),
+    ("credit", None),
+]
 ASKED = {"breast": ["mitoses"], "bank_loan": ["age", "family_size"]}
 REASONS_WEIGHED = 10_000
 

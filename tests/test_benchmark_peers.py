@@ -122,6 +122,13 @@ def test_a_counterfactual_is_measured_and_replayed(problem, new, distance, refut
     assert judge_counterfactual(problem, problem.test[0], np.array(new)) == (distance, refuted)
 
 
+def test_a_fraction_that_the_row_came_with_refutes_nothing(problem):
+    row, new = problem.test[0].copy(), np.array([0.5, 0.75, 0])
+    row[2] = new[2] = 0.125
+    assert problem.two_valued[2]
+    assert judge_counterfactual(problem, row, new) == (0.25, False)
+
+
 def test_a_late_answer_counts_as_the_limit_and_is_kept(problem):
     reply = {"seconds": 21.0, "wall": 22.0, "row": [0.5, 0.75, 0], "proved": False}
     assert judged(reply, problem, 0, 20.0) == Row(20.0, 22.0, timed_out=True, size=0.25)
