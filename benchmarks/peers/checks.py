@@ -40,8 +40,8 @@ def refutes_reason(problem: Problem, row: Floats, features: Sequence[int], label
 def judge_counterfactual(problem: Problem, row: Floats, new: Floats) -> tuple[float, bool]:
     """The L1 distance to a new row, and whether the row is refuted.
 
-    It is refuted if it keeps the label, or changes a two-valued column to a fraction. A value beyond
-    the range is first pulled back to it, which no tree notices and which only shortens the way.
+    It is refuted if it keeps the label, or changes a two-valued column to a fraction. A value
+    beyond the range is first pulled back to it, which no tree notices, and only shortens the way.
     """
     new = np.clip(new, 0, 1)
     old_label, new_label = problem.model.predict(np.array([row, new]))
