@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, TypeVar
 
-from joblib import effective_n_jobs
+from joblib import Parallel, delayed, effective_n_jobs
 from joblib.parallel import get_active_backend
 
 from whycert.errors import InputError
@@ -64,3 +64,14 @@ class _Job:
 
     def __call__(self, part: Checked) -> list[Any]:
         return list(self.find(replace(self.rows, checked=part), 1))
+
+
+def on_threads(
+    task: Callable[[Any], Result], items: Iterable[Any], threads: int | None
+) -> Iterator[Result]:
+    """Each item's result, in order. One thread does without joblib's costly pool."""
+    if threads == 1 or effective_n_jobs(threads) == 1:
+        return map(task, items)
+    pool = Parallel(threads, prefer="threads", return_as="generator")
+    results: Iterator[Result] = pool(map(delayed(task), items))
+    return results

@@ -9,11 +9,11 @@ from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from whycert.trees.deadline import Batch, Deadline
 from whycert.trees.search.arrays import Floats, Ints
 from whycert.trees.search.stakes import stakes_of
+from whycert.trees.sharing import on_threads
 from whycert.trees.solvers import Solver
 from whycert.trees.subject import Case, Forests, Subject
 from whycert.trees.witnesses import replay, witness_row
@@ -81,10 +81,7 @@ def inquire(
     size = max(1, min(256, _CELLS_A_REPLAY // cells))
     run = partial(_run, task, forests, effort, batch)
     try:
-        outcomes = map(run, cases)
-        if n_jobs != 1:
-            pool = Parallel(n_jobs, prefer="threads", return_as="generator")
-            outcomes = pool(map(delayed(run), cases))
+        outcomes = on_threads(run, cases, n_jobs)
         while done := list(islice(outcomes, size)):
             results, rows, labels = zip(*done, strict=True)
             replay(subject.imported, np.concatenate(rows), list(chain(*labels)))

@@ -9,11 +9,10 @@ from itertools import islice
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
 
 from whycert.display import listing, native, show
 from whycert.errors import InputError, ModelError, require_count
-from whycert.features.domain import Numeric, is_ignored
+from whycert.features.domain import is_ignored
 from whycert.features.rows import CellError, is_missing
 from whycert.trees.deadline import Batch, Deadline
 from whycert.trees.forest import Forest
@@ -29,6 +28,7 @@ from whycert.trees.recourse.question import Question
 from whycert.trees.recourse.reading import number
 from whycert.trees.search.arrays import Floats, Ints
 from whycert.trees.search.meter import Meter
+from whycert.trees.sharing import on_threads
 from whycert.trees.subject import Case, Rows
 from whycert.trees.witnesses import replay
 
@@ -151,9 +151,6 @@ class Asker:
             )
         self._links = [each for each in constraints if each.kind == "order"]
         self._always_binding = tuple(c for c in constraints if c.kind != "stays_missing")
-        self._categorical = [
-            at for at, feature in enumerate(domain.features) if not isinstance(feature, Numeric)
-        ]
 
     def answers(
         self,
@@ -172,11 +169,7 @@ class Asker:
         problems = map(self._problem, cases, points, totals, labels)
         task = partial(_solve, solve, effort=effort, batch=batch)
         try:
-            if len(cases) == 1 or effective_n_jobs(threads) == 1:
-                found: Iterator[AnyAnswer] = map(task, problems)
-            else:
-                pool = Parallel(threads, prefer="threads", return_as="generator")
-                found = pool(map(delayed(task), problems))
+            found = on_threads(task, problems, 1 if len(cases) == 1 else threads)
             # One call of the real model costs more than a typical search, so rows share calls.
             while answers := list(islice(found, _ROWS_A_REPLAY)):
                 own = list(islice(asked, len(answers)))
@@ -235,10 +228,8 @@ class Asker:
         return [self._imported.label(label) for label in found]
 
     def _question(self, case: Case, label: int) -> Question:
-        domain, values, binding = case.schema.free, case.row.tolist(), self._always_binding
+        domain, binding = case.schema.free, self._always_binding
         gaps = np.isnan(case.row).nonzero()[0].tolist()
-        for at in {*gaps, *self._categorical}:
-            values[at] = domain.features[at].decode(values[at])
         if held := {(domain.names[at],) for at in gaps if not is_ignored(domain.features[at])}:
             every = self._offers.constraints
             binding = tuple(c for c in every if c.kind != "stays_missing" or c.features in held)
@@ -246,7 +237,7 @@ class Asker:
             prediction=self._imported.label(label),
             target=None if self._target is None else self._imported.label(self._target),
             method=self._method,
-            values=tuple(values),
+            values=tuple(domain.decode(np.arange(len(case.row)), case.row)),
             metric=self._metric,
             constraints=binding,
             domain=domain,

@@ -1,5 +1,9 @@
 """How points and boxes meet splits."""
 
+from typing import Any
+
+from numpy.typing import NDArray
+
 from whycert.compiler import inlined, step
 from whycert.trees.search.arrays import (
     CATEGORIES_PER_WORD,
@@ -120,7 +124,13 @@ def bears_on(trees: Trees, goal: Goal, tree: int) -> bool:
 
 
 @inlined
+def copy_first(source: NDArray[Any], target: NDArray[Any], count: int) -> None:
+    """Copy an array's first items. Assigning a slice would allocate."""
+    for at in range(count):
+        target[at] = source[at]
+
+
+@inlined
 def copy_words(source: Ints, target: Ints) -> None:
     """Copy a box or a point."""
-    for at in range(len(source)):
-        target[at] = source[at]
+    copy_first(source, target, len(source))

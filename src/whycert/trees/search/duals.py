@@ -84,10 +84,9 @@ def bar_losers(quest: Quest, ledger: Ledger, level: int, most: float) -> bool:
     The frame also takes the prices. Returns whether the span narrowed.
     """
     entries, nodes, start = ledger.entries, quest.nodes, quest.starts[level, 0]
+    # From the root down, a worth becomes the least that will do.
     for root in ledger.roots[: ledger.counts[TREES]]:
-        entries[
-            root.node
-        ].worth -= most  # From the root down, a worth becomes the least that will do.
+        entries[root.node].worth -= most
     for at in ledger.splits[: ledger.counts[SPLITS]]:
         entry, node = entries[at], nodes[start + at]
         node.left_price = ledger.prices[BELOW, entry.slot]

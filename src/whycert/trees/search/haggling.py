@@ -10,6 +10,7 @@ import numpy as np
 
 from whycert.compiler import inlined, step
 from whycert.trees.search.arrays import HIGH, LEAF, LOW, Floats, Ints, Trees
+from whycert.trees.search.boxes import copy_first, copy_words
 from whycert.trees.search.duals import bound, weigh_leaves
 from whycert.trees.search.ledger import (
     ABOVE,
@@ -120,16 +121,9 @@ def _shift_weights(weights: Floats, left_over: Floats, lack: float, pace: float)
         weights[margin] /= total
 
 
-@step
-def _copy(source: Floats, target: Floats, count: int) -> None:
-    for at in range(count):
-        target[at] = source[at]
-
-
 @inlined
 def _fill_picked(ledger: Ledger, anchor: Ints, choice: Ints) -> None:
-    for feature, option in enumerate(anchor):
-        choice[feature] = option
+    copy_words(anchor, choice)
     for shelf in ledger.shelves[: ledger.counts[SHELVES]]:
         if shelf.picked > shelf.first:
             choice[shelf.feature] = max(choice[shelf.feature], ledger.cuts[shelf.picked - 1] + 1)
@@ -161,9 +155,9 @@ def haggle(
             return most, False
         if most < least or not turn:
             least = most
-            _copy(rates, kept, len(rates))
+            copy_first(rates, kept, len(rates))
             for side in range(2):
-                _copy(ledger.prices[side], ledger.kept[side], slots)
+                copy_first(ledger.prices[side], ledger.kept[side], slots)
         else:
             pace *= _SLOWING
         if 0.5 <= spent < 1:
@@ -180,9 +174,9 @@ def haggle(
         if len(ledger.slack) > 1:
             _shift_weights(rates[WEIGHTS:], ledger.left_over, lack, pace)
             weigh_leaves(quest, ledger, level)
-    _copy(kept, rates, len(rates))
+    copy_first(kept, rates, len(rates))
     for side in range(2):
-        _copy(ledger.kept[side], ledger.prices[side], slots)
+        copy_first(ledger.kept[side], ledger.prices[side], slots)
     if len(ledger.slack) > 1:
         weigh_leaves(quest, ledger, level)
     return bound(quest, ledger, level)[0], is_hopeful

@@ -7,7 +7,7 @@ import numpy as np
 from whycert.compiler import inlined, kernel, step
 from whycert.trees.search.arithmetic import NO_SPLIT, meets, undecided_split
 from whycert.trees.search.arrays import HIGH, LOW, Goal, Ints, Trees
-from whycert.trees.search.boxes import copy_words
+from whycert.trees.search.boxes import copy_first, copy_words
 from whycert.trees.search.duals import bar_losers
 from whycert.trees.search.haggling import choose_cut, haggle
 from whycert.trees.search.ledger import Ledger, enter_nodes, hand_out_slots, link_slots
@@ -89,8 +89,7 @@ def _is_found(trees: Trees, goal: Goal, menu: Menu, quest: Quest) -> bool:
 def _divide(quest: Quest, level: int, feature: int, cut: int, left_first: bool) -> None:
     """Give one side of a cut to the next level. This level keeps the other for later."""
     _copy_span(quest.spans[level], quest.spans[level + 1])
-    for at in range(quest.rates.shape[1]):
-        quest.rates[level + 1, at] = quest.rates[level, at]
+    copy_first(quest.rates[level], quest.rates[level + 1], quest.rates.shape[1])
     quest.spans[level + left_first, feature, HIGH] = cut
     quest.spans[level + 1 - left_first, feature, LOW] = cut + 1
     quest.state[TOP], quest.state[SOURCE] = level + 1, level

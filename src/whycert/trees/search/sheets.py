@@ -12,6 +12,7 @@ import numpy as np
 
 from whycert.compiler import inlined, step
 from whycert.trees.search.arrays import Ints, Longs, Records
+from whycert.trees.search.boxes import copy_first
 
 
 def _record(longs: str, indices: str) -> np.dtype[np.void]:
@@ -200,12 +201,6 @@ def cut_down(sheet: Sheet, notes: Notes, slack: int) -> int:
     return slack
 
 
-@inlined
-def _copy(source: Records, target: Records, count: int) -> None:
-    for at in range(count):
-        target[at] = source[at]
-
-
 @step
 def push_copy(sheets: Sheets, level: int) -> bool:
     """Make the next level a copy of this one. Return False if there is no room."""
@@ -222,9 +217,9 @@ def push_copy(sheets: Sheets, level: int) -> bool:
     upper.leaves, upper.runs = own.leaves + leaves, own.runs + runs
     upper.entries, upper.slack, upper.turn = own.entries + entries, own.slack, own.turn
     copy = sheet_at(sheets, level + 1)
-    _copy(sheet.leaves, copy.leaves, leaves)
-    _copy(sheet.runs, copy.runs, runs)
-    _copy(sheet.entries, copy.entries, entries)
-    _copy(sheet.trees, copy.trees, len(sheet.trees))
-    _copy(sheet.columns, copy.columns, len(sheet.columns))
+    copy_first(sheet.leaves, copy.leaves, leaves)
+    copy_first(sheet.runs, copy.runs, runs)
+    copy_first(sheet.entries, copy.entries, entries)
+    copy_first(sheet.trees, copy.trees, len(sheet.trees))
+    copy_first(sheet.columns, copy.columns, len(sheet.columns))
     return True
