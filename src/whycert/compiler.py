@@ -1,6 +1,7 @@
 """How kernels are compiled and cached."""
 
 import hashlib
+import re
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -14,20 +15,35 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they need no reference counts, which are costly in inner loops.
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_IMPORT = re.compile(r"^ *from whycert\.?([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 @cache
-def _build(folder: Path) -> str:
-    """A digest of a folder's code. A kernel calls only functions of its own folder."""
-    paths = [Path(__file__), *sorted(folder.glob("*.py"))]
-    sources = b"".join(path.read_bytes() for path in paths)
+def _imported(path: Path) -> frozenset[Path]:
+    """The files of this package that a file imports from."""
+    found = set()
+    for module, names in _IMPORT.findall(path.read_text("utf-8")):
+        stem = Path(__file__).parent.joinpath(*module.split("."))
+        found |= {stem.with_suffix(".py"), *(stem / f"{n}.py" for n in re.findall(r"\w+", names))}
+    return frozenset(file for file in found if file.is_file())
+
+
+@cache
+def _digest(path: Path) -> str:
+    """A digest of a file, and of each file that it imports from, directly or not."""
+    files, unread = {path}, [path]
+    while unread:
+        new = _imported(unread.pop()) - files
+        files |= new
+        unread += new
+    sources = b"".join(file.read_bytes() for file in sorted(files))
     return hashlib.sha256(sources + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:12]
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     # Numba's cache misses a change to a callee in another file. It files code by this name.
-    function.__qualname__ += f"_{_build(Path(function.__code__.co_filename).parent)}"
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename))}"
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # No folder is writable, as in a locked-down container.
