@@ -6,12 +6,12 @@ import numpy as np
 from made_forests import made_forest
 
 from whycert.features.domain import Categorical
+from whycert.trees.queries.oracle import SearchSolver
+from whycert.trees.queries.subject import Case, Forests
 from whycert.trees.reasons.fairness import find_dependences
 from whycert.trees.reasons.finding import find_alternatives, find_reasons
 from whycert.trees.reasons.inquiry import Effort
 from whycert.trees.reasons.wishes import Wishes
-from whycert.trees.solvers import SearchSolver
-from whycert.trees.subject import Case, Forests
 
 
 class MadeCase:

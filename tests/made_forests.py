@@ -10,9 +10,9 @@ import numpy as np
 from brute_force import product
 
 from whycert.features.domain import Categorical, Domain, Numeric
-from whycert.trees.assembly import CellSets, Tree, assemble, join
-from whycert.trees.forest import Arithmetic, Cutoff
-from whycert.trees.search.arrays import AS_SUMMED, SIGMOID, SOFTMAX
+from whycert.trees.model.arrays import AS_SUMMED, SIGMOID, SOFTMAX
+from whycert.trees.model.assembly import CellSets, Tree, assemble, join
+from whycert.trees.model.forest import Arithmetic, Cutoff
 
 SETS = 12
 

@@ -12,7 +12,7 @@ from twin_recourse import Twin
 import whycert
 from whycert.features.domain import Categorical
 from whycert.features.schema import Schema
-from whycert.trees.subject import Forests, Rows, Subject
+from whycert.trees.queries.subject import Forests, Rows, Subject
 
 HALVES = np.arange(-2, 13) / 2
 

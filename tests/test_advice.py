@@ -21,8 +21,8 @@ from twin_recourse import changed, random_options
 
 import whycert
 from whycert.cli import app
-from whycert.trees.recourse.advice import Advice, AdviceTable
 from whycert.trees.recourse.columns import _column
+from whycert.trees.results.advice import Advice, AdviceTable
 
 QUARTERS = np.arange(-8, 32) / 4
 

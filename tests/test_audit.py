@@ -17,8 +17,9 @@ from through_library import applicants, numbers
 
 import whycert
 from whycert.trees.audit.program import Choices, suspects
-from whycert.trees.deadline import Deadline
-from whycert.trees.search import descent, hunt
+from whycert.trees.search.deadline import Deadline
+from whycert.trees.search.feasibility import branch_and_bound as descent
+from whycert.trees.search.feasibility import driver as hunt
 
 
 def stored(result):

@@ -11,7 +11,7 @@ from sklearn.ensemble import RandomForestClassifier
 from twin_recourse import Twin, assert_nearest, assert_valid, random_options
 
 import whycert
-from whycert.trees.search import approach
+from whycert.trees.search.nearest import driver as approach
 
 NORMS = ("l0", "l1", "l2", "linf")
 
@@ -36,8 +36,8 @@ def test_the_complete_search_needs_no_greedy_help_and_survives_pausing(monkeypat
     monkeypatch.setattr(approach.Walker, "advance", lambda *_: None)
     monkeypatch.setattr(approach, "_FIRST_SLICE", 4)
     monkeypatch.setattr(approach, "_LONGEST_SLICE", 40)
-    monkeypatch.setattr("whycert.trees.search.prover._FIRST_NODES", 4)
-    monkeypatch.setattr("whycert.trees.search.prover._FIRST_LEVELS", 2)
+    monkeypatch.setattr("whycert.trees.search.nearest.prover._FIRST_NODES", 4)
+    monkeypatch.setattr("whycert.trees.search.nearest.prover._FIRST_LEVELS", 2)
     for seed in range(100, 142):
         check_exact(made_case(seed) if seed % 3 else real_case(seed), seed, 6)
 
@@ -73,7 +73,7 @@ def test_bounds_hold_where_many_trees_share_many_small_changes(seed, monkeypatch
 
 
 def test_a_search_without_memory_proves_nothing(monkeypatch):
-    monkeypatch.setattr("whycert.trees.search.prover._MOST_STACK_BYTES", 0)
+    monkeypatch.setattr("whycert.trees.search.nearest.prover._MOST_STACK_BYTES", 0)
     case = real_case(2)
     found = case.explainer.counterfactual(case.twin.data[0], budget=10**6)
     assert (found.status, found.lower_bound) == ("feasible", 0)

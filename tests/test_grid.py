@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from whycert.features.domain import Categorical, Domain, Numeric
-from whycert.trees.grid import Grid, unpack_cells
-from whycert.trees.search.arrays import MISSING_CELL
-from whycert.trees.witnesses import witness_row
+from whycert.trees.model.arrays import MISSING_CELL
+from whycert.trees.model.grid import Grid, unpack_cells
+from whycert.trees.queries.witnesses import witness_row
 
 
 def made_grid(seed):

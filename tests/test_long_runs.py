@@ -21,7 +21,7 @@ from test_reasons import pigeonhole_forest
 import whycert
 from whycert.cli import explaining
 from whycert.cli.journal import journal_for
-from whycert.trees import sharing
+from whycert.trees.queries import runner as sharing
 
 WORDS = ["reasons", "model.skops", "rows.csv", "--data", "train.csv", "--widen"]
 

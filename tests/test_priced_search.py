@@ -11,13 +11,14 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from twin_recourse import random_options
 
 import whycert
-from whycert.trees.search import approach, nearest
-from whycert.trees.search.approach import Approach, Scout
-from whycert.trees.search.arithmetic import fill_totals
-from whycert.trees.search.arrays import LEAF
-from whycert.trees.search.meter import Meter
-from whycert.trees.search.prover import Prover
-from whycert.trees.search.tolls import BARRED, STAGE, TOP
+from whycert.trees.kernels.arithmetic import fill_totals
+from whycert.trees.model.arrays import LEAF
+from whycert.trees.search.budget import Meter
+from whycert.trees.search.nearest import branch_and_bound as nearest
+from whycert.trees.search.nearest import driver as approach
+from whycert.trees.search.nearest.driver import Approach, Scout
+from whycert.trees.search.nearest.propagation import BARRED, STAGE, TOP
+from whycert.trees.search.nearest.prover import Prover
 
 
 @pytest.fixture
@@ -102,8 +103,8 @@ def test_no_node_loses_a_solution_where_trees_disagree(seed, searches, monkeypat
         for slack in (1, 2)
     )
     # Frames that are too large for prices still come out right, from many more nodes.
-    monkeypatch.setattr("whycert.trees.search.prover._FIRST_NODES", 2)
-    monkeypatch.setattr("whycert.trees.search.prover._MOST_NODES_PRICED", 2)
+    monkeypatch.setattr("whycert.trees.search.nearest.prover._FIRST_NODES", 2)
+    monkeypatch.setattr("whycert.trees.search.nearest.prover._MOST_NODES_PRICED", 2)
     plain = sum(check_every_node(trees, menu, *goals) for trees, menu, goals in searches)
     assert priced < 2 * plain
 

@@ -11,17 +11,19 @@ from made_forests import SETS, Made, _made_tree, made_forest
 from test_search import assert_answers, box_of, questions, stumps
 
 from whycert.features.domain import Categorical, Domain, Numeric
-from whycert.trees.assembly import CellSets, Tree
-from whycert.trees.deadline import Deadline
-from whycert.trees.forest import Arithmetic, Cutoff
+from whycert.trees.kernels.boxes import holds
+from whycert.trees.model.arrays import Goal
+from whycert.trees.model.assembly import CellSets, Tree
+from whycert.trees.model.forest import Arithmetic, Cutoff
+from whycert.trees.queries.oracle import SearchSolver
 from whycert.trees.reasons.regions import all_cells, with_cells
-from whycert.trees.search import descent, hunt, pricing
-from whycert.trees.search.arrays import Goal
-from whycert.trees.search.boxes import holds
-from whycert.trees.search.screening import screen
-from whycert.trees.search.stakes import stakes_of
-from whycert.trees.search.tabulation import write_box
-from whycert.trees.solvers import SearchSolver
+from whycert.trees.search.deadline import Deadline
+from whycert.trees.search.feasibility import branch_and_bound as descent
+from whycert.trees.search.feasibility import driver as hunt
+from whycert.trees.search.feasibility import dual_driver as pricing
+from whycert.trees.search.feasibility.rival_bounds import screen
+from whycert.trees.search.feasibility.tabulation import write_box
+from whycert.trees.search.sensitivity import stakes_of
 
 SECOND_WINS = Goal(1, np.array([0], np.int32))
 FIRST_WINS = Goal(0, np.array([1], np.int32))  # A tie is enough.

@@ -16,10 +16,10 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import whycert
-from whycert.trees import smt
-from whycert.trees.deadline import Deadline
+from whycert.trees.queries.oracle import SearchSolver
 from whycert.trees.reasons import inquiry
-from whycert.trees.solvers import SearchSolver
+from whycert.trees.search import z3 as smt
+from whycert.trees.search.deadline import Deadline
 
 
 def rows_to_explain(model, X):

@@ -16,8 +16,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import whycert
 from whycert.report.recourse_plots import plot_adversarial, plot_plan
-from whycert.trees.recourse.counterfactual import Counterfactual, Counterfactuals, Radii
-from whycert.trees.search.meter import Meter
+from whycert.trees.results.counterfactuals import Counterfactual, Counterfactuals, Radii
+from whycert.trees.search.budget import Meter
 
 ROW = {"income": 30, "debt": 0.8, "age": 40, "owner": False}
 
@@ -107,7 +107,7 @@ def test_the_attacks_optimise_beyond_their_first_direction():
     for method in ("muc", "opt"):
         optimised = mean(method=method)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("whycert.trees.recourse.attacks.ITERATIONS", 0)
+            patch.setattr("whycert.trees.recourse.attacks.methods.ITERATIONS", 0)
             assert best <= optimised < min(mean(method=method), 1.3 * best)
 
 

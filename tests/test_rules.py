@@ -19,13 +19,13 @@ from test_reasons import pigeonhole_forest, rows_to_explain
 
 import whycert
 from whycert.features.domain import Domain, Numeric
-from whycert.trees.deadline import Deadline
+from whycert.trees.queries.oracle import SearchSolver
 from whycert.trees.reasons import inquiry
 from whycert.trees.reasons.regions import with_cells
-from whycert.trees.reasons.rules import Condition
 from whycert.trees.reasons.wording import Span, word_rule
-from whycert.trees.smt import Z3Solver
-from whycert.trees.solvers import SearchSolver
+from whycert.trees.results.rules import Condition
+from whycert.trees.search.deadline import Deadline
+from whycert.trees.search.z3 import Z3Solver
 
 LARGEST = float(np.finfo(float).max)
 

@@ -10,14 +10,14 @@ from made_forests import Made, made_forest
 from numba.core import event
 
 from whycert.features.domain import Domain, Numeric
-from whycert.trees.assembly import Tree
-from whycert.trees.deadline import Deadline
-from whycert.trees.forest import Arithmetic
-from whycert.trees.search import hunt
-from whycert.trees.search.arrays import Goal
-from whycert.trees.search.ascent import ascend
-from whycert.trees.smt import Z3Solver
-from whycert.trees.solvers import SearchSolver
+from whycert.trees.model.arrays import Goal
+from whycert.trees.model.assembly import Tree
+from whycert.trees.model.forest import Arithmetic
+from whycert.trees.queries.oracle import SearchSolver
+from whycert.trees.search.deadline import Deadline
+from whycert.trees.search.feasibility import driver as hunt
+from whycert.trees.search.feasibility.coordinate_ascent import ascend
+from whycert.trees.search.z3 import Z3Solver
 
 
 def questions(made, seed, count):

@@ -23,14 +23,14 @@ if TYPE_CHECKING:
     from whycert.subspace.inputs.words import Words
     from whycert.subspace.models.hugging_face import HuggingFaceModel
     from whycert.subspace.training import fine_tune
-    from whycert.trees.audit.verdicts import Verdict
     from whycert.trees.explainer import TreeExplainer
-    from whycert.trees.reasons.dependence import Dependence
     from whycert.trees.reasons.importance import Importance
-    from whycert.trees.reasons.results import Alternatives, Reason, Reasons
-    from whycert.trees.reasons.rules import Condition, Rule
-    from whycert.trees.recourse.advice import Advice
-    from whycert.trees.recourse.counterfactual import Counterfactual, Radius
+    from whycert.trees.results.advice import Advice
+    from whycert.trees.results.counterfactuals import Counterfactual, Radius
+    from whycert.trees.results.dependence import Dependence
+    from whycert.trees.results.reasons import Alternatives, Reason, Reasons
+    from whycert.trees.results.rules import Condition, Rule
+    from whycert.trees.results.verdicts import Verdict
 
 __all__ = [
     "Advice",
@@ -71,8 +71,8 @@ __all__ = [
 
 # Each name loads on first use, so that attribution never pays for Numba, nor `--help` for either.
 _HOMES = {
-    "Advice": "trees.recourse.advice",
-    "Alternatives": "trees.reasons.results",
+    "Advice": "trees.results.advice",
+    "Alternatives": "trees.results.reasons",
     "Attribution": "subspace.attribution",
     "BaggingExplainer": "subspace.bagging",
     "Certificate": "subspace.certificates.results",
@@ -80,9 +80,9 @@ _HOMES = {
     "ChatError": "subspace.chat.replies",
     "ChatGuard": "subspace.chat.guard",
     "Columns": "subspace.inputs.columns",
-    "Condition": "trees.reasons.rules",
-    "Counterfactual": "trees.recourse.counterfactual",
-    "Dependence": "trees.reasons.dependence",
+    "Condition": "trees.results.rules",
+    "Counterfactual": "trees.results.counterfactuals",
+    "Dependence": "trees.results.dependence",
     "DetectionRates": "subspace.detection",
     "Domain": "features.domain",
     "HuggingFaceModel": "subspace.models.hugging_face",
@@ -91,14 +91,14 @@ _HOMES = {
     "ModelJudge": "subspace.chat.judges",
     "Patches": "subspace.inputs.patches",
     "PhraseJudge": "subspace.chat.judges",
-    "Radius": "trees.recourse.counterfactual",
-    "Reason": "trees.reasons.results",
-    "Reasons": "trees.reasons.results",
-    "Rule": "trees.reasons.rules",
+    "Radius": "trees.results.counterfactuals",
+    "Reason": "trees.results.reasons",
+    "Reasons": "trees.results.reasons",
+    "Rule": "trees.results.rules",
     "Screening": "subspace.chat.screening",
     "SubspaceEnsemble": "subspace.ensemble",
     "TreeExplainer": "trees.explainer",
-    "Verdict": "trees.audit.verdicts",
+    "Verdict": "trees.results.verdicts",
     "Words": "subspace.inputs.words",
     "detection_rates": "subspace.detection",
     "fine_tune": "subspace.training",

@@ -64,7 +64,7 @@ def deliver_importance(
 ) -> None:
     """Give the user the importance of all rows' reasons."""
     from whycert.trees.reasons.importance import weigh
-    from whycert.trees.reasons.results import Reason
+    from whycert.trees.results.reasons import Reason
 
     if (out := options.out) is None:
         with progress() as bar:
@@ -100,7 +100,7 @@ def section_of(
     labels = Counter(record["prediction"] for record in records() if "prediction" in record)
     if first["kind"] == "reason" and importance is None:
         from whycert.trees.reasons.importance import weigh
-        from whycert.trees.reasons.results import Reason
+        from whycert.trees.results.reasons import Reason
 
         importance = weigh(map(Reason.from_dict, records()), list(labels), "share", None)
     return Section(

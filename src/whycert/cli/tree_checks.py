@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.tree._tree import Tree
 
 from whycert.errors import ModelError
-from whycert.trees.assembly import NO_CHILD
 from whycert.trees.importers.reading import blaming, read_model
+from whycert.trees.model.assembly import NO_CHILD
 
 _DAMAGED = "The model is damaged: a tree's nodes lead outside it. Train or save it again."
 

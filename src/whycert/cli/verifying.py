@@ -16,8 +16,8 @@ from whycert.cli.runs import Record, Run, say
 from whycert.cli.sources import require_file
 from whycert.errors import InputError
 from whycert.trees.audit.front import KINDS
-from whycert.trees.audit.verdicts import Verdict
 from whycert.trees.explainer import TreeExplainer
+from whycert.trees.results.verdicts import Verdict
 
 _EXIT_CODES = {"refuted": 3, "not settled": 4}
 

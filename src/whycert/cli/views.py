@@ -58,7 +58,7 @@ _SETTLED = ("minimal", "confirmed", "optimal", "impossible", "certified")
 
 class _Advice:
     def __init__(self, record: Record) -> None:
-        from whycert.trees.recourse.advice import Advice
+        from whycert.trees.results.advice import Advice
 
         self._advice = Advice.from_dict(record)
 
@@ -85,7 +85,7 @@ class _Advice:
 
 class _Reason:
     def __init__(self, record: Record) -> None:
-        from whycert.trees.reasons.results import Reason
+        from whycert.trees.results.reasons import Reason
 
         self._reason = Reason.from_dict(record)
         self._advice = _Advice(record["advice"]) if "advice" in record else None
@@ -172,7 +172,7 @@ class _Verdict:
     record: Record
 
     def text(self) -> str:
-        from whycert.trees.audit.verdicts import Verdict
+        from whycert.trees.results.verdicts import Verdict
 
         return str(Verdict.from_dict(self.record))
 

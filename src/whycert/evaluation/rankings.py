@@ -15,7 +15,7 @@ from whycert.display import listing
 from whycert.errors import InputError, ModelError, require_count
 from whycert.evaluation.tables import Sample
 from whycert.trees.explainer import TreeExplainer
-from whycert.trees.reasons.results import Reasons
+from whycert.trees.results.reasons import Reasons
 
 METHODS = ("share", "m-shapley", "impurity", "permutation", "shap")
 _PERMUTATIONS = 3

@@ -19,8 +19,8 @@ from whycert.display import counted, listing, show
 from whycert.errors import InputError, require_count
 from whycert.features.domain import Categorical, Numeric
 from whycert.features.tables import as_table
-from whycert.trees.reasons.results import Reason
-from whycert.trees.reasons.rules import Condition
+from whycert.trees.results.reasons import Reason
+from whycert.trees.results.rules import Condition
 
 _PROVED, _DOUBT, _RANGE, _INK = "#4c9bd6", "#e69f00", "#e3e3e3", "#1a1a1a"
 _BAR = 0.36  # of the distance between two lines

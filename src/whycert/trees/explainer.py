@@ -11,10 +11,10 @@ from whycert.features.tables import as_table
 from whycert.trees.audit.front import AuditMethods
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.importer import Importer
+from whycert.trees.model.arrays import Floats, Ints
+from whycert.trees.queries.subject import Subjects
 from whycert.trees.reasons.front import ReasonMethods
 from whycert.trees.recourse.front import RecourseMethods
-from whycert.trees.search.arrays import Floats, Ints
-from whycert.trees.subject import Subjects
 
 
 class TreeExplainer(ReasonMethods, RecourseMethods, AuditMethods):

@@ -10,10 +10,10 @@ import numpy as np
 from whycert.display import json_value, listing, show
 from whycert.features.domain import Categorical, Domain, Feature, Numeric, is_ignored
 from whycert.trees.audit.program import Choices, suspects
-from whycert.trees.audit.verdicts import require
-from whycert.trees.deadline import Deadline
-from whycert.trees.search.arrays import Floats
-from whycert.trees.subject import Subject
+from whycert.trees.model.arrays import Floats
+from whycert.trees.queries.subject import Subject
+from whycert.trees.results.verdicts import require
+from whycert.trees.search.deadline import Deadline
 
 Range = tuple[float, float]
 

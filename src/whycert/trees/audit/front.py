@@ -11,12 +11,12 @@ from whycert.errors import InputError, require_seconds
 from whycert.features.domain import Domain, Feature, Numeric
 from whycert.features.forms import FLOAT64, Form
 from whycert.stored import FORMAT_VERSION
-from whycert.trees.audit.verdicts import RefutedError, UnsettledError, Verdict, require
-from whycert.trees.deadline import Deadline
-from whycert.trees.reasons.results import Reason
-from whycert.trees.recourse.advice import Advice
-from whycert.trees.recourse.counterfactual import Counterfactual
-from whycert.trees.subject import Subject, Subjects
+from whycert.trees.queries.subject import Subject, Subjects
+from whycert.trees.results.advice import Advice
+from whycert.trees.results.counterfactuals import Counterfactual
+from whycert.trees.results.reasons import Reason
+from whycert.trees.results.verdicts import RefutedError, UnsettledError, Verdict, require
+from whycert.trees.search.deadline import Deadline
 
 KINDS: dict[str, Any] = {"reason": Reason, "counterfactual": Counterfactual, "advice": Advice}
 _SMALL_INTEGERS = {

@@ -16,11 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 from ortools.sat.python import cp_model
 
-from whycert.trees.audit.verdicts import UnsettledError
-from whycert.trees.deadline import Deadline
-from whycert.trees.forest import Forest
-from whycert.trees.grid import unpack_cells
-from whycert.trees.search.arrays import LEAF, Floats
+from whycert.trees.model.arrays import LEAF, Floats
+from whycert.trees.model.forest import Forest
+from whycert.trees.model.grid import unpack_cells
+from whycert.trees.results.verdicts import UnsettledError
+from whycert.trees.search.deadline import Deadline
 
 _POLL_SECONDS = 0.05
 _UNIT_BITS = 30

@@ -8,9 +8,9 @@ from whycert.display import counted
 from whycert.features.domain import Numeric
 from whycert.trees.audit.examiner import Examiner
 from whycert.trees.audit.program import Choices
-from whycert.trees.audit.verdicts import Verdict, require
-from whycert.trees.reasons.results import Reason
-from whycert.trees.reasons.rules import Condition
+from whycert.trees.results.reasons import Reason
+from whycert.trees.results.rules import Condition
+from whycert.trees.results.verdicts import Verdict, require
 
 
 def check_reason(reason: Reason, examiner: Examiner) -> Verdict:

@@ -10,12 +10,12 @@ from whycert.display import counted, show
 from whycert.features.domain import Numeric
 from whycert.trees.audit.examiner import Examiner
 from whycert.trees.audit.program import Choices
-from whycert.trees.audit.verdicts import UnsettledError, Verdict, require
-from whycert.trees.recourse.advice import Advice, Plan
+from whycert.trees.model.arrays import Floats
 from whycert.trees.recourse.constraints import Constraint
-from whycert.trees.recourse.counterfactual import Counterfactual
 from whycert.trees.recourse.question import Question
-from whycert.trees.search.arrays import Floats
+from whycert.trees.results.advice import Advice, Plan
+from whycert.trees.results.counterfactuals import Counterfactual
+from whycert.trees.results.verdicts import UnsettledError, Verdict, require
 
 _STEP_SLACK = 1e-6  # of a step, beyond the rounding of the values themselves
 _ENDLESS = 1e30  # a bound past this counts as none

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whycert.errors import ModelError
-from whycert.trees.forest import Cutoff, Forest
 from whycert.trees.importers.floats import from_rungs, to_rungs
 from whycert.trees.importers.reading import Reading, quietly
-from whycert.trees.search.arrays import Longs
+from whycert.trees.model.arrays import Longs
+from whycert.trees.model.forest import Cutoff, Forest
 
 _PROBES = 64
 _MOST_SWITCHES = 33

@@ -11,10 +11,10 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from whycert.trees.assembly import Joined
-from whycert.trees.forest import Arithmetic
 from whycert.trees.importers.floats import LARGEST_FLOAT32
-from whycert.trees.search.arrays import Floats
+from whycert.trees.model.arrays import Floats
+from whycert.trees.model.assembly import Joined
+from whycert.trees.model.forest import Arithmetic
 
 Labels = tuple[Any, ...]
 Positions = NDArray[np.intp]

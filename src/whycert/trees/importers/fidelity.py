@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from whycert.errors import ModelError
 from whycert.features.domain import Categorical, Domain
 from whycert.features.tables import Table
-from whycert.trees.forest import Forest
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.reading import quietly
-from whycert.trees.search.arrays import LEAF, MISSING_CELL, Floats, Ints
-from whycert.trees.search.paths import NO_PARENT, steer
+from whycert.trees.kernels.paths import NO_PARENT, steer
+from whycert.trees.model.arrays import LEAF, MISSING_CELL, Floats, Ints
+from whycert.trees.model.forest import Forest
 
 _MOST_SPLITS = 1000
 _MOST_CELLS = 4_000_000  # in the table of probes

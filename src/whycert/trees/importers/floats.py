@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from whycert.trees.forest import round_down
-from whycert.trees.search.arrays import Floats, Longs
+from whycert.trees.model.arrays import Floats, Longs
+from whycert.trees.model.forest import round_down
 
 LARGEST_FLOAT64 = float(np.finfo(np.float64).max)
 # The greatest float64 that becomes a finite float32.

@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 
 from whycert.errors import ModelError
 from whycert.features.domain import Categorical, Feature, Numeric
-from whycert.trees.assembly import CellSets, Joined, assemble, splits_by_feature
-from whycert.trees.forest import Forest
 from whycert.trees.importers.ensemble import Column, Ensemble, Positions
 from whycert.trees.importers.floats import before_cast
 from whycert.trees.importers.lineage import Lineage, Shape, Strand
 from whycert.trees.importers.measuring import CELLS_A_CALL, find_bends, measure_with
 from whycert.trees.importers.original import Original
 from whycert.trees.importers.preimages import Measure, Question, find_cuts
-from whycert.trees.search.arrays import Floats
+from whycert.trees.model.arrays import Floats
+from whycert.trees.model.assembly import CellSets, Joined, assemble, splits_by_feature
+from whycert.trees.model.forest import Forest
 
 MOST_SET_BITS = 2**28  # a feature's distinct splits times its cells
 

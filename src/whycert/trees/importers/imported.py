@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from whycert.display import json_value, native
 from whycert.features.domain import Categorical
-from whycert.trees.forest import Forest
 from whycert.trees.importers.cutoffs import with_cutoff
 from whycert.trees.importers.libraries.wrappers import at_threshold
 from whycert.trees.importers.original import Original
+from whycert.trees.model.forest import Forest
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from whycert.trees.importers.lineage import Lineage
 from whycert.trees.importers.original import Original
 from whycert.trees.importers.preimages import Measure, Question, find_cuts
 from whycert.trees.importers.reading import Reading
-from whycert.trees.search.arrays import Floats
+from whycert.trees.model.arrays import Floats
 
 CELLS_A_CALL = 2**23
 _AROUND_ZERO = (-5e-324, 0.0)

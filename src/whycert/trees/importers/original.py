@@ -14,7 +14,7 @@ from whycert.features.domain import Categorical, Domain, Feature, Numeric
 from whycert.features.layout import Layout
 from whycert.trees.importers.lineage import Lineage
 from whycert.trees.importers.reading import Reading, quietly
-from whycert.trees.search.arrays import Floats
+from whycert.trees.model.arrays import Floats
 
 # A scaler can carry a huge number past what the next step accepts. These limits are tried in turn.
 _SCALED_LIMITS = (1e30, 1e20, 1e10, 6e4, 3e4, 1e3)

@@ -11,7 +11,7 @@ import numpy as np
 
 from whycert.features.domain import Numeric
 from whycert.trees.importers.floats import before_cast, from_rungs, to_rungs
-from whycert.trees.search.arrays import Floats, Longs
+from whycert.trees.model.arrays import Floats, Longs
 
 # From some features' values to the values of their columns, as a table of value by column.
 Measure = Callable[[Mapping[int, Floats]], dict[int, Floats]]

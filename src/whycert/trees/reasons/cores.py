@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whycert.trees.deadline import Deadline
-from whycert.trees.search.arrays import Ints
-from whycert.trees.solvers import Asker, Mask
+from whycert.trees.model.arrays import Ints
+from whycert.trees.queries.oracle import Asker, Mask
+from whycert.trees.search.deadline import Deadline
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,15 @@ import numpy as np
 
 from whycert.errors import InputError
 from whycert.features.domain import Categorical
+from whycert.trees.model.arrays import MISSING_CELL, Floats, Ints
+from whycert.trees.queries.subject import Case, Rows
 from whycert.trees.reasons.cores import shrink_core
-from whycert.trees.reasons.dependence import Dependence
 from whycert.trees.reasons.finding import Finding, changes_of, finish, report, values_of
 from whycert.trees.reasons.inquiry import QUESTION_WORK, Effort, Inquiry, inquire
 from whycert.trees.reasons.regions import all_cells, moved, with_cells
 from whycert.trees.reasons.wishes import Wishes
-from whycert.trees.search.arrays import MISSING_CELL, Floats, Ints
-from whycert.trees.search.hunt import Outcome
-from whycert.trees.subject import Case, Rows
+from whycert.trees.results.dependence import Dependence
+from whycert.trees.search.feasibility.driver import Outcome
 
 _TURNS_AHEAD = 2  # one question may use up one part in this many of the budget that is left
 

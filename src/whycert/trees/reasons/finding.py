@@ -9,17 +9,17 @@ import numpy as np
 
 from whycert.features.domain import Domain
 from whycert.features.schema import Schema
+from whycert.trees.model.arrays import Floats
+from whycert.trees.queries.oracle import SearchSolver
+from whycert.trees.queries.subject import Rows, Subject
+from whycert.trees.queries.witnesses import witness_row
 from whycert.trees.reasons.cores import Core, shrink_core
 from whycert.trees.reasons.hitting import list_cores
+from whycert.trees.reasons.inflation import widen
 from whycert.trees.reasons.inquiry import Effort, Inquiry, inquire
-from whycert.trees.reasons.results import Alternatives, Flip, Reason
-from whycert.trees.reasons.widening import widen
 from whycert.trees.reasons.wishes import Wishes
 from whycert.trees.reasons.wording import Span, spans_of, word_rule
-from whycert.trees.search.arrays import Floats
-from whycert.trees.solvers import SearchSolver
-from whycert.trees.subject import Rows, Subject
-from whycert.trees.witnesses import witness_row
+from whycert.trees.results.reasons import Alternatives, Flip, Reason
 
 Changes = tuple[tuple[str, object], ...]
 

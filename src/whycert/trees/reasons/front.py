@@ -9,16 +9,16 @@ from typing import Any, Literal
 from whycert.display import native
 from whycert.errors import InputError, require_count, require_seconds
 from whycert.features.tables import Table, as_one_row, as_table
-from whycert.trees.reasons.dependence import Dependence, Dependences
+from whycert.trees.queries.oracle import SearchSolver, Solver
+from whycert.trees.queries.runner import checked_jobs, shared
+from whycert.trees.queries.subject import Subjects
 from whycert.trees.reasons.fairness import find_dependences
 from whycert.trees.reasons.finding import find_alternatives, find_reasons
 from whycert.trees.reasons.importance import Importance, Method, target_position, weigh
 from whycert.trees.reasons.inquiry import Effort
-from whycert.trees.reasons.results import Alternatives, Reason, Reasons
 from whycert.trees.reasons.wishes import Wishes, flag, positions
-from whycert.trees.sharing import checked_jobs, shared
-from whycert.trees.solvers import SearchSolver, Solver
-from whycert.trees.subject import Subjects
+from whycert.trees.results.dependence import Dependence, Dependences
+from whycert.trees.results.reasons import Alternatives, Reason, Reasons
 
 SolverName = Literal["search", "z3"]
 Names = Iterable[str] | str
@@ -233,7 +233,7 @@ def _solver_named(name: str) -> type[Solver]:
     if name == "search":
         return SearchSolver
     if name == "z3":
-        from whycert.trees.smt import Z3Solver
+        from whycert.trees.search.z3 import Z3Solver
 
         return Z3Solver
     raise InputError(f"Unknown solver {name!r}. Use 'search' or 'z3'.")

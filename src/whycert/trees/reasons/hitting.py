@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whycert.trees.deadline import Deadline
+from whycert.trees.model.arrays import Ints
+from whycert.trees.queries.oracle import Answer, Mask
 from whycert.trees.reasons.cores import Core, shrink_core
 from whycert.trees.reasons.inquiry import QUESTION_WORK, Inquiry
-from whycert.trees.search.arrays import Ints
-from whycert.trees.solvers import Answer, Mask
+from whycert.trees.search.deadline import Deadline
 
 _SET_WORK = 25  # Looking at one set costs about as much as visiting this many nodes.
 _TURNS_AHEAD = 4  # at first, a question may use one part in this many of the budget left

@@ -10,7 +10,7 @@ import numpy as np
 from whycert import stored
 from whycert.display import counted, html_card, json_value, listing, native, show
 from whycert.errors import InputError
-from whycert.trees.reasons.results import Reason
+from whycert.trees.results.reasons import Reason
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,13 +10,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from whycert.trees.deadline import Batch, Deadline
-from whycert.trees.search.arrays import Floats, Ints
-from whycert.trees.search.stakes import stakes_of
-from whycert.trees.sharing import on_threads
-from whycert.trees.solvers import Solver
-from whycert.trees.subject import Case, Forests, Subject
-from whycert.trees.witnesses import replay, witness_row
+from whycert.trees.model.arrays import Floats, Ints
+from whycert.trees.queries.oracle import Solver
+from whycert.trees.queries.runner import on_threads
+from whycert.trees.queries.subject import Case, Forests, Subject
+from whycert.trees.queries.witnesses import replay, witness_row
+from whycert.trees.search.deadline import Batch, Deadline
+from whycert.trees.search.sensitivity import stakes_of
 
 Result = TypeVar("Result")
 

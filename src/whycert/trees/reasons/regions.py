@@ -3,8 +3,8 @@
 import numpy as np
 
 from whycert.features.domain import Categorical, Domain
-from whycert.trees.grid import Grid, pack_cells
-from whycert.trees.search.arrays import MISSING_CELL, RANGE_WORDS, Ints
+from whycert.trees.model.arrays import MISSING_CELL, RANGE_WORDS, Ints
+from whycert.trees.model.grid import Grid, pack_cells
 
 
 def with_cells(grid: Grid, box: Ints, at: int, cells: Ints) -> Ints:

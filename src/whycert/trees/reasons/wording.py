@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whycert.features.domain import Categorical, Domain, Numeric
-from whycert.trees.forest import round_down
-from whycert.trees.grid import Grid
+from whycert.trees.model.arrays import MISSING_CELL, Floats
+from whycert.trees.model.forest import round_down
+from whycert.trees.model.grid import Grid
+from whycert.trees.reasons.inflation import Widened
 from whycert.trees.reasons.regions import all_cells
-from whycert.trees.reasons.rules import Condition, Rule
-from whycert.trees.reasons.widening import Widened
-from whycert.trees.search.arrays import MISSING_CELL, Floats
+from whycert.trees.results.rules import Condition, Rule
 
 _LOSS = 0.01  # of the feature's scale: how far rounding may move a bound inward
 _NOISE = 2.0**-21  # of a bound: how far a float32 cast moves a round threshold

@@ -7,20 +7,20 @@ from typing import Any
 
 from whycert.errors import InputError, require_count
 from whycert.features.domain import Domain, Numeric
-from whycert.trees.recourse.advice import Advice, Plan, Step
+from whycert.trees.model.arrays import Floats
+from whycert.trees.queries.subject import Rows
 from whycert.trees.recourse.asking import Aim, Asker, Effort, read_method
 from whycert.trees.recourse.columns import columns_of
 from whycert.trees.recourse.constraints import Constraint
-from whycert.trees.recourse.counterfactual import Counterfactual, Radius
 from whycert.trees.recourse.exact import nearest
 from whycert.trees.recourse.keeping import Keeper
 from whycert.trees.recourse.options import read_constraints
 from whycert.trees.recourse.plans import Method, Way, find_ways
 from whycert.trees.recourse.problem import Finding, Problem
 from whycert.trees.recourse.question import Question, new_values_of
-from whycert.trees.search.arrays import Floats
-from whycert.trees.search.meter import Meter
-from whycert.trees.subject import Rows
+from whycert.trees.results.advice import Advice, Plan, Step
+from whycert.trees.results.counterfactuals import Counterfactual, Radius
+from whycert.trees.search.budget import Meter
 
 _ASKERS: Keeper[tuple[Asker, Method]] = Keeper()
 

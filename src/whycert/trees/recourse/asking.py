@@ -14,9 +14,12 @@ from whycert.display import listing, native, show
 from whycert.errors import InputError, ModelError, require_count
 from whycert.features.domain import is_ignored
 from whycert.features.rows import CellError, is_missing
-from whycert.trees.deadline import Batch, Deadline
-from whycert.trees.forest import Forest
-from whycert.trees.recourse.attacks import muc_attack, opt_attack
+from whycert.trees.model.arrays import Floats, Ints
+from whycert.trees.model.forest import Forest
+from whycert.trees.queries.runner import on_threads
+from whycert.trees.queries.subject import Case, Rows
+from whycert.trees.queries.witnesses import replay
+from whycert.trees.recourse.attacks.methods import muc_attack, opt_attack
 from whycert.trees.recourse.columns import columns_of
 from whycert.trees.recourse.constraints import Constraint
 from whycert.trees.recourse.exact import nearest
@@ -26,11 +29,8 @@ from whycert.trees.recourse.plans import Method
 from whycert.trees.recourse.problem import Problem
 from whycert.trees.recourse.question import Question
 from whycert.trees.recourse.reading import number
-from whycert.trees.search.arrays import Floats, Ints
-from whycert.trees.search.meter import Meter
-from whycert.trees.sharing import on_threads
-from whycert.trees.subject import Case, Rows
-from whycert.trees.witnesses import replay
+from whycert.trees.search.budget import Meter
+from whycert.trees.search.deadline import Batch, Deadline
 
 DEFAULT_BUDGET = 500_000_000
 # Nodes take longer to visit in a forest that outgrows the processor's caches.

@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from whycert.trees.search.arrays import Floats
-from whycert.trees.subject import Subject
+from whycert.trees.model.arrays import Floats
+from whycert.trees.queries.subject import Subject
 
 _STEPS_ACROSS = 50  # about how many round steps cross the middle 90% of a column
 _MOST_DECIMALS = 6

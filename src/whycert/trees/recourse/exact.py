@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from whycert.trees.forest import Forest
+from whycert.trees.model.arrays import HIGH, LOW, Ints
+from whycert.trees.model.forest import Forest
 from whycert.trees.recourse.problem import Finding, Problem
-from whycert.trees.search.approach import Approach
-from whycert.trees.search.arrays import HIGH, LOW, Ints
-from whycert.trees.search.meter import Meter
+from whycert.trees.search.budget import Meter
+from whycert.trees.search.nearest.driver import Approach
 
 _CELLS_A_CHUNK = 1_000_000
 _ROWS_A_TRY = 512

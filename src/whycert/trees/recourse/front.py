@@ -6,15 +6,15 @@ from typing import Any, Literal, Unpack
 
 from whycert.errors import InputError
 from whycert.features.tables import Table, as_one_row, as_table
+from whycert.trees.queries.runner import shared
+from whycert.trees.queries.subject import Subjects
 from whycert.trees.reasons.wishes import flag
-from whycert.trees.recourse.advice import Advice, AdviceTable
 from whycert.trees.recourse.answers import find_advice, find_counterfactuals, find_radii
 from whycert.trees.recourse.asking import Aim, Effort
-from whycert.trees.recourse.counterfactual import Counterfactual, Counterfactuals, Radii, Radius
 from whycert.trees.recourse.metric import Norm, Scale
 from whycert.trees.recourse.options import Constraints, Source, merged
-from whycert.trees.sharing import shared
-from whycert.trees.subject import Subjects
+from whycert.trees.results.advice import Advice, AdviceTable
+from whycert.trees.results.counterfactuals import Counterfactual, Counterfactuals, Radii, Radius
 
 MethodName = Literal["exact", "muc", "opt"]
 Weights = Mapping[str, float] | None

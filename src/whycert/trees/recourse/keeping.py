@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from whycert.trees.subject import Rows, Subject
+from whycert.trees.queries.subject import Rows, Subject
 
 Kept = TypeVar("Kept")
 

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from whycert.features.domain import Numeric
-from whycert.trees.forest import round_down
+from whycert.trees.model.arrays import Floats
+from whycert.trees.model.forest import round_down
+from whycert.trees.recourse.attacks.rays import EXACT_DECIMALS
 from whycert.trees.recourse.constraints import Constraint
-from whycert.trees.search.arrays import Floats
-from whycert.trees.search.rays import EXACT_DECIMALS
 
 UP, DOWN = 1, -1
 _HUGE = 1e30

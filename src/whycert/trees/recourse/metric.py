@@ -11,11 +11,11 @@ import numpy as np
 from whycert.display import listing
 from whycert.errors import InputError
 from whycert.features.domain import Domain, Numeric
+from whycert.trees.model.arrays import Floats
 from whycert.trees.recourse.columns import Columns
 from whycert.trees.recourse.reading import by_feature, positive
-from whycert.trees.search.approach import ROUNDING
-from whycert.trees.search.arrays import Floats
-from whycert.trees.search.stock import Tariff
+from whycert.trees.search.nearest.candidate_layout import Tariff
+from whycert.trees.search.nearest.driver import ROUNDING
 
 Norm = Literal["l0", "l1", "l2", "linf"]
 Scale = Literal["range"] | Mapping[str, float] | None

@@ -2,8 +2,8 @@
 
 from whycert.trees.recourse.constraints import Constraint
 from whycert.trees.recourse.problem import Problem
-from whycert.trees.search.approach import Finder
-from whycert.trees.search.meter import Meter
+from whycert.trees.search.budget import Meter
+from whycert.trees.search.nearest.driver import Finder
 
 # Later kinds get the blame where there is a choice, since they are the easier to give up.
 _FIRMEST_FIRST = (

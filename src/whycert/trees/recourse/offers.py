@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whycert.features.domain import Categorical, Domain, Numeric
-from whycert.trees.grid import Grid
+from whycert.trees.model.arrays import HIGH, LOW, MISSING_CELL, Floats, Ints
+from whycert.trees.model.grid import Grid
 from whycert.trees.recourse.columns import Columns
 from whycert.trees.recourse.constraints import Constraint
 from whycert.trees.recourse.lines import DOWN, UP, Line
 from whycert.trees.recourse.metric import Metric
-from whycert.trees.search.arrays import HIGH, LOW, MISSING_CELL, Floats, Ints
-from whycert.trees.search.menus import Menu
-from whycert.trees.search.stock import Extras, Stock, lay_out
+from whycert.trees.search.nearest.candidate_layout import Extras, Stock, lay_out
+from whycert.trees.search.nearest.candidates import Menu
 
 _NOTHING = np.empty(0)
 

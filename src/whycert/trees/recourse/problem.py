@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
-from whycert.trees.forest import Forest
+from whycert.trees.model.arrays import Floats, Goal, Ints
+from whycert.trees.model.forest import Forest
 from whycert.trees.recourse.metric import Metric
 from whycert.trees.recourse.offers import Offers
-from whycert.trees.search.arrays import Floats, Goal, Ints
-from whycert.trees.search.menus import Menu
+from whycert.trees.search.nearest.candidates import Menu
 
 Status = Literal["optimal", "feasible", "impossible", "unknown"]
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from whycert.trees.model.arrays import MISSING_CELL, Floats, Goal
 from whycert.trees.recourse.lines import DOWN, UP
 from whycert.trees.recourse.metric import differs
 from whycert.trees.recourse.problem import Problem
-from whycert.trees.search.arrays import MISSING_CELL, Floats, Goal
-from whycert.trees.search.hunt import hunt
-from whycert.trees.search.meter import Meter
+from whycert.trees.search.budget import Meter
+from whycert.trees.search.feasibility.driver import hunt
 
 _MOST_WORK_A_PROOF = 3_000_000
 

@@ -18,8 +18,6 @@ from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from whycert.errors import ModelError
-from whycert.trees.assembly import NO_CHILD, Tree, join, require_size
-from whycert.trees.forest import Arithmetic
 from whycert.trees.importers.ensemble import (
     Column,
     Ensemble,
@@ -32,7 +30,9 @@ from whycert.trees.importers.ensemble import (
 from whycert.trees.importers.floats import before_cast
 from whycert.trees.importers.kinds import require_unchanged, unsupported
 from whycert.trees.importers.reading import Reading
-from whycert.trees.search.arrays import Floats
+from whycert.trees.model.arrays import Floats
+from whycert.trees.model.assembly import NO_CHILD, Tree, join, require_size
+from whycert.trees.model.forest import Arithmetic
 
 _LOSSES = ("Logloss", "CrossEntropy", "Focal", "MultiClass", "MultiClassOneVsAll")
 

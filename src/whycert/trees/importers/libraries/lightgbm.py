@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from whycert.errors import ModelError
-from whycert.trees.assembly import NO_CHILD, Joined, Tree, join, scoring_one
-from whycert.trees.forest import Arithmetic
 from whycert.trees.importers.ensemble import (
     CodeSets,
     Column,
@@ -29,7 +27,9 @@ from whycert.trees.importers.ensemble import (
 from whycert.trees.importers.floats import LARGEST_FLOAT64
 from whycert.trees.importers.kinds import require_fitted, require_unchanged, unsupported
 from whycert.trees.importers.reading import Reading
-from whycert.trees.search.arrays import AS_SUMMED, SIGMOID, SOFTMAX, Floats
+from whycert.trees.model.arrays import AS_SUMMED, SIGMOID, SOFTMAX, Floats
+from whycert.trees.model.assembly import NO_CHILD, Joined, Tree, join, scoring_one
+from whycert.trees.model.forest import Arithmetic
 
 _LINKS = {
     "binary": AS_SUMMED,

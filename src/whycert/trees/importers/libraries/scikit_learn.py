@@ -20,14 +20,14 @@ from sklearn.ensemble import (
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from whycert.errors import ModelError
-from whycert.trees.assembly import NO_CHILD, Tree, join, scoring_one
-from whycert.trees.forest import Arithmetic
 from whycert.trees.importers.ensemble import Column, Ensemble, Head, Labels, Positions, dense, flat
 from whycert.trees.importers.floats import LARGEST_FLOAT64, before_cast
 from whycert.trees.importers.kinds import require_fitted, require_one_output, require_unchanged
 from whycert.trees.importers.libraries.wrappers import read_wrapper
 from whycert.trees.importers.reading import Reading
-from whycert.trees.search.arrays import Floats
+from whycert.trees.model.arrays import Floats
+from whycert.trees.model.assembly import NO_CHILD, Tree, join, scoring_one
+from whycert.trees.model.forest import Arithmetic
 
 _BITSET, _HASH = 1, 2  # the kinds of categorical split
 _SET_WORDS = 8

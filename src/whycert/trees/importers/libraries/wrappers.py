@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline
 from whycert.errors import ModelError
 from whycert.trees.importers.kinds import require_fitted, require_unchanged, unsupported
 from whycert.trees.importers.reading import Reading, read_model
-from whycert.trees.search.arrays import Floats
+from whycert.trees.model.arrays import Floats
 
 
 def read_wrapper(model: Any) -> Reading:

@@ -15,8 +15,6 @@ from scipy.sparse import issparse
 from scipy.special import expit, softmax
 
 from whycert.errors import ModelError
-from whycert.trees.assembly import NO_CHILD, Tree, join, reachable, scoring_one
-from whycert.trees.forest import Arithmetic
 from whycert.trees.importers.ensemble import (
     CodeSets,
     Column,
@@ -35,7 +33,9 @@ from whycert.trees.importers.kinds import (
     unsupported,
 )
 from whycert.trees.importers.reading import Reading
-from whycert.trees.search.arrays import AS_SUMMED, SOFTMAX, Floats
+from whycert.trees.model.arrays import AS_SUMMED, SOFTMAX, Floats
+from whycert.trees.model.assembly import NO_CHILD, Tree, join, reachable, scoring_one
+from whycert.trees.model.forest import Arithmetic
 
 _LOGISTIC = ("binary:logistic", "reg:logistic")
 _OBJECTIVES = (*_LOGISTIC, "binary:logitraw", "binary:hinge", "multi:softprob", "multi:softmax")

@@ -1,0 +1,20 @@
+"""Points that reach chosen nodes."""
+
+from whycert.compiler import kernel
+from whycert.trees.kernels.boxes import copy_words, enter_box, narrow
+from whycert.trees.model.arrays import Ints, Trees
+
+NO_PARENT = -1
+
+
+@kernel
+def steer(trees: Trees, parents: Ints, targets: Ints, whole: Ints, box: Ints, points: Ints) -> None:
+    """Move each point as little as it takes to reach its target node. `box` is scratch space."""
+    for row, target in enumerate(targets):
+        copy_words(whole, box)
+        at = target
+        while parents[at] != NO_PARENT:
+            parent = trees.nodes[parents[at]]
+            narrow(trees, box, parent, parent.left == at)
+            at = parents[at]
+        enter_box(trees, box, points[row], points[row])

@@ -1,0 +1,1 @@
+"""The internal form of a tree ensemble."""

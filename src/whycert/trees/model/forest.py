@@ -1,0 +1,235 @@
+"""The one internal form of a tree ensemble."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whycert.trees.kernels.arithmetic import fill_totals
+from whycert.trees.model.arrays import (
+    AS_SUMMED,
+    LEAF,
+    SOFTMAX,
+    SWITCHES,
+    Floats,
+    Ints,
+    Records,
+    Trees,
+)
+from whycert.trees.model.grid import Grid
+
+_UNIT_BITS = 24  # the largest leaf is about 2**24 units, so that a margin fits in 32 bits
+
+
+@dataclass(frozen=True)
+class Cutoff:
+    """The second of two labels wins exactly when one output's sum, times `sign`, exceeds `value`.
+
+    That expresses any monotone link, calibration and probability threshold. Rounding can make one
+    waver just above `value`: the label then changes again past each of the `flickers`.
+    """
+
+    value: float
+    output: int = -1
+    sign: int = 1
+    flickers: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """How a library turns leaves into a label.
+
+    Each output starts at its `base` and gains one leaf score from each tree, in tree order and in
+    the given precision. It is then divided by `divisor`, and put through `link`. The greatest
+    output wins and the earliest wins a tie, unless there is a `cutoff`.
+    """
+
+    base: tuple[float, ...]
+    divisor: float = 1.0
+    precision: type[np.float32] | type[np.float64] = np.float64
+    link: int = AS_SUMMED
+    slope: float = 1.0  # of a SIGMOID link
+    cutoff: Cutoff | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Trees over a grid of cells. `assemble` builds one."""
+
+    grid: Grid
+    nodes: Records
+    roots: Ints
+    depths: Ints  # by node
+    left_sets: Ints
+    scores: Floats  # leaf by output
+    arithmetic: Arithmetic
+
+    def outputs(self, points: Ints) -> Floats:
+        """Each point's outputs, as the library computes them."""
+        rule = self.arithmetic
+        base = _frozen(np.array(rule.base, np.float64))
+        raw = self.trees._replace(
+            scores=_frozen(self.scores), base=base, divisor=float(rule.divisor), link=rule.link
+        )
+        return _totals(raw, points)
+
+    def totals(self, points: Ints) -> Floats:
+        """Each point's total for each label. They differ from the outputs under a cut-off."""
+        return _totals(self.trees, points)
+
+    def decide(self, points: Ints) -> NDArray[np.intp]:
+        """The position of each point's label."""
+        return np.asarray(self.totals(points).argmax(axis=1))
+
+    @cached_property
+    def trees(self) -> Trees:
+        """The kernels' view, in which a cut-off is a label whose total never moves."""
+        rule = self.arithmetic
+        scores, base, divisor = self.scores, np.array(rule.base, np.float64), float(rule.divisor)
+        link, switches = rule.link, np.empty(0)
+        if rule.cutoff is not None:
+            output, sign = rule.cutoff.output, rule.cutoff.sign
+            scores = np.column_stack([np.zeros(len(scores)), sign * scores[:, output]])
+            beyond = 1 + 2 * (abs(base[output]) + len(self.roots) * np.abs(scores).max())  # any sum
+            cutoff = round_down(min(max(rule.cutoff.value, -beyond), beyond), rule.precision)
+            base, divisor = np.array([cutoff, sign * base[output]]), 1.0
+            link = SWITCHES if rule.cutoff.flickers else AS_SUMMED
+            switches = np.append(cutoff, rule.cutoff.flickers)
+        unit, allowance = self._rounding(scores, base)
+        return Trees(
+            nodes=_frozen(self.nodes),
+            roots=_frozen(self.roots),
+            left_sets=_frozen(self.left_sets),
+            set_starts=_frozen(self.grid.set_starts),
+            scores=_frozen(scores),
+            scored=_frozen(self._largest(scores) > 0),
+            base=_frozen(base),
+            divisor=divisor,
+            link=link,
+            slope=float(rule.slope),
+            switches=_frozen(switches),
+            blur=self._blur,
+            single=rule.precision is np.float32,
+            unit=unit,
+            allowance=allowance,
+            depth=int(self.depths.max()),
+            most_cells=int(self.grid.sizes.max()),
+        )
+
+    @cached_property
+    def rounding_error(self) -> float:
+        """A bound on how far the library's rounding can move the gap between two labels' sums."""
+        return self._error(self.trees.scores, self.trees.base)
+
+    @cached_property
+    def by_weight(self) -> list[int]:
+        """The features that the forest splits on, least used near the roots first."""
+        splits = self.nodes["feature"] != LEAF
+        features = self.nodes["feature"][splits]
+        weights, used = np.bincount(features, 0.5 ** self.depths[splits]), np.unique(features)
+        return used[np.argsort(weights[used], kind="stable")].tolist()  # type: ignore[no-any-return]
+
+    def sum_ranges(self) -> tuple[Floats, Floats]:
+        """Bounds on each output's sum: those of its extreme leaves, added as the library adds."""
+        least, most = (
+            np.vstack([self.arithmetic.base, way.reduceat(self.scores, self._first_leaves)])
+            .cumsum(axis=0, dtype=self.arithmetic.precision)[-1]
+            .astype(np.float64)
+            for way in (np.minimum, np.maximum)
+        )
+        return least, most
+
+    @cached_property
+    def _first_leaves(self) -> NDArray[np.intp]:
+        is_leaf = self.nodes["feature"] == LEAF
+        return np.asarray(np.cumsum(is_leaf)[self.roots] - is_leaf[self.roots])
+
+    @cached_property
+    def _blur(self) -> float:
+        """How far behind in the sums a label can be, and still win."""
+        rule = self.arithmetic
+        if (cutoff := rule.cutoff) is not None:
+            return 2 * (cutoff.flickers[-1] - cutoff.value) if cutoff.flickers else 0.0
+        if rule.link == AS_SUMMED:
+            return 0.0
+        ties = 16 * float(np.finfo(rule.precision).eps)  # A link rounds three or four times.
+        if rule.link == SOFTMAX:
+            return ties
+        # A sigmoid flattens as it nears 1, and underflows far below 0.
+        least, most = (rule.slope * ends / rule.divisor for ends in self.sum_ranges())
+        if least.min() < -700 or most.max() > 30:
+            return float(2 * (most.max() - least.min()) / rule.slope)
+        return ties * (float(np.abs(least).max()) + 1 + math.exp(most.max())) / rule.slope
+
+    def _largest(self, scores: Floats) -> Floats:
+        """By tree and label, the size of the largest score."""
+        return np.maximum.reduceat(np.abs(scores), self._first_leaves)
+
+    def _error(self, scores: Floats, base: Floats) -> float:
+        largest = self._largest(scores)
+        size = (np.abs(base) + largest.sum(axis=0)).max()
+        additions = np.count_nonzero(largest, axis=0).max()
+        # Each of two sums is rounded once for each tree that scores its label, and once in the
+        # division, by at most eps / 2 of its size. The bound is doubled for the errors' own errors.
+        limits = np.finfo(self.arithmetic.precision)
+        afterwards = (float(limits.smallest_normal) + self._blur) * self.arithmetic.divisor
+        return float(2 * (additions + 2) * float(limits.eps) * size + afterwards)
+
+    def _rounding(self, scores: Floats, base: Floats) -> tuple[float, int]:
+        """The search's unit, and the allowance for rounding in units.
+
+        Where rounding stays under one unit, sums of whole units are exact and the spare unit on
+        every other leaf covers the rest. Then there is no allowance, and ties cost nothing.
+        """
+        largest = max(np.abs(scores).max(), np.abs(base).max() / len(self.roots))
+        unit = math.ldexp(1.0, max(math.frexp(largest)[1] - _UNIT_BITS, -100))
+        error = self._error(scores, base)
+        return unit, 0 if error < unit else math.ceil(error / unit) + 1
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A SHA-256 digest of the splits, thresholds, leaves and arithmetic."""
+        rule = self.arithmetic
+        link = () if rule.link == AS_SUMMED else (rule.link, rule.slope)
+        cut = rule.cutoff
+        ending = link + ((cut.value, cut.output, cut.sign, *cut.flickers) if cut else ())
+        parts: list[Any] = [
+            *(self.nodes[field] for field in self.nodes.dtype.names),
+            *(self.roots, self.left_sets, self.scores, *self.grid.cuts),
+            *(rule.base, [rule.divisor, np.finfo(rule.precision).bits], ending),
+        ]
+        digest = hashlib.sha256()
+        for part in parts:
+            digest.update(np.append(np.size(part), part).astype("<f8").tobytes())
+        return digest.hexdigest()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Unpickled arrays are writable again, which Numba would compile for anew.
+        return {name: value for name, value in vars(self).items() if name != "trees"}
+
+
+def round_down(values: Floats | float, precision: type[np.floating[Any]]) -> Floats:
+    """The greatest number of the precision that is at most each value."""
+    with np.errstate(over="ignore"):
+        nearest = np.asarray(values).astype(precision)
+        below = np.nextafter(nearest, precision(-np.inf))
+    return np.where(nearest.astype(np.float64) > values, below, nearest).astype(np.float64)
+
+
+def _totals(trees: Trees, points: Ints) -> Floats:
+    totals = np.empty((len(points), len(trees.base)))
+    rows = max(1, 2**23 // (len(trees.roots) * (trees.depth + 1)))  # few enough for Ctrl-C
+    for start in range(0, len(points), rows):
+        fill_totals(trees, points[start : start + rows], totals[start : start + rows])
+    return totals
+
+
+def _frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """A read-only view. Every forest's arrays then have one Numba type, however they arrived."""
+    view = np.ascontiguousarray(array).view(np.ndarray)
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,200 @@
+"""Between values and cells: the ranges of each feature that a forest cannot tell apart."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whycert.compiler import kernel
+from whycert.features.domain import Categorical, Domain, Numeric
+from whycert.trees.model.arrays import (
+    CATEGORIES_PER_WORD,
+    HIGH,
+    LOW,
+    MISSING,
+    MISSING_CELL,
+    RANGE_WORDS,
+    Floats,
+    Ints,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Cell k of a numeric feature holds the values above `cuts[k - 1]` and up to `cuts[k]`.
+
+    Every cell holds a value of the domain. A categorical feature has a cell for each category, and
+    a last one for unseen labels.
+    """
+
+    domain: Domain
+    cuts: tuple[Floats, ...]
+    by_sets: frozenset[int]  # features split by sets of cells: all categorical ones, some numeric
+
+    @cached_property
+    def sizes(self) -> Ints:
+        """How many cells each feature has, apart from the missing one."""
+        sizes = [
+            1 + len(feature.categories if isinstance(feature, Categorical) else cuts)
+            for feature, cuts in zip(self.domain.features, self.cuts, strict=True)
+        ]
+        return np.array(sizes, np.int32)
+
+    @cached_property
+    def set_starts(self) -> Ints:
+        """Where each feature's set of cells starts in a box. The last entry is the box's length."""
+        by_sets = [at in self.by_sets for at in range(len(self.cuts))]
+        words = np.where(by_sets, -(-self.sizes // CATEGORIES_PER_WORD), 0)
+        return np.cumsum([RANGE_WORDS * len(words), *words]).astype(np.int32)
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The feature that each word of a box belongs to."""
+        features = np.arange(len(self.cuts), dtype=np.int32)
+        return np.concatenate(
+            [features.repeat(RANGE_WORDS), features.repeat(np.diff(self.set_starts))]
+        )
+
+    def points(self, rows: Floats) -> Ints:
+        """The cells of checked rows."""
+        if not rows.flags.carray:  # Numba would compile anew for strided or read-only rows.
+            rows = np.array(rows, order="C")
+        points = np.empty(rows.shape, np.int32)
+        _locate(self._tops, self._firsts, rows, MISSING_CELL, points)
+        return points
+
+    def whole_box(self, domain: Domain) -> Ints:
+        """The box of a whole domain that has the grid's numbers."""
+        limits = domain.limits
+        return self.box(0, np.minimum(self.sizes, limits.labels) - 1, limits.missing)
+
+    def point_box(self, point: Ints) -> Ints:
+        """The box that holds one point."""
+        return self.box(np.maximum(point, 0), point, point == MISSING_CELL)
+
+    def box(self, low: Ints | int, high: Ints, missing: NDArray[np.bool_] | list[bool]) -> Ints:
+        """The box of each feature's cells from `low` to `high`, and its missing one if marked."""
+        box, sets_start = np.empty(len(self.owners), np.int32), RANGE_WORDS * len(self.cuts)
+        ranges = box[:sets_start].reshape(-1, RANGE_WORDS)
+        ranges[:, LOW], ranges[:, HIGH], ranges[:, MISSING] = low, high, missing
+        if self.by_sets:
+            ends, offsets = self._set_ends
+            start, stop = 1 << np.minimum(np.maximum(box[ends] - offsets, 0), CATEGORIES_PER_WORD)
+            box[sets_start:] = np.maximum(stop - start, 0)
+        return box
+
+    def edges(self, at: int) -> tuple[Floats, Floats]:
+        """The least and the greatest value of each of a feature's cells."""
+        feature, cuts = self.domain.features[at], self.cuts[at]
+        if isinstance(feature, Categorical):
+            codes = np.arange(self.sizes[at], dtype=np.float64)
+            return codes, codes
+        lows = np.append(feature.low, np.nextafter(cuts, np.inf))
+        return np.ceil(lows) if feature.whole else lows, np.append(cuts, feature.high)
+
+    def plain_values(self, features: NDArray[np.intp], cells: Ints, near: Floats) -> Floats:
+        """Many a `plain_value` at once. Each is worked out on first use, and kept."""
+        places = self._firsts[features] + cells
+        places = 2 * places + (near > self._tops[places])
+        values: Floats = self._plain[places]
+        for at in np.isinf(values).nonzero()[0].tolist():
+            if math.isinf(value := self._plain[places[at]]):
+                value = self.plain_value(int(features[at]), int(cells[at]), near[at])
+            values[at] = self._plain[places[at]] = value
+        return values
+
+    def plain_value(self, at: int, cell: int, near: float) -> float:
+        """A value of the cell with few decimals, on the side that faces `near`."""
+        feature, cuts = self.domain.features[at], self.cuts[at]
+        if cell == MISSING_CELL:
+            return math.nan
+        if not isinstance(feature, Numeric):
+            return float(cell)
+        low = math.nextafter(cuts[cell - 1], math.inf) if cell else feature.low
+        high = float(cuts[cell]) if cell < len(cuts) else feature.high
+        if not len(cuts):
+            return min(max(0.0, low), high)
+        # An end cell is all but unbounded. Stay on the scale of the feature's thresholds.
+        reach = max(abs(float(cuts[0])), abs(float(cuts[-1])))
+        reach = max(1.0, reach) if feature.whole or reach < 1e-30 else 1.001 * reach
+        if cell == 0:
+            return _shortest(high, max(low, high - reach))
+        if cell == len(cuts):
+            return _shortest(low, min(high, low + reach))
+        return _shortest(high, low) if near > high else _shortest(low, high)
+
+    @cached_property
+    def _firsts(self) -> NDArray[np.intp]:
+        """Where each feature's cell 0 is in a line of all cells. Its missing cell comes before."""
+        return np.cumsum([-MISSING_CELL, *(self.sizes - MISSING_CELL)], dtype=np.intp)
+
+    @cached_property
+    def _tops(self) -> Floats:
+        """The cut above each cell of that line, or infinity where there is none."""
+        tops = np.full(self._firsts[-1], np.inf)
+        for at, feature in enumerate(self.domain.features):
+            own = tops[self._firsts[at] :][: self.sizes[at] - 1]
+            own[:] = np.arange(len(own)) if isinstance(feature, Categorical) else self.cuts[at]
+        return tops
+
+    @cached_property
+    def _plain(self) -> Floats:
+        """Each cell's plain value from below, then from above; or infinity until it is needed."""
+        return np.full(2 * len(self._tops), np.inf)
+
+    @cached_property
+    def _set_ends(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """For each word of a set: where its range's ends are, and what turns them into bits."""
+        words = np.arange(self.set_starts[0], self.set_starts[-1])
+        owners = self.owners[words].astype(np.intp)
+        firsts = (words - self.set_starts[owners]) * CATEGORIES_PER_WORD
+        return np.add.outer([LOW, HIGH], RANGE_WORDS * owners), np.array([firsts, firsts - 1])
+
+    def __getstate__(self) -> dict[str, Any]:
+        # joblib can hand a worker its arrays read-only.
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+
+@kernel
+def _locate(tops: Floats, firsts: NDArray[np.intp], rows: Floats, gap: int, points: Ints) -> None:
+    """Write each value's cell: its feature's first whose top is not below it."""
+    for row in range(len(rows)):
+        for at in range(rows.shape[1]):
+            value, low, high = rows[row, at], firsts[at], firsts[at + 1] - 1
+            while low < high:
+                middle = (low + high) >> 1
+                low, high = (middle + 1, high) if tops[middle] < value else (low, middle)
+            points[row, at] = gap if math.isnan(value) else low - firsts[at]
+
+
+def pack_cells(members: NDArray[np.bool_]) -> Ints:
+    """Sets of cells, each a line of flags, as lines of the kernels' words."""
+    count, cells = members.shape
+    words = np.zeros((count, -(-cells // CATEGORIES_PER_WORD)), np.int32)
+    for bit in range(min(cells, CATEGORIES_PER_WORD)):
+        flags = members[:, bit::CATEGORIES_PER_WORD]
+        words[:, : flags.shape[1]] |= flags.astype(np.int32) << bit
+    return words
+
+
+def unpack_cells(words: Ints, starts: Ints, cells: int) -> NDArray[np.bool_]:
+    """The sets of cells that begin at `starts` in the kernels' words, as lines of flags."""
+    own = words[starts[:, None] + np.arange(-(-cells // CATEGORIES_PER_WORD))]
+    members = np.empty((len(starts), cells), bool)
+    for bit in range(min(cells, CATEGORIES_PER_WORD)):
+        flags = members[:, bit::CATEGORIES_PER_WORD]
+        flags[...] = own[:, : flags.shape[1]] >> bit & 1
+    return members
+
+
+def _shortest(start: float, stop: float) -> float:
+    """The first number from `start` to `stop` among those with the fewest decimals."""
+    (top, bottom), scale = start.as_integer_ratio(), 1
+    sign, low, high = (-1, start, stop) if start <= stop else (1, stop, start)
+    # Whole numbers are exact, and their quotient is rounded once: with enough digits, to `start`.
+    while not low <= (value := sign * (sign * top * scale // bottom) / scale) <= high:
+        scale *= 10
+    return value

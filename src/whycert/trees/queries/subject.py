@@ -1,0 +1,162 @@
+"""The model under explanation, and a user's rows read for it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain
+
+from whycert.errors import InputError, WhycertError
+from whycert.features.domain import Domain
+from whycert.features.forms import Form
+from whycert.features.rows import Checked, boolean_columns, respelled
+from whycert.features.schema import Schema
+from whycert.features.tables import Table
+from whycert.trees.importers.fidelity import check_on_data
+from whycert.trees.importers.imported import Imported
+from whycert.trees.importers.importer import Importer
+from whycert.trees.model.arrays import Floats, Ints
+from whycert.trees.model.assembly import restrict
+from whycert.trees.model.forest import Forest
+
+
+@dataclass(frozen=True)
+class Forests:
+    """A model's forest over each of a schema's domains. It holds nothing of the real model."""
+
+    accepted: Forest
+    free: Forest
+    usual: Forest
+    # The last one made for a row beyond those. Rows like it tend to follow.
+    _last: list[Forest] = field(default_factory=list, init=False, repr=False, compare=False)
+
+    def over(self, domain: Domain) -> Forest:
+        """The forest whose cells each hold a value of a domain, within the accepted one."""
+        for forest in (self.free, self.usual, *self._last):
+            if forest.grid.domain.has_numbers_of(domain):
+                return forest
+        self._last[:] = [forest := restrict(self.accepted, domain)]
+        return forest
+
+    def place(self, row: Floats, domain: Domain) -> tuple[Forest, Ints, int]:
+        """The forest over a domain that holds a checked row, and the row's cells and label."""
+        forest = self.over(domain)
+        points = forest.grid.points(row[None, :])
+        return forest, points[0], int(forest.decide(points)[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A model and our copy of it, with what the training data says of its features."""
+
+    imported: Imported
+    schema: Schema
+    forests: Forests
+    data: Floats | None  # checked
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One checked row, and a schema in the user's names whose domains all hold it."""
+
+    row: Floats
+    schema: Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A user's table, checked for the subject that takes rows in its form."""
+
+    subject: Subject
+    schema: Schema
+    checked: Checked
+
+    def cases(self) -> Iterator[Case]:
+        """Each row in turn. No case depends on another row."""
+        for at, row in enumerate(self.checked.values):
+            yield Case(row, self.schema.including(row, self.checked.unseen(at)))
+
+
+class Subjects:
+    """Reads rows for a model, and copies it anew for rows in a form that it decides differently."""
+
+    def __init__(self, importer: Importer, data: Table | None) -> None:
+        self._importer = importer
+        self._form = Form() if data is None else importer.form_of(data, all_dtypes=True)
+        self._data: Floats | None = None
+        imported = importer.copy(self._form)
+        if data is not None:
+            if not data.height:
+                raise InputError("data has no rows. Pass the training rows, or leave it out.")
+            table, schema = self._features_of(data, imported), self._schema_of(imported)
+            self._data = schema.read(table)[0].values
+            self._booleans = boolean_columns(table, schema.accepted)
+            check_on_data(imported, data, self._data)
+        self.reference = self._subject(imported)
+        self._by_form = {self._form: self.reference}
+        self._tried: dict[Form, Subject | None] = {}
+
+    @property
+    def underscored(self) -> bool:
+        """Whether the model's names have underscores where the user's may have spaces."""
+        return self._importer.underscored
+
+    @property
+    def fingerprints(self) -> set[str]:
+        """Those of the model's copies so far."""
+        return {subject.imported.fingerprint for subject in self._by_form.values()}
+
+    def read(self, table: Table) -> Rows:
+        """Check a table."""
+        return self._read(table, self._form_of(table))
+
+    def read_to_replay(self, table: Table, like: Table | None) -> Rows:
+        """Check witnesses, which keep no trace of the form of the rows that they were found for."""
+        if like is None and len(self._by_form) > 1 and self._form_of(table) == self._form:
+            raise InputError(
+                "This explainer has been given rows in several forms (sparse, or float32), which "
+                "the model can decide differently. Name one: model_input(rows, like=X)."
+            )
+        return self._read(table, self._form_of(like or table))
+
+    def with_fingerprint(self, fingerprint: str, forms: Iterable[Form]) -> Subject | None:
+        """The subject that has a fingerprint, among those for rows read so far or in some forms."""
+        for form in chain(list(self._by_form), forms):
+            if form not in self._by_form and form not in self._tried:
+                self._tried[form] = None
+                with suppress(WhycertError, ImportError):  # The model does not take such rows.
+                    self._tried[form] = self._subject(self._importer.copy(form))
+            subject = self._by_form.get(form) or self._tried[form]
+            if subject and subject.imported.fingerprint == fingerprint:
+                return subject
+        return None
+
+    def _form_of(self, table: Table) -> Form:
+        return self._form.narrowed_by(self._importer.form_of(table, all_dtypes=False))
+
+    def _read(self, table: Table, form: Form) -> Rows:
+        if form not in self._by_form:
+            self._by_form[form] = self._subject(self._importer.copy(form))
+        subject = self._by_form[form]
+        schema = subject.schema
+        if self.underscored and schema.named:
+            names = respelled(schema.accepted.names, table.names)
+            schema = schema if names == schema.accepted.names else schema.renamed(names)
+        checked, schema = schema.read(self._features_of(table, subject.imported))
+        return Rows(subject, schema, checked)
+
+    def _subject(self, imported: Imported) -> Subject:
+        forest, schema = imported.forest, self._schema_of(imported)
+        forests = Forests(forest, restrict(forest, schema.free), restrict(forest, schema.usual))
+        return Subject(imported, schema, forests, self._data)
+
+    def _schema_of(self, imported: Imported) -> Schema:
+        schema = Schema.of_model(imported.forest.grid.domain, self._importer.named)
+        return schema if self._data is None else schema.like(self._data, self._booleans)
+
+    def _features_of(self, table: Table, imported: Imported) -> Table:
+        if table.stores_zeros and self._importer.absent_is_missing:
+            raise InputError(
+                "The sparse matrix stores zeros, which the model tells from absent entries. Call "
+                "its eliminate_zeros(), both here and where the model is called."
+            )
+        return imported.original.layout.features_of(table)

@@ -1,0 +1,1 @@
+"""The MUC paper's two attacks."""

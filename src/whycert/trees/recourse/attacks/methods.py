@@ -1,0 +1,151 @@
+"""The MUC paper's two attacks, which minimise L2 and prove no optimum."""
+
+import math
+import time
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from whycert.trees.model.arrays import HIGH, LOW, Floats, Records
+from whycert.trees.recourse.attacks import rays
+from whycert.trees.recourse.attacks.regions import Region, grow_region, ranges_of
+from whycert.trees.recourse.lines import DOWN, UP, in_precision
+from whycert.trees.recourse.problem import Finding, Problem
+from whycert.trees.search.budget import Meter
+from whycert.trees.search.nearest.candidates import Menu
+
+CANDIDATES = 1000  # rows of the data for Opt-attack, and random samples for the MUC attack
+ITERATIONS = 1000  # T
+_WORK_A_SLICE = 8_000_000
+_QUERIES_A_RAY = 50
+
+
+def opt_attack(problem: Problem, meter: Meter) -> Finding:
+    """Zero-order optimisation on every feature, from rows of the data that have a wanted label."""
+    started, menu = time.thread_time(), problem.menu()
+    attacker = _Attacker(problem, menu, range(len(problem.row)), meter)
+    attacker.start(attacker.data_rows())
+    return attacker.finish(0.0, started)
+
+
+def muc_attack(problem: Problem, meter: Meter) -> Finding:
+    """Zero-order optimisation on the features of the cores, from the region that they grow."""
+    started, menu = time.thread_time(), problem.menu()
+    region = grow_region(problem, menu, ranges_of(problem, menu), meter.share(2))
+    bound = problem.metric.at_least(region.bound)
+    if region.witness is not None:
+        attacker = _Attacker(problem, menu, np.flatnonzero(region.reaches).tolist(), meter)
+        attacker.start(attacker.samples(region, menu.values[region.witness]))
+    else:  # Unless it is impossible, the budget ran out. The data may still hold a start.
+        attacker = _Attacker(problem, menu, range(len(problem.row)), meter)
+        attacker.start(attacker.data_rows() if bound < math.inf else ())
+    return attacker.finish(bound, started)
+
+
+class _Attacker:
+    """Drives the ray kernels on some of a row's features, in slices short enough for Ctrl-C."""
+
+    def __init__(self, problem: Problem, menu: Menu, features: Iterable[int], meter: Meter) -> None:
+        self._problem, self._menu, self._meter = problem, menu, meter
+        self._random = np.random.default_rng(problem.seed)
+        self._ranges, self._trees = ranges_of(problem, menu), problem.forest.trees
+        self._axes = axes = _axes(problem, menu, self._ranges, features)
+        cuts = np.concatenate(problem.forest.grid.cuts, dtype=np.float64)
+        point = menu.cells[menu.homes]
+        self._attack = rays.new_attack(self._trees, axes, cuts, problem.wanted, point)
+        self._query_work = len(self._trees.roots) * self._trees.depth // 4 + 2 * len(axes) + 1
+        self._rays_a_slice = min(max(_WORK_A_SLICE // (_QUERIES_A_RAY * self._query_work), 1), 100)
+
+    def data_rows(self) -> Iterator[Floats]:
+        """The data in a random order, with the row's own category wherever its own is barred."""
+        problem, data = self._problem, self._problem.data
+        if data is not None:
+            order = self._random.permutation(len(data))
+            for start in range(0, len(data), CANDIDATES):
+                rows = data[order[start : start + CANDIDATES]]
+                for at in self._axes["feature"][self._axes["is_category"]].tolist():
+                    is_allowed = np.isin(rows[:, at], problem.offers.rules[at].codes)
+                    rows[~is_allowed, at] = problem.row[at]
+                yield np.where(np.isnan(rows), problem.row, rows)
+
+    def samples(self, region: Region, witness: Floats) -> Iterator[Floats]:
+        """The search's own witness, since samples can all miss; then samples of the region."""
+        yield witness[None, :]
+        rows = np.tile(self._problem.row, (CANDIDATES, 1))
+        for axis in self._axes:
+            at = axis["feature"]
+            if axis["is_category"]:
+                ends = region.span[at, LOW], region.span[at, HIGH] + 1
+                rows[:, at] = self._menu.values[self._random.integers(*ends, CANDIDATES)]
+            else:
+                own, tau = (
+                    float(axis["origin"]),
+                    float(region.reaches[at]) * float(self._ranges[at]),
+                )
+                low = max(own - tau, min(own, axis["low"]))
+                high = min(own + tau, max(own, axis["high"]))
+                shares = self._random.random(CANDIDATES)
+                rows[:, at] = low * (1 - shares) + high * shares
+        yield rows
+
+    def start(self, batches: Iterable[Floats]) -> None:
+        """Find the best first direction. Only a deadline stops this before it has one."""
+        axes, count = self._axes, 0
+        for rows in batches if len(axes) else ():
+            values = rows[:, axes["feature"]]
+            partners = np.where(axes["is_category"], values, 0).astype(np.int32, order="C")
+            values = np.where(axes["is_category"], partners != axes["home_cell"], values)
+            for first in range(0, len(rows), self._rays_a_slice):
+                if count >= CANDIDATES or (self._meter.spent if count else self._meter.stop()):
+                    return
+                part = slice(first, first + self._rays_a_slice)
+                tried = np.ascontiguousarray(values[part]), partners[part]
+                count += rays.try_starts(self._trees, self._attack, *tried, CANDIDATES - count)
+                self._charge()
+
+    def finish(self, bound: float, started: float) -> Finding:
+        """Optimise the direction, and give the best point seen."""
+        attack, axes, problem, row = self._attack, self._axes, self._problem, None
+        middle, done = time.thread_time(), 0
+        has_ray = attack.figures[rays.DISTANCE] < math.inf
+        while has_ray and done < ITERATIONS and not self._meter.spent:
+            count = min(self._rays_a_slice, ITERATIONS - done)
+            gaussians = self._random.standard_normal((count, len(axes)))
+            rays.optimise(self._trees, attack, gaussians, np.empty(len(axes)))
+            done += count
+            self._charge()
+        if attack.figures[rays.NEAREST] < math.inf:
+            row = problem.row.copy()
+            for at in np.flatnonzero(attack.nearest != axes["origin"]).tolist():
+                line = problem.offers.rules[axes["feature"][at]].line
+                value = in_precision(attack.nearest[at], line.bits) if line else None
+                row[axes["feature"][at]] = attack.nearest_partners[at] if value is None else value
+        return Finding.of(problem, row, bound, (middle - started, time.thread_time() - middle))
+
+    def _charge(self) -> None:
+        self._meter.charge(int(self._attack.state[rays.QUERIES]) * self._query_work)
+        self._attack.state[rays.QUERIES] = 0
+
+
+def _axes(problem: Problem, menu: Menu, ranges: Floats, features: Iterable[int]) -> Records:
+    """The features among those given that can move, as the ray kernels take them."""
+    cut_starts = np.cumsum([0, *map(len, problem.forest.grid.cuts)])
+    axes = []
+    for at in features:
+        rule, own, weight = problem.offers.rules[at], problem.row[at], problem.metric.weights[at]
+        if at in problem.frozen or not rule.ways or math.isnan(own):
+            continue
+        cells = at, menu.cells[menu.homes[at]], cut_starts[at], cut_starts[at + 1]
+        if rule.line is None:
+            if rule.codes:
+                axes.append((*cells, True, 0.0, 0.0, 1.0, 1 / weight, weight, 1.0, 0.0, 1.0))
+            continue
+        low, high = (
+            rule.line.onward(np.array([-way * np.inf if -way in rule.ways else own]), way, own)[0]
+            for way in (UP, DOWN)
+        )
+        if low <= high:
+            stride = (problem.metric.scales[at] or 1.0) / weight
+            mu = float(ranges[at]) / stride
+            axes.append((*cells, False, own, low, high, stride, mu, *rule.line.lattice(own)))
+    return np.array(axes, rays.AXIS)

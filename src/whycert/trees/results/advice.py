@@ -1,0 +1,289 @@
+"""Advice, as frozen values, and its letter."""
+
+import html
+import math
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, field
+from decimal import Context, Decimal
+from typing import Any, Self, get_args
+
+from whycert import stored
+from whycert.display import html_card, json_value, show
+from whycert.features.domain import Numeric, is_boolean, with_nan
+from whycert.trees.recourse.constraints import Constraint, clauses
+from whycert.trees.recourse.lines import decimal
+from whycert.trees.recourse.problem import Status
+from whycert.trees.recourse.question import (
+    NewValues,
+    Question,
+    restored_question,
+)
+from whycert.trees.results.tables import Results
+
+_UNSURE = "The search ended before it could tell which of these limits, if any, are in the way:"
+_CAVEAT = "This is what the model would decide if all else stayed the same. It is not a promise."
+_EXACT = Context(prec=700)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One feature's change in a plan, with None for missing.
+
+    Every value from `new` to `far` works too. `far` is `new` for a category, and is infinite where
+    every greater, or every lesser, value works.
+    """
+
+    feature: str
+    old: Any
+    new: Any
+    far: Any
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Steps that together get the label `prediction`, anywhere within all their ranges at once."""
+
+    steps: tuple[Step, ...]
+    distance: float
+    prediction: Any
+    original: NewValues = field(repr=False)
+
+    @property
+    def row(self) -> dict[str, Any]:
+        """The whole row once the plan is followed, with NaN for missing."""
+        return with_nan(dict(self.original) | {step.feature: step.new for step in self.steps})
+
+    @property
+    def changes(self) -> dict[str, tuple[Any, Any]]:
+        """Each changed feature's old and new value."""
+        old = with_nan(dict(self.original))
+        return {step.feature: (old[step.feature], step.new) for step in self.steps}
+
+    @property
+    def ranges(self) -> dict[str, tuple[Any, Any]]:
+        """Each changed feature's least and greatest value that is proved to work."""
+        ends = {step.feature: (step.new, step.far) for step in self.steps}
+        return {name: (a, b) if a == b or a < b else (b, a) for name, (a, b) in ends.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Advice(Question):
+    """Plans that a person can follow to get another decision. Its `str` is a letter.
+
+    Attributes
+    ----------
+    status
+        "optimal": the first plan is proved cheapest in these steps, or nothing needs to change.
+        "feasible": the plans work, but a cheaper one may exist. "impossible": no plan exists
+        within `constraints`. "unknown": none was found, and none was ruled out.
+    plans
+        Cheapest first. None changes all the features of a cheaper one.
+    obstacles
+        If it is impossible, constraints without which there would be a plan. There are none if the
+        model never gives the label.
+    obstacles_proved
+        False if the budget ran out first, so that some of the obstacles may be none.
+    """
+
+    status: Status
+    plans: tuple[Plan, ...]
+    obstacles: tuple[Constraint, ...] = ()
+    obstacles_proved: bool = True
+
+    @property
+    def summary(self) -> str:
+        """The cheapest plan on one line."""
+        if self.plans:
+            return "; ".join(self._instruction(step) for step in self.plans[0].steps)
+        return "no change" if self.status == "optimal" else "no plan"
+
+    def letter(self, to: str | None = None) -> str:
+        """The advice as a letter in plain text, addressed `to` someone if given."""
+        lines = [*self._greeting(to), self._opening()]
+        for heading, sentences in self._sections():
+            lines += ["", heading, *(f"  - {sentence}" for sentence in sentences)]
+        return "\n".join([*lines, "", *self._closing()])
+
+    def letter_html(self, to: str | None = None) -> str:
+        """The letter as a piece of HTML, in which the user's names and values are escaped."""
+        card = html_card(" ".join([*self._greeting(to), self._opening()]), (), ())
+        parts = []
+        for heading, sentences in self._sections():
+            items = "".join(f"<li>{html.escape(sentence)}</li>" for sentence in sentences)
+            parts.append(f"<p><strong>{html.escape(heading)}</strong></p><ul>{items}</ul>")
+        parts += (f"<p>{html.escape(line)}</p>" for line in self._closing())
+        return card.removesuffix("</div>") + "".join(parts) + "</div>"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The advice as strict JSON, with null for missing and for a range's open end."""
+        plans = [
+            {
+                "row": self._stored_row(tuple((step.feature, step.new) for step in plan.steps)),
+                "ranges": {
+                    name: [
+                        None if end in (-math.inf, math.inf) else json_value(end) for end in ends
+                    ]
+                    for name, ends in plan.ranges.items()
+                },
+                "distance": plan.distance,
+                "prediction": json_value(plan.prediction),
+            }
+            for plan in self.plans
+        ]
+        obstacles = [each.to_dict() for each in self.obstacles]
+        answer: dict[str, Any] = {"status": self.status, "plans": plans, "obstacles": obstacles}
+        answer |= {} if self.obstacles_proved else {"obstacles_proved": False}
+        return stored.header("advice") | answer | self._stored_question()
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        """The advice that `to_dict` stored. Nothing is proved again."""
+        with stored.opening(saved, "advice"):
+            question = restored_question(saved)
+            if saved["status"] not in get_args(Status):
+                raise ValueError(saved["status"])
+            original = tuple(zip(question["domain"].names, question["values"], strict=True))
+            plans = tuple(_restored_plan(plan, original) for plan in saved["plans"])
+            obstacles = tuple(map(Constraint.from_dict, saved["obstacles"]))
+            proved = bool(saved.get("obstacles_proved", True))
+            return cls(
+                **question,
+                status=saved["status"],
+                plans=plans,
+                obstacles=obstacles,
+                obstacles_proved=proved,
+            )
+
+    def __str__(self) -> str:
+        return self.letter()
+
+    def _repr_html_(self) -> str:
+        return self.letter_html()
+
+    def _records(self) -> list[dict[str, Any]]:
+        own = {"prediction": self.prediction, "status": self.status}
+        doubt = "" if self.obstacles_proved else "perhaps some of these: "
+        own["obstacles"] = doubt + "; ".join(clauses(self.obstacles))
+        return [
+            own
+            | {"plan": number, "new_prediction": plan.prediction, "distance": plan.distance}
+            | {"advice": " ".join(map(self._sentence, plan.steps))}
+            | {"changes": plan.changes, "ranges": plan.ranges}
+            for number, plan in enumerate(self.plans, start=1)
+        ] or [own | {"plan": 0, "advice": self._opening(), "changes": {}, "ranges": {}}]
+
+    def _greeting(self, to: str | None) -> list[str]:
+        return [] if to is None else [f"Dear {show(to)},"]
+
+    def _opening(self) -> str:
+        now = f"The model's decision is {show(self.prediction)}."
+        wanted = "another decision" if self.target is None else show(self.target)
+        wanted += " by the required margin" * self._has_margin
+        if self.status == "impossible":
+            cause = (
+                "No allowed change"
+                if self.obstacles or not self.obstacles_proved
+                else "No change to any known value"
+            )
+            return f"{now} {cause} would lead to {wanted}."
+        if self.status == "unknown":
+            return f"{now} No plan that leads to {wanted} was found, though one may exist."
+        if not self.plans:
+            return (
+                f"The model's decision is already {show(self.prediction)}. Nothing needs to change."
+            )
+        plans = "this plan" if len(self.plans) == 1 else "any one of these plans"
+        labels = {plan.prediction for plan in self.plans}
+        wanted = show(self.plans[0].prediction) if len(labels) == 1 else "different"
+        if self.plans[0].prediction == self.prediction:
+            wanted += " by the required margin"
+        return f"{now} It would be {wanted} after {plans}."
+
+    def _sections(self) -> list[tuple[str, list[str]]]:
+        if not self.obstacles_proved:
+            return [(_UNSURE, clauses(self.obstacles, brief=True))]
+        if self.obstacles:
+            return [("These limits are in the way:", clauses(self.obstacles))]
+        is_mixed = len({plan.prediction for plan in self.plans}) > 1
+        return [
+            (
+                f"Plan {number}" + f", for {show(plan.prediction)}" * is_mixed,
+                [self._sentence(step) for step in plan.steps],
+            )
+            for number, plan in enumerate(self.plans, start=1)
+        ]
+
+    def _closing(self) -> list[str]:
+        lines = []
+        if any(len(plan.steps) > 1 for plan in self.plans):
+            lines.append("Take all the steps of a plan together.")
+        if self.status == "feasible":
+            lines.append("A smaller change may also work.")
+        return [*lines, _CAVEAT]
+
+    def _sentence(self, step: Step) -> str:
+        text = self._instruction(step)
+        text = f"{text[0].upper()}{text[1:]}."
+        if step.far == step.new:
+            return text
+        new = self._amount(step.feature, step.new)
+        if math.isinf(step.far):
+            return f"{text} Any value of {new} or {'more' if step.far > 0 else 'less'} works."
+        ends = [new, self._amount(step.feature, step.far)][:: 1 if step.far > step.new else -1]
+        return f"{text} Any value from {ends[0]} to {ends[1]} works."
+
+    def _instruction(self, step: Step) -> str:
+        name, old, new, _ = astuple(step)
+        feature = self.domain.features[self.domain.names.index(name)]
+        if old is None:
+            return f"give {show(name)}, which is missing, as {self._amount(name, new)}"
+        path = f"from {self._amount(name, old)} to {self._amount(name, new)}"
+        if not isinstance(feature, Numeric) or is_boolean(feature):
+            return f"change {show(name)} {path}"
+        before, after = decimal(old, feature.bits), decimal(new, feature.bits)
+        size = _EXACT.subtract(after, before).copy_abs()
+        share = f" ({_percentage(100 * size / abs(before))})" if before else ""
+        verb = "increase" if new > old else "reduce"
+        return f"{verb} {show(name)} by {_grouped(show(float(f'{size:.12g}')))}{share}, {path}"
+
+    def _amount(self, name: str, value: Any) -> str:
+        feature = self.domain.features[self.domain.names.index(name)]
+        is_number = isinstance(feature, Numeric) and not is_boolean(feature)
+        return _grouped(self.shown(name, value)) if is_number else self.shown(name, value)
+
+
+class AdviceTable(Results[Advice]):
+    """The advice for a table's rows, in row order.
+
+    Its frame has a line for each plan, numbered from 1, and a line with plan 0 for a row with none.
+    """
+
+    kind, item_type = "advice table", Advice
+    columns = (
+        *("prediction", "status", "plan", "new_prediction", "distance"),
+        *("advice", "changes", "ranges", "obstacles"),
+    )
+
+
+def _restored_plan(saved: Mapping[str, Any], original: NewValues) -> Plan:
+    steps = []
+    for name, old in original:
+        if (new := saved["row"][name]) != old:
+            low, high = saved["ranges"][name]
+            far = high if low == new else low
+            if far is None:
+                far = math.inf if low == new else -math.inf
+            steps.append(Step(name, old, new, far))
+    return Plan(tuple(steps), saved["distance"], saved["prediction"], original)
+
+
+def _grouped(number: str) -> str:
+    """A number's text with its thousands marked."""
+    return number if "e" in number else f"{Decimal(number):,}"
+
+
+def _percentage(share: Decimal) -> str:
+    if share >= 100:
+        return f"{share:,.0f}%" if share < 10**9 else f"{share:.1e}%"
+    # Below 100, rounding must not suggest that the whole value goes.
+    return f"{min(Context(3).plus(share), Decimal('99.9')).normalize():f}%"

@@ -1,0 +1,366 @@
+"""Reasons, as frozen values."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self, overload
+
+from whycert import stored
+from whycert.display import counted, html_card, json_value, show
+from whycert.features.domain import Categorical, Domain, with_nan
+from whycert.trees.results.rules import Condition, Rule
+from whycert.trees.results.sequences import ByRow
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Flip:
+    """A witness in short: the changes to the row, with None for missing, and the label it gets."""
+
+    feature: str
+    changes: tuple[tuple[str, Any], ...]
+    prediction: Any
+
+    def __str__(self) -> str:
+        return f"{show(self.prediction)} if {in_words(self.changes)}"
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Some of a row's values, proved enough for the model's decision.
+
+    Every row of `domain` that shares the values of `features` gets the label `prediction`. That
+    holds whether or not the reason is `minimal`.
+
+    Attributes
+    ----------
+    prediction
+        The model's own label for the row.
+    features
+        The names of the features that are held, in the model's order.
+    flips
+        The `witnesses` in short, each with the label that it gets.
+    values
+        The row's values in the model's order, with None for missing.
+    domain
+        The values that the other features may take.
+    model_fingerprint
+        A digest of the model's trees, arithmetic and labels.
+    widened
+        The `rule`, if the reason was widened.
+    smallest
+        Whether it was proved that no reason has fewer features. None unless that was asked for.
+    avoid
+        The features that were to be avoided. `smallest` then means that no reason uses fewer of
+        them, and none that uses as few is shorter.
+    """
+
+    prediction: Any
+    features: tuple[str, ...]
+    flips: tuple[Flip, ...] = field(repr=False)
+    values: tuple[Any, ...] = field(repr=False)
+    domain: Domain = field(repr=False)
+    model_fingerprint: str = field(repr=False)
+    widened: Rule | None = field(default=None, repr=False)
+    smallest: bool | None = field(default=None, repr=False)
+    avoid: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def row(self) -> dict[str, Any]:
+        """The row that was explained, with NaN for missing."""
+        return with_nan(self._cells())
+
+    @property
+    def witnesses(self) -> dict[str, dict[str, Any]]:
+        """For each feature proved needed, a whole row that the model decides differently.
+
+        It equals `row` on the reason's other features.
+        """
+        row = self.row
+        return {flip.feature: row | with_nan(dict(flip.changes)) for flip in self.flips}
+
+    @property
+    def unproved(self) -> tuple[str, ...]:
+        """The features that the budget left without a witness. They may be unnecessary."""
+        proved = {flip.feature for flip in self.flips}
+        return tuple(name for name in self.features if name not in proved)
+
+    @property
+    def minimal(self) -> bool:
+        """True only when every feature has its witness, so that none can be left out."""
+        return not self.unproved
+
+    @property
+    def unseen(self) -> dict[str, Any]:
+        """The row's categories that the model does not know, by feature."""
+        return self.domain.unseen_in(self.values)
+
+    @property
+    def conditions(self) -> str:
+        """The held values on one line, such as 'age = 61 and income is missing'."""
+        return " and ".join(self._conditions()) or "any row"
+
+    @property
+    def rule(self) -> Rule:
+        """The reason as conditions: as wide as was proved under `widen=True`, else exact values."""
+        if self.widened is not None:
+            return self.widened
+        conditions = []
+        for feature, value in zip(self.domain.features, self.values, strict=True):
+            if feature.name not in self.features:
+                continue
+            if isinstance(feature, Categorical):
+                codes = [code for code in range(feature.size) if feature.decode(code) == value]
+                conditions.append(Condition.of_categories(feature, codes, value is None))
+            else:
+                bounds = None if value is None else (value, value)
+                conditions.append(Condition(feature.name, bounds, missing=value is None))
+        return Rule(self.prediction, tuple(conditions), self.features, None, None)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The reason as strict JSON, with null for missing."""
+
+        def as_json(cells: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+            return {name: json_value(value) for name, value in cells}
+
+        row = as_json(self._cells().items())
+        return stored.header("reason") | {
+            "prediction": json_value(self.prediction),
+            "features": list(self.features),
+            "minimal": self.minimal,
+            "unproved": list(self.unproved),
+            "row": row,
+            "witnesses": {flip.feature: row | as_json(flip.changes) for flip in self.flips},
+            "witness_predictions": {f.feature: json_value(f.prediction) for f in self.flips},
+            "domain": self.domain.to_list(),
+            "model_fingerprint": self.model_fingerprint,
+            "rule": self.widened and self.widened.to_entry(),
+            "smallest": self.smallest,
+            "avoid": list(self.avoid),
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        """The reason that `to_dict` stored. Nothing is proved again."""
+        with stored.opening(saved, "reason"):
+            domain, row = Domain.from_list(saved["domain"]), saved["row"]
+            rule = saved.get("rule") and Rule.from_entry(saved["rule"], saved["prediction"])
+            named = {*saved["features"], *(c.feature for c in (rule.conditions if rule else ()))}
+            if unknown := named - set(domain.names):
+                raise KeyError(*unknown)
+            flips = []
+            for name in domain.names:
+                if (witness := saved["witnesses"].get(name)) is not None:
+                    changes = ((c, witness[c]) for c in domain.names if witness[c] != row[c])
+                    flips.append(Flip(name, tuple(changes), saved["witness_predictions"][name]))
+            return cls(
+                prediction=saved["prediction"],
+                features=tuple(saved["features"]),
+                flips=tuple(flips),
+                values=tuple(row[name] for name in domain.names),
+                domain=domain,
+                model_fingerprint=saved["model_fingerprint"],
+                widened=rule,
+                smallest=saved.get("smallest"),
+                avoid=tuple(saved.get("avoid", ())),
+            )
+
+    def __str__(self) -> str:
+        held = (f"  {line}" for line in self._lines())
+        return "\n".join([self._headline(), *held, *self._notes()])
+
+    def _lines(self) -> list[str]:
+        if self.widened is None:
+            return self._conditions()
+        cells, lines = self._cells(), []
+        for condition in self.widened.conditions:
+            own = show(cells[condition.feature])
+            lines.append(f"{condition}{'' if own == condition.allowed else f' (here {own})'}")
+        return lines
+
+    def _repr_html_(self) -> str:
+        cells, examples = self._cells(), {flip.feature: str(flip) for flip in self.flips}
+        allowed = {condition.feature: condition.allowed for condition in self.rule.conditions}
+        rows = [
+            (show(name), text, show(cells[name]), examples.get(name, "not proved needed"))
+            for name, text in allowed.items()
+        ]
+        header = ("Feature", "Is", "This row", "Witness")
+        return html_card(self._headline(), header, rows, self._notes())
+
+    def _cells(self) -> dict[str, Any]:
+        return dict(zip(self.domain.names, self.values, strict=True))
+
+    def _conditions(self) -> list[str]:
+        cells = self._cells()
+        return [_condition(name, cells[name]) for name in self.features]
+
+    def _headline(self) -> str:
+        ending = "whenever:" if self.rule.conditions else "for every row."
+        return f"The model predicts {show(self.prediction)} {ending}"
+
+    def _notes(self) -> list[str]:
+        notes = self.widened.notes() if self.widened else []
+        if free := len(self.values) - len(self.features):
+            others = counted(free, "other feature" if self.features else "feature")
+            notes.append(f"The {others} may take {self.domain}.")
+        if self.unseen:
+            names = ", ".join(
+                f"{show(name)} = {show(value)}" for name, value in self.unseen.items()
+            )
+            notes.append(f"Unseen in training, and treated as the model treats that: {names}.")
+        if self.smallest is not None:
+            notes.append(self._note_on_size())
+        if self.unproved:
+            names = ", ".join(map(show, self.unproved))
+            notes.append(f"Proved enough, but the budget ran out. Not proved needed: {names}.")
+        elif self.features:
+            notes.append("Proved enough, and minimal: without any one of these it no longer holds.")
+        return notes
+
+    def _note_on_size(self) -> str:
+        if not self.smallest:
+            return "The budget ran out before this was proved to be a smallest reason."
+        if not self.avoid:
+            return "Proved smallest: no reason has fewer features."
+        names = ", ".join(map(show, self.avoid))
+        return f"Proved smallest among the reasons that use the fewest of: {names}."
+
+
+@dataclass(frozen=True, repr=False)
+class Reasons(ByRow[Reason]):
+    """The reasons of a table's rows, in row order, with a pandas table's index or else 0, 1, ..."""
+
+    _header = ("Row", "Prediction", "Whenever")
+    _line = "  {}: {} whenever {}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The reasons as strict JSON."""
+        return stored.header("reasons") | {
+            "reasons": [reason.to_dict() for reason in self],
+            "row_labels": [json_value(label) for label in self.row_labels],
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        """The reasons that `to_dict` stored."""
+        with stored.opening(saved, "reasons"):
+            return cls(tuple(map(Reason.from_dict, saved["reasons"])), tuple(saved["row_labels"]))
+
+    def _columns(self) -> dict[str, list[Any]]:
+        return _columns(self.items)
+
+    def _headline(self) -> str:
+        proved = f"{sum(reason.minimal for reason in self):,} proved minimal"
+        if any(reason.smallest is not None for reason in self):
+            proved += f", and {sum(bool(reason.smallest) for reason in self):,} smallest"
+        return f"{counted(len(self), 'reason')}, all proved enough; {proved}."
+
+    def _cells(self, item: Reason) -> tuple[str, str]:
+        return show(item.prediction), in_short(item)
+
+
+@dataclass(frozen=True, repr=False)
+class Alternatives(Sequence[Reason]):
+    """Different reasons for one row's decision, shortest first unless some avoid more.
+
+    Attributes
+    ----------
+    complete
+        True only when it was proved that the row has no other minimal reason.
+    settled
+        False if the budget cut the search short. When `smallest` was asked for, True means that no
+        reason left out ranks before one that is listed.
+    """
+
+    items: tuple[Reason, ...]
+    complete: bool
+    settled: bool
+
+    @overload
+    def __getitem__(self, index: int) -> Reason: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Reason, ...]: ...
+    def __getitem__(self, index: int | slice) -> Reason | tuple[Reason, ...]:
+        return self.items[index]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @property
+    def shared(self) -> tuple[str, ...]:
+        """The features in every listed reason. If `complete`, no reason does without them."""
+        return tuple(name for name in self[0].features if all(name in r.features for r in self))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A pandas frame with a line for each reason."""
+        import pandas as pd
+
+        return pd.DataFrame(_columns(self.items))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The reasons as strict JSON."""
+        return stored.header("alternatives") | {
+            "reasons": [reason.to_dict() for reason in self],
+            "complete": self.complete,
+            "settled": self.settled,
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        """The reasons that `to_dict` stored."""
+        with stored.opening(saved, "alternatives"):
+            first, *others = map(Reason.from_dict, saved["reasons"])
+            return cls((first, *others), saved["complete"], saved["settled"])
+
+    def __repr__(self) -> str:
+        return f"<Alternatives: {counted(len(self), 'reason')}. {self._note()}>"
+
+    def __str__(self) -> str:
+        lines = (f"  {number}. {text}" for number, text in self._lines())
+        return "\n".join([self._headline(), *lines, self._note()])
+
+    def _repr_html_(self) -> str:
+        return html_card(self._headline(), ("Reason", "Whenever"), self._lines(), [self._note()])
+
+    def _headline(self) -> str:
+        return f"The model predicts {show(self[0].prediction)} whenever any of these holds:"
+
+    def _lines(self) -> Iterator[tuple[str, str]]:
+        return ((str(number), in_short(reason)) for number, reason in enumerate(self, start=1))
+
+    def _note(self) -> str:
+        if self.complete:
+            return "Proved complete: this row has no other minimal reason."
+        if self.settled:
+            return "This row has more reasons. Raise limit to list them."
+        return "The budget ran out, so this row may have other reasons, and shorter ones."
+
+
+def in_short(reason: Reason) -> str:
+    """A reason's conditions on one line."""
+    caveat = "" if reason.minimal else " (not proved minimal)"
+    return (reason.widened.premise if reason.widened else reason.conditions) + caveat
+
+
+def in_words(changes: Iterable[tuple[str, Any]]) -> str:
+    """Features and their values on one line."""
+    return " and ".join(_condition(name, value) for name, value in changes)
+
+
+def _columns(reasons: Sequence[Reason]) -> dict[str, list[Any]]:
+    names = ["prediction", "features", "conditions", "minimal", "unproved"]
+    names += ["smallest"] * any(reason.smallest is not None for reason in reasons)
+    columns = {name: [getattr(reason, name) for reason in reasons] for name in names}
+    rules = [reason.widened for reason in reasons]
+    if any(rules):
+        columns["rule"] = [rule and rule.premise for rule in rules]
+        columns["widest"] = [rule and rule.widest for rule in rules]
+    if any(rule and rule.covered is not None for rule in rules):
+        columns["covered"] = [rule and rule.covered for rule in rules]
+    return columns
+
+
+def _condition(name: str, value: Any) -> str:
+    return f"{show(name)} {'is' if value is None else '='} {show(value)}"

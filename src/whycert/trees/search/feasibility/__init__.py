@@ -1,0 +1,1 @@
+"""Does this box hold a point that meets a goal?"""

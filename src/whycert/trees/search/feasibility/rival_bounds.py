@@ -1,0 +1,39 @@
+"""One pass over a box that bounds every rival of a label at once."""
+
+import numpy as np
+
+from whycert.compiler import kernel
+from whycert.trees.kernels.boxes import BOTH, LEFT, open_sides
+from whycert.trees.model.arrays import LEAF, Floats, Ints, Trees
+
+
+@kernel
+def screen(trees: Trees, label: int, box: Ints, pending: Ints, best: Floats, leads: Floats) -> int:
+    """Write the most by which each label can lead `label`, and return the work done.
+
+    A label whose lead is negative never wins: each lead has room for the library's rounding, and as
+    much again for that of these sums.
+    """
+    work = 0
+    for rival in range(len(leads)):
+        leads[rival] = (
+            trees.base[rival] - trees.base[label] + 2 * trees.unit * (trees.allowance + 1)
+        )
+    for root in trees.roots:
+        for rival in range(len(best)):
+            best[rival] = -np.inf
+        pending[0], waiting = root, 1
+        while waiting:
+            waiting -= 1
+            node = trees.nodes[pending[waiting]]
+            while node.feature != LEAF:
+                sides, work = open_sides(trees, box, node), work + 1
+                if sides == BOTH:
+                    pending[waiting], waiting = node.right, waiting + 1
+                node = trees.nodes[node.left if sides & LEFT else node.right]
+            scores, work = trees.scores[node.leaf], work + len(best) // 4
+            for rival in range(len(best)):
+                best[rival] = max(best[rival], scores[rival] - scores[label])
+        for rival in range(len(leads)):
+            leads[rival] += best[rival]
+    return work

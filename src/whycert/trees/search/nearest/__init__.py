@@ -1,0 +1,1 @@
+"""Which point that meets a goal is the cheapest?"""

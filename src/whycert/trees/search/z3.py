@@ -1,0 +1,214 @@
+"""The MUC paper's encoding for Z3 (formulas 1 to 8): a reference, and a second opinion.
+
+It shares the forest and the point evaluator with the compiled search, and none of the search. A
+feature's variable ranges over its cells. The paper adds exact rationals where the library rounds,
+so near ties are let through, replayed, and blocked if they turn out spurious.
+"""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from fractions import Fraction
+from typing import Any, ClassVar
+
+import numpy as np
+import z3
+
+from whycert.errors import ModelError
+from whycert.features.domain import Categorical, Domain
+from whycert.trees.model.arrays import LEAF, MISSING_CELL, RANGE_WORDS, Floats, Ints
+from whycert.trees.model.forest import Forest
+from whycert.trees.model.grid import Grid, unpack_cells
+from whycert.trees.queries.oracle import Answer, Mask
+from whycert.trees.search.deadline import Deadline
+from whycert.trees.search.feasibility.driver import Outcome
+
+MOST_TERMS = 1_000_000  # each leaf has one for each split above it and for each label
+_POLL_SECONDS = 0.05
+_MOST_RESOURCES = 2**32 - 1  # Z3's limit is an unsigned 32-bit number
+
+
+class Z3Solver:
+    """Asks Z3. Its unit of work is Z3's own resource count."""
+
+    default_budget: ClassVar[int] = 500_000_000
+
+    def __init__(self, forest: Forest, domain: Domain, point: Ints, label: int) -> None:
+        terms = (forest.depths[forest.nodes["feature"] == LEAF] + len(forest.trees.base)).sum()
+        if terms > MOST_TERMS:
+            raise ModelError(
+                f"The model's encoding has {terms:,} terms, and solver='z3' takes at most "
+                f"{MOST_TERMS:,}. Use the default solver."
+            )
+        self._forest, self._point, self._label = forest, point, label
+        # A context of its own keeps a row's answer independent of other rows and threads.
+        self._context = z3.Context()
+        self._solver = z3.SimpleSolver(ctx=self._context)
+        self._solver.set(ctrl_c=False)  # Z3 would take the signal for a spent budget, and go on.
+        self._solver.from_string("\n".join(_encode(forest, domain, point, label)))
+        self._fixes = [z3.Bool(f"fix{at}", self._context) for at in range(len(point))]
+        self._boxes = itertools.count()
+
+    def ask(self, fixed: Mask, budget: int, deadline: Deadline) -> Answer:
+        """See `Asker.ask`. The core is Z3's, which is seldom minimal."""
+        found = self._solve([self._fixes[at] for at in np.flatnonzero(fixed)], budget, deadline)
+        if found.point is not None:
+            return Answer(found.work, witness=np.where(fixed, self._point, found.point))
+        if not found.settled:
+            return Answer(found.work)
+        core = np.zeros_like(fixed)
+        core[[int(str(fix).removeprefix("fix")) for fix in self._solver.unsat_core()]] = 1
+        return Answer(found.work, core=core)
+
+    def probe(self, box: Ints, budget: int, deadline: Deadline) -> Outcome:
+        """See `Solver.probe`."""
+        switch = f"box{next(self._boxes)}"
+        inside = _join("and", _within(self._forest.grid, box))
+        self._solver.from_string(f"(declare-const {switch} Bool) (assert (=> {switch} {inside}))")
+        return self._solve([z3.Bool(switch, self._context)], budget, deadline)
+
+    def _solve(self, assumptions: list[Any], budget: int, deadline: Deadline) -> Outcome:
+        start, work = self._resources(), 0
+        while work < budget and not deadline.passed():
+            self._solver.set(rlimit=min(budget - work, _MOST_RESOURCES))
+            verdict = self._check(assumptions, deadline)
+            work = max(work + 1, self._resources() - start)
+            if verdict == z3.unsat:
+                return Outcome(None, settled=True, work=work)
+            if verdict == z3.unknown:
+                break
+            model = self._solver.model()
+            witness = np.array(self._read_point(model), np.int32)
+            if self._forest.decide(witness[None, :])[0] != self._label:
+                return Outcome(witness, settled=True, work=work)
+            self._block(model)
+        return Outcome(None, settled=False, work=work)
+
+    def _check(self, assumptions: list[Any], deadline: Deadline) -> Any:
+        """Run Z3 on another thread, so that this one stays free for Ctrl-C and the deadline."""
+        with ThreadPoolExecutor(1) as pool:
+            check = pool.submit(self._solver.check, *assumptions)
+            try:
+                while not deadline.passed():
+                    if wait([check], _POLL_SECONDS).done:
+                        return check.result()
+                return z3.unknown
+            finally:
+                while not check.done():
+                    self._context.interrupt()
+                    wait([check], _POLL_SECONDS)
+
+    def _resources(self) -> int:
+        statistics = self._solver.statistics()
+        counted = "rlimit count" in statistics.keys()  # noqa: SIM118 (not a dict)
+        return int(statistics.get_key_value("rlimit count")) if counted else 0
+
+    def _read_point(self, model: Any) -> list[int]:
+        def cell(at: int) -> int:
+            if z3.is_true(model.eval(z3.Bool(f"missing{at}", self._context), True)):
+                return MISSING_CELL
+            value: Fraction = model.eval(z3.Real(f"x{at}", self._context), True).as_fraction()
+            return math.ceil(value)
+
+        return [cell(at) for at in range(len(self._point))]
+
+    def _block(self, model: Any) -> None:
+        """Rule out these leaf scores, which give the same label wherever they occur."""
+        trees, labels = range(len(self._forest.roots)), range(len(self._forest.trees.base))
+        scores = [z3.Real(f"w{tree}_{at}", self._context) for tree in trees for at in labels]
+        self._solver.add(z3.Or([score != model.eval(score, True) for score in scores]))
+
+
+def _encode(forest: Forest, domain: Domain, point: Ints, label: int) -> Iterator[str]:
+    """Formula 7 in SMT-LIB, with each conjunct of formula 8 behind a switch."""
+    for at, (feature, cell) in enumerate(zip(domain.features, point.tolist(), strict=True)):
+        yield f"(declare-const x{at} Real) (declare-const missing{at} Bool)"
+        size = feature.size if isinstance(feature, Categorical) else int(forest.grid.sizes[at])
+        if at in forest.grid.by_sets:
+            yield f"(assert (or missing{at} {_one_of(at, range(size))}))"
+        else:
+            yield f"(assert (<= 0.0 x{at} {size - 1}.0))"
+        if not feature.missing:
+            yield f"(assert (not missing{at}))"
+        own = f"(and (not missing{at}) (= x{at} {cell}.0))"
+        own = f"missing{at}" if cell == MISSING_CELL else own
+        yield f"(declare-const fix{at} Bool) (assert (=> fix{at} {own}))"
+
+    trees, labels = range(len(forest.roots)), range(len(forest.trees.base))
+    for tree in trees:
+        yield f"(declare-const rounds{tree} Bool)"
+        yield " ".join(f"(declare-const w{tree}_{at} Real)" for at in labels)
+        yield f"(assert {_join('or', _paths(forest, tree))})"  # formula 2
+
+    # Formulas 3 and 4. The division by the number of trees does not change which label wins.
+    for at in labels:
+        terms = [_rational(forest.trees.base[at]), *(f"w{tree}_{at}" for tree in trees)]
+        yield f"(define-fun total{at} () Real {_join('+', terms)})"
+    always = forest.trees.allowance or _rounds(forest, forest.trees.base)
+    rounds = "true" if always else _join("or", (f"rounds{tree}" for tree in trees))
+    band = _rational(forest.rounding_error)
+    wins = [
+        f"(ite {rounds} (>= (+ total{rival} {band}) total{label}) "
+        f"({'>=' if rival < label else '>'} total{rival} total{label}))"
+        for rival in labels
+        if rival != label
+    ]
+    yield f"(assert {_join('or', ['false', *wins])})"
+
+
+def _within(grid: Grid, box: Ints) -> Iterator[str]:
+    """Formula 12 for any box: a conjunct for each feature."""
+    ranges = box[: grid.set_starts[0]].reshape(-1, RANGE_WORDS).tolist()
+    for at, (low, high, missing) in enumerate(ranges):
+        test = f"(<= {_rational(low)} x{at} {_rational(high)})"
+        if at in grid.by_sets:
+            held = unpack_cells(box, grid.set_starts[at : at + 1], grid.sizes[at])
+            test = f"(and {test} {_one_of(at, np.flatnonzero(held))})"
+        yield f"(ite missing{at} {'true' if missing else 'false'} {test})"
+
+
+def _paths(forest: Forest, tree: int) -> Iterator[str]:
+    """Formula 1, for each leaf of a tree."""
+    pending: list[tuple[int, list[str]]] = [(forest.roots[tree], [])]
+    while pending:
+        at, conditions = pending.pop()
+        node = forest.nodes[at]
+        if node["feature"] != LEAF:
+            left = _goes_left(forest, node)
+            pending.append((node["right"], [*conditions, f"(not {left})"]))
+            pending.append((node["left"], [*conditions, left]))
+            continue
+        scores = forest.trees.scores[node["leaf"]]
+        values = [f"(= w{tree}_{at} {_rational(score)})" for at, score in enumerate(scores)]
+        rounds = f"rounds{tree}" if _rounds(forest, scores) else f"(not rounds{tree})"
+        yield _join("and", [*conditions, *values, rounds])
+
+
+def _goes_left(forest: Forest, node: Any) -> str:
+    at, cut = int(node["feature"]), int(node["cut"])
+    if node["categorical"]:
+        held = unpack_cells(forest.left_sets, np.array([cut]), forest.grid.sizes[at])
+        test = _one_of(at, np.flatnonzero(held))
+    else:
+        test = f"(<= x{at} {_rational(cut)})"
+    return f"(or missing{at} {test})" if node["missing_left"] else f"(and (not missing{at}) {test})"
+
+
+def _rounds(forest: Forest, scores: Floats) -> bool:
+    """Whether adding these scores can round. With no allowance, whole units cannot."""
+    return bool(np.fmod(scores, forest.trees.unit).any())
+
+
+def _one_of(at: int, cells: Iterable[int]) -> str:
+    return _join("or", ["false", *(f"(= x{at} {cell}.0)" for cell in cells)])
+
+
+def _join(operator: str, terms: Iterable[str]) -> str:
+    return f"({operator} {' '.join(terms)})"
+
+
+def _rational(value: float) -> str:
+    exact = Fraction(value)
+    size = f"(/ {abs(exact.numerator)}.0 {exact.denominator}.0)"
+    return f"(- {size})" if exact < 0 else size
