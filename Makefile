@@ -2,7 +2,6 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NEWEST ?= python3.13
-IMPORT_TESTS := $(addprefix tests/test_,forms.py import.py libraries.py pipelines.py traps.py)
 
 .PHONY: demo test test-newest lint wheel benchmark clean
 
@@ -16,7 +15,7 @@ test: $(VENV)/installed-dev
 test-newest:
 	$(NEWEST) -m venv $(VENV)-newest
 	$(VENV)-newest/bin/pip install --quiet --upgrade --upgrade-strategy eager --editable ".[test]"
-	$(VENV)-newest/bin/pytest -q -n 2 --dist loadfile $(IMPORT_TESTS)
+	$(VENV)-newest/bin/pytest -q -n 2 --dist loadfile tests/trees/importers
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
-from commands import in_process
 from sklearn.ensemble import RandomForestClassifier
+from support.commands import in_process
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,1 +1,1 @@
-"""The compiled search, which knows arrays and nothing else. docs/architecture.md explains it."""
+"""The compiled search, which knows arrays and nothing else. docs/internals/architecture.md explains it."""

@@ -1,0 +1,280 @@
+"""Table files: one as people really save it gives the same result as a clean one, or an error."""
+
+import gzip
+import io
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import skops.io
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
+from support.commands import CLEAN, records, save
+
+from whycert.cli import sources
+
+VALUES = [[50, 0.25, 40, 1], [150, None, 61, 0]]
+
+
+def read(cli, name, *options, model="model.skops"):
+    done = cli("reasons", model, name, "--out", "out.jsonl", *options)
+    assert (done.code, done.out) == (0, ""), done.err
+    return records("out.jsonl")
+
+
+def values(found):
+    return [list(record["row"].values()) for record in found]
+
+
+def workbook(**sheets):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(saved)
+    return saved.getvalue()
+
+
+SHEET = [
+    ["Applicants"],
+    [],
+    ["Income", "debt", "age", "owner", "note"],
+    [50, 0.25, "40", True],
+    [],
+    [150, None, 61.0, False, "x"],
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options"),
+    [
+        ("a.csv", CLEAN.replace("\n", "\r\n").encode("utf-8-sig"), []),
+        ("a.csv", CLEAN.replace("\n", "\r"), []),
+        ("a.txt", CLEAN.replace(",", "\t").encode("utf-16"), []),
+        ("a.tsv.gz", gzip.compress(CLEAN.replace(",", "\t").encode()), []),
+        ("a.csv", CLEAN.replace(",", ";").replace(".", ","), []),
+        ("a.csv", "sep=;\n" + CLEAN.replace(",", ";"), []),
+        ("a.csv", CLEAN.replace(",", ", ").replace("0.25", '"0,25"'), []),
+        ("a.csv", CLEAN.replace(",,", ",NA,").replace("0.25", '" 2.5E-1"'), []),
+        ("a.csv", "Applicants by income,,,\n\n,X1,X2,X3\n" + CLEAN + ",,,\n", []),
+        ("a.csv", CLEAN.replace("True", "True,,"), []),
+        (
+            "a.csv",
+            'id, Owner ,AGE,debt,income\n"Müller, A",1,40,.25,50\nB,0,61,?,150'.encode("cp1252"),
+            [],
+        ),
+        ("a.csv", CLEAN.encode("cp037"), ["--encoding", "cp037"]),
+        (
+            "a.data",
+            "| a comment\n50, .25, 40, 1, no.\n150, ?, 61, 0, yes.\n",
+            ["--no-header", "--first-column", "1"],
+        ),
+        ("a.data", "7,50,.25,40,1\n8,150,,61,0\n", ["--no-header", "--first-column", "2"]),
+        ("a.data", "50 .25  40 1\n150 ? 61 0\n", ["--no-header", "--delimiter", "space"]),
+        ("a.xlsx", workbook(notes=[["read me"]], rows=SHEET), []),
+        ("a.xlsx", workbook(old=SHEET[:4], new=SHEET), ["--sheet", "new"]),
+        ("a.parquet", pd.read_csv(io.StringIO(CLEAN)).iloc[:, ::-1].to_parquet(), []),
+    ],
+    ids=lambda given: given if isinstance(given, str) and len(given) < 12 else "",
+)
+def test_a_file_as_people_save_it_gives_the_same_result(cli, name, content, options):
+    found = read(cli, save(name, content), *options)
+    assert values(found) == VALUES
+    assert found == read(cli, save("clean.csv", CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("cell", "options", "number"),
+    [
+        ("1,234", ["--decimal", "comma"], 1.234),
+        ("1,234", ["--decimal", "point"], 1234),
+        ("1.234", ["--decimal", "comma"], 1234),
+        ("1,234.5", [], 1234.5),
+        ("1.234.567", [], 1234567),
+        ("1\xa0234,5", [], 1234.5),
+        ("\N{MINUS SIGN}0,125", [], -0.125),
+    ],
+)
+def test_decimal_and_thousands_marks(cli, cell, options, number):
+    assert (
+        values(read(cli, save("a.csv", f"income;debt;age;owner\n{cell};1;40;1\n"), *options))[0][0]
+        == number
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "", "is empty"),
+        ("a.csv", "income,debt,age,owner\n", "no rows"),
+        ("a.csv", CLEAN.replace("age", "years"), "lacks the columns 'age'"),
+        ("a.csv", CLEAN.partition("\n")[2], "pass --no-header"),
+        ("a.csv", "50 .25 40 1\n", "--delimiter space"),
+        ("a.csv", "income,debt,age,owner,age\n1,1,1,1,2\n", "repeats the columns 'age'"),
+        ("a.csv", CLEAN.replace("61", "old"), "line 3, column 'age': 'old' is not a plain number"),
+        ("a.csv", CLEAN.replace("61", "6_1"), "line 3, column 'age'"),
+        ("a.csv", CLEAN.replace("61", "8.9%"), "with no unit"),
+        ("a.csv", CLEAN.replace("61", "inf"), "line 3, column 'age': inf is infinite"),
+        ("a.csv", CLEAN.replace("61", "\x1b[2J"), r"\x1b[2J"),
+        ("a.csv", CLEAN.replace("150", '"1,500"'), "line 3, column 'income': '1,500' could hold"),
+        ("a.csv", CLEAN.replace("150", '"1,5"'), "line 3, column 'income': '1,5' is not"),
+        ("a.csv", "income;debt;age;owner\n1.500;1;40;1\n", "--decimal point, or --decimal comma"),
+        ("a.csv", CLEAN + "1,2,3\n", "line 4: 3 cells, but the table has 4"),
+        ("a.csv", CLEAN + "1,0,5,3,1\n", "line 4: 5 cells"),
+        ("a.csv", CLEAN + '1,2,3,"4\n', "Check its quotes"),
+        ("a.csv", CLEAN + "\0", "NUL bytes"),
+        ("a.csv", bytes(range(256)) * 8, "not a text file"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-9], "will not unpack"),
+        ("a.parquet", CLEAN, "will not open as Parquet"),
+        ("a.xlsx", CLEAN, "will not open"),
+        ("a.xls", CLEAN, "Save it as .xlsx"),
+        ("a.xlsx", workbook(old=SHEET, new=SHEET), "any of 'old', 'new' in a.xlsx. Pass --sheet"),
+        (
+            "a.xlsx",
+            workbook(s=[*SHEET, ["=1+1", 0, 0, 0]]),
+            "row 7, column 'income': '=1+1' is a formula",
+        ),
+    ],
+    ids=lambda given: (
+        given if isinstance(given, str) and len(given) < 24 and "\0" not in given else ""
+    ),
+)
+def test_a_bad_table_is_named_and_nothing_is_lost(cli, name, content, message):
+    save("out.csv", "earlier results")
+    before = {*Path().iterdir(), Path(name)}
+    done = cli("reasons", "model.skops", save(name, content), "--out", "out.csv")
+    assert (done.code, done.out, set(Path().iterdir())) == (2, "", before)
+    assert pd.read_csv("out.csv").columns.tolist() == ["earlier results"]
+    assert message in done.err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--no-header"], "has a header"),
+        (["--id", "name"], "no column 'name' for --id"),
+        (["--delimiter", "ab"], "one character"),
+        (["--encoding", "klingon"], "Unknown encoding"),
+        (["--jobs", "0"], "--jobs takes"),
+        (["--resume"], "--out"),
+        (["--threshold", "20"], "from 0 to 1"),
+        (["--categorical", "age"], "Pass --data"),
+        (["--mutable", "debt"], "Pass --data"),
+        (["--budget", "-1"], "at least 0"),
+        (["--data", "."], "not a plain file"),
+    ],
+)
+def test_a_bad_option_is_named(cli, options, message):
+    done = cli("reasons", "model.skops", save("a.csv", CLEAN), *options)
+    assert (done.code, done.out) == (2, "")
+    assert message in done.err
+
+
+def test_spare_columns_without_a_header_are_never_guessed_at(cli):
+    done = cli("reasons", "model.skops", save("a.csv", "7,50,.25,40,1\n"), "--no-header")
+    assert "has 5 columns, and the model takes 4. Say where they start" in done.err
+
+
+def test_a_table_past_the_limit_is_refused_even_when_packed(cli, monkeypatch):
+    monkeypatch.setattr(sources, "MOST_TABLE_BYTES", 2000)
+    long = CLEAN + "1,1,1,1\n" * 500
+    for name, content in (
+        ("a.csv", long),
+        ("a.csv.gz", gzip.compress(long.encode())),
+        ("a.xlsx", workbook(s=SHEET)),
+    ):
+        assert "over 2,000 bytes" in cli("reasons", "model.skops", save(name, content)).err
+
+
+def test_a_model_without_names_takes_columns_by_position(cli):
+    skops.io.dump(DecisionTreeClassifier().fit([[0, 1], [0, 9]], ["low", "high"]), "bare.skops")
+
+    def run(table, *options):
+        return cli("reasons", "bare.skops", save("a.csv", table), *options)
+
+    for table, held in [
+        ("a,b\n0,9", "b"),
+        ("0,1\n0,9", "x1"),
+        ("x1,y,x0\n9,1,0", "x1"),
+        ("Title\na,b\n0,9", "b"),
+    ]:
+        assert f"predicts high whenever:\n  {held} = 9" in run(table).out
+    assert "dose = 9" in run("dose,age\n9,0", "--data", save("b.csv", "age,dose\n0,1\n0,9")).out
+    assert "not a header" in run("0,9\n0,1").err
+    assert "index=False" in run(",a\n0,9").err
+    assert "3 columns" in run("a,b,c\n0,9,1").err
+
+
+def test_a_pipelines_labels_are_read_as_people_write_them(cli):
+    X = pd.DataFrame(
+        {"id": "x", "region": ["EU", "NA", "Asia", np.nan] * 9, "tier": [1, 2, 3] * 12}
+    )
+    y = (X.region == "NA") | (X.tier == 2) | X.region.isna()
+    columns = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["region", "tier"]))
+    skops.io.dump(
+        make_pipeline(columns, DecisionTreeClassifier(random_state=0)).fit(X, y), "model.skops"
+    )
+    found = read(
+        cli,
+        save(
+            "a.csv",
+            "Tier;Region\n1; \N{FULLWIDTH LATIN SMALL LETTER E}u\xa0\n3,0;NA\n1;?\n3;Mars\n",
+        ),
+    )
+    assert values(found) == [[None, "EU", 1], [None, "NA", 3], [None, None, 1], [None, "Mars", 3]]
+    assert [record["prediction"] for record in found] == [False, True, True, False]
+    assert (
+        "Unseen in training"
+        in cli("reasons", "model.skops", save("a.csv", "id,region,tier\n7,Mars,1\n")).out
+    )
+
+
+@pytest.mark.parametrize(
+    ("label", "page"),
+    [
+        ("Ærø", "cp1252"),
+        ("São", "cp1252"),
+        ("Łódź", "cp1250"),
+        ("Тула", "cp1251"),
+        ("東京", "cp932"),
+    ],
+)
+def test_the_models_own_labels_tell_a_windows_encoding(cli, label, page):
+    X = pd.DataFrame({"city": ["Paris", label]})
+    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), DecisionTreeClassifier())
+    skops.io.dump(model.fit(X, [0, 1]), "model.skops")
+    for encoding in (page, "utf-8"):
+        assert values(read(cli, save("a.csv", X.to_csv().encode(encoding)))) == [["Paris"], [label]]
+    if page == "cp1252":
+        table = save("a.csv", X.to_csv().encode("cp850"))
+        assert "--encoding" in cli("reasons", "model.skops", table).err
+        assert values(read(cli, table, "--encoding", "cp850")) == [["Paris"], [label]]
+
+
+def test_a_gap_in_a_table_of_one_column_is_a_row(cli):
+    X = pd.DataFrame({"blood dose": [1.5, np.nan, 9]})
+    skops.io.dump(DecisionTreeClassifier().fit(X, [0, 1, 2]), "model.skops")
+    for name, content in (("a.csv", X.to_csv(index=False)), ("a.parquet", X.to_parquet())):
+        assert values(read(cli, save(name, content))) == [[1.5], [None], [9]]
+
+
+def test_an_identifier_is_carried_through_as_it_was_written(cli):
+    table = save("a.csv", "Ref," + CLEAN.replace("\n5", "\n007,5").replace("\n1", "\n1e3,1"))
+    assert [record["id"] for record in read(cli, table, "--id", "ref")] == ["007", "1e3"]
+    assert "Row 2 (1e3). The model" in cli("reasons", "model.skops", table, "--id", "Ref").out
+
+
+def test_options_for_the_table_leave_clean_training_data_alone(cli):
+    table = save("a.csv", "1,500;0,25;40;1\n")
+    (found,) = read(cli, table, "--no-header", "--decimal", "comma", "--data", "train.csv")
+    assert found["row"]["income"] == 1.5
+    assert [(f["missing"], f["whole"]) for f in found["domain"][1::2]] == [
+        (True, False),
+        (False, True),
+    ]

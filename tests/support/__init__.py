@@ -1,0 +1,1 @@
+"""Brute-force twins and model factories, which the tests share."""

@@ -1,0 +1,221 @@
+"""Checking stored results again: true ones are confirmed, and no false one is."""
+
+import copy
+import json
+import math
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_matrix
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from support.libraries import catboost, fitted, forest, lightgbm, xgboost
+from support.made_forests import made_forest
+from support.reason_cases import pigeonhole_forest
+from support.steps import by_kind, one_hot
+from support.through_library import applicants, numbers
+
+import whycert
+from whycert.trees.audit.program import Choices, suspects
+from whycert.trees.search.deadline import Deadline
+from whycert.trees.search.feasibility import branch_and_bound as descent
+from whycert.trees.search.feasibility import driver as hunt
+
+
+def stored(result):
+    return json.loads(json.dumps(result.to_dict()))
+
+
+@pytest.mark.parametrize("seed", range(140))
+def test_the_program_misses_no_label_that_brute_force_finds(seed):
+    made, random = made_forest(seed), np.random.default_rng(seed)
+    for _ in range(4):
+        region, inside = [], np.ones(len(made.rows), bool)
+        for column, cells in zip(made.rows.T, made.points.T, strict=True):
+            chosen = random.choice(np.unique(cells), random.integers(1, 5))
+            inside &= np.isin(cells, chosen)
+            kept = np.unique(chosen[chosen >= 0])
+            region.append(
+                Choices(kept, np.array([column[cells == c][0] for c in kept]), -1 in chosen)
+            )
+        label, *_ = labels = made.labels[inside]
+        rivals = [rival for rival in range(len(made.forest.trees.base)) if rival != label]
+        found = set()
+        for rival in rivals:
+            for row in suspects(made.forest, region, label, [rival], Deadline()):
+                at = made.row_of(made.forest.grid.points(row[None, :])[0])
+                assert inside[at]
+                found.add(made.labels[at])
+                if made.labels[at] == rival:
+                    break
+        assert found | {label} == set(labels)
+
+
+@pytest.fixture(scope="module", params=[(forest(), 3), (xgboost(), 2), (lightgbm(), 3)])
+def explained(request):
+    last, labels = request.param
+    X, y = applicants(labels, gaps=True)
+    X = X.assign(reference="A1", owner=X["loan size"] > 1)
+    columns = by_kind(StandardScaler(), one_hot(), sparse_threshold=1 if labels == 2 else 0)
+    columns.transformers.append(("owner", "passthrough", ["owner"]))
+    model = fitted(make_pipeline(columns, last), X, y)
+    return whycert.TreeExplainer(model, data=X), whycert.TreeExplainer(model), X
+
+
+def test_true_results_are_confirmed_without_the_search(explained, monkeypatch):
+    explainer, bare, X = explained
+    X = X[:8].assign(job=[*X.job[:7], "pilot"])
+    limits = {
+        "immutable": ["grade"],
+        "increase_only": ["income"],
+        "bounds": {"loan size": (0.5, 3)},
+    }
+    results = [
+        *explainer.reasons(X),
+        *explainer.reasons(X, widen=True),
+        *explainer.reasons(X, budget=0),
+        *explainer.counterfactuals(X, **limits),
+        *explainer.counterfactuals(X, target=1, steps={"income": 0.1}, max_changes=2),
+        *explainer.counterfactuals(X, mutable=["loan size"], norm="l2"),
+        *explainer.advice_table(X, **limits),
+        *explainer.advice_table(X, target=0, mutable=["job", "income"]),
+    ]
+    monkeypatch.setattr(descent, "descend", None)
+    monkeypatch.setattr(hunt, "hunt", None)
+    for result in results:
+        statuses = {checker.verify(stored(result)).status for checker in (explainer, bare)}
+        assert statuses == {"confirmed"} or (result.status, statuses) == (
+            "impossible",
+            {"not settled"},
+        )
+    assert "assumes that 'loan size'" in str(bare.verify(results[0]))
+    assert not explainer.verify(results[0]).caveats
+
+
+def without_a_feature(saved):
+    name = saved["features"].pop()
+    del saved["witnesses"][name], saved["witness_predictions"][name]
+    if saved["rule"]:
+        saved["rule"]["conditions"] = [
+            c for c in saved["rule"]["conditions"] if c["feature"] != name
+        ]
+        saved["rule"]["unproved"] = []
+
+
+def with_a_wider_rule(saved):
+    condition = saved["rule"]["conditions"][0]
+    condition["categories"] += condition["excluded"]
+    condition |= {"excluded": [], "bounds": condition["bounds"] and [None, None], "missing": True}
+    saved["domain"][[f["name"] for f in saved["domain"]].index(condition["feature"])]["missing"] = (
+        True
+    )
+
+
+def with_a_narrow_domain(saved):
+    saved["domain"][0] |= {"low": -2.0, "high": 5.0}
+
+
+TAMPERINGS = [
+    without_a_feature,
+    with_a_wider_rule,
+    with_a_narrow_domain,
+    lambda saved: saved["domain"][1]["categories"].pop(),
+    lambda saved: saved["domain"][0].update(name="wage"),
+    lambda saved: saved.update(prediction=(saved["prediction"] + 1) % 2),
+    lambda saved: saved.update(prediction="approved"),
+    lambda saved: saved.update(minimal=False),
+    lambda saved: saved.update(model_fingerprint="0" * 64),
+    lambda saved: saved["witnesses"].popitem(),
+    lambda saved: saved["witnesses"].update({saved["features"][0]: saved["row"]}),
+    lambda saved: saved["witness_predictions"].update({saved["features"][0]: saved["prediction"]}),
+    lambda saved: saved["row"].update(income="much"),
+    lambda saved: saved["row"].update(income=1e300),
+    lambda saved: saved.update(row=None),
+    lambda saved: saved.pop("domain"),
+]
+
+
+@pytest.mark.parametrize("tamper", TAMPERINGS)
+def test_a_tampered_reason_is_refuted(explained, tamper):
+    explainer, _, X = explained
+    for reason in explainer.reasons(X[:4], widen=True):
+        tamper(saved := stored(reason))
+        assert explainer.verify(saved).status == "refuted"
+
+
+def test_a_reason_that_is_not_enough_is_refuted_with_a_row(explained):
+    explainer, bare, X = explained
+    without_a_feature(saved := stored(explainer.reason(X[:1])))
+    assert "is not enough: the model predicts" in bare.verify(saved).detail
+    saved = stored(explainer.reason(X.dropna()[:1]))
+    saved["domain"][0]["missing"] = False
+    assert "narrower than the data's" in explainer.verify(saved).detail
+
+
+def test_tampered_recourse_is_refuted(explained):
+    explainer, _, X = explained
+    found = stored(next(c for c in explainer.counterfactuals(X[:9], mutable=["income"]) if c.row))
+    advice = next(a for a in explainer.advice_table(X[:9], mutable=["income"]) if a.plans)
+    frozen = {"kind": "immutable", "features": ["income"], "values": []}
+    for changes in (
+        {"distance": found["distance"] / 2, "lower_bound": 0},
+        {"lower_bound": found["distance"] * 2},
+        {"row": found["original"], "distance": 0, "lower_bound": 0},
+        {"constraints": [*found["constraints"], frozen]},
+        {"target": found["prediction"]},
+        {
+            "status": "impossible",
+            "row": None,
+            "distance": None,
+            "lower_bound": None,
+            "new_prediction": None,
+        },
+    ):
+        assert explainer.verify(found | changes).status == "refuted"
+    saved = copy.deepcopy(stored(advice))
+    saved["plans"][0]["ranges"]["income"] = sorted(advice.plans[0].changes["income"])
+    assert "plan 1 is not enough" in explainer.verify(saved).detail
+
+
+def test_another_model_or_threshold_is_refuted():
+    X, y = numbers()
+    model = fitted(catboost(), X, y)
+    reason = whycert.TreeExplainer(model, threshold=0.4).reason(X[:1])
+    assert whycert.TreeExplainer(model, threshold=0.4).verify(reason).status == "confirmed"
+    for other in (whycert.TreeExplainer(model), whycert.TreeExplainer(fitted(forest(), X, y))):
+        assert "another model" in other.verify(reason).detail
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        csr_matrix,
+        lambda rows: rows.astype("f4"),
+        lambda rows: rows.astype({"income": "f4", "grade": "i1"}),
+    ],
+)
+def test_the_form_of_the_rows_is_recovered(convert):
+    X, y = numbers()
+    model = fitted(make_pipeline(StandardScaler(with_mean=False), xgboost()), convert(X), y)
+    reason = whycert.TreeExplainer(model, data=convert(X)).reason(convert(X[:1]))
+    assert whycert.TreeExplainer(model).verify(stored(reason)).status == "confirmed"
+
+
+def test_running_out_of_time_is_neither_of_the_other_two():
+    rows = np.zeros((1, 15))
+    explainer = whycert.TreeExplainer(pigeonhole_forest(14), data=rows)
+    saved = stored(explainer.reason(rows, budget=0)) | {
+        "features": [],
+        "unproved": [],
+        "minimal": True,
+    }
+    assert explainer.verify(saved, timeout=0.3).status == "not settled"
+
+
+@pytest.mark.parametrize(
+    "options", [{"result": {"kind": "attribution"}}, {"result": 3}, {"timeout": math.nan}]
+)
+def test_what_cannot_be_verified_is_an_error(explained, options):
+    explainer, _, X = explained
+    with pytest.raises(whycert.InputError):
+        explainer.verify(**{"result": explainer.reason(X[:1])} | options)

@@ -1,0 +1,280 @@
+"""The priced search, the screening of rivals and the stakes, each against brute force."""
+
+from dataclasses import replace
+from itertools import pairwise
+from types import SimpleNamespace
+
+import numba
+import numpy as np
+import pytest
+from support.made_forests import SETS, Made, _made_tree, made_forest
+from support.search_cases import assert_answers, box_of, questions, stumps
+
+from whycert.features.domain import Categorical, Domain, Numeric
+from whycert.trees.kernels.boxes import holds
+from whycert.trees.model.arrays import Goal
+from whycert.trees.model.assembly import CellSets, Tree
+from whycert.trees.model.forest import Arithmetic, Cutoff
+from whycert.trees.queries.oracle import SearchSolver
+from whycert.trees.reasons.regions import all_cells, with_cells
+from whycert.trees.search.deadline import Deadline
+from whycert.trees.search.feasibility import branch_and_bound as descent
+from whycert.trees.search.feasibility import driver as hunt
+from whycert.trees.search.feasibility import dual_driver as pricing
+from whycert.trees.search.feasibility.rival_bounds import screen
+from whycert.trees.search.feasibility.tabulation import write_box
+from whycert.trees.search.sensitivity import stakes_of
+
+SECOND_WINS = Goal(1, np.array([0], np.int32))
+FIRST_WINS = Goal(0, np.array([1], np.int32))  # A tie is enough.
+
+
+def priced_search(made, goal, box, origin):
+    """The priced search alone, with no ascent to find its points. None if there is no need."""
+    trees, point = made.forest.trees, origin.copy()
+    stack = hunt.new_stack(trees, goal, box)
+    if descent.prepare(trees, goal, stack, origin, point) == descent.EXHAUSTED:
+        return None
+    return pricing.PricedSearch.of_frame(trees, goal, stack, point)
+
+
+def status_of(search, length=10**9):
+    while search and (status := search.advance(length)) == descent.PAUSED:
+        pass
+    return status if search else descent.EXHAUSTED
+
+
+def crowded_forest(seed):
+    """Many trees that pull a few features different ways."""
+    random = np.random.default_rng(seed)
+    numbers = [Numeric(f"n{at}", -9.0, 9.0, bool(random.integers(2))) for at in range(3)]
+    size = random.choice([3, 7, 35])
+    kind = Categorical("kind", tuple(map(str, range(size))), bool(seed % 2), None)
+    sets = {3: CellSets(np.empty(0), random.random((SETS, size + 1)) < 0.5)}
+    if seed % 3 == 0:
+        sets[1] = CellSets(np.array([0.5, 1.5, 2, 3.5]), random.random((SETS, 5)) < 0.5)
+    palette = [0.0, 1.0] if seed % 4 == 0 else np.round(64 * random.normal(size=50)) / 64
+    trees = [_made_tree(random, sets, palette, 1) for _ in range(60)]
+    rule = Arithmetic((0.0,), cutoff=Cutoff(0.0))
+    return Made(trees, Domain((*numbers, kind)), rule, sets)
+
+
+def with_cutoff(made, value):
+    return replace(made, arithmetic=replace(made.arithmetic, cutoff=Cutoff(value)))
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_prices_agree_with_brute_force_on_every_kind_of_forest(seed):
+    made = made_forest(seed)
+    totals = made.forest.totals(made.points)
+    for at, fixed in questions(made, seed, 12):
+        label, inside = int(made.labels[at]), made.matching(at, fixed)
+        for rival in set(range(totals.shape[1])) - {label}:
+            lead = totals[:, rival] - totals[:, label]
+            beats = inside & (lead >= 0 if rival < label else lead > 0)
+            goal = Goal(rival, np.array([label], np.int32))
+            search = priced_search(made, goal, box_of(made, at, fixed), made.points[at])
+            status = status_of(search)
+            if status == descent.FOUND:
+                assert beats[made.row_of(search.point)]
+            elif status is None:  # It may leave a question open only where rounding decides.
+                assert lead[inside].max() > -0.01 or made.forest.trees.blur
+            else:
+                assert not (inside & (made.labels == rival)).any()
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_prices_find_the_one_best_point_and_prove_that_none_is_better(seed, monkeypatch):
+    if seed % 2:
+        monkeypatch.setattr(pricing, "_FIRST_LEVELS", 1)
+        monkeypatch.setattr(pricing, "_ENTRIES_A_NODE", 0)
+    made = crowded_forest(seed)
+    for at, fixed in [(0, np.zeros(4, bool)), *questions(made, seed, 2)]:
+        inside, length = made.matching(at, fixed), 1 if seed % 2 else 10**9
+        best, box = made.outputs[inside, 0].max(), box_of(made, at, fixed)
+        search = priced_search(with_cutoff(made, best - 1 / 128), SECOND_WINS, box, made.points[at])
+        assert status_of(search, length) == descent.FOUND
+        assert inside[made.row_of(search.point)]
+        assert made.outputs[made.row_of(search.point), 0] == best
+        search = priced_search(with_cutoff(made, best), SECOND_WINS, box, made.points[at])
+        assert status_of(search, length) == descent.EXHAUSTED
+
+
+def slab_of(made, random):
+    """A box with only some of some features' cells, as when a rule is widened; and its rows."""
+    grid = made.forest.grid
+    box, inside = grid.whole_box(made.domain), np.ones(len(made.points), bool)
+    for at in np.flatnonzero(random.random(4) < 0.4):
+        cells = all_cells(grid, made.domain, at)
+        start, stop = sorted(random.choice(len(cells) + 1, 2, replace=False))
+        cells = np.union1d(cells[start:stop], cells[cells < 0][: random.integers(2)])
+        box, inside = with_cells(grid, box, at, cells), inside & np.isin(made.points[:, at], cells)
+    return box, inside
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_prices_keep_a_point_that_wins_with_nothing_to_spare(seed):
+    made, random = crowded_forest(seed), np.random.default_rng(seed)
+    for _ in range(8):
+        box, inside = slab_of(made, random)
+        least = made.outputs[inside, 0].min()
+        rule = replace(made.forest.arithmetic, cutoff=Cutoff(least))
+        tied = SimpleNamespace(forest=replace(made.forest, arithmetic=rule))
+        search = priced_search(tied, FIRST_WINS, box, made.points[0])
+        assert status_of(search) == descent.FOUND
+        assert inside[made.row_of(search.point)]
+        assert made.outputs[made.row_of(search.point), 0] == least
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_point_pays_a_column_more_than_its_fund(seed):
+    made = crowded_forest(seed)
+    made = replace(made, trees=made.trees[: 4 + seed])  # Among many trees, an error can hide.
+    made = with_cutoff(made, made.outputs.max() - 1 / 128)
+    search = priced_search(
+        made, SECOND_WINS, made.forest.grid.whole_box(made.domain), made.points[0]
+    )
+    assert search.advance(1) != descent.EXHAUSTED
+    stack = search._sheets
+    trees, columns = stack.trees[0], stack.columns[0]
+    leaves = stack.leaves[: trees["leaves"][-1]]
+    assert (leaves["worth"] <= trees["best"][leaves["tree"]]).all()
+    for column, following in pairwise(columns):
+        entries = stack.entries[column["entries"] : following["entries"]]
+        runs = stack.runs[entries["run"]]
+        for position in range(column["first"], column["last"] + 1):
+            elsewhere = (position < runs["first"]) | (position > runs["last"])
+            reached = np.ones(len(leaves), bool)
+            reached[entries["leaf"]] = False
+            reached[entries["leaf"][~elsewhere]] = True
+            paid = np.zeros(len(trees) - 1, np.int64)
+            np.maximum.at(paid, runs["tree"][~elsewhere], entries["price"][~elsewhere])
+            is_possible = len(set(leaves["tree"][reached])) == len(paid)
+            assert paid.sum() <= column["fund"] or not is_possible
+
+
+def test_work_counts_the_positions_of_a_feature_with_thousands_of_categories():
+    """Two runs span them all, so entries and runs alone would let a turn go on far too long."""
+    size, ways = 4000, np.array([[0.0], [1], [0]])
+    lower = np.arange(size + 1) < size // 2
+    sets = {0: CellSets(np.empty(0), np.array([lower, ~lower]))}
+    kind = Categorical("kind", tuple(map(str, range(size))), False, None)
+    left, right, zeros = np.array([1, -1, -1]), np.array([2, -1, -1]), np.zeros(3, int)
+    trees = [Tree(left, right, zeros, zeros + float(at), zeros > 0, ways) for at in (0, 1, 0, 1)]
+    made = Made(trees, Domain((kind,)), Arithmetic((0.0,), cutoff=Cutoff(2.0)), sets)
+    search = priced_search(made, SECOND_WINS, box_of(made, 0, np.zeros(1, bool)), made.points[0])
+    assert search.advance(1) == descent.EXHAUSTED
+    assert search.work > size // 8
+
+
+def test_prices_refute_at_once_what_no_tree_alone_can():
+    """Each pair of trees wants one feature both ways, so only half of them can have their way."""
+    ways = [([0, 1], [0, 0]), ([0, 0], [0, 1])]
+    made = stumps([(at, *way) for at in range(3) for way in ways] + [(0, [3, 0], [3, 0])])
+    search = priced_search(made, SECOND_WINS, box_of(made, 0, np.zeros(3, bool)), made.points[0])
+    assert search.advance(1) == descent.EXHAUSTED
+
+
+def test_prices_leave_a_close_call_to_the_librarys_arithmetic():
+    made = stumps([(0, [0, 2**-53], [0, 2**-53]), (1, [0.25, 0.25], [1, 1])])
+    at = int(np.flatnonzero(made.labels == 0)[0])
+    search = priced_search(made, SECOND_WINS, box_of(made, at, np.zeros(3, bool)), made.points[at])
+    assert made.labels.any()
+    assert status_of(search) is None
+
+
+@pytest.mark.parametrize("limit", [None, "_MOST_ENTRIES", "_MOST_BYTES", "_WORK_AN_ENTRY"])
+@pytest.mark.parametrize("seed", range(20))
+def test_a_hunt_is_right_whether_the_prices_settle_it_or_give_up(seed, limit, monkeypatch):
+    monkeypatch.setattr(hunt, "_FIRST_SLICE", 1)
+    monkeypatch.setattr(hunt, "_PATIENCE", 0)
+    monkeypatch.setattr(pricing, "_FIRST_LEVELS", 1)
+    if limit:
+        monkeypatch.setattr(pricing, limit, 0)
+    made = crowded_forest(seed)
+    made = with_cutoff(made, np.quantile(made.outputs, 0.995))
+    assert_answers(made, SearchSolver, questions(made, seed, 10))
+    assert_answers(made := made_forest(seed), SearchSolver, questions(made, seed, 10))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_one_solver_answers_many_questions_from_its_earlier_witnesses(seed):
+    made = made_forest(seed)
+    label = int(made.labels[0])
+    solver = SearchSolver(made.forest, made.domain, made.points[0], label)
+    for _, fixed in questions(made, seed, 20):
+        flipped = made.matching(0, fixed) & (made.labels != label)
+        witness = solver.ask(fixed, 10**9, Deadline()).witness
+        assert flipped[made.row_of(witness)] if flipped.any() else witness is None
+
+
+def test_screening_drops_many_rivals_and_never_one_that_can_win():
+    dropped = 0
+    for seed in range(140):
+        made = made_forest(seed)
+        trees = made.forest.trees
+        for at, fixed in questions(made, seed, 10):
+            label, (best, leads) = made.labels[at], np.empty((2, len(trees.base)))
+            screen(trees, label, box_of(made, at, fixed), np.empty(99, np.int32), best, leads)
+            own = made.labels[made.matching(at, fixed)]
+            assert (leads[own] >= 0).all()
+            dropped += (leads < 0).sum()
+    assert dropped > 200
+
+
+def test_a_stake_is_what_the_label_stands_to_lose():
+    made = stumps([(0, [5, 0], [2, 0]), (0, [1, 0], [0, 1]), (1, [1, 0], [4, 0])])
+    np.testing.assert_allclose(stakes_of(made.forest.trees, made.points[0], 0), [3 + 2, 0, 0])
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_trees_that_each_score_one_label_round_within_the_bound(seed):
+    random, made = np.random.default_rng(seed), made_forest(seed)
+    palette = [1e-4, 1 / 3, -0.7, 1000.1, -1000.1]
+    trees = [_made_tree(random, made.sets, palette, 4) for _ in range(24)]
+    trees = [
+        replace(tree, scores=tree.scores * (np.arange(4) == at % 4))
+        for at, tree in enumerate(trees)
+    ]
+    made = Made(
+        trees, made.domain, Arithmetic((0.1, 0.2, 0.3, 0.4), precision=np.float32), made.sets
+    )
+    exact = replace(made, arithmetic=replace(made.arithmetic, precision=np.float64)).outputs
+    worst = np.ptp(made.outputs - exact, axis=1).max()
+    assert worst <= made.forest.rounding_error < 200 * worst
+    assert_answers(made, SearchSolver, questions(made, seed, 20))
+
+
+@pytest.mark.parametrize("seed", [seed for seed in range(60) if seed % 4])
+def test_prices_settle_a_best_point_that_loses_by_less_than_float32_can_round(seed):
+    made = crowded_forest(seed)
+    made = replace(made, arithmetic=replace(made.arithmetic, precision=np.float32))
+    best, box = float(made.outputs.max()), box_of(made, 0, np.zeros(4, bool))
+    for cutoff, status in ((best, descent.EXHAUSTED), (best - 1e-5, descent.FOUND)):
+        search = priced_search(with_cutoff(made, cutoff), SECOND_WINS, box, made.points[0])
+        assert status_of(search) == status
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_sheets_box_holds_just_the_points_at_its_positions(seed):
+    made, random = crowded_forest(seed), np.random.default_rng(seed)
+    made = with_cutoff(made, -99.0)
+    trees, box = made.forest.trees, box_of(made, 0, np.zeros(4, bool))
+    sheets = priced_search(made, SECOND_WINS, box, made.points[0])._sheets
+    expected, inside = np.ones((2, len(made.points)), bool)
+    for at, feature in enumerate(sheets.features):
+        cells = sheets.cells[sheets.cell_starts[at] : sheets.cell_starts[at + 1]].tolist()
+        low, high = np.sort(random.integers(len(cells), size=2))
+        sheets.columns["low"][0, at], sheets.columns["high"][0, at] = low, high
+        own = [c if c < 0 else min(o for o in cells if o >= c) for c in made.points[:, feature]]
+        expected &= np.isin(own, cells[low : high + 1])
+    box_and_members(trees, sheets, box, made.points, inside)
+    np.testing.assert_array_equal(inside, expected)
+
+
+@numba.njit
+def box_and_members(trees, sheets, box, points, inside):
+    write_box(trees, sheets, 0, box)
+    for at, point in enumerate(points):
+        for feature, cell in enumerate(point):
+            inside[at] &= holds(trees, box, feature, cell)

@@ -1,0 +1,120 @@
+"""The kernels and Z3 against brute force, on forests of every kind that the internal form holds."""
+
+import ctypes
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numba.core import event
+from support.made_forests import made_forest
+from support.search_cases import assert_answers, box_of, questions, stumps
+
+from whycert.trees.model.arrays import Goal
+from whycert.trees.queries.oracle import SearchSolver
+from whycert.trees.search.deadline import Deadline
+from whycert.trees.search.feasibility import driver as hunt
+from whycert.trees.search.feasibility.coordinate_ascent import ascend
+from whycert.trees.search.z3 import Z3Solver
+
+
+@pytest.mark.parametrize("seed", range(280))
+def test_search_agrees_with_brute_force(seed):
+    made = made_forest(seed)
+    np.testing.assert_array_equal(made.forest.outputs(made.points), made.outputs)
+    np.testing.assert_array_equal(made.forest.decide(made.points), made.labels)
+    assert_answers(made, SearchSolver, questions(made, seed, 40))
+
+
+@pytest.mark.parametrize("seed", range(70))
+def test_z3_agrees_with_brute_force(seed):
+    made = made_forest(seed)
+    assert_answers(made, Z3Solver, questions(made, seed, 6))
+
+
+@pytest.mark.parametrize("seed", range(70))
+def test_a_search_survives_pausing_and_growing_at_every_step(seed, monkeypatch):
+    for name in ("_FIRST_SLICE", "_LONGEST_SLICE", "_FIRST_NODES", "_FIRST_LEVELS"):
+        monkeypatch.setattr(hunt, name, 1)
+    made = made_forest(seed)
+    assert_answers(made, SearchSolver, questions(made, seed, 15))
+
+
+@pytest.mark.parametrize("seed", range(140))
+def test_one_label_can_be_asked_to_beat_all_others_at_once(seed):
+    made = made_forest(seed)
+    labels = len(made.forest.trees.base)
+    for at, fixed in questions(made, seed, 10):
+        inside, box = made.matching(at, fixed), box_of(made, at, fixed)
+        for target in range(labels):
+            goal = Goal(target, np.delete(np.arange(labels, dtype=np.int32), target))
+            found = hunt.hunt(made.forest.trees, [goal], box, made.points[at], budget=10**9)
+            assert found.settled
+            assert (found.point is not None) == (made.labels[inside] == target).any()
+            if found.point is not None:
+                assert inside[made.row_of(found.point)]
+                assert made.labels[made.row_of(found.point)] == target
+
+
+def test_ascent_alone_finds_most_witnesses_and_only_true_ones():
+    found = possible = 0
+    for seed in range(70):
+        made = made_forest(seed)
+        trees = made.forest.trees
+        for at, fixed in questions(made, seed, 5):
+            target = (made.labels[at] + 1) % len(trees.base)
+            goal = Goal(int(target), np.delete(np.arange(len(trees.base), dtype=np.int32), target))
+            inside, box = made.matching(at, fixed), box_of(made, at, fixed)
+            climb = hunt._new_climb(trees, goal, box)
+            possible += (made.labels[inside] == target).any()
+            if len(climb.movable) and ascend(trees, goal, box, made.points[at], climb, 20_000):
+                found += 1
+                assert inside[made.row_of(climb.point)]
+                assert made.labels[made.row_of(climb.point)] == target
+    assert found > 0.8 * possible > 50
+
+
+def test_a_search_without_memory_is_unsettled_and_never_a_proof(monkeypatch):
+    monkeypatch.setattr(hunt, "_FIRST_NODES", 1)
+    monkeypatch.setattr(hunt, "_MOST_STACK_BYTES", 0)
+    made = stumps([(0, [0, 1], [1, 0]), (0, [1, 0], [0, 1])])
+    answer = SearchSolver(made.forest, made.domain, made.points[0], 0).ask(
+        np.zeros(3, bool), 100_000, Deadline()
+    )
+    assert answer.core is None
+    assert answer.witness is None
+
+
+@pytest.mark.parametrize("solver", [SearchSolver, Z3Solver])
+@pytest.mark.parametrize(
+    ("splits", "precision", "flips"),
+    [
+        # Equal in exact arithmetic, but 0.1 + 0.2 + 0.3 exceeds 0.3 + 0.2 + 0.1 in floats.
+        (
+            [(0, [1, 0], [0.3, 0.1]), (1, [0.2, 0.2], [0.2, 0.2]), (2, [1, 0], [0.1, 0.3])],
+            np.float64,
+            True,
+        ),
+        # Ahead in exact arithmetic, but the lead is rounded away.
+        ([(0, [1, 0], [1, 1]), (1, [0, 0], [0, 1e-17])], np.float64, False),
+        ([(0, [1, 0], [1, 1]), (1, [0, 0], [0, 1e-9])], np.float32, False),
+        ([(0, [1, 0], [1, 1]), (1, [0, 0], [0, 1e-9])], np.float64, True),
+        # Every margin is the same, yet one side of the box rounds to a win.
+        ([(0, [0, 2**-53], [0, 2**-53]), (1, [1, 1], [0.25, 0.25])], np.float64, True),
+    ],
+)
+def test_the_librarys_rounding_decides_near_ties(solver, splits, precision, flips):
+    made = stumps(splits, precision)
+    assert (made.labels[0], made.labels.any()) == (0, flips)
+    assert_answers(made, solver, [(0, np.zeros(3, bool))])
+
+
+def test_ctrl_c_in_a_callback_of_the_compiler_is_not_lost():
+    @ctypes.CFUNCTYPE(None)
+    def callback():
+        raise KeyboardInterrupt
+
+    hook, compiling = sys.unraisablehook, {"dispatcher": SimpleNamespace(py_func=len)}
+    with pytest.raises(KeyboardInterrupt), event.trigger_event("numba:compile", compiling):
+        callback()
+    assert sys.unraisablehook is hook
