@@ -1,1 +1,1 @@
-"""What an attacker who replaces a few features cannot do. docs/guides/certificates.md has the proofs."""
+"""What an attacker who edits a few features cannot do: see docs/guides/certificates.md."""

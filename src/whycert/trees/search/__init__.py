@@ -1,1 +1,1 @@
-"""The compiled search, which knows arrays and nothing else. docs/internals/architecture.md explains it."""
+"""The compiled searches, which see only arrays. docs/internals/search.md explains them."""

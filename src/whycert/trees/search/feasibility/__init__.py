@@ -1,1 +1,1 @@
-"""Does this box hold a point that meets a goal?"""
+"""The feasibility search: finds a point of a box that meets a goal, or proves there is none."""

@@ -1,1 +1,1 @@
-"""Which point that meets a goal is the cheapest?"""
+"""The nearest search: finds the cheapest point that meets a goal, with a lower bound."""
