@@ -46,9 +46,9 @@ def test_the_complete_search_needs_no_greedy_help_and_survives_pausing(monkeypat
 def test_bounds_hold_where_many_trees_share_many_small_changes(seed, monkeypatch):
     """Without greedy help, and with a limit just above the optimum, no bound has room to err."""
     monkeypatch.setattr(approach.Walker, "advance", lambda *_: None)
-    searches, run = [], approach.Approach.run
+    searches, run = [], approach.NearestSearch.run
     monkeypatch.setattr(
-        approach.Approach,
+        approach.NearestSearch,
         "run",
         lambda search, seeds: (searches.append(search), run(search, seeds)),
     )
@@ -67,7 +67,7 @@ def test_bounds_hold_where_many_trees_share_many_small_changes(seed, monkeypatch
         found = explainer.counterfactual(row, target, **options)
         assert (found.status, found.distance) == ("optimal", pytest.approx(least, rel=1e-12))
         for search in searches[:1]:
-            prover = approach.Prover(search.trees, search.menu, *search.goals)
+            prover = approach.Prover(search.trees, search.candidates, *search.goals)
             limit = (least**2 if options["norm"] == "l2" else least) * (1 + 1e-9)
             assert prover.advance(limit, 10**9, approach.Meter(10**9)) is not None
 

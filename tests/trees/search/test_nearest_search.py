@@ -16,7 +16,7 @@ from whycert.trees.model.arrays import LEAF
 from whycert.trees.search.budget import Meter
 from whycert.trees.search.nearest import branch_and_bound as nearest
 from whycert.trees.search.nearest import driver as approach
-from whycert.trees.search.nearest.driver import Approach, Scout
+from whycert.trees.search.nearest.driver import NearestSearch, Scout
 from whycert.trees.search.nearest.propagation import BARRED, STAGE, TOP
 from whycert.trees.search.nearest.prover import Prover
 
@@ -26,40 +26,46 @@ def searches(monkeypatch):
     """The forest, menu and goals of each search that a call would run. None is run."""
     seen = []
     monkeypatch.setattr(
-        Approach, "run", lambda search, _: seen.append((search.trees, search.menu, search.goals))
+        NearestSearch,
+        "run",
+        lambda search, _: seen.append((search.trees, search.candidates, search.goals)),
     )
     return seen
 
 
-def choices_of(menu):
+def choices_of(candidates):
     """Every allowed choice, and its cost."""
-    choices = np.array(list(product(*(range(low, high + 1) for low, high in menu.span))), np.int32)
-    choices = choices[(choices != menu.homes).sum(axis=1) <= menu.most_changes]
-    for lesser, greater in menu.links:
-        choices = choices[menu.values[choices[:, lesser]] <= menu.values[choices[:, greater]]]
-    return choices, (np.sum if menu.additive else np.max)(menu.costs[choices], axis=1)
+    choices = np.array(
+        list(product(*(range(low, high + 1) for low, high in candidates.domains))), np.int32
+    )
+    choices = choices[(choices != candidates.originals).sum(axis=1) <= candidates.max_changes]
+    for lesser, greater in candidates.links:
+        choices = choices[
+            candidates.values[choices[:, lesser]] <= candidates.values[choices[:, greater]]
+        ]
+    return choices, (np.sum if candidates.additive else np.max)(candidates.costs[choices], axis=1)
 
 
-def solutions(trees, menu, goal):
+def solutions(trees, candidates, goal):
     """Every choice that meets a goal, and its cost."""
-    choices, costs = choices_of(menu)
+    choices, costs = choices_of(candidates)
     totals, labels = np.empty((len(choices), len(trees.base))), np.sort([goal.winner, *goal.losers])
-    fill_totals(trees, menu.cells[choices], totals)
+    fill_totals(trees, candidates.cells[choices], totals)
     is_met = labels[totals[:, labels].argmax(axis=1)] == goal.winner
     return choices[is_met], costs[is_met]
 
 
-def check_every_node(trees, menu, goal, slack=1.0):
+def check_every_node(trees, candidates, goal, slack=1.0):
     """Under a limit of `slack` times the optimum, no node may lose a cheaper solution.
 
     Returns the number of nodes.
     """
-    choices, costs = solutions(trees, menu, goal)
+    choices, costs = solutions(trees, candidates, goal)
     ceiling = costs.min(initial=math.inf) * slack * (1 + 1e-9) + 1e-300
-    prover, nodes, best = Prover(trees, menu, goal), 0, math.inf
+    prover, nodes, best = Prover(trees, candidates, goal), 0, math.inf
     while not prover.exhausted:
         if (found := prover.advance(ceiling, 1, Meter(1))) is not None:
-            best = approach.cost_of(menu, found)
+            best = approach.cost_of(candidates, found)
             assert (choices == found).all(axis=1).any()
             ceiling = best * (1 - 1e-12)
         quest, nodes = prover._quest, nodes + 1
@@ -98,14 +104,16 @@ def ask_noisy_model(seed, rows):
 def test_no_node_loses_a_solution_where_trees_disagree(seed, searches, monkeypatch):
     ask_noisy_model(seed, 8)
     priced = sum(
-        check_every_node(trees, menu, *goals, slack)
-        for trees, menu, goals in searches
+        check_every_node(trees, candidates, *goals, slack)
+        for trees, candidates, goals in searches
         for slack in (1, 2)
     )
     # Frames that are too large for prices still come out right, from many more nodes.
     monkeypatch.setattr("whycert.trees.search.nearest.prover._FIRST_NODES", 2)
     monkeypatch.setattr("whycert.trees.search.nearest.prover._MOST_NODES_PRICED", 2)
-    plain = sum(check_every_node(trees, menu, *goals) for trees, menu, goals in searches)
+    plain = sum(
+        check_every_node(trees, candidates, *goals) for trees, candidates, goals in searches
+    )
     assert priced < 2 * plain
 
 
@@ -125,14 +133,14 @@ def test_no_node_bars_a_solution_that_has_nothing_to_spare(seed, searches):
     """The goal is moved until only the best choices of a span under a limit just meet it."""
     ask_noisy_model(seed, 8)
     random, barring = np.random.default_rng(seed), 0
-    for trees, menu, (goal,) in searches:
-        choices, costs = choices_of(menu)
+    for trees, candidates, (goal,) in searches:
+        choices, costs = choices_of(candidates)
         sums = np.empty((len(choices), len(trees.base)))
-        fill_totals(trees._replace(divisor=1.0, link=0), menu.cells[choices], sums)
+        fill_totals(trees._replace(divisor=1.0, link=0), candidates.cells[choices], sums)
         for at, middle in enumerate(random.choice(choices, 100)):
-            span = middle[:, None] + random.integers(0, 3, (5, 2)) * [-1, 1]
-            span = span.clip(menu.span[:, :1], menu.span[:, 1:])
-            inside = ((span[:, 0] <= choices) & (choices <= span[:, 1])).all(axis=1)
+            domains = middle[:, None] + random.integers(0, 3, (5, 2)) * [-1, 1]
+            domains = domains.clip(candidates.domains[:, :1], candidates.domains[:, 1:])
+            inside = ((domains[:, 0] <= choices) & (choices <= domains[:, 1])).all(axis=1)
             limit, losers = random.choice(costs[inside]) + 1e-9, goal.losers[: 1 + at % 3]
             margins = sums[:, goal.winner] - sums[:, losers].max(axis=1)
             margins[~inside | (costs >= limit)] = -np.inf
@@ -140,9 +148,9 @@ def test_no_node_bars_a_solution_that_has_nothing_to_spare(seed, searches):
             base[goal.winner] -= margins.max() - 2**-20
             base.flags.writeable = False
             # With this divisor no choice is accepted, so that the limit stays as it is.
-            prover = Prover(trees._replace(base=base, divisor=math.nan), menu, goal)
+            prover = Prover(trees._replace(base=base, divisor=math.nan), candidates, goal)
             prover._heed(losers)
-            prover.begin(span)
+            prover.begin(domains)
             prover.advance(limit, 1, Meter(1))
             quest, wanted = (
                 prover._quest,
@@ -167,21 +175,21 @@ def test_no_node_loses_a_solution_among_categories_gaps_and_links(searches):
             options = random_options(random, case.twin, row) if seed % 2 else {}
             case.explainer.counterfactual(case.given(row), target, **options)
         case.explainer.radius(case.given(row), missing=True)
-    for trees, menu, goals in searches:
+    for trees, candidates, goals in searches:
         for goal in goals:
-            check_every_node(trees, menu, goal)
+            check_every_node(trees, candidates, goal)
 
 
 def test_a_scout_improves_the_dearest_solution_with_true_ones(searches):
     ask_noisy_model(0, 8)
-    for trees, menu, (goal,) in searches:
-        choices, costs = solutions(trees, menu, goal)
-        scout, choice = Scout(trees, menu, goal), choices[costs.argmax()]
+    for trees, candidates, (goal,) in searches:
+        choices, costs = solutions(trees, candidates, goal)
+        scout, choice = Scout(trees, candidates, goal), choices[costs.argmax()]
         for _ in range(40):
-            found = scout.look(choice, approach.cost_of(menu, choice) - 1e-9, Meter(10**6))
+            found = scout.look(choice, approach.cost_of(candidates, choice) - 1e-9, Meter(10**6))
             choice = choice if found is None else found
             assert (choices == choice).all(axis=1).any()
-        assert approach.cost_of(menu, choice) == pytest.approx(costs.min())
+        assert approach.cost_of(candidates, choice) == pytest.approx(costs.min())
 
 
 def test_the_allowance_covers_a_boosted_models_rounding():
@@ -201,10 +209,10 @@ def test_the_allowance_covers_a_boosted_models_rounding():
 
 def test_trees_that_score_other_labels_are_entered_at_a_leaf(searches):
     ask_noisy_model(2, 1)  # boosted, with a tree for each of four labels in turn
-    ((trees, menu, (goal,)),) = searches
-    prover = Prover(trees, menu, goal)
+    ((trees, candidates, (goal,)),) = searches
+    prover = Prover(trees, candidates, goal)
     prover._heed(goal.losers)
-    prover.begin(menu.span)
+    prover.begin(candidates.domains)
     prover.advance(math.inf, 0, Meter(0))
     for loser, entries in zip(goal.losers, prover._quest.roots, strict=True):
         matters = np.isin(np.arange(len(entries)) % 4, [goal.winner, loser])

@@ -19,12 +19,12 @@ from whycert.trees.model.forest import Forest
 from whycert.trees.queries.runner import on_threads
 from whycert.trees.queries.subject import Case, Rows
 from whycert.trees.queries.witnesses import replay
+from whycert.trees.recourse.action_set import ActionSet
 from whycert.trees.recourse.attacks.methods import muc_attack, opt_attack
 from whycert.trees.recourse.columns import columns_of
 from whycert.trees.recourse.constraints import Constraint
 from whycert.trees.recourse.exact import nearest
 from whycert.trees.recourse.metric import read_metric
-from whycert.trees.recourse.offers import Offers
 from whycert.trees.recourse.plans import Method
 from whycert.trees.recourse.problem import Problem
 from whycert.trees.recourse.question import Question
@@ -137,7 +137,7 @@ class Asker:
         fixed = {each.features[0] for each in constraints if each.kind == "immutable"}
         norm = ("l1" if aim.method == "exact" else "l2") if aim.norm is None else aim.norm
         self._metric = read_metric(norm, aim.scale, aim.weights, domain, columns, fixed)
-        self._offers = Offers(self._forest.grid, domain, columns, constraints, gaps)
+        self._actions = ActionSet(self._forest.grid, domain, columns, constraints, gaps)
         self._target = self._position(aim.target)
         self._seed = require_count("seed", aim.seed, least=0)
         self._probability = next(
@@ -191,9 +191,11 @@ class Asker:
         return labels.index(target)
 
     def _problem(self, case: Case, point: Ints, totals: Floats, label: int) -> Problem:
-        offers, stricter, free = self._offers, None, case.schema.free
-        if free is not offers.domain and not free.has_numbers_of(offers.domain):
-            offers = Offers(offers.grid, free, offers.columns, offers.constraints, offers.gaps)
+        actions, stricter, free = self._actions, None, case.schema.free
+        if free is not actions.domain and not free.has_numbers_of(actions.domain):
+            actions = ActionSet(
+                actions.grid, free, actions.columns, actions.constraints, actions.may_go_missing
+            )
         if self._probability is not None:
             wanted = 1 - label if self._target is None else self._target
             if wanted not in self._stricter:
@@ -202,7 +204,7 @@ class Asker:
             stricter = self._stricter[wanted]
         return Problem(
             *(self._forest, stricter, case.row, point, totals, label, self._target),
-            *(offers, self._metric, self._data, self._seed),
+            *(actions, self._metric, self._data, self._seed),
         )
 
     def _confirmed(self, asked: list[tuple[Case, int]], answers: list[AnyAnswer]) -> list[Any]:
@@ -231,7 +233,7 @@ class Asker:
         domain, binding = case.schema.free, self._always_binding
         gaps = np.isnan(case.row).nonzero()[0].tolist()
         if held := {(domain.names[at],) for at in gaps if not is_ignored(domain.features[at])}:
-            every = self._offers.constraints
+            every = self._actions.constraints
             binding = tuple(c for c in every if c.kind != "stays_missing" or c.features in held)
         return Question(
             prediction=self._imported.label(label),

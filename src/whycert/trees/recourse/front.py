@@ -11,10 +11,11 @@ from whycert.trees.queries.subject import Subjects
 from whycert.trees.reasons.wishes import flag
 from whycert.trees.recourse.answers import find_advice, find_counterfactuals, find_radii
 from whycert.trees.recourse.asking import Aim, Effort
-from whycert.trees.recourse.metric import Norm, Scale
+from whycert.trees.recourse.metric import Scale
 from whycert.trees.recourse.options import Constraints, Source, merged
 from whycert.trees.results.advice import Advice, AdviceTable
 from whycert.trees.results.counterfactuals import Counterfactual, Counterfactuals, Radii, Radius
+from whycert.trees.results.metric import Norm
 
 MethodName = Literal["exact", "muc", "opt"]
 Weights = Mapping[str, float] | None

@@ -3,7 +3,7 @@
 from whycert.trees.recourse.constraints import Constraint
 from whycert.trees.recourse.problem import Problem
 from whycert.trees.search.budget import Meter
-from whycert.trees.search.nearest.driver import Finder
+from whycert.trees.search.nearest.driver import SolutionFinder
 
 # Later kinds get the blame where there is a choice, since they are the easier to give up.
 _FIRMEST_FIRST = (
@@ -19,14 +19,14 @@ def obstacles_of(problem: Problem, meter: Meter) -> tuple[tuple[Constraint, ...]
 
     Also returns whether the budget sufficed to prove that, and that each is needed on the list.
     """
-    names, forest = problem.offers.domain.names, problem.forest
+    names, forest = problem.actions.domain.names, problem.forest
     weights = {names[at]: rank for rank, at in enumerate(forest.by_weight)}
     waiting = sorted(
-        problem.offers.constraints,
+        problem.actions.constraints,
         key=lambda c: (_FIRMEST_FIRST.index(c.kind), [weights.get(n, -1) for n in c.features]),
     )
     if (is_open := _has_solution(problem, [], meter.share(2))) is not True:
-        return ((), True) if is_open is False else (problem.offers.constraints, False)
+        return ((), True) if is_open is False else (problem.actions.constraints, False)
 
     # Impose them again, in halves while that fails, and keep those that leave a solution.
     kept: list[Constraint] = []
@@ -40,19 +40,21 @@ def obstacles_of(problem: Problem, meter: Meter) -> tuple[tuple[Constraint, ...]
         else:
             proved &= is_open is False
     harmless = set(kept)
-    obstacles = tuple(each for each in problem.offers.constraints if each not in harmless)
+    obstacles = tuple(each for each in problem.actions.constraints if each not in harmless)
     return obstacles, proved and not groups
 
 
 def _has_solution(problem: Problem, constraints: list[Constraint], meter: Meter) -> bool | None:
     """Whether there is a solution under these constraints alone, or None if that is unsettled."""
-    problem = problem.under(problem.offers.under(constraints))
-    menu = problem.menu()
-    meter.charge(_WORK_A_FEATURE * len(menu.homes) + 4 * len(menu.costs))
+    problem = problem.under(problem.actions.under(constraints))
+    candidates = problem.candidates()
+    meter.charge(_WORK_A_FEATURE * len(candidates.originals) + 4 * len(candidates.costs))
     for forest in problem.forests:
-        choice, settled = Finder(forest.trees, menu, problem.goals()).find(menu.span, meter)
+        choice, settled = SolutionFinder(forest.trees, candidates, problem.goals()).find(
+            candidates.domains, meter
+        )
         if choice is None:
             return False if settled else None
-        if problem.accepts(menu.values[choice]):
+        if problem.accepts(candidates.values[choice]):
             return True
     return None

@@ -13,9 +13,10 @@ import numpy as np
 from whycert.display import listing, native, show
 from whycert.errors import InputError, require_count
 from whycert.features.domain import Categorical, Domain, Feature, Numeric
+from whycert.trees.model.precision import decimal, in_precision
 from whycert.trees.recourse.columns import Column, Columns
 from whycert.trees.recourse.constraints import Constraint
-from whycert.trees.recourse.lines import Line, decimal, in_precision
+from whycert.trees.recourse.number_set import NumberSet
 from whycert.trees.recourse.reading import as_list, by_feature, feature_names, number, positive
 
 Names = Iterable[str] | None
@@ -133,7 +134,7 @@ def _of_feature(
     if isinstance(feature, Numeric):
         # A list of values says all that the data would.
         found += _of_number(feature, None if "allowed" in given else column, listed, given, rounded)
-        if given and Line.of(feature, found).is_empty():
+        if given and NumberSet.of(feature, found).is_empty():
             limits = [str(each) for each in found if each.values or each.kind == "whole"]
             raise InputError(
                 f"These constraints leave no value that the model accepts: {'; '.join(limits)}. "

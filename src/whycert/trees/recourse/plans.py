@@ -10,10 +10,10 @@ import numpy as np
 
 from whycert.trees.model.arrays import Floats
 from whycert.trees.recourse.constraints import Constraint
-from whycert.trees.recourse.metric import differs
 from whycert.trees.recourse.obstacles import obstacles_of
 from whycert.trees.recourse.problem import Finding, Problem
 from whycert.trees.recourse.ranges import far_ends
+from whycert.trees.results.metric import differs
 from whycert.trees.search.budget import Meter
 
 Method = Callable[[Problem, Meter], Finding]

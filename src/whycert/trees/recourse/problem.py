@@ -8,9 +8,9 @@ import numpy as np
 
 from whycert.trees.model.arrays import Floats, Goal, Ints
 from whycert.trees.model.forest import Forest
-from whycert.trees.recourse.metric import Metric
-from whycert.trees.recourse.offers import Offers
-from whycert.trees.search.nearest.candidates import Menu
+from whycert.trees.recourse.action_set import ActionSet
+from whycert.trees.results.metric import Metric
+from whycert.trees.search.nearest.candidates import Candidates
 
 Status = Literal["optimal", "feasible", "impossible", "unknown"]
 
@@ -32,12 +32,12 @@ class Problem:
     totals: Floats  # and its total for each label
     label: int
     target: int | None
-    offers: Offers
+    actions: ActionSet
     metric: Metric
     data: Floats | None
     seed: int
     frozen: frozenset[int] = frozenset()  # features held fixed beyond the constraints
-    _menus: dict[tuple[Offers, Metric], Menu] = field(default_factory=dict)
+    _candidates: dict[tuple[ActionSet, Metric], Candidates] = field(default_factory=dict)
 
     @property
     def forests(self) -> list[Forest]:
@@ -70,22 +70,22 @@ class Problem:
         own = np.array([self.label], np.int32)
         return [Goal(rival, own) for rival in labels if rival != self.label]
 
-    def menu(self) -> Menu:
+    def candidates(self) -> Candidates:
         """What the row may change to."""
-        if (key := (self.offers, self.metric)) not in self._menus:
-            self._menus[key] = self.offers.menu(self.row, self.point, self.metric)
-        menu, frozen = self._menus[key], sorted(self.frozen)
+        if (key := (self.actions, self.metric)) not in self._candidates:
+            self._candidates[key] = self.actions.candidates(self.row, self.point, self.metric)
+        candidates, frozen = self._candidates[key], sorted(self.frozen)
         if not frozen:
-            return menu
-        span = menu.span.copy()
-        span[frozen] = menu.homes[frozen, None]
-        return menu._replace(span=span)
+            return candidates
+        domains = candidates.domains.copy()
+        domains[frozen] = candidates.originals[frozen, None]
+        return candidates._replace(domains=domains)
 
-    def under(self, offers: Offers) -> "Problem":
+    def under(self, actions: ActionSet) -> "Problem":
         """The problem under other constraints."""
-        has_margin = any(each.kind == "probability" for each in offers.constraints)
+        has_margin = any(each.kind == "probability" for each in actions.constraints)
         stricter = self.stricter if has_margin else None
-        return replace(self, offers=offers, stricter=stricter, _menus={})
+        return replace(self, actions=actions, stricter=stricter, _candidates={})
 
 
 @dataclass(frozen=True, eq=False)

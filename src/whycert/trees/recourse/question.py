@@ -7,9 +7,9 @@ from typing import Any
 from whycert.display import json_value, show
 from whycert.features.domain import Domain, Numeric, is_boolean, with_nan
 from whycert.trees.model.arrays import Floats
+from whycert.trees.model.precision import decimal
 from whycert.trees.recourse.constraints import Constraint
-from whycert.trees.recourse.lines import decimal
-from whycert.trees.recourse.metric import Metric, differs
+from whycert.trees.results.metric import Metric, differs
 
 NewValues = tuple[tuple[str, Any], ...]  # by name, in the model's order, with None for missing
 

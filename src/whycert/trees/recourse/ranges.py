@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from whycert.trees.model.arrays import MISSING_CELL, Floats, Goal
-from whycert.trees.recourse.lines import DOWN, UP
-from whycert.trees.recourse.metric import differs
+from whycert.trees.recourse.number_set import DOWN, UP
 from whycert.trees.recourse.problem import Problem
+from whycert.trees.results.metric import differs
 from whycert.trees.search.budget import Meter
 from whycert.trees.search.feasibility.driver import hunt
 
@@ -49,15 +49,15 @@ def far_ends(problem: Problem, plan: Floats, meter: Meter) -> Floats:
 
 def _possible_ends(problem: Problem, plan: Floats, at: int) -> Floats:
     """The plan's value, then the farthest allowed value of each cell beyond it."""
-    rule, own = problem.offers.rules[at], problem.row[at]
-    if rule.line is None or math.isnan(own):
+    feature, own = problem.actions.by_feature[at], problem.row[at]
+    if feature.numbers is None or math.isnan(own):
         return plan[at : at + 1]
     way, cuts = UP if plan[at] > own else DOWN, problem.forest.grid.cuts[at]
-    partners = [plan[other] for pair in problem.offers.links if at in pair for other in pair]
+    partners = [plan[other] for pair in problem.actions.links if at in pair for other in pair]
     edges = np.concatenate([cuts if way == UP else np.nextafter(cuts, np.inf), partners])
     edges = np.append(edges[way * edges > way * plan[at]], way * np.inf)
-    ends = rule.line.onward(edges, -way, own)
-    if rule.line.is_endless(way):
+    ends = feature.numbers.first_from(edges, -way, own)
+    if feature.numbers.is_unbounded(way):
         ends[-1] = way * np.inf
     return way * np.union1d(way * plan[at], way * ends[way * ends > way * plan[at]])  # type: ignore[no-any-return]
 
@@ -65,7 +65,7 @@ def _possible_ends(problem: Problem, plan: Floats, at: int) -> Floats:
 def _works(problem: Problem, plan: Floats, far: Floats, meter: Meter) -> bool:
     """Whether every row between two is proved to keep the links and to get the plan's label."""
     low, high = np.minimum(plan, far), np.maximum(plan, far)
-    if any(high[lesser] > low[greater] for lesser, greater in problem.offers.links):
+    if any(high[lesser] > low[greater] for lesser, greater in problem.actions.links):
         return False
     grid = problem.forest.grid
     point, first, last = grid.points(np.stack([plan, low, high]))

@@ -10,8 +10,8 @@ from typing import Any, Self, get_args
 from whycert import stored
 from whycert.display import html_card, json_value, show
 from whycert.features.domain import Numeric, is_boolean, with_nan
+from whycert.trees.model.precision import decimal
 from whycert.trees.recourse.constraints import Constraint, clauses
-from whycert.trees.recourse.lines import decimal
 from whycert.trees.recourse.problem import Status
 from whycert.trees.recourse.question import (
     NewValues,

@@ -7,12 +7,14 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from whycert.trees.model.arrays import HIGH, LOW, Floats, Records
+from whycert.trees.model.precision import in_precision
 from whycert.trees.recourse.attacks import rays
 from whycert.trees.recourse.attacks.regions import Region, grow_region, ranges_of
-from whycert.trees.recourse.lines import DOWN, UP, in_precision
+from whycert.trees.recourse.metric import distance_bound
+from whycert.trees.recourse.number_set import DOWN, UP
 from whycert.trees.recourse.problem import Finding, Problem
 from whycert.trees.search.budget import Meter
-from whycert.trees.search.nearest.candidates import Menu
+from whycert.trees.search.nearest.candidates import Candidates
 
 CANDIDATES = 1000  # rows of the data for Opt-attack, and random samples for the MUC attack
 ITERATIONS = 1000  # T
@@ -22,22 +24,22 @@ _QUERIES_A_RAY = 50
 
 def opt_attack(problem: Problem, meter: Meter) -> Finding:
     """Zero-order optimisation on every feature, from rows of the data that have a wanted label."""
-    started, menu = time.thread_time(), problem.menu()
-    attacker = _Attacker(problem, menu, range(len(problem.row)), meter)
+    started, candidates = time.thread_time(), problem.candidates()
+    attacker = _Attacker(problem, candidates, range(len(problem.row)), meter)
     attacker.start(attacker.data_rows())
     return attacker.finish(0.0, started)
 
 
 def muc_attack(problem: Problem, meter: Meter) -> Finding:
     """Zero-order optimisation on the features of the cores, from the region that they grow."""
-    started, menu = time.thread_time(), problem.menu()
-    region = grow_region(problem, menu, ranges_of(problem, menu), meter.share(2))
-    bound = problem.metric.at_least(region.bound)
+    started, candidates = time.thread_time(), problem.candidates()
+    region = grow_region(problem, candidates, ranges_of(problem, candidates), meter.share(2))
+    bound = distance_bound(problem.metric, region.bound)
     if region.witness is not None:
-        attacker = _Attacker(problem, menu, np.flatnonzero(region.reaches).tolist(), meter)
-        attacker.start(attacker.samples(region, menu.values[region.witness]))
+        attacker = _Attacker(problem, candidates, np.flatnonzero(region.reaches).tolist(), meter)
+        attacker.start(attacker.samples(region, candidates.values[region.witness]))
     else:  # Unless it is impossible, the budget ran out. The data may still hold a start.
-        attacker = _Attacker(problem, menu, range(len(problem.row)), meter)
+        attacker = _Attacker(problem, candidates, range(len(problem.row)), meter)
         attacker.start(attacker.data_rows() if bound < math.inf else ())
     return attacker.finish(bound, started)
 
@@ -45,13 +47,15 @@ def muc_attack(problem: Problem, meter: Meter) -> Finding:
 class _Attacker:
     """Drives the ray kernels on some of a row's features, in slices short enough for Ctrl-C."""
 
-    def __init__(self, problem: Problem, menu: Menu, features: Iterable[int], meter: Meter) -> None:
-        self._problem, self._menu, self._meter = problem, menu, meter
+    def __init__(
+        self, problem: Problem, candidates: Candidates, features: Iterable[int], meter: Meter
+    ) -> None:
+        self._problem, self._candidates, self._meter = problem, candidates, meter
         self._random = np.random.default_rng(problem.seed)
-        self._ranges, self._trees = ranges_of(problem, menu), problem.forest.trees
-        self._axes = axes = _axes(problem, menu, self._ranges, features)
+        self._ranges, self._trees = ranges_of(problem, candidates), problem.forest.trees
+        self._axes = axes = _axes(problem, candidates, self._ranges, features)
         cuts = np.concatenate(problem.forest.grid.cuts, dtype=np.float64)
-        point = menu.cells[menu.homes]
+        point = candidates.cells[candidates.originals]
         self._attack = rays.new_attack(self._trees, axes, cuts, problem.wanted, point)
         self._query_work = len(self._trees.roots) * self._trees.depth // 4 + 2 * len(axes) + 1
         self._rays_a_slice = min(max(_WORK_A_SLICE // (_QUERIES_A_RAY * self._query_work), 1), 100)
@@ -64,7 +68,7 @@ class _Attacker:
             for start in range(0, len(data), CANDIDATES):
                 rows = data[order[start : start + CANDIDATES]]
                 for at in self._axes["feature"][self._axes["is_category"]].tolist():
-                    is_allowed = np.isin(rows[:, at], problem.offers.rules[at].codes)
+                    is_allowed = np.isin(rows[:, at], problem.actions.by_feature[at].codes)
                     rows[~is_allowed, at] = problem.row[at]
                 yield np.where(np.isnan(rows), problem.row, rows)
 
@@ -75,8 +79,8 @@ class _Attacker:
         for axis in self._axes:
             at = axis["feature"]
             if axis["is_category"]:
-                ends = region.span[at, LOW], region.span[at, HIGH] + 1
-                rows[:, at] = self._menu.values[self._random.integers(*ends, CANDIDATES)]
+                ends = region.domains[at, LOW], region.domains[at, HIGH] + 1
+                rows[:, at] = self._candidates.values[self._random.integers(*ends, CANDIDATES)]
             else:
                 own, tau = (
                     float(axis["origin"]),
@@ -117,8 +121,8 @@ class _Attacker:
         if attack.figures[rays.NEAREST] < math.inf:
             row = problem.row.copy()
             for at in np.flatnonzero(attack.nearest != axes["origin"]).tolist():
-                line = problem.offers.rules[axes["feature"][at]].line
-                value = in_precision(attack.nearest[at], line.bits) if line else None
+                numbers = problem.actions.by_feature[axes["feature"][at]].numbers
+                value = in_precision(attack.nearest[at], numbers.bits) if numbers else None
                 row[axes["feature"][at]] = attack.nearest_partners[at] if value is None else value
         return Finding.of(problem, row, bound, (middle - started, time.thread_time() - middle))
 
@@ -127,25 +131,33 @@ class _Attacker:
         self._attack.state[rays.QUERIES] = 0
 
 
-def _axes(problem: Problem, menu: Menu, ranges: Floats, features: Iterable[int]) -> Records:
+def _axes(
+    problem: Problem, candidates: Candidates, ranges: Floats, features: Iterable[int]
+) -> Records:
     """The features among those given that can move, as the ray kernels take them."""
     cut_starts = np.cumsum([0, *map(len, problem.forest.grid.cuts)])
     axes = []
     for at in features:
-        rule, own, weight = problem.offers.rules[at], problem.row[at], problem.metric.weights[at]
-        if at in problem.frozen or not rule.ways or math.isnan(own):
+        feature, own, weight = (
+            problem.actions.by_feature[at],
+            problem.row[at],
+            problem.metric.weights[at],
+        )
+        if at in problem.frozen or not feature.directions or math.isnan(own):
             continue
-        cells = at, menu.cells[menu.homes[at]], cut_starts[at], cut_starts[at + 1]
-        if rule.line is None:
-            if rule.codes:
+        cells = at, candidates.cells[candidates.originals[at]], cut_starts[at], cut_starts[at + 1]
+        if feature.numbers is None:
+            if feature.codes:
                 axes.append((*cells, True, 0.0, 0.0, 1.0, 1 / weight, weight, 1.0, 0.0, 1.0))
             continue
         low, high = (
-            rule.line.onward(np.array([-way * np.inf if -way in rule.ways else own]), way, own)[0]
+            feature.numbers.first_from(
+                np.array([-way * np.inf if -way in feature.directions else own]), way, own
+            )[0]
             for way in (UP, DOWN)
         )
         if low <= high:
             stride = (problem.metric.scales[at] or 1.0) / weight
             mu = float(ranges[at]) / stride
-            axes.append((*cells, False, own, low, high, stride, mu, *rule.line.lattice(own)))
+            axes.append((*cells, False, own, low, high, stride, mu, *feature.numbers.lattice(own)))
     return np.array(axes, rays.AXIS)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from whycert.compiler import inlined, kernel, step
 from whycert.trees.kernels.arithmetic import add_up
 from whycert.trees.model.arrays import Floats, Ints, Longs, Records, Trees
+from whycert.trees.model.precision import EXACT_DECIMALS
 
 ALPHA = 0.05  # the ratio by which the fine-grained search shortens or lengthens a ray
 EPSILON = 1e-4  # the binary search's tolerance, as a share of the ray's length
@@ -21,8 +22,6 @@ BETA = 0.1  # how far a direction is perturbed, as a share of its length
 _FARTHEST = 3.0  # a perturbed ray that has not crossed at this many times the length is dropped
 _MOST_SHORTENINGS = 30_000  # enough to pass from the largest float to the least
 _LEAST_RATE, _FIRST_RATE, _GREATEST_RATE = 1 / 16, 1.0, 16.0
-
-EXACT_DECIMALS = 2.0**50  # below this, a scaled value rounds safely to a whole number
 
 AXIS = np.dtype(
     [

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whycert.trees.model.arrays import HIGH, LOW, Floats, Ints
-from whycert.trees.recourse.metric import differs
 from whycert.trees.recourse.problem import Problem
+from whycert.trees.results.metric import differs
 from whycert.trees.search.budget import Meter
-from whycert.trees.search.nearest.candidates import Menu
-from whycert.trees.search.nearest.driver import Finder
+from whycert.trees.search.nearest.candidates import Candidates
+from whycert.trees.search.nearest.driver import SolutionFinder
 
 STEPS_ACROSS = 100  # kappa is a feature's range over this, and a category opens after as many steps
 _QUESTIONS = 16  # one question may use one part in this many of the budget that is left
@@ -23,96 +23,115 @@ Mask = NDArray[np.bool_]
 class Region:
     """A box around a row, and a choice in it that gets a wanted label, if one was found."""
 
-    span: Ints
+    domains: Ints
     reaches: Floats  # tau, as a share of each feature's range; above 0 if it was ever in a core
     witness: Ints | None
     bound: float  # no choice that gets a wanted label costs less
 
 
-def ranges_of(problem: Problem, menu: Menu) -> Floats:
+def ranges_of(problem: Problem, candidates: Candidates) -> Floats:
     """Each number's range in the data, or else across its options; and 1 for each category."""
     ranges = np.ones(len(problem.row))
-    for at, (column, rule) in enumerate(
-        zip(problem.offers.columns, problem.offers.rules, strict=True)
+    for at, (column, feature) in enumerate(
+        zip(problem.actions.columns, problem.actions.by_feature, strict=True)
     ):
-        if rule.line is not None:
-            low, high = menu.values[menu.span[at]].tolist()
+        if feature.numbers is not None:
+            low, high = candidates.values[candidates.domains[at]].tolist()
             spread = high - low if high > low else 1.0
             ranges[at] = min(spread, 1e300) if column is None else column.scale
     return ranges
 
 
-def grow_region(problem: Problem, menu: Menu, ranges: Floats, meter: Meter) -> Region:
+def grow_region(problem: Problem, candidates: Candidates, ranges: Floats, meter: Meter) -> Region:
     """Widen the features of a minimal unsatisfiable core, until the box holds a wanted label."""
-    finder = Finder(problem.forest.trees, menu, problem.goals())
-    needs = [_steps_to_options(problem, menu, at, ranges[at]) for at in range(len(ranges))]
-    span, steps = np.column_stack([menu.homes, menu.homes]), np.zeros(len(ranges))
+    finder = SolutionFinder(problem.forest.trees, candidates, problem.goals())
+    needs = [_steps_to_options(problem, candidates, at, ranges[at]) for at in range(len(ranges))]
+    domains, steps = (
+        np.column_stack([candidates.originals, candidates.originals]),
+        np.zeros(len(ranges)),
+    )
     core, bound = None, 0.0
     while not meter.spent:
         # A core that still holds is still minimal: each witness of need lies in the larger box too.
-        if core is None or not _is_core(finder, menu, span, core, meter.share(_QUESTIONS)):
-            witness, settled = finder.find(span, meter.share(_QUESTIONS))
+        if core is None or not _is_core(finder, candidates, domains, core, meter.share(_QUESTIONS)):
+            witness, settled = finder.find(domains, meter.share(_QUESTIONS))
             if witness is not None:
-                return Region(span, steps / STEPS_ACROSS, _plain(problem, menu, witness), bound)
-            core = _minimal_core(problem, finder, menu, span, meter) if settled else None
-        growing = (span != menu.span).any(axis=1) & (True if core is None else core)
-        edges = {at: _just_outside(menu, span, at) for at in np.flatnonzero(growing).tolist()}
+                return Region(
+                    domains, steps / STEPS_ACROSS, _plain(problem, candidates, witness), bound
+                )
+            core = _minimal_core(problem, finder, candidates, domains, meter) if settled else None
+        growing = (domains != candidates.domains).any(axis=1) & (True if core is None else core)
+        edges = {
+            at: _just_outside(candidates, domains, at) for at in np.flatnonzero(growing).tolist()
+        }
         if core is not None:  # Every solution leaves the box in a feature of the core.
-            exits = (menu.costs[options].min() for options in edges.values())
+            exits = (candidates.costs[options].min() for options in edges.values())
             bound = max(bound, float(min(exits, default=math.inf)))
         if not edges:
             break
         # Skip the steps of kappa that bring in no new cell, and so change no answer.
-        due = {at: needs[at][options - menu.span[at, LOW]].min() for at, options in edges.items()}
+        due = {
+            at: needs[at][options - candidates.domains[at, LOW]].min()
+            for at, options in edges.items()
+        }
         jump = min(due[at] - steps[at] for at in due)
         for at in due:
             steps[at] = due[at] if due[at] - steps[at] <= jump else steps[at] + jump
-            within = menu.span[at, LOW] + np.flatnonzero(needs[at] <= steps[at])
-            span[at] = within[0], within[-1]
-        meter.charge(len(menu.costs))
-    return Region(span, steps / STEPS_ACROSS, None, bound)
+            within = candidates.domains[at, LOW] + np.flatnonzero(needs[at] <= steps[at])
+            domains[at] = within[0], within[-1]
+        meter.charge(len(candidates.costs))
+    return Region(domains, steps / STEPS_ACROSS, None, bound)
 
 
-def _steps_to_options(problem: Problem, menu: Menu, at: int, spread: float) -> Floats:
+def _steps_to_options(problem: Problem, candidates: Candidates, at: int, spread: float) -> Floats:
     """How many steps of kappa it takes to reach each of a feature's options."""
-    values, own = menu.values[menu.span[at, LOW] : menu.span[at, HIGH] + 1], problem.row[at]
-    if problem.offers.rules[at].line is None or math.isnan(own):
+    values, own = (
+        candidates.values[candidates.domains[at, LOW] : candidates.domains[at, HIGH] + 1],
+        problem.row[at],
+    )
+    if problem.actions.by_feature[at].numbers is None or math.isnan(own):
         return np.asarray(STEPS_ACROSS * differs(own, values), float)
     with np.errstate(over="ignore"):
         steps = np.ceil(abs(values - own) / spread * STEPS_ACROSS)
     return np.asarray(steps.clip(values != own, 1e300))
 
 
-def _plain(problem: Problem, menu: Menu, witness: Ints) -> Ints:
+def _plain(problem: Problem, candidates: Candidates, witness: Ints) -> Ints:
     """A witness without the changes that it does not need."""
-    for at in np.flatnonzero(witness != menu.homes).tolist():
-        undone = np.where(np.arange(len(witness)) == at, menu.homes, witness)
-        if problem.forest.decide(menu.cells[undone][None, :])[0] in problem.wanted:
+    for at in np.flatnonzero(witness != candidates.originals).tolist():
+        undone = np.where(np.arange(len(witness)) == at, candidates.originals, witness)
+        if problem.forest.decide(candidates.cells[undone][None, :])[0] in problem.wanted:
             witness = undone
     return witness
 
 
-def _just_outside(menu: Menu, span: Ints, at: int) -> Ints:
-    options = span[at] + np.array([-1, 1], np.int32)
-    return options[(menu.span[at, LOW] <= options) & (options <= menu.span[at, HIGH])]  # type: ignore[no-any-return]
+def _just_outside(candidates: Candidates, domains: Ints, at: int) -> Ints:
+    options = domains[at] + np.array([-1, 1], np.int32)
+    return options[
+        (candidates.domains[at, LOW] <= options) & (options <= candidates.domains[at, HIGH])
+    ]  # type: ignore[no-any-return]
 
 
-def _is_core(finder: Finder, menu: Menu, span: Ints, held: Mask, meter: Meter) -> bool:
+def _is_core(
+    finder: SolutionFinder, candidates: Candidates, domains: Ints, held: Mask, meter: Meter
+) -> bool:
     """Whether keeping just some features in the box is proved to rule out every wanted label."""
-    witness, settled = finder.find(np.where(held[:, None], span, menu.span), meter)
+    witness, settled = finder.find(np.where(held[:, None], domains, candidates.domains), meter)
     return settled and witness is None
 
 
-def _minimal_core(problem: Problem, finder: Finder, menu: Menu, span: Ints, meter: Meter) -> Mask:
+def _minimal_core(
+    problem: Problem, finder: SolutionFinder, candidates: Candidates, domains: Ints, meter: Meter
+) -> Mask:
     """Free features, least important first and in blocks while that works. It needs a proof."""
-    core: Mask = np.any(span != menu.span, axis=1)
+    core: Mask = np.any(domains != candidates.domains, axis=1)
     waiting, size = [at for at in problem.forest.by_weight if core[at]], 1
     core &= np.isin(np.arange(len(core)), waiting)
     meter = meter.share(_QUESTIONS)
     while waiting and not meter.spent:
         held = core.copy()
         held[waiting[:size]] = False
-        if _is_core(finder, menu, span, held, meter.share(len(waiting))):
+        if _is_core(finder, candidates, domains, held, meter.share(len(waiting))):
             core, waiting, size = held, waiting[size:], 2 * size
         elif size > 1:
             size = 1

@@ -8,7 +8,7 @@ from whycert.compiler import inlined, kernel, step
 from whycert.trees.kernels.arithmetic import NO_SPLIT, meets, undecided_split
 from whycert.trees.kernels.boxes import copy_first, copy_words
 from whycert.trees.model.arrays import HIGH, LOW, Goal, Ints, Trees
-from whycert.trees.search.nearest.candidates import Menu, fill_box, fill_cells, price
+from whycert.trees.search.nearest.candidates import Candidates, fill_box, fill_cells, price
 from whycert.trees.search.nearest.lagrangian import bar_losers
 from whycert.trees.search.nearest.literals import Ledger, enter_nodes, hand_out_slots, link_slots
 from whycert.trees.search.nearest.propagation import (
@@ -74,10 +74,10 @@ def _backs_down(quest: Quest, most: float) -> bool:
 
 
 @step
-def _is_found(trees: Trees, goal: Goal, menu: Menu, quest: Quest) -> bool:
+def _is_found(trees: Trees, goal: Goal, candidates: Candidates, quest: Quest) -> bool:
     """Whether the quest's choice meets the goal under the limit, which then falls to its cost."""
-    cost = price(menu, quest.choice)[0]
-    fill_cells(menu, quest.choice, quest.point)
+    cost = price(candidates, quest.choice)[0]
+    fill_cells(candidates, quest.choice, quest.point)
     quest.state[WORK] += len(trees.roots) * (trees.depth + len(trees.base)) // 4
     if cost < quest.marks[LIMIT] and meets(trees, goal, quest.point, quest.sums):
         quest.marks[LIMIT] = cost
@@ -97,7 +97,13 @@ def _divide(quest: Quest, level: int, feature: int, cut: int, left_first: bool) 
 
 @kernel
 def seek(
-    trees: Trees, goal: Goal, menu: Menu, quest: Quest, ledger: Ledger, ceiling: float, work: int
+    trees: Trees,
+    goal: Goal,
+    candidates: Candidates,
+    quest: Quest,
+    ledger: Ledger,
+    ceiling: float,
+    work: int,
 ) -> int:
     """Search for a choice that meets the goal, in rounds whose limit on cost rises to `ceiling`.
 
@@ -108,7 +114,7 @@ def seek(
     state, marks, margins = quest.state, quest.marks, len(goal.losers)
     state[WORK] = 0
     if not state[IS_READY]:
-        get_ready(trees, goal, menu, quest)
+        get_ready(trees, goal, candidates, quest)
     while True:
         limit = marks[LIMIT] = min(marks[LIMIT], ceiling)
         level, source = state[TOP], state[SOURCE]
@@ -133,51 +139,51 @@ def seek(
 
         status, narrowed = OPEN, True
         while status == OPEN and narrowed:
-            status, source = prune(trees, goal, menu, quest, source, level, limit), level
+            status, source = prune(trees, goal, candidates, quest, source, level, limit), level
             if status == OPEN:
-                status, narrowed = force(menu, quest, level)
+                status, narrowed = force(candidates, quest, level)
         if status == NO_ROOM:
             return NEEDS_NODES
         state[TOP] = state[SOURCE] = level - 1
         if status == REFUTED:
             continue
-        lack = shortfall(trees, menu, quest, level, quest.anchor)
+        lack = shortfall(trees, candidates, quest, level, quest.anchor)
         if lack == 0:
             copy_words(quest.anchor, quest.choice)
-            if _is_found(trees, goal, menu, quest):
+            if _is_found(trees, goal, candidates, quest):
                 return FOUND  # Nothing else in this span is cheaper.
 
-        span, start = quest.spans[level], quest.starts[level, 0]
+        domains, start = quest.spans[level], quest.starts[level, 0]
         size, cut, toll = quest.starts[level, margins] - start, NO_OPTION, NO_OPTION
         if 0 < size <= len(ledger.entries):
             state[STAGE] = max(state[STAGE], PRICED)
-            spare = limit - price(menu, quest.anchor)[0] if menu.additive else np.inf
-            spare = np.ceil(spare) - 0.999 if menu.whole else spare
-            enter_nodes(trees, menu, quest, ledger, level)
+            spare = limit - price(candidates, quest.anchor)[0] if candidates.additive else np.inf
+            spare = np.ceil(spare) - 0.999 if candidates.whole else spare
+            enter_nodes(trees, candidates, quest, ledger, level)
             hand_out_slots(quest, ledger, level)
-            link_slots(menu, quest, ledger, spare)
-            most, is_hopeful = haggle(trees, menu, quest, ledger, level, spare, lack + 1.0)
+            link_slots(candidates, quest, ledger, spare)
+            most, is_hopeful = haggle(trees, candidates, quest, ledger, level, spare, lack + 1.0)
             if most < 0:
                 continue
             narrowed = bar_losers(quest, ledger, level, most)
-            feature, cut, left_first = choose_cut(menu, ledger, span)
+            feature, cut, left_first = choose_cut(candidates, ledger, domains)
             state[TOP] = state[SOURCE] = level
-            if is_hopeful and _is_found(trees, goal, menu, quest):
+            if is_hopeful and _is_found(trees, goal, candidates, quest):
                 return FOUND
             may_back_down = state[STAGE] == PRICED and size > _SMALL_FRAME and spare < np.inf
             if (may_back_down and _backs_down(quest, most)) or (narrowed and cut == NO_OPTION):
                 continue
         if size == 0:  # The margins are constant here, and within rounding of zero.
-            fill_box(trees, menu, span, quest.box)
+            fill_box(trees, candidates, domains, quest.box)
             at, visits = undecided_split(trees, goal, quest.box, quest.pending)
             state[WORK] += visits
             if at == NO_SPLIT:
                 continue
             feature = trees.nodes[at].feature
-            toll = scan(trees, menu, span, trees.nodes[at], quest.anchor[feature])[1]
+            toll = scan(trees, candidates, domains, trees.nodes[at], quest.anchor[feature])[1]
         elif cut == NO_OPTION:
             feature = quest.nodes[start].feature
-            toll = sides(trees, menu, span, quest.nodes[start], quest.anchor[feature])[1]
+            toll = sides(trees, candidates, domains, quest.nodes[start], quest.anchor[feature])[1]
         if toll != NO_OPTION:  # Part the toll from the anchor, and pay it first.
             left_first = toll < quest.anchor[feature]
             cut = toll if left_first else toll - 1

@@ -25,11 +25,11 @@ from whycert.trees.model.arrays import (
 )
 
 
-class Menu(NamedTuple):
+class Candidates(NamedTuple):
     """Every feature's options, end to end."""
 
-    span: Ints  # by feature: its first and last option
-    homes: Ints
+    domains: Ints  # by feature: its first and last option
+    originals: Ints
     ordered: NDArray[np.bool_]  # by feature: whether every split cuts its line in one place
     cells: Ints
     values: Floats
@@ -39,88 +39,91 @@ class Menu(NamedTuple):
     links: Ints  # pairs of features, the first of which may not exceed the second
     additive: bool  # a choice costs the sum of its options' costs, or else the greatest
     whole: bool  # every cost is a whole number
-    most_changes: int
+    max_changes: int
 
 
 @inlined
-def combined(menu: Menu, total: float, old: float, new: float) -> float:
+def combined(candidates: Candidates, total: float, old: float, new: float) -> float:
     """A choice's cost once one option's cost has risen from `old` to `new`."""
-    return total + (new - old) if menu.additive else max(total, new)
+    return total + (new - old) if candidates.additive else max(total, new)
 
 
 @step
-def price(menu: Menu, choice: Ints) -> tuple[float, int]:
+def price(candidates: Candidates, choice: Ints) -> tuple[float, int]:
     """A choice's cost, and how many features it changes."""
     cost, changes = 0.0, 0
     for feature, option in enumerate(choice):
-        cost = combined(menu, cost, 0.0, menu.costs[option])
-        changes += option != menu.homes[feature]
+        cost = combined(candidates, cost, 0.0, candidates.costs[option])
+        changes += option != candidates.originals[feature]
     return cost, changes
 
 
 @inlined
-def clamped(span: Ints, feature: int, option: int) -> int:
+def clamped(domains: Ints, feature: int, option: int) -> int:
     """The span's option that is nearest to the given one."""
-    return min(max(option, span[feature, LOW]), span[feature, HIGH])
+    return min(max(option, domains[feature, LOW]), domains[feature, HIGH])
 
 
 @inlined
-def last_up_to(menu: Menu, feature: int, cell: int) -> int:
+def last_up_to(candidates: Candidates, feature: int, cell: int) -> int:
     """An ordered feature's last option whose cell is at most `cell`; or else its first less 1."""
-    return menu.lasts[menu.cell_starts[feature] + cell + 1]  # type: ignore[no-any-return]
+    return candidates.lasts[candidates.cell_starts[feature] + cell + 1]  # type: ignore[no-any-return]
 
 
 @step
-def is_allowed(menu: Menu, choice: Ints) -> bool:
+def is_allowed(candidates: Candidates, choice: Ints) -> bool:
     """Whether a choice keeps the links, and changes few enough features."""
-    for link in range(len(menu.links)):
-        if menu.values[choice[menu.links[link, 0]]] > menu.values[choice[menu.links[link, 1]]]:
+    for link in range(len(candidates.links)):
+        if (
+            candidates.values[choice[candidates.links[link, 0]]]
+            > candidates.values[choice[candidates.links[link, 1]]]
+        ):
             return False
-    return price(menu, choice)[1] <= menu.most_changes
+    return price(candidates, choice)[1] <= candidates.max_changes
 
 
 @step
-def follow_links(menu: Menu, span: Ints) -> bool:
+def follow_links(candidates: Candidates, domains: Ints) -> bool:
     """Drop the options that break a link whatever else is chosen. False if a feature has none.
 
     The row itself keeps its links, so afterwards the anchor keeps them too.
     """
-    values, moved = menu.values, True
+    values, moved = candidates.values, True
     while moved:
         moved = False
-        for link in range(len(menu.links)):
-            lesser, greater = menu.links[link, 0], menu.links[link, 1]
-            if values[span[lesser, LOW]] > values[span[greater, HIGH]]:
+        for link in range(len(candidates.links)):
+            lesser, greater = candidates.links[link, 0], candidates.links[link, 1]
+            if values[domains[lesser, LOW]] > values[domains[greater, HIGH]]:
                 return False
-            while values[span[greater, LOW]] < values[span[lesser, LOW]]:
-                span[greater, LOW] += 1
+            while values[domains[greater, LOW]] < values[domains[lesser, LOW]]:
+                domains[greater, LOW] += 1
                 moved = True
-            while values[span[lesser, HIGH]] > values[span[greater, HIGH]]:
-                span[lesser, HIGH] -= 1
+            while values[domains[lesser, HIGH]] > values[domains[greater, HIGH]]:
+                domains[lesser, HIGH] -= 1
                 moved = True
     return True
 
 
 @step
-def fill_cells(menu: Menu, choice: Ints, point: Ints) -> None:
+def fill_cells(candidates: Candidates, choice: Ints, point: Ints) -> None:
     """Set `point` to a choice's cells."""
     for feature, option in enumerate(choice):
-        point[feature] = menu.cells[option]
+        point[feature] = candidates.cells[option]
 
 
 @step
-def fill_box(trees: Trees, menu: Menu, span: Ints, box: Ints) -> None:
+def fill_box(trees: Trees, candidates: Candidates, domains: Ints, box: Ints) -> None:
     """Set `box` to the least box of cells that holds a span."""
     for word in range(len(box)):
         box[word] = 0
-    for feature in range(len(span)):
-        at, first, last = RANGE_WORDS * feature, span[feature, LOW], span[feature, HIGH]
-        if menu.ordered[feature]:
-            box[at + LOW], box[at + HIGH] = menu.cells[first], menu.cells[last]
+    for feature in range(len(domains)):
+        at, first, last = RANGE_WORDS * feature, domains[feature, LOW], domains[feature, HIGH]
+        if candidates.ordered[feature]:
+            box[at + LOW], box[at + HIGH] = candidates.cells[first], candidates.cells[last]
             continue
         box[at + LOW], box[at + HIGH] = trees.most_cells, -1
         for option in range(first, last + 1):
-            cell = menu.cells[option]
+            cell = candidates.cells[option]
             if cell == MISSING_CELL:
                 box[at + MISSING] = 1
                 continue

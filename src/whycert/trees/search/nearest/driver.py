@@ -10,7 +10,7 @@ import numpy as np
 from whycert.trees.model.arrays import Goal, Ints, Trees
 from whycert.trees.search.budget import Meter
 from whycert.trees.search.feasibility.coordinate_ascent import RANDOM, SPENT
-from whycert.trees.search.nearest.candidates import Menu
+from whycert.trees.search.nearest.candidates import Candidates
 from whycert.trees.search.nearest.heuristics import BARRED, NO_FEATURE, Walk, wander
 from whycert.trees.search.nearest.prover import FIRST_LIMIT, Prover
 
@@ -28,36 +28,40 @@ _FAR_OFF = 8  # a choice that costs this many times a dive's limit is not worth 
 _WORK_OF_A_STALL = 20_000_000
 
 
-def cost_of(menu: Menu, choice: Ints) -> float:
+def cost_of(candidates: Candidates, choice: Ints) -> float:
     """What a choice costs."""
-    costs = menu.costs[choice].tolist()
-    return math.fsum(costs) if menu.additive else max(costs)
+    costs = candidates.costs[choice].tolist()
+    return math.fsum(costs) if candidates.additive else max(costs)
 
 
 class Walker:
     """The greedy search for one goal."""
 
-    def __init__(self, trees: Trees, menu: Menu, goal: Goal) -> None:
-        self._given, width, margins = (trees, goal, menu), len(menu.homes), len(goal.losers)
+    def __init__(self, trees: Trees, candidates: Candidates, goal: Goal) -> None:
+        self._given, width, margins = (
+            (trees, goal, candidates),
+            len(candidates.originals),
+            len(goal.losers),
+        )
         self._walk = Walk(
             choice=np.empty(width, np.int32),
             base=np.empty(width, np.int32),
             found=np.empty(width, np.int32),
-            span=np.empty_like(menu.span),
+            domains=np.empty_like(candidates.domains),
             state=np.zeros(RANDOM + 1, np.int64),
             point=np.empty(width, np.int32),
             swept=np.empty(width, np.int32),
-            gains=np.empty((len(menu.costs), margins)),
+            gains=np.empty((len(candidates.costs), margins)),
             leads=np.empty(margins),
             sums=np.empty(len(trees.base)),
         )
         self._walk.state[RANDOM] = 1
-        self.begin(menu.span, menu.homes)
+        self.begin(candidates.domains, candidates.originals)
 
-    def begin(self, span: Ints, choice: Ints) -> None:
+    def begin(self, domains: Ints, choice: Ints) -> None:
         """Start again from a choice of a span."""
         walk = self._walk
-        walk.span[:], walk.choice[:], walk.base[:] = span, choice, choice
+        walk.domains[:], walk.choice[:], walk.base[:] = domains, choice, choice
         walk.state[BARRED] = NO_FEATURE
 
     def advance(self, limit: float, length: int, meter: Meter) -> Ints | None:
@@ -69,24 +73,26 @@ class Walker:
         return walk.found.copy() if found else None
 
 
-class Finder:
+class SolutionFinder:
     """Says whether spans of a menu hold a choice that meets any of the goals, at any cost."""
 
-    def __init__(self, trees: Trees, menu: Menu, goals: Sequence[Goal]) -> None:
-        self._homes, menu = menu.homes, menu._replace(additive=False)
-        self._pairs = [(Prover(trees, menu, goal), Walker(trees, menu, goal)) for goal in goals]
+    def __init__(self, trees: Trees, candidates: Candidates, goals: Sequence[Goal]) -> None:
+        self._originals, candidates = candidates.originals, candidates._replace(additive=False)
+        self._pairs = [
+            (Prover(trees, candidates, goal), Walker(trees, candidates, goal)) for goal in goals
+        ]
 
-    def find(self, span: Ints, meter: Meter) -> tuple[Ints | None, bool]:
+    def find(self, domains: Ints, meter: Meter) -> tuple[Ints | None, bool]:
         """A choice or None, and whether that settles it. The span must hold the row itself."""
-        answer = self._find(span, meter)
+        answer = self._find(domains, meter)
         meter.charge(_QUESTION_WORK * len(self._pairs))
         return answer
 
-    def _find(self, span: Ints, meter: Meter) -> tuple[Ints | None, bool]:
+    def _find(self, domains: Ints, meter: Meter) -> tuple[Ints | None, bool]:
         waiting, length = list(self._pairs), 1 + _FIRST_SLICE // 40
         for prover, walker in waiting:
-            prover.begin(span)
-            walker.begin(span, self._homes)
+            prover.begin(domains)
+            walker.begin(domains, self._originals)
         while waiting:
             for prover, walker in waiting:
                 if meter.spent:
@@ -104,32 +110,32 @@ class Finder:
 class Scout:
     """Looks near a good choice for a cheaper one: keeps some changes, and solves the rest."""
 
-    def __init__(self, trees: Trees, menu: Menu, goal: Goal) -> None:
-        self._menu, self._prover = menu, Prover(trees, menu, goal)
+    def __init__(self, trees: Trees, candidates: Candidates, goal: Goal) -> None:
+        self._candidates, self._prover = candidates, Prover(trees, candidates, goal)
         self._random, self._kept = np.random.default_rng(0), 0.6
 
     def look(self, choice: Ints, limit: float, meter: Meter) -> Ints | None:
         """Search one neighbourhood of a choice, and return the best in it under the limit."""
-        menu, prover, best = self._menu, self._prover, None
-        kept = (choice != menu.homes) & (self._random.random(len(choice)) < self._kept)
-        prover.begin(np.where(kept[:, None], choice[:, None], menu.span), limit)
+        candidates, prover, best = self._candidates, self._prover, None
+        kept = (choice != candidates.originals) & (self._random.random(len(choice)) < self._kept)
+        prover.begin(np.where(kept[:, None], choice[:, None], candidates.domains), limit)
         meter.charge(_QUESTION_WORK)
         until = max(meter.left - _NEIGHBOURHOOD_WORK, 0)
         while meter.left > until and not prover.exhausted:
             if (found := prover.advance(limit, meter.left - until, meter)) is not None:
-                best, limit = found, min(prover.limit, _under(menu, found))
+                best, limit = found, min(prover.limit, _under(candidates, found))
         # About two neighbourhoods in three should be small enough to finish.
         self._kept = min(max(self._kept + (-0.03 if prover.exhausted else 0.06), 0.05), 0.95)
         return best
 
 
-def _under(menu: Menu, choice: Ints) -> float:
+def _under(candidates: Candidates, choice: Ints) -> float:
     """What a choice must cost less than, to count as cheaper than this one."""
-    return cost_of(menu, choice) * (1 - ROUNDING * menu.additive)
+    return cost_of(candidates, choice) * (1 - ROUNDING * candidates.additive)
 
 
 @dataclass
-class Approach:
+class NearestSearch:
     """The search for the cheapest choice that meets any of the goals.
 
     Complete searches run under a rising limit, so that each round proves a lower bound. Between
@@ -138,7 +144,7 @@ class Approach:
     """
 
     trees: Trees
-    menu: Menu
+    candidates: Candidates
     goals: Sequence[Goal]
     meter: Meter
     choice: Ints | None = None
@@ -146,7 +152,7 @@ class Approach:
     first_found: float = field(default=math.inf, init=False)  # on the thread's CPU clock
 
     def __post_init__(self) -> None:
-        self.to_beat = math.inf if self.choice is None else _under(self.menu, self.choice)
+        self.to_beat = math.inf if self.choice is None else _under(self.candidates, self.choice)
         self._met: int | None = None  # the goal that the choice meets, if this search found it
         self._walkers: list[Walker] = []
         self._divers: dict[int, Prover] = {}
@@ -165,7 +171,7 @@ class Approach:
         is read only once the search proves hard or ends with nothing.
         """
         meter, length, seeded = self.meter, _FIRST_SLICE, False
-        provers = [Prover(self.trees, self.menu, goal) for goal in self.goals]
+        provers = [Prover(self.trees, self.candidates, goal) for goal in self.goals]
         for prover in provers:
             prover.exhausted = True  # as if it had been given a ceiling of 0
         seed_at, bound, stalls_at = meter.left - _WORK_BEFORE_SEEDS, 0.0, 0
@@ -188,7 +194,7 @@ class Approach:
             self._sow(seeds)
 
     def _offer(self, goal: int, choice: Ints | None) -> None:
-        if choice is not None and (under := _under(self.menu, choice)) < self.to_beat:
+        if choice is not None and (under := _under(self.candidates, choice)) < self.to_beat:
             self.choice, self._met, self.to_beat, self._idle_slices = choice, goal, under, 0
             self.first_found = min(self.first_found, time.thread_time())
 
@@ -207,7 +213,7 @@ class Approach:
                     lowest, level = each, min(each.limit, ceiling)
             if lagging := next((p for p in provers if p.exhausted and p.proved < level), None):
                 first = level if are_many and level < math.inf else max(lagging.proved, FIRST_LIMIT)
-                lagging.begin(self.menu.span, first, lagging.proved)
+                lagging.begin(self.candidates.domains, first, lagging.proved)
                 ceiling = level
             if prover := lagging or lowest:
                 found = prover.advance(ceiling, meter.left - until, meter, yields=are_many)
@@ -222,7 +228,7 @@ class Approach:
                 and 0 < 1.35 * each.proved < min(each.limit, self.to_beat) < math.inf
             ):
                 halfway = math.sqrt(each.proved) * math.sqrt(min(each.limit, self.to_beat))
-                each.begin(self.menu.span, halfway, each.proved)
+                each.begin(self.candidates.domains, halfway, each.proved)
 
     def _help(self, provers: list[Prover], length: int) -> None:
         """Look for a good choice by means that prove nothing."""
@@ -237,9 +243,11 @@ class Approach:
     def _dive(self, goal: int, limit: float, length: int) -> None:
         """Search well above the rounds' limit, where choices are more easily met with."""
         if goal not in self._divers:
-            self._divers[goal] = Prover(self.trees, self.menu, self.goals[goal])
+            self._divers[goal] = Prover(self.trees, self.candidates, self.goals[goal])
         meter, prover = self.meter, self._divers[goal]
-        prover.begin(self.menu.span, limit, proved=limit)  # a pretence, which keeps the limit up
+        prover.begin(
+            self.candidates.domains, limit, proved=limit
+        )  # a pretence, which keeps the limit up
         until = max(meter.left - length, 0)
         while meter.left > until and not (prover.exhausted or meter.spent):
             self._offer(goal, prover.advance(min(limit, self.to_beat), meter.left - until, meter))
@@ -247,7 +255,9 @@ class Approach:
 
     def _walk(self, length: int) -> None:
         meter = self.meter
-        self._walkers = self._walkers or [Walker(self.trees, self.menu, g) for g in self.goals]
+        self._walkers = self._walkers or [
+            Walker(self.trees, self.candidates, g) for g in self.goals
+        ]
         for goal, walker in enumerate(self._walkers):
             if not meter.spent:
                 self._offer(goal, walker.advance(self.to_beat, min(length, meter.left), meter))
@@ -255,7 +265,7 @@ class Approach:
     def _scout(self, goal: int, length: int) -> None:
         meter, until = self.meter, self.meter.left - length
         if goal not in self._scouts:
-            self._scouts[goal] = Scout(self.trees, self.menu, self.goals[goal])
+            self._scouts[goal] = Scout(self.trees, self.candidates, self.goals[goal])
         self._idle_slices += 1
         while meter.left > until and self.choice is not None and not meter.spent:
             self._offer(goal, self._scouts[goal].look(self.choice, self.to_beat, meter))
@@ -264,7 +274,7 @@ class Approach:
         for goal, choice in seeds:
             self._offer(goal, choice)
             if not self.meter.spent:
-                walker = Walker(self.trees, self.menu, self.goals[goal])
-                walker.begin(self.menu.span, choice)
+                walker = Walker(self.trees, self.candidates, self.goals[goal])
+                walker.begin(self.candidates.domains, choice)
                 length = min(_LONGEST_SLICE // 2, self.meter.left)
                 self._offer(goal, walker.advance(math.inf, length, self.meter))

@@ -14,7 +14,7 @@ from whycert.trees.kernels.boxes import copy_words, goes_left
 from whycert.trees.model.arrays import HIGH, LEAF, LOW, Floats, Goal, Ints, Longs, Trees
 from whycert.trees.search.feasibility.coordinate_ascent import SPENT, random_below
 from whycert.trees.search.nearest.candidates import (
-    Menu,
+    Candidates,
     clamped,
     fill_cells,
     is_allowed,
@@ -34,7 +34,7 @@ class Walk(NamedTuple):
     choice: Ints
     base: Ints  # the choice that each round starts from
     found: Ints
-    span: Ints
+    domains: Ints
     state: Longs
     point: Ints  # scratch space, from here on
     swept: Ints  # by feature: the last tree in which it was swept
@@ -49,18 +49,22 @@ def _lead(trees: Trees, goal: Goal, leaf: int, margin: int) -> float:
 
 
 @step
-def _sweep(trees: Trees, goal: Goal, menu: Menu, walk: Walk, top: int, leaf: int) -> None:
+def _sweep(
+    trees: Trees, goal: Goal, candidates: Candidates, walk: Walk, top: int, leaf: int
+) -> None:
     """Add to the gains what moving the feature of node `top` does to a tree now at `leaf`."""
     feature, work = trees.nodes[top].feature, 0
-    first, high = walk.span[feature, LOW], walk.span[feature, HIGH]
+    first, high = walk.domains[feature, LOW], walk.domains[feature, HIGH]
     while first <= high:
-        node, last = trees.nodes[top], high if menu.ordered[feature] else first
+        node, last = trees.nodes[top], high if candidates.ordered[feature] else first
         while node.feature != LEAF:
             work += 1
             swept = node.feature == feature
-            left = goes_left(trees, node, menu.cells[first] if swept else walk.point[node.feature])
-            if swept and left and menu.ordered[feature]:
-                last = min(last, last_up_to(menu, feature, node.cut))
+            left = goes_left(
+                trees, node, candidates.cells[first] if swept else walk.point[node.feature]
+            )
+            if swept and left and candidates.ordered[feature]:
+                last = min(last, last_up_to(candidates, feature, node.cut))
             node = trees.nodes[node.left if left else node.right]
         for margin in range(len(goal.losers)):
             gain = _lead(trees, goal, node.leaf, margin) - _lead(trees, goal, leaf, margin)
@@ -72,16 +76,16 @@ def _sweep(trees: Trees, goal: Goal, menu: Menu, walk: Walk, top: int, leaf: int
 
 
 @step
-def _survey(trees: Trees, goal: Goal, menu: Menu, walk: Walk) -> None:
+def _survey(trees: Trees, goal: Goal, candidates: Candidates, walk: Walk) -> None:
     """Work out the choice's leads, and the gains of every move of one feature."""
-    span, point, gains, margins = walk.span, walk.point, walk.gains, len(goal.losers)
-    fill_cells(menu, walk.choice, point)
+    domains, point, gains, margins = walk.domains, walk.point, walk.gains, len(goal.losers)
+    fill_cells(candidates, walk.choice, point)
     for feature in range(len(point)):
         walk.swept[feature] = -1
-        for option in range(span[feature, LOW], span[feature, HIGH] + 1):
+        for option in range(domains[feature, LOW], domains[feature, HIGH] + 1):
             for margin in range(margins):
                 gains[option, margin] = 0.0
-        walk.state[SPENT] += (span[feature, HIGH] - span[feature, LOW] + 1) * margins
+        walk.state[SPENT] += (domains[feature, HIGH] - domains[feature, LOW] + 1) * margins
     for margin, loser in enumerate(goal.losers):
         tie = trees.unit if goal.winner < loser else -trees.unit
         walk.leads[margin] = trees.base[goal.winner] - trees.base[loser] + tie / 2
@@ -93,13 +97,13 @@ def _survey(trees: Trees, goal: Goal, menu: Menu, walk: Walk) -> None:
         while trees.nodes[at].feature != LEAF:
             node = trees.nodes[at]
             feature = node.feature
-            if walk.swept[feature] != root and span[feature, LOW] < span[feature, HIGH]:
+            if walk.swept[feature] != root and domains[feature, LOW] < domains[feature, HIGH]:
                 walk.swept[feature] = root
-                _sweep(trees, goal, menu, walk, at, leaf)
+                _sweep(trees, goal, candidates, walk, at, leaf)
             at = node.left if goes_left(trees, node, point[feature]) else node.right
     walk.state[SPENT] += 2 * len(trees.roots) * trees.depth
     for feature in range(len(point)):
-        for option in range(span[feature, LOW], span[feature, HIGH]):
+        for option in range(domains[feature, LOW], domains[feature, HIGH]):
             for margin in range(margins):
                 gains[option + 1, margin] += gains[option, margin]
 
@@ -114,107 +118,114 @@ def _shortfall(walk: Walk, option: int) -> float:
 
 
 @step
-def _room(menu: Menu, choice: Ints, feature: int) -> tuple[float, float]:
+def _room(candidates: Candidates, choice: Ints, feature: int) -> tuple[float, float]:
     """The values between which a feature keeps its links."""
     least, most = -np.inf, np.inf
-    for link in range(len(menu.links)):
-        if menu.links[link, 0] == feature:
-            most = min(most, menu.values[choice[menu.links[link, 1]]])
-        if menu.links[link, 1] == feature:
-            least = max(least, menu.values[choice[menu.links[link, 0]]])
+    for link in range(len(candidates.links)):
+        if candidates.links[link, 0] == feature:
+            most = min(most, candidates.values[choice[candidates.links[link, 1]]])
+        if candidates.links[link, 1] == feature:
+            least = max(least, candidates.values[choice[candidates.links[link, 0]]])
     return least, most
 
 
 @step
-def _best_move(trees: Trees, menu: Menu, walk: Walk, met: bool, limit: float) -> tuple[int, int]:
+def _best_move(
+    trees: Trees, candidates: Candidates, walk: Walk, met: bool, limit: float
+) -> tuple[int, int]:
     """The feature and option to move to next, or NO_FEATURE."""
-    choice, span = walk.choice, walk.span
-    cost, changes = price(menu, choice)
+    choice, domains = walk.choice, walk.domains
+    cost, changes = price(candidates, choice)
     short = _shortfall(walk, choice[0])
     chosen, chosen_option, best = NO_FEATURE, 0, 0.0
     for feature, current in enumerate(choice):
-        is_capped = current == menu.homes[feature] and changes >= menu.most_changes
+        is_capped = current == candidates.originals[feature] and changes >= candidates.max_changes
         if is_capped or (feature == walk.state[BARRED] and not met):
             continue
-        least, most = _room(menu, choice, feature)
+        least, most = _room(candidates, choice, feature)
         luck = 1.0 + random_below(walk.state, 100) / 100 if walk.state[ROUNDS] else 1.0
-        for option in range(span[feature, LOW], span[feature, HIGH] + 1):
-            extra, left_short = menu.costs[option] - menu.costs[current], _shortfall(walk, option)
+        for option in range(domains[feature, LOW], domains[feature, HIGH] + 1):
+            extra, left_short = (
+                candidates.costs[option] - candidates.costs[current],
+                _shortfall(walk, option),
+            )
             if met:
                 worth = -extra if left_short == 0 else 0.0
             elif short - left_short < trees.unit / 4:
                 continue
-            elif not menu.additive:
+            elif not candidates.additive:
                 worth = short - left_short
             elif cost + extra <= _DETOUR * limit:
                 worth = (short - left_short) / max(extra, 1e-3 * cost, 1e-200)
             else:
                 continue
             if luck * worth > best and not (
-                menu.values[option] < least or menu.values[option] > most
+                candidates.values[option] < least or candidates.values[option] > most
             ):
                 chosen, chosen_option, best = feature, option, luck * worth
     return chosen, chosen_option
 
 
 @step
-def _keep_below(menu: Menu, walk: Walk, limit: float) -> None:
+def _keep_below(candidates: Candidates, walk: Walk, limit: float) -> None:
     """Drop the options that reach the limit alone, and move the choice off them."""
-    span = walk.span
-    for feature, home in enumerate(menu.homes):
-        anchor = clamped(span, feature, home)
-        while span[feature, LOW] < anchor and menu.costs[span[feature, LOW]] >= limit:
-            span[feature, LOW] += 1
-        while span[feature, HIGH] > anchor and menu.costs[span[feature, HIGH]] >= limit:
-            span[feature, HIGH] -= 1
-        walk.choice[feature] = clamped(span, feature, walk.choice[feature])
+    domains = walk.domains
+    for feature, home in enumerate(candidates.originals):
+        anchor = clamped(domains, feature, home)
+        while domains[feature, LOW] < anchor and candidates.costs[domains[feature, LOW]] >= limit:
+            domains[feature, LOW] += 1
+        while domains[feature, HIGH] > anchor and candidates.costs[domains[feature, HIGH]] >= limit:
+            domains[feature, HIGH] -= 1
+        walk.choice[feature] = clamped(domains, feature, walk.choice[feature])
 
 
 @step
-def _kick(menu: Menu, walk: Walk) -> None:
+def _kick(candidates: Candidates, walk: Walk) -> None:
     """Undo some of the base's changes, or make a new one. The last feature moved is then barred."""
     choice, state = walk.choice, walk.state
     copy_words(walk.base, choice)
     state[BARRED] = NO_FEATURE
     for _ in range(1 + random_below(state, 3)):
-        changes = price(menu, choice)[1]
+        changes = price(candidates, choice)[1]
         if changes and random_below(state, 4):
             feature, rank = -1, random_below(state, changes)
             while rank >= 0:
                 feature += 1
-                rank -= choice[feature] != menu.homes[feature]
-            low, high = menu.homes[feature], choice[feature]
+                rank -= choice[feature] != candidates.originals[feature]
+            low, high = candidates.originals[feature], choice[feature]
             high = high if random_below(state, 2) else low
         else:
             feature = random_below(state, len(choice))
-            low, high = walk.span[feature, LOW], walk.span[feature, HIGH]
+            low, high = walk.domains[feature, LOW], walk.domains[feature, HIGH]
         choice[feature] = min(low, high) + random_below(state, abs(high - low) + 1)
         state[BARRED] = feature
 
 
 @kernel
-def wander(trees: Trees, goal: Goal, menu: Menu, walk: Walk, limit: float, most_work: int) -> bool:
+def wander(
+    trees: Trees, goal: Goal, candidates: Candidates, walk: Walk, limit: float, most_work: int
+) -> bool:
     """Walk until a round ends having `found` a choice under `limit`, or the work runs out.
 
     Returns whether it found one.
     """
     state, choice, improved = walk.state, walk.choice, False
     while state[SPENT] < most_work:
-        _survey(trees, goal, menu, walk)
+        _survey(trees, goal, candidates, walk)
         met = _shortfall(walk, choice[0]) == 0 and meets(trees, goal, walk.point, walk.sums)
-        cost, _ = price(menu, choice)
-        if met and cost < _GOOD * limit and is_allowed(menu, choice):
+        cost, _ = price(candidates, choice)
+        if met and cost < _GOOD * limit and is_allowed(candidates, choice):
             copy_words(choice, walk.base)
             if cost <= limit and (improved or cost < limit):
                 copy_words(choice, walk.found)
                 improved, limit = True, cost
-        feature, option = _best_move(trees, menu, walk, met, limit)
+        feature, option = _best_move(trees, candidates, walk, met, limit)
         if feature != NO_FEATURE:
             choice[feature] = option
             continue
         state[ROUNDS] += 1
-        _kick(menu, walk)
-        _keep_below(menu, walk, limit)
+        _kick(candidates, walk)
+        _keep_below(candidates, walk, limit)
         if improved:
             break
     return improved

@@ -108,7 +108,7 @@ def bar_losers(quest: Quest, ledger: Ledger, level: int, most: float) -> bool:
                 nodes[start + child].best = BARRED
             entries[child].worth = least
 
-    span, rate, narrowed = quest.spans[level], quest.rates[level, RATE], False
+    domains, rate, narrowed = quest.spans[level], quest.rates[level, RATE], False
     for shelf in ledger.shelves[: ledger.counts[SHELVES]]:
         least, net = shelf.profit - most, 0.0
         first = last = shelf.picked
@@ -119,8 +119,8 @@ def bar_losers(quest: Quest, ledger: Ledger, level: int, most: float) -> bool:
             if net - rate * ledger.costs[slot] >= least:
                 first, last = min(first, slot + 1), max(last, slot + 1)
         if first > shelf.first:
-            span[shelf.feature, LOW], narrowed = ledger.cuts[first - 1] + 1, True
+            domains[shelf.feature, LOW], narrowed = ledger.cuts[first - 1] + 1, True
         if last < shelf.stop:
-            span[shelf.feature, HIGH], narrowed = ledger.cuts[last], True
+            domains[shelf.feature, HIGH], narrowed = ledger.cuts[last], True
     quest.state[WORK] += ledger.counts[SPLITS]
     return narrowed

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from whycert.compiler import inlined, step
 from whycert.trees.model.arrays import LEAF, LOW, Floats, Ints, Records, Trees
-from whycert.trees.search.nearest.candidates import Menu
+from whycert.trees.search.nearest.candidates import Candidates
 from whycert.trees.search.nearest.propagation import BARRED, WORK, Quest, right_child, scan
 
 Places = NDArray[np.uint32]  # Numba need not check these for counting from the end.
@@ -69,9 +69,9 @@ class Ledger(NamedTuple):
     heading: Floats
 
 
-def new_ledger(trees: Trees, menu: Menu, margins: int, room: int) -> Ledger:
+def new_ledger(trees: Trees, candidates: Candidates, margins: int, room: int) -> Ledger:
     """A ledger for any frame of at most `room` nodes."""
-    slots, width = room // 2 + 1, len(menu.homes)
+    slots, width = room // 2 + 1, len(candidates.originals)
     figures, places = np.empty((13, slots)), np.empty((4, slots), np.uint32)
     return Ledger(
         counts=np.empty(SHELVES + 1, np.int32),
@@ -80,7 +80,7 @@ def new_ledger(trees: Trees, menu: Menu, margins: int, room: int) -> Ledger:
         roots=np.empty(margins * len(trees.roots), ROOT),
         shelves=np.empty(width, SHELF),
         tallies=np.empty(width, TALLY),
-        places=np.zeros(len(menu.costs), np.int32),
+        places=np.zeros(len(candidates.costs), np.int32),
         queue=np.empty(4 * slots, np.uint32),
         slack=np.empty(margins),
         left_over=np.empty(margins),
@@ -99,12 +99,14 @@ def new_ledger(trees: Trees, menu: Menu, margins: int, room: int) -> Ledger:
 
 
 @step
-def enter_nodes(trees: Trees, menu: Menu, quest: Quest, ledger: Ledger, level: int) -> None:
+def enter_nodes(
+    trees: Trees, candidates: Candidates, quest: Quest, ledger: Ledger, level: int
+) -> None:
     """List the trees and splits of a frame, every split of which cuts its span.
 
     Also counts the splits at each cut. Until slots are handed out, a split's `slot` holds its cut.
     """
-    nodes, span, start = quest.nodes, quest.spans[level], quest.starts[level, 0]
+    nodes, domains, start = quest.nodes, quest.spans[level], quest.starts[level, 0]
     for tally in ledger.tallies:
         tally.low, tally.high, tally.latest = NOWHERE, -1, NOWHERE
     count = splits = 0
@@ -123,13 +125,13 @@ def enter_nodes(trees: Trees, menu: Menu, quest: Quest, ledger: Ledger, level: i
             ledger.splits[splits], splits = at - start, splits + 1
             entry.below, entry.above = at + 1 - start, right_child(nodes, at) - start
             entry.end, entry.slot, entry.loss = at + node.size - start, node.cut, 0
-            if not menu.ordered[node.feature]:
+            if not candidates.ordered[node.feature]:
                 # Its far side claims an option from the toll on, and its near side claims nothing.
                 anchor, node.left_price, node.right_price = quest.anchor[node.feature], 0.0, 0.0
-                near_left, toll = scan(trees, menu, span, node, anchor)
+                near_left, toll = scan(trees, candidates, domains, node, anchor)
                 if not near_left:
                     entry.below, entry.above = entry.above, entry.below
-                entry.slot = toll - 1 if anchor == span[node.feature, LOW] else NOWHERE
+                entry.slot = toll - 1 if anchor == domains[node.feature, LOW] else NOWHERE
                 quest.state[WORK] += abs(toll - anchor) // 8
             if entry.slot != NOWHERE:
                 tally = ledger.tallies[node.feature]
@@ -139,7 +141,7 @@ def enter_nodes(trees: Trees, menu: Menu, quest: Quest, ledger: Ledger, level: i
         slack = quest.slack[level, margin]
         ledger.slack[margin] = slack - slack % max(losses & -losses, 1)
     ledger.counts[SPLITS], ledger.counts[TREES] = splits, count
-    quest.state[WORK] += 3 * splits + len(menu.homes) // 4
+    quest.state[WORK] += 3 * splits + len(candidates.originals) // 4
 
 
 @step
@@ -181,24 +183,24 @@ def hand_out_slots(quest: Quest, ledger: Ledger, level: int) -> None:
 
 
 @inlined
-def _share(menu: Menu, anchor: int, low: int, high: int, spare: float) -> float:
+def _share(candidates: Candidates, anchor: int, low: int, high: int, spare: float) -> float:
     """What the cheapest option from `low` to `high` adds to the anchor, as a share of `spare`."""
-    extra = menu.costs[min(max(anchor, low), high)] - menu.costs[anchor]
+    extra = candidates.costs[min(max(anchor, low), high)] - candidates.costs[anchor]
     return extra / spare if low <= high else np.inf
 
 
 @step
-def link_slots(menu: Menu, quest: Quest, ledger: Ledger, spare: float) -> None:
+def link_slots(candidates: Candidates, quest: Quest, ledger: Ledger, spare: float) -> None:
     """Give each slot its cost and its looser claims, and clear its figures."""
     cuts, looser = ledger.cuts, ledger.looser
     for shelf in ledger.shelves[: ledger.counts[SHELVES]]:
         anchor, tally = quest.anchor[shelf.feature], ledger.tallies[shelf.feature]
         for cut in range(tally.low, tally.high + 1):
             ledger.places[cut] = 0
-        shelf.cost = _share(menu, anchor, 0, cuts[shelf.first], spare)
+        shelf.cost = _share(candidates, anchor, 0, cuts[shelf.first], spare)
         for slot in range(shelf.first, shelf.stop):
             high = cuts[slot + 1] if slot + 1 < shelf.stop else NOWHERE
-            ledger.costs[slot] = _share(menu, anchor, cuts[slot] + 1, high, spare)
+            ledger.costs[slot] = _share(candidates, anchor, cuts[slot] + 1, high, spare)
             root = ledger.roots[ledger.owners[slot]]
             before, root.latest = root.latest if root.latest >= shelf.first else NO_SLOT, slot
             looser[BELOW, before], looser[ABOVE, slot], looser[BELOW, slot] = slot, before, NO_SLOT

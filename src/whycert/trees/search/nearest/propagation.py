@@ -30,7 +30,7 @@ from whycert.trees.model.arrays import (
     Trees,
 )
 from whycert.trees.search.nearest.candidates import (
-    Menu,
+    Candidates,
     clamped,
     combined,
     follow_links,
@@ -99,11 +99,11 @@ def right_child(nodes: Records, at: int) -> int:
 
 
 @step
-def get_ready(trees: Trees, goal: Goal, menu: Menu, quest: Quest) -> None:
+def get_ready(trees: Trees, goal: Goal, candidates: Candidates, quest: Quest) -> None:
     """Set DEAREST and the roots. A tree that scores neither label is entered at any one leaf."""
     quest.state[IS_READY] = True
-    for ends in menu.span:
-        quest.marks[DEAREST] += max(menu.costs[ends[LOW]], menu.costs[ends[HIGH]])
+    for ends in candidates.domains:
+        quest.marks[DEAREST] += max(candidates.costs[ends[LOW]], candidates.costs[ends[HIGH]])
     for margin, loser in enumerate(goal.losers):
         for tree, root in enumerate(trees.roots):
             at, matters = root, trees.scored[tree, goal.winner] or trees.scored[tree, loser]
@@ -113,30 +113,34 @@ def get_ready(trees: Trees, goal: Goal, menu: Menu, quest: Quest) -> None:
 
 
 @step
-def scan(trees: Trees, menu: Menu, span: Ints, split: Record, start: int) -> tuple[bool, int]:
+def scan(
+    trees: Trees, candidates: Candidates, domains: Ints, split: Record, start: int
+) -> tuple[bool, int]:
     """Whether an option goes left, and the span's cheapest option that goes the other way."""
-    left, toll = goes_left(trees, split, menu.cells[start]), NO_OPTION
-    for option in range(start + 1, span[split.feature, HIGH] + 1):
-        if goes_left(trees, split, menu.cells[option]) != left:
+    left, toll = goes_left(trees, split, candidates.cells[start]), NO_OPTION
+    for option in range(start + 1, domains[split.feature, HIGH] + 1):
+        if goes_left(trees, split, candidates.cells[option]) != left:
             toll = option
             break
-    for option in range(start - 1, span[split.feature, LOW] - 1, -1):
-        if goes_left(trees, split, menu.cells[option]) != left:
-            if toll == NO_OPTION or menu.costs[option] < menu.costs[toll]:
+    for option in range(start - 1, domains[split.feature, LOW] - 1, -1):
+        if goes_left(trees, split, candidates.cells[option]) != left:
+            if toll == NO_OPTION or candidates.costs[option] < candidates.costs[toll]:
                 toll = option
             break
     return left, toll
 
 
 @inlined
-def sides(trees: Trees, menu: Menu, span: Ints, split: Record, anchor: int) -> tuple[bool, int]:
+def sides(
+    trees: Trees, candidates: Candidates, domains: Ints, split: Record, anchor: int
+) -> tuple[bool, int]:
     """Whether a frame's split has its near side on the left, and the far side's toll."""
     feature, cut = split.feature, split.cut
-    if not menu.ordered[feature]:
-        return scan(trees, menu, span, split, anchor)
+    if not candidates.ordered[feature]:
+        return scan(trees, candidates, domains, split, anchor)
     if anchor <= cut:
-        return True, cut + 1 if cut < span[feature, HIGH] else NO_OPTION
-    return False, cut if cut >= span[feature, LOW] else NO_OPTION
+        return True, cut + 1 if cut < domains[feature, HIGH] else NO_OPTION
+    return False, cut if cut >= domains[feature, LOW] else NO_OPTION
 
 
 @inlined
@@ -151,13 +155,15 @@ def _write_split(copy: Record, split: Record, cut: int, left: float, right: floa
 
 
 @inlined
-def _translate(trees: Trees, menu: Menu, node: Record, winner: int, loser: int, to: Record) -> None:
+def _translate(
+    trees: Trees, candidates: Candidates, node: Record, winner: int, loser: int, to: Record
+) -> None:
     """Write a node of the forest as a frame would hold it."""
     if node.feature == LEAF:
         scores = trees.scores
         _write_leaf(to, margin_units(trees, scores[node.leaf, winner], scores[node.leaf, loser]))
-    elif menu.ordered[node.feature]:
-        _write_split(to, node, last_up_to(menu, node.feature, node.cut), 0.0, 0.0)
+    elif candidates.ordered[node.feature]:
+        _write_split(to, node, last_up_to(candidates, node.feature, node.cut), 0.0, 0.0)
     else:
         _write_split(to, node, node.cut, 0.0, 0.0)
 
@@ -175,22 +181,28 @@ def _close(nodes: Records, at: int, end: int) -> int:
 
 @step
 def prune(
-    trees: Trees, goal: Goal, menu: Menu, quest: Quest, source: int, level: int, limit: float
+    trees: Trees,
+    goal: Goal,
+    candidates: Candidates,
+    quest: Quest,
+    source: int,
+    level: int,
+    limit: float,
 ) -> int:
     """Copy what a level's span reaches of frame `source` for less than `limit`. Set the anchor.
 
     A subtree is barred when even its best leaf loses more than the slack, and a constant tree is
     left out. Only the FOREST can give NO_ROOM: the caller makes room for a copy of any other frame.
     """
-    span, anchor, paid, state = quest.spans[level], quest.anchor, quest.paid, quest.state
+    domains, anchor, paid, state = quest.spans[level], quest.anchor, quest.paid, quest.state
     nodes, forks, margins, loading = quest.nodes, quest.forks, len(goal.losers), source == FOREST
-    if not follow_links(menu, span):
+    if not follow_links(candidates, domains):
         return REFUTED
-    for feature, home in enumerate(menu.homes):
-        anchor[feature] = paid[feature] = clamped(span, feature, home)
-    least_cost, least_changes = price(menu, anchor)
+    for feature, home in enumerate(candidates.originals):
+        anchor[feature] = paid[feature] = clamped(domains, feature, home)
+    least_cost, least_changes = price(candidates, anchor)
     state[WORK] += len(anchor) // 3 + 8
-    if least_cost >= limit or least_changes > menu.most_changes:
+    if least_cost >= limit or least_changes > candidates.max_changes:
         return REFUTED
 
     tree = 0 if loading else quest.starts[source, 0]
@@ -218,7 +230,7 @@ def prune(
                     if end == len(nodes):
                         return NO_ROOM
                     node, left, right = nodes[end], trees.nodes[at].left, trees.nodes[at].right
-                    _translate(trees, menu, trees.nodes[at], goal.winner, loser, node)
+                    _translate(trees, candidates, trees.nodes[at], goal.winner, loser, node)
                 else:
                     node, left, right = nodes[at], at + 1, LEAF
                     if node.best < floor:
@@ -242,19 +254,21 @@ def prune(
                     continue
 
                 feature = node.feature
-                near_left, toll = sides(trees, menu, span, node, anchor[feature])
-                if not menu.ordered[feature]:
-                    work += (span[feature, HIGH] - span[feature, LOW]) // 8
+                near_left, toll = sides(trees, candidates, domains, node, anchor[feature])
+                if not candidates.ordered[feature]:
+                    work += (domains[feature, HIGH] - domains[feature, LOW]) // 8
                 at = left if near_left else right
                 if toll == NO_OPTION:
                     continue
                 before = paid[feature]
-                toll = before if menu.costs[toll] < menu.costs[before] else toll
-                far_cost = combined(menu, cost, menu.costs[before], menu.costs[toll])
-                far_changes = changes + (before == menu.homes[feature])
+                toll = before if candidates.costs[toll] < candidates.costs[before] else toll
+                far_cost = combined(
+                    candidates, cost, candidates.costs[before], candidates.costs[toll]
+                )
+                far_changes = changes + (before == candidates.originals[feature])
                 if far_cost >= limit:
                     frontier = min(frontier, far_cost)
-                elif far_changes <= menu.most_changes:
+                elif far_changes <= candidates.max_changes:
                     _write_split(nodes[end], node, node.cut, node.left_price, node.right_price)
                     fork = forks[depth]
                     fork.copy, fork.paid, fork.right = end, before, right
@@ -279,25 +293,25 @@ def prune(
 
 
 @step
-def force(menu: Menu, quest: Quest, level: int) -> tuple[int, bool]:
+def force(candidates: Candidates, quest: Quest, level: int) -> tuple[int, bool]:
     """Narrow the span wherever a tree can afford only one side of its root.
 
     Returns OPEN or REFUTED, and whether the span narrowed.
     """
-    nodes, span, narrowed = quest.nodes, quest.spans[level], False
+    nodes, domains, narrowed = quest.nodes, quest.spans[level], False
     for margin in range(quest.slack.shape[1]):
         tree = quest.starts[level, margin]
         while tree < quest.starts[level, margin + 1]:
             at, floor = tree, max(nodes[tree].best - quest.slack[level, margin], BARRED + 1)
-            while nodes[at].feature != LEAF and menu.ordered[nodes[at].feature]:
+            while nodes[at].feature != LEAF and candidates.ordered[nodes[at].feature]:
                 feature, cut, right = nodes[at].feature, nodes[at].cut, right_child(nodes, at)
                 if nodes[right].best < floor:
-                    span[feature, HIGH], at = min(span[feature, HIGH], cut), at + 1
+                    domains[feature, HIGH], at = min(domains[feature, HIGH], cut), at + 1
                 elif nodes[at + 1].best < floor:
-                    span[feature, LOW], at = max(span[feature, LOW], cut + 1), right
+                    domains[feature, LOW], at = max(domains[feature, LOW], cut + 1), right
                 else:
                     break
-                if span[feature, LOW] > span[feature, HIGH]:
+                if domains[feature, LOW] > domains[feature, HIGH]:
                     return REFUTED, True
                 narrowed = True
             tree += nodes[tree].size
@@ -305,7 +319,7 @@ def force(menu: Menu, quest: Quest, level: int) -> tuple[int, bool]:
 
 
 @step
-def shortfall(trees: Trees, menu: Menu, quest: Quest, level: int, choice: Ints) -> int:
+def shortfall(trees: Trees, candidates: Candidates, quest: Quest, level: int, choice: Ints) -> int:
     """The most that a margin lacks, up to rounding, at a choice that the level's frame is for."""
     nodes, most, work = quest.nodes, 0, 0
     for margin in range(quest.slack.shape[1]):
@@ -315,10 +329,10 @@ def shortfall(trees: Trees, menu: Menu, quest: Quest, level: int, choice: Ints) 
             at = tree
             while nodes[at].feature != LEAF:
                 node, option = nodes[at], choice[nodes[at].feature]
-                if menu.ordered[node.feature]:
+                if candidates.ordered[node.feature]:
                     left = option <= node.cut
                 else:
-                    left = goes_left(trees, node, menu.cells[option])
+                    left = goes_left(trees, node, candidates.cells[option])
                 at, work = at + 1 if left else right_child(nodes, at), work + 1
             lack += slack + 1 if nodes[at].best == BARRED else nodes[tree].best - nodes[at].best
             tree += nodes[tree].size

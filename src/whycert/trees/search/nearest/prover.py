@@ -8,7 +8,7 @@ from whycert.trees.kernels.arithmetic import fill_totals
 from whycert.trees.model.arrays import Goal, Ints, Trees, doubled
 from whycert.trees.search.budget import Meter
 from whycert.trees.search.nearest import branch_and_bound as nearest
-from whycert.trees.search.nearest.candidates import Menu
+from whycert.trees.search.nearest.candidates import Candidates
 from whycert.trees.search.nearest.literals import new_ledger
 from whycert.trees.search.nearest.propagation import (
     DEAREST,
@@ -39,10 +39,10 @@ class Prover:
     joins whenever a choice turns up that fails to beat it.
     """
 
-    def __init__(self, trees: Trees, menu: Menu, goal: Goal) -> None:
-        self._trees, self._menu, self._goal = trees, menu, goal
+    def __init__(self, trees: Trees, candidates: Candidates, goal: Goal) -> None:
+        self._trees, self._candidates, self._goal = trees, candidates, goal
         self._heed(goal.losers[:1])
-        self.begin(menu.span)
+        self.begin(candidates.domains)
 
     @property
     def proved(self) -> float:
@@ -54,10 +54,10 @@ class Prover:
         """That of the latest round."""
         return self._quest.marks.item(LIMIT)
 
-    def begin(self, span: Ints, limit: float = math.inf, proved: float = 0.0) -> None:
+    def begin(self, domains: Ints, limit: float = math.inf, proved: float = 0.0) -> None:
         """Start on a span, with a round under a limit."""
         state, marks = self._quest.state, self._quest.marks
-        self._quest.spans[:2], marks[LIMIT], marks[PROVED] = span, limit, proved
+        self._quest.spans[:2], marks[LIMIT], marks[PROVED] = domains, limit, proved
         state[TOP], state[SOURCE], state[STAGE] = 1, FOREST, nearest.PRUNED
         self.exhausted = False  # whether it has reached the last ceiling that it was given
 
@@ -71,7 +71,7 @@ class Prover:
         done = 0
         while True:
             quest = self._quest
-            given = self._trees, self._heeded, self._menu, quest, self._ledger
+            given = self._trees, self._heeded, self._candidates, quest, self._ledger
             status = nearest.seek(*given, ceiling, length - done)
             done += quest.state.item(WORK)
             if status == nearest.FOUND:
@@ -93,20 +93,20 @@ class Prover:
         if len(self._heeded.losers) == len(losers):
             return False
         totals = np.empty((1, len(self._trees.base)))
-        fill_totals(self._trees, self._menu.cells[choice][None, :], totals)
+        fill_totals(self._trees, self._candidates.cells[choice][None, :], totals)
         first = max(sorted([winner, *losers.tolist()]), key=totals[0].item)  # the earliest of a tie
         if first == winner:
             return False
-        span, limit, proved = self._quest.spans[FOREST], self.limit, self.proved
+        domains, limit, proved = self._quest.spans[FOREST], self.limit, self.proved
         self._heed(np.append(self._heeded.losers, np.int32(first)))
-        self.begin(span, max(limit, proved, FIRST_LIMIT), proved)
+        self.begin(domains, max(limit, proved, FIRST_LIMIT), proved)
         return True
 
     def _heed(self, losers: Ints) -> None:
-        trees, width, margins = self._trees, len(self._menu.homes), len(losers)
+        trees, width, margins = self._trees, len(self._candidates.originals), len(losers)
         room = min(_FIRST_NODES, _MOST_STACK_BYTES // TWIG.itemsize)
         self._heeded = Goal(self._goal.winner, losers)
-        self._ledger = new_ledger(trees, self._menu, margins, min(room, _MOST_NODES_PRICED))
+        self._ledger = new_ledger(trees, self._candidates, margins, min(room, _MOST_NODES_PRICED))
         self._quest = Quest(
             state=np.zeros(IS_READY + 1, np.int64),
             nodes=np.empty(room, TWIG),
@@ -133,5 +133,5 @@ class Prover:
             return False
         self._quest = quest._replace(**{name: doubled(getattr(quest, name)) for name in names})
         if (room := min(len(self._quest.nodes), _MOST_NODES_PRICED)) > len(self._ledger.entries):
-            self._ledger = new_ledger(self._trees, self._menu, len(self._heeded.losers), room)
+            self._ledger = new_ledger(self._trees, self._candidates, len(self._heeded.losers), room)
         return True

@@ -11,7 +11,7 @@ import numpy as np
 from whycert.compiler import inlined, step
 from whycert.trees.kernels.boxes import copy_first, copy_words
 from whycert.trees.model.arrays import HIGH, LEAF, LOW, Floats, Ints, Trees
-from whycert.trees.search.nearest.candidates import Menu, is_allowed
+from whycert.trees.search.nearest.candidates import Candidates, is_allowed
 from whycert.trees.search.nearest.lagrangian import bound, weigh_leaves
 from whycert.trees.search.nearest.literals import (
     ABOVE,
@@ -75,13 +75,17 @@ def _mark_claims(ledger: Ledger) -> None:
 
 
 @step
-def _take_step(menu: Menu, ledger: Ledger, gap: float, overspent: float, turn: int) -> float:
+def _take_step(
+    candidates: Candidates, ledger: Ledger, gap: float, overspent: float, turn: int
+) -> float:
     """Take Polyak's step towards a bound that is lower by `gap`. Return what the rate gains."""
     above, shares, slots = ledger.above, ledger.shares, ledger.counts[SLOTS]
     for shelf in ledger.shelves[: ledger.counts[SHELVES]]:
         for slot in range(shelf.first, shelf.stop):
             above[slot] = slot < shelf.picked
-        if not menu.ordered[shelf.feature]:  # Its near sides claim nothing, so their prices stay 0.
+        if not candidates.ordered[
+            shelf.feature
+        ]:  # Its near sides claim nothing, so their prices stay 0.
             for slot in range(shelf.first, shelf.stop):
                 ledger.claimed[BELOW, slot] = 0.0
     news = max(1 - _MEMORY, 1 / (turn + 1))
@@ -133,7 +137,13 @@ def _fill_picked(ledger: Ledger, anchor: Ints, choice: Ints) -> None:
 
 @step
 def haggle(
-    trees: Trees, menu: Menu, quest: Quest, ledger: Ledger, level: int, spare: float, lack: float
+    trees: Trees,
+    candidates: Candidates,
+    quest: Quest,
+    ledger: Ledger,
+    level: int,
+    spare: float,
+    lack: float,
 ) -> tuple[float, bool]:
     """Lower the bound for as long as that pays, given what the anchor lacks.
 
@@ -162,14 +172,14 @@ def haggle(
             pace *= _SLOWING
         if 0.5 <= spent < 1:
             _fill_picked(ledger, quest.anchor, quest.choice)
-            is_hopeful = shortfall(trees, menu, quest, level, quest.choice) == 0
-            is_hopeful = is_hopeful and is_allowed(menu, quest.choice)
+            is_hopeful = shortfall(trees, candidates, quest, level, quest.choice) == 0
+            is_hopeful = is_hopeful and is_allowed(candidates, quest.choice)
         if is_hopeful or (turn % int(run) == 0 and least > _PROGRESS * earlier):
             break
         earlier = least if turn % int(run) == 0 else earlier
         overspent = (spent - 1 if spare < np.inf else 0.0) + _MOMENTUM * overspent
         _mark_claims(ledger)
-        rise = _take_step(menu, ledger, pace * (most + _OVERSHOOT * lack), overspent, turn)
+        rise = _take_step(candidates, ledger, pace * (most + _OVERSHOOT * lack), overspent, turn)
         rates[RATE] = max(rates[RATE] + rise, _LEAST_RATE)
         if len(ledger.slack) > 1:
             _shift_weights(rates[WEIGHTS:], ledger.left_over, lack, pace)
@@ -183,16 +193,16 @@ def haggle(
 
 
 @inlined
-def _doubt(menu: Menu, ledger: Ledger, span: Ints, feature: int, slot: int) -> float:
+def _doubt(candidates: Candidates, ledger: Ledger, domains: Ints, feature: int, slot: int) -> float:
     share, paid = ledger.shares[slot], ledger.prices[BELOW, slot] + ledger.prices[ABOVE, slot]
-    cuts_span = span[feature, LOW] <= ledger.cuts[slot] < span[feature, HIGH]
+    cuts_span = domains[feature, LOW] <= ledger.cuts[slot] < domains[feature, HIGH]
     # A late category seems to keep the claims of all earlier ones, so that picking it is a doubt.
-    wavering = share * (1 - share) if menu.ordered[feature] else _CATEGORY_DOUBT * share
+    wavering = share * (1 - share) if candidates.ordered[feature] else _CATEGORY_DOUBT * share
     return (wavering + 1e-3) * (paid + 1.0) if cuts_span else 0.0
 
 
 @step
-def choose_cut(menu: Menu, ledger: Ledger, span: Ints) -> tuple[int, int, bool]:
+def choose_cut(candidates: Candidates, ledger: Ledger, domains: Ints) -> tuple[int, int, bool]:
     """The feature that wavered most on dear claims, its middle cut, and whether below is likelier.
 
     The cut is NO_OPTION if no slot cuts the span.
@@ -201,13 +211,13 @@ def choose_cut(menu: Menu, ledger: Ledger, span: Ints) -> tuple[int, int, bool]:
     for at, shelf in enumerate(ledger.shelves[: ledger.counts[SHELVES]]):
         doubt = 0.0
         for slot in range(shelf.first, shelf.stop):
-            doubt += _doubt(menu, ledger, span, shelf.feature, slot)
+            doubt += _doubt(candidates, ledger, domains, shelf.feature, slot)
         if doubt > greatest:
             chosen, greatest = at, doubt
     if greatest > 0:
         shelf, doubt = ledger.shelves[chosen], 0.0
         for slot in range(shelf.first, shelf.stop):
-            doubt += _doubt(menu, ledger, span, shelf.feature, slot)
+            doubt += _doubt(candidates, ledger, domains, shelf.feature, slot)
             if doubt >= greatest / 2:
                 return shelf.feature, ledger.cuts[slot], ledger.shares[slot] < 0.5
     return LEAF, NO_OPTION, True

@@ -3,24 +3,22 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from decimal import Decimal
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from whycert.features.domain import Numeric
 from whycert.trees.model.arrays import Floats
 from whycert.trees.model.forest import round_down
-from whycert.trees.recourse.attacks.rays import EXACT_DECIMALS
+from whycert.trees.model.precision import EXACT_DECIMALS, PRECISIONS, decimal, in_precision
 from whycert.trees.recourse.constraints import Constraint
 
 UP, DOWN = 1, -1
 _HUGE = 1e30
-_PRECISIONS: dict[int, type[np.floating[Any]]] = {16: np.float16, 32: np.float32, 64: np.float64}
 
 
 @dataclass(frozen=True)
-class Line:
+class NumberSet:
     """The numbers of a precision from `low` to `high` that are whole, listed or steps away."""
 
     low: float
@@ -46,14 +44,14 @@ class Line:
 
     def is_empty(self) -> bool:
         """Whether it holds no value, from whatever value the steps start."""
-        unstepped = Line(self.low, self.high, self.bits, self.whole, None, self.listed)
-        return bool(np.isinf(unstepped.onward(np.array([self.low]), UP, 0.0)[0]))
+        unstepped = NumberSet(self.low, self.high, self.bits, self.whole, None, self.listed)
+        return bool(np.isinf(unstepped.first_from(np.array([self.low]), UP, 0.0)[0]))
 
-    def is_endless(self, way: int) -> bool:
+    def is_unbounded(self, way: int) -> bool:
         """Whether nothing but the size of a float limits it, going UP or DOWN."""
         return self.listed is None and (self.high if way == UP else -self.low) > _HUGE
 
-    def onward(self, edges: Floats, way: int, own: float) -> Floats:
+    def first_from(self, edges: Floats, way: int, own: float) -> Floats:
         """The first value at or past each edge, going UP or DOWN; or that way's infinity.
 
         Steps are counted from `own`.
@@ -62,7 +60,7 @@ class Line:
         low, high = (self.low, self.high) if way == UP else (-self.high, -self.low)
         found = np.maximum(way * edges, low)
         if self.bits < 64:
-            found = -round_down(-found, _PRECISIONS[self.bits])
+            found = -round_down(-found, PRECISIONS[self.bits])
         if self.listed is not None:
             listed = np.append(np.sort(way * np.array(self.listed)), np.inf)
             found = listed[listed.searchsorted(found)]
@@ -95,15 +93,3 @@ class Line:
             # Steps that are finer than the floats there reach every float.
             is_fine = ~(abs(counts) < EXACT_DECIMALS) | (step < np.spacing(abs(edges)))
         return np.where(is_fine, edges, found)
-
-
-def in_precision(values: Floats, bits: int) -> Floats:
-    """The nearest floats of so many bits."""
-    with np.errstate(over="ignore"):
-        return values.astype(_PRECISIONS[bits]).astype(np.float64)
-
-
-def decimal(value: float, bits: int) -> Decimal:
-    """The shortest decimal that is the value, as a float of so many bits if it is one."""
-    is_short = in_precision(np.array(value), bits) == value and not float(value).is_integer()
-    return Decimal(str(_PRECISIONS[bits if is_short else 64](value)))
