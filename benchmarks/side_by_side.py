@@ -1,7 +1,7 @@
 """whycert, PyXAI, the Z3 encoding, treecf and DiCE, on the same models and rows.
 
 Each peer is installed in a virtual environment of its own, and each run has its own process and
-one thread. The command writes results.json as it goes, and then results.md and results.png.
+one thread. It writes results.json as it goes, and then results.md, details.md and results.png.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from common import parser
 from peers.cases import MODELS, SETS, fitted
 from peers.environments import python_for
 from peers.measuring import Job, Limits
-from peers.page import page
+from peers.page import details, page
 from peers.plot import draw
 from peers.records import Results, Run, this_machine
 from peers.schedule import planned, run_all
@@ -109,6 +109,7 @@ def main() -> None:
     path = given.out / "results.json"
     results = saved(path) if given.render else measured(given, path)
     path.with_suffix(".md").write_text(report := page(results))
+    path.with_name("details.md").write_text(details(results))
     draw(results, path.with_suffix(".png"))
     print(report, end="")
 

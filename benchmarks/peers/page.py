@@ -1,4 +1,4 @@
-"""The whole report, as Markdown."""
+"""The report as Markdown: the tables of docs/benchmarks/side-by-side.md, and their details."""
 
 from peers import tables
 from peers.records import Results
@@ -7,17 +7,24 @@ from peers.tools import OURS
 
 
 def page(results: Results) -> str:
-    """The terms of the comparison, then every table that has a line."""
+    """The terms of the comparison, the targets, and whycert against its peers on each case."""
     sections = {"Targets": targets(results)}
     sections |= {work.capitalize(): tables.overview(results, work) for work in OURS}
-    sections |= {f"{work.capitalize()}, by tool": tables.details(results, work) for work in OURS}
     sections |= {
-        "Not run": tables.refusals(results),
         "Growth in trees": tables.growth_in_trees(results),
         "Growth in rows": tables.growth_in_rows(results),
     }
-    parts = (f"## {title}\n\n{table}" for title, table in sections.items() if table)
-    return "\n\n".join([*_terms(results), *parts]) + "\n"
+    return "\n\n".join([*_terms(results), *_titled(sections)]) + "\n"
+
+
+def details(results: Results) -> str:
+    """Each tool's own figures on each case, and what it could not run."""
+    sections = {f"{work.capitalize()}, by tool": tables.details(results, work) for work in OURS}
+    return "\n\n".join(_titled(sections | {"Not run": tables.refusals(results)})) + "\n"
+
+
+def _titled(sections: dict[str, str]) -> list[str]:
+    return [f"## {title}\n\n{table}" for title, table in sections.items() if table]
 
 
 def _terms(results: Results) -> list[str]:

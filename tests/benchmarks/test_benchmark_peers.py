@@ -18,7 +18,7 @@ with pytest.MonkeyPatch.context() as patch:
     from peers.checks import judge_counterfactual, refutes_reason
     from peers.comparisons import Comparison
     from peers.measuring import Job, Limits, judged, measure
-    from peers.page import page
+    from peers.page import details
     from peers.problem import Problem
     from peers.records import Results, Row, Run
     from peers.schedule import allowance, planned
@@ -152,7 +152,7 @@ def test_a_tool_that_cannot_start_is_reported(stand_in):
     stand_in.python.write_text("#!/bin/sh\nexit 1\n")
     made = measure(stand_in, Limits(4, 5, 30), 60)
     assert (made.rows, made.refusal) == ([], "Its process died.")
-    assert "| PyXAI | heart, forest, depth 6 | Its process died. |" in page(
+    assert "| PyXAI | heart, forest, depth 6 | Its process died. |" in details(
         Results("a machine", 5, runs=[made])
     )
 
@@ -214,4 +214,5 @@ def test_the_command_measures_saves_and_renders_again(tmp_path):
     assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
     again = subprocess.run([*command, "--render"], check=True, capture_output=True, text=True)
     assert again.stdout == (tmp_path / "results.md").read_text()
-    assert "| heart, forest, depth 6 | whycert | 3 | 0 |" in again.stdout
+    assert "| heart, forest, depth 6 |" in again.stdout
+    assert "| heart, forest, depth 6 | whycert | 3 | 0 |" in (tmp_path / "details.md").read_text()
