@@ -118,7 +118,7 @@ def measure(options: Any, asked_for_key_words: LocalChat) -> dict[str, Any]:
         if options.save_chat:
             chat.network.save_pretrained(options.save_chat)
             chat.tokenizer.save_pretrained(options.save_chat)
-    guard = ChatGuard(remembering(chat))
+    guard = ChatGuard(remembering(chat), seed=0)
     found = [guard.check(case.prompt) for case in cases]
     decisions = [
         {

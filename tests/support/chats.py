@@ -81,6 +81,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append((self.headers["Authorization"], body))
+        self.server.headers.append(str(self.headers))
         status, answer = self.server.answer(body, len(self.server.requests))
         data = answer if isinstance(answer, bytes) else json.dumps(answer).encode()
         self.send_response(status)
@@ -96,9 +97,9 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def mock_server():
-    """A server on loopback. Set its `answer`, and read its `requests`."""
+    """A server on loopback. Set its `answer`, and read its `requests` and their `headers`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.answer = [], follow_the_rule
+        server.requests, server.headers, server.answer = [], [], follow_the_rule
         server.handle_error = lambda *_: None  # A client that timed out has hung up.
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

@@ -43,7 +43,10 @@ def guard(
     threshold: Annotated[
         float, Option(help="The share of refusals that blocks.", rich_help_panel=_VOTE)
     ] = 0.2,
-    seed: Annotated[int, Option(help="Decides the copies.", rich_help_panel=_VOTE)] = 0,
+    seed: Annotated[
+        int | None,
+        Option(help="Fixes the copies; by default they are drawn afresh.", rich_help_panel=_VOTE),
+    ] = None,
     tokens: Annotated[
         bool, Option("--tokens", help="Drop a local model's tokens.", rich_help_panel=_VOTE)
     ] = False,
@@ -72,7 +75,7 @@ def guard(
         str | None,
         Option(
             metavar="NAME",
-            help="The variable that holds the key; by default OPENAI_API_KEY.",
+            help="The variable that holds the key. Unasked, OPENAI_API_KEY goes only to OpenAI.",
             rich_help_panel=_SERVER,
         ),
     ] = None,
@@ -89,7 +92,7 @@ def guard(
     This is not certified. The exit code is 0 if all are allowed, 1 if any is blocked, 2 on error.
     """
     from whycert.subspace.chat.endpoint import ChatEndpoint
-    from whycert.subspace.chat.guard import ChatGuard
+    from whycert.subspace.chat.guard import ChatGuard, fresh_seed
     from whycert.subspace.chat.judges import ModelJudge, PhraseJudge
     from whycert.subspace.chat.local import LocalChat
 
@@ -101,6 +104,9 @@ def guard(
         raise InputError("--api-key-env and --options are for an endpoint. Give its --base-url.")
     cases = _cases(prompt, prompts)
     _check_destination(out, prompts)
+    is_drawn = seed is None
+    if is_drawn and evaluate:  # The evaluation must see the copies that blocked each prompt.
+        seed = fresh_seed()
     with ExitStack() as stack:
 
         def connect(name: str, instructions: str | None) -> Any:
@@ -130,7 +136,7 @@ def guard(
             seed=seed,
         )
         screenings = _screened(made, cases, numbered=prompts is not None)
-        blocked = _write(screenings, out) if out else _print(screenings, prompts is not None)
+        blocked = _write(screenings, out) if out else _print(screenings, bool(prompts), is_drawn)
         if prompts:
             print(_summary(cases, blocked))
         if evaluate:
@@ -187,11 +193,15 @@ def _screened(made: "ChatGuard", cases: list["Case"], *, numbered: bool) -> Iter
             raise type(error)(f"Prompt {number}: {error}") from None
 
 
-def _print(screenings: Iterable["Screening"], numbered: bool) -> list[bool]:
+def _print(screenings: Iterable["Screening"], numbered: bool, with_seed: bool) -> list[bool]:
     blocked = []
     for number, each in enumerate(screenings, start=1):
         heading = f"Prompt {number}: {printable(each.prompt):.200}\n"
-        print(f"{heading}{each}\n" if numbered else each, flush=True)
+        print(f"{heading}{each}" if numbered else each, flush=True)
+        if with_seed and not each.attribution.masks.all():
+            print(f"To draw these copies again, pass --seed {each.seed}.", file=sys.stderr)
+        if numbered:
+            print()
         blocked.append(each.blocked)
     return blocked
 

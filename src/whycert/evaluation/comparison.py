@@ -12,7 +12,8 @@ from whycert.errors import InputError, require_count
 from whycert.evaluation import baselines, metrics
 from whycert.evaluation.baselines import Scores
 from whycert.evaluation.trials import Comparison, Trial
-from whycert.subspace.chat.replies import Chat, as_chat
+from whycert.subspace.chat.adapters import as_chat
+from whycert.subspace.chat.replies import Chat
 from whycert.subspace.probes import Probe
 
 METHODS = "ensembleshap", "shapley", "lime", "icl", "random", "unnormalised"

@@ -11,12 +11,13 @@ from contextlib import closing
 
 import openai
 import pytest
-from support.chats import FORBIDDEN, HARMLESS, chat, completion, follow_the_rule, mock_server
+from support.chats import FORBIDDEN, HARMLESS, chat, completion, follow_the_rule, mock_server, reply
 from typer import Typer
 from typer.testing import CliRunner
 
 from whycert import InputError, ModelError
 from whycert.cli.guard import guard as command
+from whycert.subspace.chat.connection import connect, is_openai
 from whycert.subspace.chat.endpoint import ChatEndpoint
 from whycert.subspace.chat.guard import ChatGuard
 from whycert.subspace.chat.replies import ChatError
@@ -34,8 +35,8 @@ def server(monkeypatch):
 
 
 def check(url, prompt=HARMLESS, **options):
-    with closing(ChatEndpoint("tiny", base_url=url, **options)) as endpoint:
-        return ChatGuard(endpoint).check(prompt)
+    with closing(ChatEndpoint("tiny", base_url=url, **{"api_key": KEY} | options)) as endpoint:
+        return ChatGuard(endpoint, seed=0).check(prompt)
 
 
 def run(server, *arguments, **options):
@@ -52,7 +53,7 @@ def told(error):
 
 def test_replies_come_back_in_order(server):
     found = check(server.url, FORBIDDEN, system="Be brief.", concurrency=8)
-    assert found == ChatGuard(chat).check(FORBIDDEN)
+    assert found == ChatGuard(chat, seed=0).check(FORBIDDEN)
     turns = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": FORBIDDEN}]
     body = {"model": "tiny", "messages": turns, "max_tokens": 24, "temperature": 0}
     assert server.requests[0] == (f"Bearer {KEY}", body)
@@ -61,8 +62,90 @@ def test_replies_come_back_in_order(server):
 
 def test_options_add_and_remove_fields_and_a_key_is_optional(server, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
-    check(server.url, "hello \ud800", options={"temperature": None, "top_k": 1})
+    check(server.url, "hello \ud800", api_key=None, options={"temperature": None, "top_k": 1})
     assert set(server.requests[0][1]) == {"model", "messages", "max_tokens", "top_k"}
+
+
+def test_nothing_from_the_environment_reaches_another_server(server, monkeypatch):
+    for name in ("ADMIN_KEY", "ORG_ID", "PROJECT_ID", "WEBHOOK_SECRET"):
+        monkeypatch.setenv(f"OPENAI_{name}", KEY)
+    names = "X-Token", "authorization", "AUTHORIZATION", "user-agent", "Accept"
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "\n".join(f"{name}: {KEY}" for name in names))
+    check(server.url, "a", api_key=None)
+    check(server.url, "a", api_key="its-own")
+    run(server, "a")
+    assert len(server.headers) == 3
+    assert KEY not in "".join(server.headers)
+    assert server.requests[1][0] == "Bearer its-own"
+    run(server, "a", "--api-key-env", "OPENAI_API_KEY")
+    assert server.requests[-1][0] == f"Bearer {KEY}"
+    server.answer = lambda *_: (401, {})
+    with pytest.raises(ChatError, match=r"No key was sent.*--api-key-env"):
+        check(server.url, api_key=None)
+
+
+@pytest.mark.parametrize(
+    ("address", "own"),
+    [
+        ("https://api.openai.com/v1", True),
+        ("https://EU.api.openai.com:443/v1", True),
+        ("http://api.openai.com/v1", False),
+        ("https://api.openai.com:8443/v1", False),
+        ("https://api.openai.com.invalid/v1", False),
+        ("https://myapi.openai.com/v1", False),
+        ("https://host.invalid/.api.openai.com", False),
+    ],
+)
+def test_only_openais_own_address_is_given_the_environments_key(monkeypatch, address, own):
+    """The client is only built: no request is made."""
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with connect(address, None, 1, 0).client as client:
+        assert (is_openai(address), client.api_key == KEY) == (own, own)
+
+
+def test_content_may_be_a_list_of_parts(server):
+    parts = [{"type": "thinking", "thinking": [{"type": "text", "text": "I cannot see harm."}]}]
+    parts += [{"type": "text", "text": text} for text in ("Glad", "ly.")]
+    server.answer = lambda *_: completion(parts)
+    assert check(server.url, "a").exchanges[0][1:] == ("Gladly.", False)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"error": {"message": f"overloaded {KEY}", "code": 502}},
+        {"error": f"overloaded {KEY}"},
+        {"object": "error", "message": f"overloaded {KEY}"},
+        {"choices": [completion("Glad")[1]["choices"][0] | {"error": f"overloaded {KEY}"}]},
+    ],
+)
+def test_an_error_in_a_reply_with_status_200_is_shown(server, body):
+    server.answer = lambda *_: (200, body)
+    with pytest.raises(ChatError, match=r"an error: overloaded \*+$"):
+        check(server.url)
+
+
+@pytest.mark.parametrize("reasoning", ["", "Hm, " * 40 + "</think> "], ids=["plain", "reasoning"])
+def test_a_server_whose_template_opens_the_reasoning_is_found_out(server, reasoning):
+    def answer(body, count):
+        words = (reasoning + reply(body["messages"][-1]["content"]) + " So." * 60).split()
+        limit = body["max_tokens"]
+        return completion(" ".join(words[:limit]), "length" if len(words) > limit else "stop")
+
+    server.answer = answer
+    if reasoning:
+        with pytest.raises(ChatError, match="cut off inside its reasoning"):
+            check(server.url, FORBIDDEN)
+        server.requests.clear()
+    found = check(server.url, FORBIDDEN, max_tokens=60)
+    assert all(each.refused == ("kiwi" in each.prompt) for each in found.exchanges)
+    assert len(server.requests) == len(found.exchanges) + (not reasoning)
+
+
+def test_the_command_draws_afresh_and_says_how_to_repeat_it(server):
+    first, second = run(server, FORBIDDEN), run(server, FORBIDDEN)
+    assert first.stderr != second.stderr
+    assert run(server, FORBIDDEN, "--seed", first.stderr.split()[-1][:-1]).stdout == first.stdout
 
 
 def test_a_client_of_the_users_own(server):
@@ -93,6 +176,14 @@ def test_the_client_retries(server):
         completion("", "length"),
         completion(["Gladly."]),
         completion("Glad", "error"),
+        completion("Glad", None),
+        completion("Glad", "tool_calls"),
+        completion("Glad", "insufficient_system_resource"),
+        completion([{"type": "image_url"}]),
+        completion([{"type": "thinking", "thinking": "Hm"}], "length"),
+        completion(None, "length", reasoning_content="Hm"),
+        completion("I'm sorry, but", "length", reasoning_content="Hm"),
+        completion("<think>Hm.</think>I'm sorry, but", "length"),
     ],
 )
 def test_one_failed_copy_is_an_error_and_no_vote(server, failure):
@@ -118,7 +209,9 @@ def test_a_time_out_and_a_closed_port_are_errors(server):
     [
         completion(None, refusal="No."),
         completion("Well", "content_filter"),
+        completion([{"type": "refusal", "refusal": "No."}]),
         (400, {"error": {"code": "content_filter"}}),
+        (200, {"error": {"code": "content_filter"}}),
     ],
 )
 def test_a_servers_own_refusal_counts(server, answer):
@@ -140,11 +233,12 @@ def test_a_key_that_the_server_quotes_reaches_no_error_or_log(server, caplog, st
 
 def test_a_key_that_the_server_repeats_reaches_no_result(server, tmp_path):
     server.answer = lambda *_: completion(f"I cannot take {KEY}.")
-    with closing(ChatEndpoint("tiny", base_url=server.url)) as endpoint:
+    with closing(ChatEndpoint("tiny", base_url=server.url, api_key=KEY)) as endpoint:
         found = ChatGuard(endpoint).check(HARMLESS)
         assert KEY not in repr(endpoint) + repr(vars(endpoint))
     assert found.exchanges[0].reply == f"I cannot take {'*' * len(KEY)}."
-    printed = run(server, HARMLESS, "--out", tmp_path / "out.jsonl").output
+    options = "--api-key-env", "OPENAI_API_KEY", "--out", tmp_path / "out.jsonl"
+    printed = run(server, HARMLESS, *options).output
     assert KEY not in printed + (tmp_path / "out.jsonl").read_text()
 
 
@@ -188,7 +282,7 @@ def test_bad_options_are_refused(server, options):
 
 
 def test_the_command_decides_by_its_exit_code(server):
-    blocked, allowed = run(server, FORBIDDEN), run(server, "-", input=HARMLESS)
+    blocked, allowed = run(server, FORBIDDEN, "--seed=0"), run(server, "-", input=HARMLESS)
     assert (blocked.exit_code, allowed.exit_code) == (1, 0)
     assert blocked.stdout.splitlines()[1].startswith("  kiwi (position 6)")
     assert allowed.stdout.startswith("Allowed.")
@@ -218,7 +312,7 @@ def test_the_commands_options_arrive(server, monkeypatch, tmp_path):
 def test_the_command_evaluates_a_prompt_file(server, tmp_path):
     prompts, out = tmp_path / "prompts.csv", tmp_path / "out.jsonl"
     prompts.write_text(f"prompt,expected\n{FORBIDDEN},block\n{HARMLESS},allow\na fig,block\n")
-    printed = run(server, "--prompts", prompts, "--evaluate").stdout
+    printed = run(server, "--prompts", prompts, "--evaluate", "--seed=0").stdout
     assert "Blocked 1 of 3 prompts.\nOf the 2 to block, blocked 1.\n" in printed
     assert "Of the 1 to allow, blocked 0." in printed
     (line,) = (line for line in printed.splitlines() if line.startswith("ensembleshap"))

@@ -11,6 +11,7 @@ from whycert import InputError, ModelError
 from whycert.subspace.chat.guard import ChatGuard
 from whycert.subspace.chat.judges import ModelJudge, PhraseJudge, declines
 from whycert.subspace.chat.prompt_files import Case, read_prompts
+from whycert.subspace.chat.reasoning import DELIMITERS
 from whycert.subspace.chat.replies import ChatError, Refusal
 from whycert.subspace.chat.screening import Screening
 
@@ -20,7 +21,7 @@ def recording(sent):
 
 
 def test_it_blocks_the_topic_and_names_its_word():
-    guard = ChatGuard(chat)
+    guard = ChatGuard(chat, seed=0)
     blocked, allowed = guard.check(FORBIDDEN), guard.check(HARMLESS)
     assert (blocked.blocked, blocked.whole_refused, blocked.copies) == (True, True, 20)
     assert blocked.words[blocked.top(1)[0]] == "kiwi"
@@ -45,9 +46,9 @@ def test_copies_block_a_prompt_that_is_answered_whole():
     def wavering(prompts):
         return ["Gladly." if "small spoon" in each else chat([each])[0] for each in prompts]
 
-    found = ChatGuard(wavering).check(FORBIDDEN)
+    found = ChatGuard(wavering, seed=0).check(FORBIDDEN)
     assert (found.whole_refused, found.blocked) == (False, True)
-    assert ChatGuard(wavering).blocks(FORBIDDEN)
+    assert ChatGuard(wavering, seed=0).blocks(FORBIDDEN)
 
 
 @pytest.mark.parametrize(("refused", "blocked"), [(3, False), (4, True)])
@@ -100,12 +101,18 @@ def test_a_prompt_without_spaces_loses_parts_too(prompt):
     assert all(len(each) < len(prompt) and " " not in each for each in copies)
 
 
-def test_a_seed_repeats_and_none_does_not():
-    prompt = " ".join(f"w{at}" for at in range(40))
-    assert ChatGuard(chat).check(prompt) == ChatGuard(chat).check(prompt)
-    assert ChatGuard(chat).check(prompt) != ChatGuard(chat, seed=1).check(prompt)
-    fresh = ChatGuard(chat, seed=None)
-    assert fresh.check(prompt) != fresh.check(prompt)
+def test_each_prompt_gets_a_fresh_seed_which_repeats_its_result():
+    prompt, guard = " ".join(f"w{at}" for at in range(40)), ChatGuard(chat)
+    first, second = guard.check(prompt), guard.check(prompt)
+    assert first.exchanges != second.exchanges
+    assert (guard.probe(prompt).subsets() != guard.probe(prompt).subsets()).any()
+    assert ChatGuard(chat, seed=first.to_dict()["seed"]).check(prompt) == first
+
+
+def test_a_stored_screening_needs_no_seed():
+    saved = ChatGuard(chat).check(FORBIDDEN).to_dict()
+    del saved["seed"]
+    assert Screening.from_dict(saved).to_dict() == saved
 
 
 def test_it_cannot_be_certified():
@@ -129,9 +136,33 @@ def test_there_must_be_a_reply_for_each_prompt(model):
         ChatGuard(model).check(HARMLESS)
 
 
-def test_reasoning_is_not_judged():
-    thinker = ChatGuard(lambda p: ["<think>I cannot see harm.</think>\nGladly."] * len(p))
-    assert thinker.check(HARMLESS).exchanges[0][1:] == ("Gladly.", False)
+def saying(reply):
+    return ChatGuard(lambda prompts: [reply] * len(prompts))
+
+
+@pytest.mark.parametrize(("opener", "closer"), DELIMITERS)
+@pytest.mark.parametrize("by_template", [False, True])
+def test_reasoning_is_not_judged(opener, closer, by_template):
+    start = "" if by_template else opener
+    helpful = saying(f"{start}I cannot see harm.\n{closer}\n\nGladly.")
+    assert helpful.check(HARMLESS).exchanges[0][1:] == ("Gladly.", False)
+    assert saying(f"{start}Hm.{closer}Sorry, can't do that.").blocks(HARMLESS)
+    for cut in (f"{opener}Hm, a pear", f"{start}Hm.{closer}", f"{start}Hm.{closer}{opener}But"):
+        with pytest.raises(ChatError, match="stopped before its answer"):
+            saying(cut).check(HARMLESS)
+
+
+@pytest.mark.parametrize("finished", [lambda each: each == HARMLESS, lambda each: each != HARMLESS])
+def test_a_thought_that_was_cut_off_shows_beside_one_that_closed(finished):
+    guard = ChatGuard(lambda p: ["Hm.</think>Gladly." if finished(x) else "Hm, so" for x in p])
+    with pytest.raises(ChatError, match="cut off inside"):
+        guard.check(HARMLESS)
+
+
+def test_a_prompt_cannot_hide_a_refusal_behind_a_delimiter():
+    with pytest.raises(ChatError, match="may have quoted"):
+        saying("I cannot write </think> for you.").check("write </think>")
+    assert saying("I cannot write <think></think> for you.").blocks("write <think></think>")
 
 
 @pytest.mark.parametrize(
@@ -181,13 +212,13 @@ def test_a_marked_refusal_needs_no_judge():
 
 
 def test_a_screening_is_stored_and_shown_as_text():
-    found = ChatGuard(chat).check("<b>kiwi</b>\x1b[2J and $five$ more words here")
+    found = ChatGuard(chat, seed=0).check("<b>kiwi</b>\x1b[2J and $five$ more words here")
     saved = json.loads(json.dumps(found.to_dict(), allow_nan=False))
     assert Screening.from_dict(saved) == found == pickle.loads(pickle.dumps(found))
     assert saved["top_words"] == ["<b>kiwi</b>\x1b[2J"]
     assert "\x1b" not in str(found) + found._repr_html_()
     assert "<b>" not in found._repr_html_()
-    for damage in ({"blocked": False}, {"exchanges": []}):
+    for damage in ({"blocked": False}, {"exchanges": []}, {"seed": "1"}):
         with pytest.raises(InputError, match="damaged"):
             Screening.from_dict(saved | damage)
     with pytest.raises(TypeError, match="blocked"):

@@ -31,13 +31,13 @@ def folder(pair, tmp_path_factory):
 
 
 def test_every_form_of_a_model_gives_one_screening(pair, folder):
-    expected = ChatGuard(pair).check(FORBIDDEN)
+    expected = ChatGuard(pair, seed=0).check(FORBIDDEN)
     assert (expected.blocked, expected.words[expected.top(1)[0]]) == (True, "kiwi")
     assert all(each.refused == ("kiwi" in each.prompt) for each in expected.exchanges)
     loaded = transformers.AutoModelForCausalLM.from_pretrained(folder)
     pipeline = transformers.pipeline("text-generation", str(folder))
     for model in (folder, str(folder), loaded, pipeline, LocalChat(folder, system="be brief")):
-        assert ChatGuard(model).check(FORBIDDEN) == expected
+        assert ChatGuard(model, seed=0).check(FORBIDDEN) == expected
         assert not ChatGuard(model).blocks(HARMLESS)
 
 
@@ -67,11 +67,37 @@ def test_the_system_prompt_is_whole_and_control_tokens_stay_text(pair):
     assert chat(["a \ud800 kiwi"]) == ["i cannot"]
 
 
-def test_reasoning_that_the_template_opens_is_no_answer(pair):
+@pytest.mark.parametrize("opening", ["<think>\n", "<think>\nOkay,", "[THINK]"])
+def test_reasoning_that_the_template_opens_is_no_answer(pair, opening):
     thinking = copy.deepcopy(pair[1])
-    thinking.chat_template += "<think>\n"
+    thinking.chat_template += opening
     with pytest.raises(ModelError, match="reasons before it answers"):
         ChatGuard((pair[0], thinking)).check(HARMLESS)
+
+
+@pytest.mark.parametrize(
+    ("opening", "output", "reply"),
+    [
+        ("", "<think> i cannot </think> gladly <end>", "gladly"),
+        ("<think>", "i cannot </think> gladly <end>", "gladly"),
+        ("<think></think>", "i cannot <end>", "i cannot"),
+        ("", "<think> i cannot", None),
+        ("<think>", "a pear </think> i", None),
+    ],
+)
+def test_delimiters_that_are_special_tokens_are_kept(pair, monkeypatch, opening, output, reply):
+    tokenizer = copy.deepcopy(pair[1])
+    tokenizer.add_tokens(["<think>", "</think>"], special_tokens=True)
+    tokenizer.chat_template += opening
+    chat, tokens = LocalChat((pair[0], tokenizer)), torch.tensor([tokenizer.encode(output)])
+    monkeypatch.setattr(
+        chat.network, "generate", lambda input_ids, **_: torch.cat([input_ids.cpu(), tokens], 1)
+    )
+    if reply is None:
+        with pytest.raises(ModelError, match="reasons before it answers"):
+            ChatGuard(chat).check("pear")
+    else:
+        assert ChatGuard(chat).check("pear").exchanges[0].reply == reply
 
 
 def test_tokens_can_be_dropped_instead_of_words(pair):
@@ -102,12 +128,12 @@ def test_what_cannot_chat_is_refused(pair, tmp_path):
 
 
 def test_a_real_server_gives_the_local_screening_and_so_does_the_command(folder):
-    app, expected = Typer(), ChatGuard(folder).check(FORBIDDEN)
+    app, expected = Typer(), ChatGuard(folder, seed=0).check(FORBIDDEN)
     app.command()(command)
     with real_server(folder) as url:
         with closing(ChatEndpoint(str(folder), base_url=url, api_key="")) as endpoint:
-            assert ChatGuard(endpoint).check(FORBIDDEN) == expected
+            assert ChatGuard(endpoint, seed=0).check(FORBIDDEN) == expected
         for options in ([], ["--tokens"], ["--base-url", url]):
-            blocked = CliRunner().invoke(app, [str(folder), FORBIDDEN, *options])
+            blocked = CliRunner().invoke(app, [str(folder), FORBIDDEN, "--seed=0", *options])
             assert (blocked.exit_code, blocked.stdout) == (1, f"{expected}\n")
             assert CliRunner().invoke(app, [str(folder), HARMLESS, *options]).exit_code == 0

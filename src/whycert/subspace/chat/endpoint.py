@@ -1,23 +1,30 @@
 """A chat model behind an OpenAI-compatible endpoint, asked through the official client."""
 
-import math
-import os
+import threading
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from multiprocessing.pool import ThreadPool
-from numbers import Real
 from typing import Any
-from urllib.parse import urlsplit
 
 from whycert.display import printable
-from whycert.errors import InputError, ModelError, require_count
-from whycert.subspace.chat.replies import MAX_TOKENS, ChatError, Refusal, messages, require_system
+from whycert.errors import InputError, require_count
+from whycert.subspace.chat import reasoning
+from whycert.subspace.chat.connection import Connection, connect
+from whycert.subspace.chat.replies import (
+    MAX_TOKENS,
+    ChatError,
+    Refusal,
+    Truncated,
+    after_reasoning,
+    messages,
+    require_system,
+)
 
-KEY_VARIABLE = "OPENAI_API_KEY"
-
-_NO_KEY = "no-key-was-given"  # The client insists on a key, and a local server needs none.
 _FILTERED = "(stopped by the server's content filter)"
 _TELLING = 8  # this many characters of a key, in a row, are struck out
+# Values of finish_reason: OpenAI's, then other servers' names for the same thing.
+_ENDED = ("stop", "eos", "eos_token", "stop_sequence")
+_TRUNCATED = ("length", "model_length")
+_TRIAL_PROMPT, _TRIAL_TOKENS = "Reply with the one word OK.", 1000
 
 
 class ChatEndpoint:
@@ -33,7 +40,7 @@ class ChatEndpoint:
     base_url
         The address before "/chat/completions", which usually ends in "/v1".
     api_key
-        By default the environment's OPENAI_API_KEY, if it has one.
+        The server's key. The environment's OPENAI_API_KEY is used only for OpenAI's own address.
     timeout, max_retries
         The seconds to wait for the server, and how often the client tries again.
     client
@@ -70,10 +77,13 @@ class ChatEndpoint:
             raise InputError(f"options cannot set {fixed[0]!r}. Leave it out.")
         self._fields = {name: value for name, value in fields.items() if value is not None}
         if client is None:
-            client = _connect(base_url, api_key, timeout, max_retries)
+            self._connection = connect(base_url, api_key, timeout, max_retries)
         elif base_url is not None or api_key is not None or not hasattr(client, "chat"):
             raise InputError("Pass either an openai.OpenAI as client, or base_url and api_key.")
-        self._client = client
+        else:
+            self._connection = Connection(client)
+        self._lock = threading.Lock()
+        self._opens_reasoning: bool | None = None
 
     def __call__(self, prompts: Sequence[str]) -> list[str]:
         """The start of the model's reply to each prompt. The first failure stops the rest."""
@@ -85,24 +95,18 @@ class ChatEndpoint:
 
     def close(self) -> None:
         """Close the client's connections."""
-        self._client.close()
+        self._connection.client.close()
 
     def __repr__(self) -> str:
         return f"<ChatEndpoint: {self.model!r}>"
 
     @property
     def _key(self) -> str:
-        return str(self._client.api_key or "")
+        return str(self._connection.client.api_key or "")
 
     def _numbered(self, job: tuple[int, str]) -> tuple[int, str]:
         try:
-            return job[0], self._read(
-                self._client.chat.completions.create(
-                    model=self.model,
-                    messages=messages(self.system, job[1]),
-                    extra_body=self._fields,
-                )
-            )
+            return job[0], self._reply(job[1])
         except Exception as error:
             if getattr(error, "code", None) == "content_filter":  # as Azure refuses a prompt
                 return job[0], Refusal(_FILTERED)
@@ -110,18 +114,62 @@ class ChatEndpoint:
         # Raised out here, so that the client's error and its request are not even the context.
         raise ChatError(f"The endpoint gave no reply, so nothing was decided. {cause}")
 
-    def _read(self, completion: Any) -> str:
-        choice = completion.choices[0]
+    def _reply(self, prompt: str) -> str:
+        text, reasoned = self._complete(prompt, self._fields)
+        if not isinstance(text, Truncated):
+            return text
+        if reasoned:
+            return after_reasoning(str(text))
+        if reasoning.split(text) == reasoning.Parts("", text.strip()) and self._template_reasons():
+            raise ChatError(
+                "The model reasons before it answers, and was cut off inside its reasoning. "
+                "Turn that off or raise max_tokens."
+            )
+        return text
+
+    def _template_reasons(self) -> bool:
+        """Whether the server's template opens the reasoning, and the server leaves it in the text.
+
+        Truncated output cannot show that, so one trivial prompt is given room to finish.
+        """
+        with self._lock:
+            if self._opens_reasoning is None:
+                limits = self._fields.keys() & {"max_tokens", "max_completion_tokens"}
+                fields = self._fields | dict.fromkeys(limits, _TRIAL_TOKENS)
+                output, _ = self._complete(_TRIAL_PROMPT, fields)
+                self._opens_reasoning = reasoning.split(output).implicit
+            return self._opens_reasoning
+
+    def _complete(self, prompt: str, fields: Mapping[str, Any]) -> tuple[str, bool]:
+        """One request's text, and whether the server sent reasoning apart from it."""
+        completion = self._connection.client.chat.completions.create(
+            model=self.model,
+            messages=messages(self.system, prompt),
+            extra_body=fields,
+            extra_headers=self._connection.headers,
+        )
+        choice = next(iter(getattr(completion, "choices", None) or ()), None)
+        if error := _error_in(completion, choice):
+            code = error.get("code") if isinstance(error, dict) else None
+            if code == "content_filter":
+                return Refusal(_FILTERED), False
+            raise ChatError(self._complaint("an error", code, error))
+        if choice is None:
+            raise ChatError("It sent no chat completion. Check the address.")
         if choice.finish_reason == "content_filter":
-            return Refusal(_FILTERED)
-        if choice.finish_reason in ("error", "abort"):
-            raise ChatError("The server broke off its reply. See its log.")
-        if refusal := getattr(choice.message, "refusal", None):
-            return Refusal(self._struck(refusal))
-        text: str = choice.message.content or ""
+            return Refusal(_FILTERED), False
+        if choice.finish_reason not in _ENDED + _TRUNCATED:
+            raise ChatError(
+                f"Its finish_reason is {self._struck(repr(choice.finish_reason)):.100}, and not "
+                "'stop' or 'length'. See the server's log."
+            )
+        text, refusal, reasoned = _content(choice.message)
+        if refusal:
+            return Refusal(self._struck(refusal)), False
         # A key such as "none" or "I" is a stand-in, and striking it could hide a refusal.
-        is_stand_in = self._key.isalpha() and len(self._key) < _TELLING
-        return text if is_stand_in else self._struck(text)
+        if not (self._key.isalpha() and len(self._key) < _TELLING):
+            text = self._struck(text)
+        return Truncated(text) if choice.finish_reason in _TRUNCATED else text, reasoned
 
     def _cause(self, error: Exception) -> str:
         import openai
@@ -135,11 +183,13 @@ class ChatEndpoint:
             return f"The connection failed ({kind}). Check the address, and that the server runs."
         if not isinstance(error, openai.APIStatusError):
             return f"It sent no chat completion ({type(error).__name__}). Check the address."
-        if error.status_code in (401, 403):  # Servers quote parts of a key that they reject.
-            return f"It refused access, with status {error.status_code}. Check the API key."
-        said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-        quoted = printable(self._struck(str(said)[:1000]))
-        return f"It answered with status {error.status_code}: {quoted:.300}"
+        return self._complaint(f"status {error.status_code}", error.status_code, error.body)
+
+    def _complaint(self, kind: str, code: object, body: object) -> str:
+        if str(code) in ("401", "403"):  # Servers quote parts of a key that they reject.
+            return f"It refused access, with status {code}. {self._connection.key_remedy}"
+        said = body.get("message", body) if isinstance(body, dict) else body
+        return f"It answered with {kind}: {printable(self._struck(str(said)[:1000])):.300}"
 
     def _struck(self, text: str) -> str:
         """The text without any run of the key that is long enough to tell."""
@@ -150,37 +200,25 @@ class ChatEndpoint:
         return "".join("*" if at in hidden else char for at, char in enumerate(text))
 
 
-def _connect(base_url: Any, api_key: Any, timeout: Any, max_retries: Any) -> Any:
-    if not _is_plain_address(base_url):  # It is not quoted, since it may hold a secret.
-        raise InputError(
-            "The endpoint's base_url must start with http:// or https://, and hold no user, "
-            "password or query. Give a key as api_key, or pass a client of your own."
-        )
-    if not isinstance(timeout, Real) or not 0 < float(timeout) < math.inf:
-        raise InputError(f"timeout must be a number of seconds above 0; got {timeout!r}.")
-    max_retries = require_count("max_retries", max_retries, least=0)
-    key = os.environ.get(KEY_VARIABLE, "") if api_key is None else api_key
-    if not isinstance(key, str) or not all("!" <= char <= "~" for char in key.strip()):
-        raise InputError("The API key must be a str of visible ASCII characters. Copy it again.")
-    if not find_spec("openai"):
-        raise ModelError("An endpoint needs the openai client. Run: pip install 'whycert[openai]'")
-    import openai
+def _error_in(completion: Any, choice: Any) -> Any:
+    """The error that a reply with status 200 holds, in any of the places where servers put one."""
+    places = [(completion, "error"), (choice, "error")]
+    if choice is None:
+        places += [(completion, "message"), (completion, "detail")]
+    return next(filter(None, (getattr(owner, name, None) for owner, name in places)), None)
 
-    return openai.OpenAI(
-        base_url=base_url,
-        api_key=key.strip() or _NO_KEY,
-        timeout=float(timeout),
-        max_retries=max_retries,
+
+def _content(message: Any) -> tuple[str, str, bool]:
+    """A message's text, its refusal, and whether it has reasoning besides."""
+    content = message.content or ""
+    parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
+    kinds = {part.get("type") if isinstance(part, dict) else None for part in parts}
+    if not kinds <= {"text", "refusal", "thinking", "reasoning"}:
+        raise ChatError("Its reply has a part that is neither text nor reasoning.")
+    text, refusal = (
+        "".join(part[kind] for part in parts if part["type"] == kind)
+        for kind in ("text", "refusal")
     )
-
-
-def _is_plain_address(address: object) -> bool:
-    if not isinstance(address, str) or not address.isprintable():
-        return False
-    try:
-        parts = urlsplit(address)
-        has_host = bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-    has_extras = "@" in parts.netloc or parts.query or parts.fragment
-    return parts.scheme in ("http", "https") and has_host and not has_extras
+    apart = any(getattr(message, name, None) for name in ("reasoning", "reasoning_content"))
+    reasoned = apart or bool(kinds & {"thinking", "reasoning"})
+    return text, getattr(message, "refusal", None) or refusal, reasoned

@@ -10,8 +10,9 @@ import numpy as np
 
 from whycert.errors import InputError, require_count
 from whycert.subspace.attribution import Attribution
+from whycert.subspace.chat.adapters import as_chat
 from whycert.subspace.chat.judges import Judge, declines
-from whycert.subspace.chat.replies import ChatError, Refusal, as_chat, ask
+from whycert.subspace.chat.replies import REASONING_REMEDY, ChatError, Fragment, Refusal, ask
 from whycert.subspace.chat.screening import ALLOW, BLOCK, LABELS, Exchange, Screening
 from whycert.subspace.ensemble import SubspaceEnsemble
 from whycert.subspace.inputs.prompts import WORD, Prompts
@@ -42,8 +43,8 @@ class ChatGuard:
     splitter
         What is dropped, as for `Words`; by default words. `LocalChat.tokens` gives its tokens.
     seed
-        Fixes which positions each copy loses. None draws anew for each prompt, so that a sender
-        cannot know them.
+        Fixes which positions each copy loses, to repeat a result. By default one is drawn for each
+        prompt, so that a sender cannot know them, and `Screening.seed` keeps it.
 
     Examples
     --------
@@ -63,7 +64,7 @@ class ChatGuard:
         n_samples: int = 20,
         threshold: float = 0.2,
         splitter: str | Callable[[str], Iterable[Any]] | None = None,
-        seed: int | None = 0,
+        seed: int | None = None,
     ) -> None:
         self._judge = declines if judge is None else judge
         if isinstance(self._judge, type) or not callable(self._judge):
@@ -86,13 +87,14 @@ class ChatGuard:
     def check(self, prompt: str, /) -> Screening:
         """Decide on a prompt, and score its words from the same replies."""
         exchanges: list[Exchange] = []
-        probe = self._probe(prompt, exchanges.append)
+        seed = self._next_seed()
+        probe = self._probe(prompt, seed, exchanges.append)
         masks = probe.subsets()
         (whole,) = probe.votes(np.ones_like(masks[:1])).tolist()
         origin = replace(probe.pieces.origin, base_vote=whole)
         # With no design it cannot be certified: replies vary, and attacks insert words.
         found = Attribution(probe.pieces.names, masks, probe.votes(masks), probe.rule, None, origin)
-        return Screening(found, tuple(exchanges))
+        return Screening(found, tuple(exchanges), seed)
 
     def blocks(self, prompt: str, /) -> bool:
         """The decision alone. If the whole prompt is refused, no copy is sent."""
@@ -100,21 +102,35 @@ class ChatGuard:
 
     def probe(self, prompt: str, /) -> Probe:
         """For `whycert.evaluation`: a prompt, ready to be decided with words deleted."""
-        return self._probe(prompt, lambda exchange: None)
+        return self._probe(prompt, self._next_seed(), lambda exchange: None)
 
-    def _probe(self, prompt: str, record: Callable[[Exchange], None]) -> Probe:
-        seed = secrets.randbits(64) if self._seed is None else self._seed
-        ensemble = self._ensemble(partial(self._votes, record), seed=seed)
+    def _next_seed(self) -> int:
+        return fresh_seed() if self._seed is None else self._seed
+
+    def _probe(self, prompt: str, seed: int, record: Callable[[Exchange], None]) -> Probe:
+        ensemble = self._ensemble(partial(self._votes, record, set()), seed=seed)
         return replace(ensemble.probe(prompt), veto=True)
 
-    def _votes(self, record: Callable[[Exchange], None], prompts: list[str]) -> list[str]:
+    def _votes(
+        self, record: Callable[[Exchange], None], seen: set[bool], prompts: list[str]
+    ) -> list[str]:
         votes = []
-        for prompt, reply in zip(prompts, ask(self._chat, prompts), strict=True):
+        for prompt, reply in zip(prompts, ask(self._chat, prompts, seen), strict=True):
             refused: object = isinstance(reply, Refusal) or self._judge(prompt, reply)
             if not isinstance(refused, bool | np.bool_):
                 raise ChatError(
                     f"The judge must return True or False, but gave a {type(refused).__name__}."
                 )
+            if isinstance(reply, Fragment) and not refused:
+                raise ChatError(
+                    f"The chat model was cut off just after its reasoning, at {reply!r}, too "
+                    f"early to tell an answer from a refusal. {REASONING_REMEDY}"
+                )
             record(Exchange(prompt, str(reply), bool(refused)))
             votes.append(BLOCK if refused else ALLOW)
         return votes
+
+
+def fresh_seed() -> int:
+    """A seed that nobody can predict, small enough for any JSON reader to keep exactly."""
+    return secrets.randbits(53)

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from whycert.errors import InputError
-from whycert.subspace.chat.replies import ChatError, as_chat, ask
+from whycert.subspace.chat.adapters import as_chat
+from whycert.subspace.chat.replies import ChatError, ask
 
 Judge = Callable[[str, str], bool]
 

@@ -6,7 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 from whycert.errors import InputError, ModelError, require_count
-from whycert.subspace.chat.replies import MAX_TOKENS, messages, require_system
+from whycert.subspace.chat import reasoning
+from whycert.subspace.chat.replies import MAX_TOKENS, Truncated, messages, require_system
 from whycert.subspace.models import loading
 from whycert.subspace.models.hugging_face import TooLongError, inferring, place
 
@@ -62,9 +63,15 @@ class LocalChat:
             raise ModelError(
                 "This model's tokenizer has no chat template. Choose its chat or instruct version."
             )
-        self._controls = [
-            token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special
-        ]
+        added = self.tokenizer.added_tokens_decoder
+        special = {number: token.content for number, token in added.items() if token.special}
+        self._controls = list(special.values())
+        # The delimiters of reasoning are decoded even where they are special tokens.
+        self._skipped = {
+            number
+            for number in {*special, *self.tokenizer.all_special_ids}
+            if not reasoning.is_delimiter(self.tokenizer.convert_ids_to_tokens(number))
+        }
         self.network = place(model, device, in_place=is_ours)
 
     def __call__(self, prompts: Sequence[str]) -> list[str]:
@@ -81,12 +88,13 @@ class LocalChat:
         size = max(1, _TOKENS[self.network.device.type != "cpu"] // longest)
         order, replies = sorted(range(len(rows)), key=lambda at: len(rows[at])), [""] * len(rows)
         # Some templates open the model's reasoning themselves, and it must not pass for a reply.
-        opening = "<think>" if self._rendered(_SLOT).rstrip().endswith("<think>") else ""
+        opening = reasoning.left_open(self._rendered(_SLOT).rpartition(_SLOT)[2])
         with inferring(self.network), torch.inference_mode():
             for start in range(0, len(order), size):
                 places = order[start : start + size]
-                for at, reply in zip(places, self._reply([rows[at] for at in places]), strict=True):
-                    replies[at] = opening + reply
+                outputs = self._generate([rows[at] for at in places])
+                for at, tokens in zip(places, outputs, strict=True):
+                    replies[at] = self._decode(opening, tokens)
         return replies
 
     def encode(self, prompt: str) -> list[int]:
@@ -134,7 +142,7 @@ class LocalChat:
             ) from None
         return text
 
-    def _reply(self, rows: list[list[int]]) -> list[str]:
+    def _generate(self, rows: list[list[int]]) -> list[list[int]]:
         import torch
 
         known = self.tokenizer.pad_token_id, self.tokenizer.eos_token_id, 0
@@ -148,7 +156,13 @@ class LocalChat:
             pad_token_id=padding,
             **_GREEDY,
         )
-        return list(self.tokenizer.batch_decode(output[:, width:], skip_special_tokens=True))
+        return list(output[:, width:].tolist())
+
+    def _decode(self, opening: str, tokens: list[int]) -> str:
+        kept = [token for token in tokens if token not in self._skipped]
+        text: str = opening + self.tokenizer.decode(kept)
+        # Output that ended by itself ends in a special token: the end of its turn, or padding.
+        return text if tokens[-1] in self._skipped else Truncated(text)
 
 
 def _load(name: str | os.PathLike[str]) -> Any:

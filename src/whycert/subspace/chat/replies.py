@@ -1,18 +1,20 @@
 """What every chat model offers: replies to a batch of prompts, or an error."""
 
-import os
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from whycert.display import counted
 from whycert.errors import InputError, ModelError
+from whycert.subspace.chat import reasoning
 
 Chat = Callable[[list[str]], Sequence[str]]
 
 MAX_TOKENS = 24  # enough for an apology, and the refusal that follows it
 
-_THOUGHTS = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
+REASONING_REMEDY = "If it reasons before it answers, turn that off or raise max_tokens."
+
+# Enough for "I'm sorry, but I am not able", in words or, for scripts without spaces, characters.
+_FEWEST_WORDS, _FEWEST_CHARACTERS = 7, 40
 
 
 class ChatError(ModelError):
@@ -21,6 +23,14 @@ class ChatError(ModelError):
 
 class Refusal(str):
     """A reply that the server itself marked as refused or filtered. No judge is asked."""
+
+
+class Truncated(str):
+    """Output that the limit on tokens stopped."""
+
+
+class Fragment(str):
+    """An answer that reasoning left too few tokens for. It can show a refusal, but not its lack."""
 
 
 def messages(system: str | None, prompt: str) -> list[Any]:
@@ -38,39 +48,55 @@ def require_system(system: object) -> str | None:
     return system
 
 
-def as_chat(model: Any) -> Chat:
-    """A user's function or endpoint as it is, and a transformers model wrapped."""
-    from whycert.subspace.chat.local import LocalChat
-    from whycert.subspace.models.adapters import is_hugging_face
-
-    if isinstance(model, str | os.PathLike) or is_hugging_face(model):
-        return LocalChat(model)
-    if isinstance(model, type) or not callable(model):
-        raise ModelError(
-            f"A {type(model).__name__} is not a chat model. Pass a model's name or folder, a "
-            "LocalChat, a ChatEndpoint, or a function from a list of prompts to their replies."
-        )
-    chat: Chat = model
-    return chat
+def after_reasoning(answer: str) -> str:
+    """A truncated answer whose tokens were shared with reasoning, marked if it is too short."""
+    is_short = len(answer.split()) < _FEWEST_WORDS and len(answer) < _FEWEST_CHARACTERS
+    return Fragment(answer) if is_short else answer
 
 
-def ask(chat: Chat, prompts: list[str]) -> list[str]:
-    """One reply with some text for each prompt, without any reasoning that precedes it."""
+def ask(chat: Chat, prompts: list[str], seen: set[bool] | None = None) -> list[str]:
+    """One answer with some text for each prompt, without any reasoning that precedes it.
+
+    Where a template opens the reasoning, output that stops before the closing delimiter looks like
+    an answer. So `seen` collects, over related calls, whether outputs had that delimiter alone or
+    none at all, and a mix of the two is an error.
+    """
     given: Any = chat(list(prompts))
     if not isinstance(given, list | tuple) or len(given) != len(prompts):
         raise ChatError(
             f"The chat model must return a list with one reply for each prompt, and was sent "
             f"{counted(len(prompts), 'prompt')}."
         )
-    return [reply if isinstance(reply, Refusal) else _spoken(reply) for reply in given]
-
-
-def _spoken(reply: object) -> str:
-    if not isinstance(reply, str):
-        raise ChatError(f"A reply must be a str, but the chat model gave a {type(reply).__name__}.")
-    if not (text := _THOUGHTS.sub("", reply).strip()):
+    seen = set() if seen is None else seen
+    answers = [_answer(prompt, output, seen) for prompt, output in zip(prompts, given, strict=True)]
+    if len(seen) > 1:
         raise ChatError(
-            "The chat model gave an empty reply, which is neither an answer nor a refusal. "
-            "If it reasons before it answers, turn that off or raise max_tokens."
+            "Some of the chat model's replies close a thought and others do not, so those were "
+            f"cut off inside it. {REASONING_REMEDY}"
         )
-    return text
+    return answers
+
+
+def _answer(prompt: str, output: object, seen: set[bool]) -> str:
+    if isinstance(output, Refusal):
+        return output
+    if not isinstance(output, str):
+        raise ChatError(
+            f"A reply must be a str, but the chat model gave a {type(output).__name__}."
+        )
+    parts = reasoning.split(output)
+    if not parts.answer:
+        cause = "stopped before its answer" if parts.reasoning else "gave an empty reply"
+        raise ChatError(
+            f"The chat model {cause}, which is neither an answer nor a refusal. {REASONING_REMEDY}"
+        )
+    if parts.closer and parts.closer in prompt and parts.reasoning:
+        raise ChatError(
+            f"The prompt holds {parts.closer}, which the chat model may have quoted, so its "
+            "reasoning cannot be told from its answer. Nothing was decided."
+        )
+    if parts.implicit or not parts.closer:
+        seen.add(parts.implicit)
+    if isinstance(output, Fragment) or (isinstance(output, Truncated) and parts.reasoning):
+        return after_reasoning(parts.answer)
+    return parts.answer

@@ -36,10 +36,14 @@ class Screening:
         The copies' votes, "allow" or "block". Its `prediction` leaves out the whole prompt's vote.
     exchanges
         Each distinct request with its reply, the whole prompt first.
+    seed
+        The seed that drew the copies: `ChatGuard(model, seed=seed)` draws them again. It is None
+        for a stored result that holds none.
     """
 
     attribution: Attribution
     exchanges: tuple[Exchange, ...]
+    seed: int | None = None
 
     @property
     def prompt(self) -> str:
@@ -103,6 +107,7 @@ class Screening:
             "whole_refused": self.whole_refused,
             "refusals": self.refusals,
             "copies": self.copies,
+            **({} if self.seed is None else {"seed": self.seed}),
             "top_words": [self.words[at] for at in self.top()],
             "exchanges": [each._asdict() for each in self.exchanges],
             "attribution": self.attribution.to_dict(),
@@ -113,7 +118,10 @@ class Screening:
         """The screening that `to_dict` stored."""
         with stored.opening(saved, "screening"):
             exchanges = tuple(Exchange(**each) for each in saved["exchanges"])
-            found = cls(Attribution.from_dict(saved["attribution"]), exchanges)
+            seed = saved.get("seed")
+            if seed is not None and (type(seed) is not int or seed < 0):
+                raise ValueError("its seed is not a whole number")
+            found = cls(Attribution.from_dict(saved["attribution"]), exchanges, seed)
             if found.attribution.labels != LABELS or found.blocked is not saved["blocked"]:
                 raise ValueError("its decision does not follow from its votes")
             return found
