@@ -18,10 +18,10 @@ def answer():
     return {call}()
 """
 CALLEE = """
-from whycert.compiler import step
+from whycert.compiler import subroutine
 from whycert.far.constants import VALUE
 
-@step
+@subroutine
 def value():
     return VALUE
 """

@@ -50,7 +50,7 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
-def step(function: Function) -> Function:
+def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 

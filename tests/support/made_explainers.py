@@ -6,6 +6,7 @@ import numpy as np
 
 from support.made_forests import made_forest
 from whycert.features.domain import Categorical
+from whycert.trees.kernels.evaluation import locate
 from whycert.trees.queries.oracle import SearchSolver
 from whycert.trees.queries.subject import Case, Forests
 from whycert.trees.reasons.fairness import find_dependences
@@ -22,7 +23,7 @@ class MadeCase:
         labels = dict(zip(map(bytes, made.points), made.labels, strict=True))
 
         def predict(rows):
-            return np.array([labels[bytes(point)] for point in made.forest.grid.points(rows)])
+            return np.array([labels[bytes(point)] for point in locate(made.forest.grid, rows)])
 
         imported = SimpleNamespace(
             labels=np.arange(9),

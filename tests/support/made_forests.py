@@ -10,6 +10,7 @@ import numpy as np
 
 from support.brute_force import product
 from whycert.features.domain import Categorical, Domain, Numeric
+from whycert.trees.kernels.evaluation import locate
 from whycert.trees.model.arrays import AS_SUMMED, SIGMOID, SOFTMAX
 from whycert.trees.model.assembly import CellSets, Tree, assemble, join
 from whycert.trees.model.forest import Arithmetic, Cutoff
@@ -45,7 +46,7 @@ class Made:
             for f in features
         ]
         self.rows = product(axes).astype(float)
-        self.points = self.forest.grid.points(self.rows)
+        self.points = locate(self.forest.grid, self.rows)
         sums = np.tile(np.array(rule.base, rule.precision), (len(self.rows), 1))
         for tree in self.trees:
             sums += _scores(tree, self.sets, self.rows).astype(rule.precision)

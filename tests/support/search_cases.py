@@ -6,7 +6,7 @@ from support.made_forests import Made
 from whycert.features.domain import Domain, Numeric
 from whycert.trees.model.assembly import Tree
 from whycert.trees.model.forest import Arithmetic
-from whycert.trees.search.deadline import Deadline
+from whycert.trees.search.budget import Budget
 
 
 def questions(made, seed, count):
@@ -26,7 +26,7 @@ def assert_answers(made, solver_class, asked):
     for at, fixed in asked:
         label = int(made.labels[at])
         solver = solver_class(made.forest, made.domain, made.points[at], label)
-        answer = solver.ask(fixed, 10**9, Deadline())
+        answer = solver.ask(fixed, Budget(10**9))
         if (made.labels[made.matching(at, fixed)] == label).all():
             assert not (answer.core & ~fixed).any()
             assert (made.labels[made.matching(at, answer.core)] == label).all()

@@ -11,6 +11,7 @@ from whycert.features.tables import as_table
 from whycert.trees.audit.front import AuditMethods
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.importer import Importer
+from whycert.trees.kernels.evaluation import decide, locate, outputs_of
 from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.queries.subject import Subjects
 from whycert.trees.reasons.front import ReasonMethods
@@ -82,12 +83,12 @@ class TreeExplainer(ReasonMethods, RecourseMethods, AuditMethods):
     def predict(self, X: Any) -> NDArray[Any]:
         """Our copy's labels, equal to `model.predict(X)` once X is in the form of `data`."""
         imported, points = self._points(X)
-        return imported.labels[imported.forest.decide(points)]
+        return imported.labels[decide(imported.forest, points)]
 
     def predict_proba(self, X: Any) -> Floats:
         """The probabilities from our copy, equal to the model's own on one thread."""
         imported, points = self._points(X)
-        return imported.original.link(imported.forest.outputs(points))
+        return imported.original.link(outputs_of(imported.forest, points))
 
     def model_input(self, X: Any, *, like: Any = None) -> Any:
         """Rows, such as witnesses, as the table that the model itself takes.
@@ -101,4 +102,4 @@ class TreeExplainer(ReasonMethods, RecourseMethods, AuditMethods):
     def _points(self, X: Any) -> tuple[Imported, Ints]:
         rows = self._subjects.read(as_table(X))
         imported = rows.subject.imported
-        return imported, imported.forest.grid.points(rows.checked.values)
+        return imported, locate(imported.forest.grid, rows.checked.values)

@@ -17,7 +17,8 @@ from support.through_library import applicants, numbers
 
 import whycert
 from whycert.trees.audit.program import Choices, suspects
-from whycert.trees.search.deadline import Deadline
+from whycert.trees.kernels.evaluation import locate
+from whycert.trees.search.budget import Budget
 from whycert.trees.search.feasibility import branch_and_bound as descent
 from whycert.trees.search.feasibility import driver as hunt
 
@@ -42,8 +43,8 @@ def test_the_program_misses_no_label_that_brute_force_finds(seed):
         rivals = [rival for rival in range(len(made.forest.trees.base)) if rival != label]
         found = set()
         for rival in rivals:
-            for row in suspects(made.forest, region, label, [rival], Deadline()):
-                at = made.row_of(made.forest.grid.points(row[None, :])[0])
+            for row in suspects(made.forest, region, label, [rival], Budget()):
+                at = made.row_of(locate(made.forest.grid, row[None, :])[0])
                 assert inside[at]
                 found.add(made.labels[at])
                 if made.labels[at] == rival:
@@ -81,7 +82,7 @@ def test_true_results_are_confirmed_without_the_search(explained, monkeypatch):
         *explainer.advice_table(X, target=0, mutable=["job", "income"]),
     ]
     monkeypatch.setattr(descent, "descend", None)
-    monkeypatch.setattr(hunt, "hunt", None)
+    monkeypatch.setattr(hunt, "find_point", None)
     for result in results:
         statuses = {checker.verify(stored(result)).status for checker in (explainer, bare)}
         assert statuses == {"confirmed"} or (result.status, statuses) == (

@@ -22,6 +22,7 @@ from whycert.features.forms import Form
 from whycert.trees.importers.fidelity import probe_rows
 from whycert.trees.importers.importer import Importer
 from whycert.trees.importers.libraries import scikit_learn
+from whycert.trees.kernels.evaluation import locate
 
 X_SMALL, Y_SMALL = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
 
@@ -145,7 +146,7 @@ def test_probes_visit_every_node_of_a_small_forest():
 def test_probes_of_a_categorical_forest_stay_in_its_domain():
     for seed in range(20):
         made = made_forest(seed)
-        probes = made.forest.grid.points(probe_rows(made.forest))
+        probes = locate(made.forest.grid, probe_rows(made.forest))
         assert {*map(tuple, probes)} <= {*map(tuple, made.points)}
 
 

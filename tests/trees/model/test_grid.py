@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from whycert.features.domain import Categorical, Domain, Numeric
+from whycert.trees.kernels.evaluation import locate
 from whycert.trees.model.arrays import MISSING_CELL
 from whycert.trees.model.grid import Grid, unpack_cells
 from whycert.trees.queries.witnesses import witness_row
@@ -44,15 +45,15 @@ def test_points_are_the_cells_that_hold_the_values(seed):
         for feature, cuts, column in zip(grid.domain.features, grid.cuts, rows.T, strict=True)
     ]
     expected = np.where(np.isnan(rows), MISSING_CELL, np.column_stack(cells))
-    np.testing.assert_array_equal(grid.points(rows), expected)
+    np.testing.assert_array_equal(locate(grid, rows), expected)
     rows.flags.writeable = False
-    np.testing.assert_array_equal(grid.points(rows[::2]), expected[::2])
+    np.testing.assert_array_equal(locate(grid, rows[::2]), expected[::2])
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_box_has_the_same_cells_in_its_sets_as_in_its_ranges(seed):
     grid, rows = made_grid(seed)
-    low, high = np.sort(grid.points(rows[:2]), axis=0)
+    low, high = np.sort(locate(grid, rows[:2]), axis=0)
     box = grid.box(np.maximum(low, 0), high, low == MISSING_CELL)
     for at in grid.by_sets:
         (members,) = unpack_cells(box, grid.set_starts[[at]], grid.sizes[at])
@@ -62,7 +63,7 @@ def test_a_box_has_the_same_cells_in_its_sets_as_in_its_ranges(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_kept_plain_values_equal_fresh_ones(seed):
     grid, rows = made_grid(seed)
-    points = grid.points(rows)
+    points = locate(grid, rows)
     for row, point in zip(rows[:10], points, strict=False):
         expected = [
             [

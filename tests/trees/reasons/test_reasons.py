@@ -16,10 +16,11 @@ from support.brute_force import assert_true_reason, cell_values, is_sufficient, 
 from support.reason_cases import pigeonhole_forest, rows_to_explain
 
 import whycert
+from whycert.trees.kernels.evaluation import locate
 from whycert.trees.queries.oracle import SearchSolver
 from whycert.trees.reasons import inquiry
 from whycert.trees.search import z3 as smt
-from whycert.trees.search.deadline import Deadline
+from whycert.trees.search.budget import Budget
 
 
 @pytest.mark.parametrize("seed", range(120))
@@ -53,11 +54,9 @@ def test_z3_confirms_reasons_too_large_for_brute_force(depth):
     model = RandomForestClassifier(12, max_depth=depth, random_state=0).fit(X, y)
     explainer = whycert.TreeExplainer(model, data=X)
     forest = explainer._subjects.reference.imported.forest
-    for point, reason in zip(forest.grid.points(X[:8]), explainer.reasons(X[:8]), strict=True):
+    for point, reason in zip(locate(forest.grid, X[:8]), explainer.reasons(X[:8]), strict=True):
         solver = smt.Z3Solver(forest, reason.domain, point, reason.prediction)
-        assert solver.ask(
-            np.isin(reason.domain.names, reason.features), 10**9, Deadline()
-        ).core.any()
+        assert solver.ask(np.isin(reason.domain.names, reason.features), Budget(10**9)).core.any()
 
 
 def test_the_random_cases_hold_ties_and_the_oracle_can_say_no():
@@ -245,12 +244,12 @@ def test_ctrl_c_stops_every_worker_of_a_hopeless_search(name, solver, n_jobs, mo
     press = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
     started, ended, ask = threading.Barrier(n_jobs, press.start), queue.Queue(), solver.ask
 
-    def ask_the_hardest(self, fixed, budget, deadline):
+    def ask_the_hardest(self, fixed, budget):
         started.wait(30)
         try:
-            return ask(self, np.zeros_like(fixed), budget, deadline)
+            return ask(self, np.zeros_like(fixed), budget)
         finally:
-            ended.put(time.monotonic() < deadline.moment)
+            ended.put(time.monotonic() < budget.started + budget.timeout)
 
     monkeypatch.setattr(solver, "ask", ask_the_hardest)
     try:

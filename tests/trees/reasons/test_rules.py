@@ -20,12 +20,13 @@ from support.twin_rules import held_by, minimal_sets
 
 import whycert
 from whycert.features.domain import Domain, Numeric
+from whycert.trees.kernels.evaluation import locate
 from whycert.trees.queries.oracle import SearchSolver
 from whycert.trees.reasons import inquiry
 from whycert.trees.reasons.regions import with_cells
 from whycert.trees.reasons.wording import Span, word_rule
 from whycert.trees.results.rules import Condition
-from whycert.trees.search.deadline import Deadline
+from whycert.trees.search.budget import Budget
 from whycert.trees.search.z3 import Z3Solver
 
 LARGEST = float(np.finfo(float).max)
@@ -100,16 +101,16 @@ def test_z3_confirms_stored_rules_too_large_for_brute_force():
     explainer = whycert.TreeExplainer(model, data=X)
     forest = explainer._subjects.reference.forests.free
     grid = forest.grid
-    for point, found in zip(grid.points(X[:4]), explainer.reasons(X[:4], widen=True), strict=True):
+    for point, found in zip(locate(grid, X[:4]), explainer.reasons(X[:4], widen=True), strict=True):
         reason = whycert.Reason.from_dict(json.loads(json.dumps(found.to_dict())))
         box = grid.whole_box(reason.domain)
         for condition in reason.rule.conditions:
             at = reason.domain.names.index(condition.feature)
             box = with_cells(grid, box, at, grid.cuts[at].searchsorted(condition.bounds))
         solver = Z3Solver(forest, reason.domain, point, int(reason.prediction))
-        outcome = solver.probe(box, 10**9, Deadline())
-        assert (outcome.point, outcome.settled) == (None, True)
-        assert solver.probe(grid.whole_box(reason.domain), 10**9, Deadline()).point is not None
+        outcome = solver.probe(box, Budget(10**9))
+        assert outcome.refuted
+        assert solver.probe(grid.whole_box(reason.domain), Budget(10**9)).witness is not None
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from support.recourse_cases import made_case, real_case
 from support.twin_recourse import Twin, assert_nearest, assert_valid, random_options
 
 import whycert
+from whycert.trees.search.budget import Budget
 from whycert.trees.search.nearest import driver as approach
 
 NORMS = ("l0", "l1", "l2", "linf")
@@ -69,7 +70,7 @@ def test_bounds_hold_where_many_trees_share_many_small_changes(seed, monkeypatch
         for search in searches[:1]:
             prover = approach.Prover(search.trees, search.candidates, *search.goals)
             limit = (least**2 if options["norm"] == "l2" else least) * (1 + 1e-9)
-            assert prover.advance(limit, 10**9, approach.Meter(10**9)) is not None
+            assert prover.advance(limit, 10**9, Budget(10**9)) is not None
 
 
 def test_a_search_without_memory_proves_nothing(monkeypatch):

@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 import whycert
 from whycert.report.recourse_plots import plot_adversarial, plot_plan
 from whycert.trees.results.counterfactuals import Counterfactual, Counterfactuals, Radii
-from whycert.trees.search.budget import Meter
+from whycert.trees.search.budget import Budget
 
 ROW = {"income": 30, "debt": 0.8, "age": 40, "owner": False}
 
@@ -116,21 +116,21 @@ def test_ctrl_c_stops_every_search(n_jobs, monkeypatch):
     random = np.random.default_rng(0)
     X = random.random((800, 30))
     model = RandomForestClassifier(400, random_state=0).fit(X, X.sum(axis=1) > 15)
-    explainer, charge = whycert.TreeExplainer(model, data=X), Meter.charge
-    calls, meters, lock = [], {}, threading.Lock()
+    explainer, charge = whycert.TreeExplainer(model, data=X), Budget.charge
+    calls, budgets, lock = [], {}, threading.Lock()
 
-    def interrupting(meter, work):
+    def interrupting(budget, work):
         with lock:
-            meters[id(meter)] = meter
+            budgets[id(budget)] = budget
             calls.append(work)
             if len(calls) == 6:
                 _thread.interrupt_main()
-        charge(meter, work)
+        charge(budget, work)
 
-    monkeypatch.setattr(Meter, "charge", interrupting)
+    monkeypatch.setattr(Budget, "charge", interrupting)
     with pytest.raises(KeyboardInterrupt):
         explainer.radii(np.full((2, 30), 0.99), budget=10**15, n_jobs=n_jobs)
-    assert all(meter.spent for meter in meters.values())
+    assert all(budget.spent for budget in budgets.values())
     assert max(calls) < 10**7
 
 

@@ -12,18 +12,26 @@ from support.search_cases import assert_answers, box_of, questions, stumps
 
 from whycert.features.domain import Categorical, Domain, Numeric
 from whycert.trees.kernels.boxes import holds
+from whycert.trees.kernels.evaluation import totals_of
+from whycert.trees.kernels.status import (
+    FOUND,
+    OPEN,
+    PAUSED,
+    REFUTED,
+)
 from whycert.trees.model.arrays import Goal
 from whycert.trees.model.assembly import CellSets, Tree
 from whycert.trees.model.forest import Arithmetic, Cutoff
 from whycert.trees.queries.oracle import SearchSolver
 from whycert.trees.reasons.regions import all_cells, with_cells
-from whycert.trees.search.deadline import Deadline
+from whycert.trees.search import workspace
+from whycert.trees.search.budget import Budget
 from whycert.trees.search.feasibility import branch_and_bound as descent
 from whycert.trees.search.feasibility import driver as hunt
 from whycert.trees.search.feasibility import dual_driver as pricing
-from whycert.trees.search.feasibility.rival_bounds import screen
+from whycert.trees.search.feasibility.rival_bounds import bound_rivals
 from whycert.trees.search.feasibility.tabulation import write_box
-from whycert.trees.search.sensitivity import stakes_of
+from whycert.trees.search.sensitivity import sensitivities
 
 SECOND_WINS = Goal(1, np.array([0], np.int32))
 FIRST_WINS = Goal(0, np.array([1], np.int32))  # A tie is enough.
@@ -33,15 +41,15 @@ def priced_search(made, goal, box, origin):
     """The priced search alone, with no ascent to find its points. None if there is no need."""
     trees, point = made.forest.trees, origin.copy()
     stack = hunt.new_stack(trees, goal, box)
-    if descent.prepare(trees, goal, stack, origin, point) == descent.EXHAUSTED:
+    if descent.prepare(trees, goal, stack, origin, point) == REFUTED:
         return None
     return pricing.PricedSearch.of_frame(trees, goal, stack, point)
 
 
 def status_of(search, length=10**9):
-    while search and (status := search.advance(length)) == descent.PAUSED:
+    while search and (status := search.advance(length, Budget())) == PAUSED:
         pass
-    return status if search else descent.EXHAUSTED
+    return status if search else REFUTED
 
 
 def crowded_forest(seed):
@@ -66,7 +74,7 @@ def with_cutoff(made, value):
 @pytest.mark.parametrize("seed", range(150))
 def test_prices_agree_with_brute_force_on_every_kind_of_forest(seed):
     made = made_forest(seed)
-    totals = made.forest.totals(made.points)
+    totals = totals_of(made.forest, made.points)
     for at, fixed in questions(made, seed, 12):
         label, inside = int(made.labels[at]), made.matching(at, fixed)
         for rival in set(range(totals.shape[1])) - {label}:
@@ -75,9 +83,9 @@ def test_prices_agree_with_brute_force_on_every_kind_of_forest(seed):
             goal = Goal(rival, np.array([label], np.int32))
             search = priced_search(made, goal, box_of(made, at, fixed), made.points[at])
             status = status_of(search)
-            if status == descent.FOUND:
+            if status == FOUND:
                 assert beats[made.row_of(search.point)]
-            elif status is None:  # It may leave a question open only where rounding decides.
+            elif status == OPEN:  # It may leave a question open only where rounding decides.
                 assert lead[inside].max() > -0.01 or made.forest.trees.blur
             else:
                 assert not (inside & (made.labels == rival)).any()
@@ -86,18 +94,18 @@ def test_prices_agree_with_brute_force_on_every_kind_of_forest(seed):
 @pytest.mark.parametrize("seed", range(120))
 def test_prices_find_the_one_best_point_and_prove_that_none_is_better(seed, monkeypatch):
     if seed % 2:
-        monkeypatch.setattr(pricing, "_FIRST_LEVELS", 1)
+        monkeypatch.setattr(workspace, "FIRST_LEVELS", 1)
         monkeypatch.setattr(pricing, "_ENTRIES_A_NODE", 0)
     made = crowded_forest(seed)
     for at, fixed in [(0, np.zeros(4, bool)), *questions(made, seed, 2)]:
         inside, length = made.matching(at, fixed), 1 if seed % 2 else 10**9
         best, box = made.outputs[inside, 0].max(), box_of(made, at, fixed)
         search = priced_search(with_cutoff(made, best - 1 / 128), SECOND_WINS, box, made.points[at])
-        assert status_of(search, length) == descent.FOUND
+        assert status_of(search, length) == FOUND
         assert inside[made.row_of(search.point)]
         assert made.outputs[made.row_of(search.point), 0] == best
         search = priced_search(with_cutoff(made, best), SECOND_WINS, box, made.points[at])
-        assert status_of(search, length) == descent.EXHAUSTED
+        assert status_of(search, length) == REFUTED
 
 
 def slab_of(made, random):
@@ -121,7 +129,7 @@ def test_prices_keep_a_point_that_wins_with_nothing_to_spare(seed):
         rule = replace(made.forest.arithmetic, cutoff=Cutoff(least))
         tied = SimpleNamespace(forest=replace(made.forest, arithmetic=rule))
         search = priced_search(tied, FIRST_WINS, box, made.points[0])
-        assert status_of(search) == descent.FOUND
+        assert status_of(search) == FOUND
         assert inside[made.row_of(search.point)]
         assert made.outputs[made.row_of(search.point), 0] == least
 
@@ -134,8 +142,8 @@ def test_no_point_pays_a_column_more_than_its_fund(seed):
     search = priced_search(
         made, SECOND_WINS, made.forest.grid.whole_box(made.domain), made.points[0]
     )
-    assert search.advance(1) != descent.EXHAUSTED
-    stack = search._sheets
+    assert search.advance(1, Budget()) != REFUTED
+    stack = search._space.arrays
     trees, columns = stack.trees[0], stack.columns[0]
     leaves = stack.leaves[: trees["leaves"][-1]]
     assert (leaves["worth"] <= trees["best"][leaves["tree"]]).all()
@@ -163,7 +171,7 @@ def test_work_counts_the_positions_of_a_feature_with_thousands_of_categories():
     trees = [Tree(left, right, zeros, zeros + float(at), zeros > 0, ways) for at in (0, 1, 0, 1)]
     made = Made(trees, Domain((kind,)), Arithmetic((0.0,), cutoff=Cutoff(2.0)), sets)
     search = priced_search(made, SECOND_WINS, box_of(made, 0, np.zeros(1, bool)), made.points[0])
-    assert search.advance(1) == descent.EXHAUSTED
+    assert search.advance(1, Budget()) == REFUTED
     assert search.work > size // 8
 
 
@@ -172,7 +180,7 @@ def test_prices_refute_at_once_what_no_tree_alone_can():
     ways = [([0, 1], [0, 0]), ([0, 0], [0, 1])]
     made = stumps([(at, *way) for at in range(3) for way in ways] + [(0, [3, 0], [3, 0])])
     search = priced_search(made, SECOND_WINS, box_of(made, 0, np.zeros(3, bool)), made.points[0])
-    assert search.advance(1) == descent.EXHAUSTED
+    assert search.advance(1, Budget()) == REFUTED
 
 
 def test_prices_leave_a_close_call_to_the_librarys_arithmetic():
@@ -180,15 +188,15 @@ def test_prices_leave_a_close_call_to_the_librarys_arithmetic():
     at = int(np.flatnonzero(made.labels == 0)[0])
     search = priced_search(made, SECOND_WINS, box_of(made, at, np.zeros(3, bool)), made.points[at])
     assert made.labels.any()
-    assert status_of(search) is None
+    assert status_of(search) == OPEN
 
 
-@pytest.mark.parametrize("limit", [None, "_MOST_ENTRIES", "_MOST_BYTES", "_WORK_AN_ENTRY"])
+@pytest.mark.parametrize("limit", [None, "_MOST_ENTRIES", "_WORK_AN_ENTRY"])
 @pytest.mark.parametrize("seed", range(20))
 def test_a_hunt_is_right_whether_the_prices_settle_it_or_give_up(seed, limit, monkeypatch):
     monkeypatch.setattr(hunt, "_FIRST_SLICE", 1)
     monkeypatch.setattr(hunt, "_PATIENCE", 0)
-    monkeypatch.setattr(pricing, "_FIRST_LEVELS", 1)
+    monkeypatch.setattr(workspace, "FIRST_LEVELS", 1)
     if limit:
         monkeypatch.setattr(pricing, limit, 0)
     made = crowded_forest(seed)
@@ -204,7 +212,7 @@ def test_one_solver_answers_many_questions_from_its_earlier_witnesses(seed):
     solver = SearchSolver(made.forest, made.domain, made.points[0], label)
     for _, fixed in questions(made, seed, 20):
         flipped = made.matching(0, fixed) & (made.labels != label)
-        witness = solver.ask(fixed, 10**9, Deadline()).witness
+        witness = solver.ask(fixed, Budget(10**9)).witness
         assert flipped[made.row_of(witness)] if flipped.any() else witness is None
 
 
@@ -214,8 +222,7 @@ def test_screening_drops_many_rivals_and_never_one_that_can_win():
         made = made_forest(seed)
         trees = made.forest.trees
         for at, fixed in questions(made, seed, 10):
-            label, (best, leads) = made.labels[at], np.empty((2, len(trees.base)))
-            screen(trees, label, box_of(made, at, fixed), np.empty(99, np.int32), best, leads)
+            leads = np.array(bound_rivals(trees, made.labels[at], box_of(made, at, fixed))[0])
             own = made.labels[made.matching(at, fixed)]
             assert (leads[own] >= 0).all()
             dropped += (leads < 0).sum()
@@ -224,7 +231,7 @@ def test_screening_drops_many_rivals_and_never_one_that_can_win():
 
 def test_a_stake_is_what_the_label_stands_to_lose():
     made = stumps([(0, [5, 0], [2, 0]), (0, [1, 0], [0, 1]), (1, [1, 0], [4, 0])])
-    np.testing.assert_allclose(stakes_of(made.forest.trees, made.points[0], 0), [3 + 2, 0, 0])
+    np.testing.assert_allclose(sensitivities(made.forest.trees, made.points[0], 0), [3 + 2, 0, 0])
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -250,7 +257,7 @@ def test_prices_settle_a_best_point_that_loses_by_less_than_float32_can_round(se
     made = crowded_forest(seed)
     made = replace(made, arithmetic=replace(made.arithmetic, precision=np.float32))
     best, box = float(made.outputs.max()), box_of(made, 0, np.zeros(4, bool))
-    for cutoff, status in ((best, descent.EXHAUSTED), (best - 1e-5, descent.FOUND)):
+    for cutoff, status in ((best, REFUTED), (best - 1e-5, FOUND)):
         search = priced_search(with_cutoff(made, cutoff), SECOND_WINS, box, made.points[0])
         assert status_of(search) == status
 
@@ -260,7 +267,7 @@ def test_a_sheets_box_holds_just_the_points_at_its_positions(seed):
     made, random = crowded_forest(seed), np.random.default_rng(seed)
     made = with_cutoff(made, -99.0)
     trees, box = made.forest.trees, box_of(made, 0, np.zeros(4, bool))
-    sheets = priced_search(made, SECOND_WINS, box, made.points[0])._sheets
+    sheets = priced_search(made, SECOND_WINS, box, made.points[0])._space.arrays
     expected, inside = np.ones((2, len(made.points)), bool)
     for at, feature in enumerate(sheets.features):
         cells = sheets.cells[sheets.cell_starts[at] : sheets.cell_starts[at + 1]].tolist()

@@ -11,9 +11,9 @@ from support.recourse_cases import made_case
 from support.twin_recourse import random_options
 
 import whycert
-from whycert.trees.kernels.arithmetic import fill_totals
+from whycert.trees.kernels.evaluation import fill_totals, locate
 from whycert.trees.model.arrays import LEAF
-from whycert.trees.search.budget import Meter
+from whycert.trees.search.budget import Budget
 from whycert.trees.search.nearest import branch_and_bound as nearest
 from whycert.trees.search.nearest import driver as approach
 from whycert.trees.search.nearest.driver import NearestSearch, Scout
@@ -64,7 +64,7 @@ def check_every_node(trees, candidates, goal, slack=1.0):
     ceiling = costs.min(initial=math.inf) * slack * (1 + 1e-9) + 1e-300
     prover, nodes, best = Prover(trees, candidates, goal), 0, math.inf
     while not prover.exhausted:
-        if (found := prover.advance(ceiling, 1, Meter(1))) is not None:
+        if (found := prover.advance(ceiling, 1, Budget(1))) is not None:
             best = approach.cost_of(candidates, found)
             assert (choices == found).all(axis=1).any()
             ceiling = best * (1 - 1e-12)
@@ -151,7 +151,7 @@ def test_no_node_bars_a_solution_that_has_nothing_to_spare(seed, searches):
             prover = Prover(trees._replace(base=base, divisor=math.nan), candidates, goal)
             prover._heed(losers)
             prover.begin(domains)
-            prover.advance(limit, 1, Meter(1))
+            prover.advance(limit, 1, Budget(1))
             quest, wanted = (
                 prover._quest,
                 choices[(margins == margins.max()) & (costs < prover.limit)],
@@ -186,7 +186,7 @@ def test_a_scout_improves_the_dearest_solution_with_true_ones(searches):
         choices, costs = solutions(trees, candidates, goal)
         scout, choice = Scout(trees, candidates, goal), choices[costs.argmax()]
         for _ in range(40):
-            found = scout.look(choice, approach.cost_of(candidates, choice) - 1e-9, Meter(10**6))
+            found = scout.look(choice, approach.cost_of(candidates, choice) - 1e-9, Budget(10**6))
             choice = choice if found is None else found
             assert (choices == choice).all(axis=1).any()
         assert approach.cost_of(candidates, choice) == pytest.approx(costs.min())
@@ -199,7 +199,7 @@ def test_the_allowance_covers_a_boosted_models_rounding():
     model = xgboost.XGBClassifier(n_estimators=40, max_depth=3, n_jobs=1)
     explainer = whycert.TreeExplainer(model.fit(X, X.sum(axis=1) % 6), data=X)
     forest = explainer._subjects.reference.forests.accepted
-    trees, points = forest.trees, forest.grid.points(X)
+    trees, points = forest.trees, locate(forest.grid, X)
     rounded, exact = np.empty((2, len(X), 6))
     fill_totals(trees._replace(link=0), points, rounded)
     fill_totals(trees._replace(link=0, single=False), points, exact)
@@ -213,7 +213,7 @@ def test_trees_that_score_other_labels_are_entered_at_a_leaf(searches):
     prover = Prover(trees, candidates, goal)
     prover._heed(goal.losers)
     prover.begin(candidates.domains)
-    prover.advance(math.inf, 0, Meter(0))
+    prover.advance(math.inf, 0, Budget(0))
     for loser, entries in zip(goal.losers, prover._quest.roots, strict=True):
         matters = np.isin(np.arange(len(entries)) % 4, [goal.winner, loser])
         assert (entries[matters] == trees.roots[matters]).all()

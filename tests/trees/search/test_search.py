@@ -10,9 +10,11 @@ from numba.core import event
 from support.made_forests import made_forest
 from support.search_cases import assert_answers, box_of, questions, stumps
 
+from whycert.trees.kernels.evaluation import decide, outputs_of
 from whycert.trees.model.arrays import Goal
 from whycert.trees.queries.oracle import SearchSolver
-from whycert.trees.search.deadline import Deadline
+from whycert.trees.search import workspace
+from whycert.trees.search.budget import Budget
 from whycert.trees.search.feasibility import driver as hunt
 from whycert.trees.search.feasibility.coordinate_ascent import ascend
 from whycert.trees.search.z3 import Z3Solver
@@ -21,8 +23,8 @@ from whycert.trees.search.z3 import Z3Solver
 @pytest.mark.parametrize("seed", range(280))
 def test_search_agrees_with_brute_force(seed):
     made = made_forest(seed)
-    np.testing.assert_array_equal(made.forest.outputs(made.points), made.outputs)
-    np.testing.assert_array_equal(made.forest.decide(made.points), made.labels)
+    np.testing.assert_array_equal(outputs_of(made.forest, made.points), made.outputs)
+    np.testing.assert_array_equal(decide(made.forest, made.points), made.labels)
     assert_answers(made, SearchSolver, questions(made, seed, 40))
 
 
@@ -34,8 +36,10 @@ def test_z3_agrees_with_brute_force(seed):
 
 @pytest.mark.parametrize("seed", range(70))
 def test_a_search_survives_pausing_and_growing_at_every_step(seed, monkeypatch):
-    for name in ("_FIRST_SLICE", "_LONGEST_SLICE", "_FIRST_NODES", "_FIRST_LEVELS"):
+    for name in ("_FIRST_SLICE", "_FIRST_NODES"):
         monkeypatch.setattr(hunt, name, 1)
+    for name in ("LONGEST_SLICE", "FIRST_LEVELS"):
+        monkeypatch.setattr(workspace, name, 1)
     made = made_forest(seed)
     assert_answers(made, SearchSolver, questions(made, seed, 15))
 
@@ -48,12 +52,14 @@ def test_one_label_can_be_asked_to_beat_all_others_at_once(seed):
         inside, box = made.matching(at, fixed), box_of(made, at, fixed)
         for target in range(labels):
             goal = Goal(target, np.delete(np.arange(labels, dtype=np.int32), target))
-            found = hunt.hunt(made.forest.trees, [goal], box, made.points[at], budget=10**9)
+            found = hunt.find_point(
+                [hunt.GoalSearch(made.forest.trees, goal, made.points[at])], box, Budget()
+            )
             assert found.settled
-            assert (found.point is not None) == (made.labels[inside] == target).any()
-            if found.point is not None:
-                assert inside[made.row_of(found.point)]
-                assert made.labels[made.row_of(found.point)] == target
+            assert (found.witness is not None) == (made.labels[inside] == target).any()
+            if found.witness is not None:
+                assert inside[made.row_of(found.witness)]
+                assert made.labels[made.row_of(found.witness)] == target
 
 
 def test_ascent_alone_finds_most_witnesses_and_only_true_ones():
@@ -76,10 +82,10 @@ def test_ascent_alone_finds_most_witnesses_and_only_true_ones():
 
 def test_a_search_without_memory_is_unsettled_and_never_a_proof(monkeypatch):
     monkeypatch.setattr(hunt, "_FIRST_NODES", 1)
-    monkeypatch.setattr(hunt, "_MOST_STACK_BYTES", 0)
+    monkeypatch.setattr(workspace, "MOST_BYTES", 0)
     made = stumps([(0, [0, 1], [1, 0]), (0, [1, 0], [0, 1])])
     answer = SearchSolver(made.forest, made.domain, made.points[0], 0).ask(
-        np.zeros(3, bool), 100_000, Deadline()
+        np.zeros(3, bool), Budget(100_000)
     )
     assert answer.core is None
     assert answer.witness is None

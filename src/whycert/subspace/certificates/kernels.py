@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from whycert.compiler import inlined, kernel, step
+from whycert.compiler import inlined, kernel, subroutine
 
 Bits = NDArray[np.uint64]
 
@@ -111,7 +111,7 @@ def advance(board: Board, walk: Walk, allowance: int) -> int:
     return work
 
 
-@step
+@subroutine
 def _survey(board: Board, walk: Walk, depth: int) -> int:
     """Find what each feature would add to the first `depth` members."""
     _close(board, walk, depth)
@@ -232,7 +232,7 @@ def _overlaps(board: Board, size: int, first: int, second: int, third: int) -> t
     return int(pairs - 2 * thrice), int(thrice)
 
 
-@step
+@subroutine
 def _hits_lost(board: Board, walk: Walk, group: int, slack: int) -> int:
     """The hits that a group loses when the spare votes go to the subsets that hold most of it."""
     holding, words, size = walk.holding, board.columns.shape[1], 0
@@ -269,7 +269,7 @@ def _suspects(board: Board, walk: Walk, limit: np.float32) -> int:
     return int(suspects - edits)
 
 
-@step
+@subroutine
 def _rivals(board: Board, walk: Walk, limit: np.float32, lost: int, chances: int) -> int:
     """Count the unedited features that miss no greater share of their hits than the group can."""
     edits, rivals = len(walk.members), 0

@@ -13,7 +13,7 @@ from whycert.trees.audit.program import Choices, suspects
 from whycert.trees.model.arrays import Floats
 from whycert.trees.queries.subject import Subject
 from whycert.trees.results.verdicts import require
-from whycert.trees.search.deadline import Deadline
+from whycert.trees.search.budget import Budget
 
 Range = tuple[float, float]
 
@@ -21,8 +21,8 @@ Range = tuple[float, float]
 class Examiner:
     """A model, and the domain that a stored result claims for it."""
 
-    def __init__(self, subject: Subject, domain: Domain, deadline: Deadline) -> None:
-        self.domain, self._subject, self._deadline = domain, subject, deadline
+    def __init__(self, subject: Subject, domain: Domain, budget: Budget) -> None:
+        self.domain, self._subject, self._budget = domain, subject, budget
         self.original, self._forest = subject.imported.original, subject.imported.forest
         self._labels = [json_value(label) for label in subject.imported.labels]
         accepted = subject.schema.accepted
@@ -134,7 +134,7 @@ class Examiner:
         """
         rivals = [one for one in self._labels if one != label] if wanted is None else wanted
         places = [self.position(rival) for rival in rivals]
-        for row in suspects(self._forest, region, self.position(label), places, self._deadline):
+        for row in suspects(self._forest, region, self.position(label), places, self._budget):
             if (found := self.replay([row])[0]) in rivals:
                 yield row, found
 
@@ -152,7 +152,7 @@ class Examiner:
         """Refute the result unless every row of a region gives the label this probability."""
         at = self.position(label)
         stricter = self._subject.imported.at_probability(at, np.float64(least))
-        for row in suspects(stricter, region, at, [1 - at], self._deadline):
+        for row in suspects(stricter, region, at, [1 - at], self._budget):
             reached = float(self.original.predict_proba(row[None, :])[0, at])
             require(reached >= least, f"{what} has probability {reached} for {self.told(row)}.")
 

@@ -1,6 +1,5 @@
 """The method of TreeExplainer that checks a stored result again."""
 
-import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -16,7 +15,7 @@ from whycert.trees.results.advice import Advice
 from whycert.trees.results.counterfactuals import Counterfactual
 from whycert.trees.results.reasons import Reason
 from whycert.trees.results.verdicts import RefutedError, UnsettledError, Verdict, require
-from whycert.trees.search.deadline import Deadline
+from whycert.trees.search.budget import Budget
 
 KINDS: dict[str, Any] = {"reason": Reason, "counterfactual": Counterfactual, "advice": Advice}
 _SMALL_INTEGERS = {
@@ -69,7 +68,7 @@ def _check(subjects: Subjects, saved: Mapping[str, Any], timeout: float) -> Verd
             not differing, f"its {listing(differing)} and the rest of it contradict each other."
         )
         subject = _subject_of(subjects, result.domain, result.model_fingerprint)
-        examiner = Examiner(subject, result.domain, Deadline(time.monotonic() + timeout))
+        examiner = Examiner(subject, result.domain, Budget(timeout=timeout))
         verdict: Verdict = checks[saved["kind"]](result, examiner)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise RefutedError(f"it is not a well-formed result ({error!s:.200}).") from error

@@ -20,7 +20,7 @@ from whycert.trees.model.arrays import LEAF, Floats
 from whycert.trees.model.forest import Forest
 from whycert.trees.model.grid import unpack_cells
 from whycert.trees.results.verdicts import UnsettledError
-from whycert.trees.search.deadline import Deadline
+from whycert.trees.search.budget import Budget
 
 _POLL_SECONDS = 0.05
 _UNIT_BITS = 30
@@ -48,22 +48,22 @@ class _Split:
 
 
 def suspects(
-    forest: Forest, region: Sequence[Choices], label: int, rivals: Sequence[int], deadline: Deadline
+    forest: Forest, region: Sequence[Choices], label: int, rivals: Sequence[int], budget: Budget
 ) -> Iterator[Floats]:
     """Rows of the region that may get a rival's label. Once they run out, no other row does.
 
     Rows within rounding of a tie are among them, so each must be put to the real model.
     """
-    trees = [_reached(forest, root, region, deadline) for root in forest.roots.tolist()]
+    trees = [_reached(forest, root, region, budget) for root in forest.roots.tolist()]
     for rival in rivals:
-        yield from _Program(forest, region, trees, rival, label).solutions(deadline)
+        yield from _Program(forest, region, trees, rival, label).solutions(budget)
 
 
 def _reached(
-    forest: Forest, root: int, region: Sequence[Choices], deadline: Deadline
+    forest: Forest, root: int, region: Sequence[Choices], budget: Budget
 ) -> tuple[list[int], list[_Split]]:
     """The leaves of a tree that the region reaches, left to right, and the splits between them."""
-    if deadline.passed():
+    if budget.interrupted:
         raise UnsettledError(_OUT_OF_TIME)
     leaves: list[int] = []
     splits: list[_Split] = []
@@ -136,8 +136,8 @@ class _Program:
                 by_sets=feature in forest.grid.by_sets,
             )
 
-    def solutions(self, deadline: Deadline) -> Iterator[Floats]:
-        while (solver := self._solve(deadline)) is not None:
+    def solutions(self, budget: Budget) -> Iterator[Floats]:
+        while (solver := self._solve(budget)) is not None:
             yield np.array([self._value(solver, at) for at in range(len(self._region))])
             # Every row with these leaf scores gets the same label.
             others = []
@@ -179,9 +179,9 @@ class _Program:
             fits &= np.frombuffer(sides, bool) == solver.boolean_value(test)
         return float(values[fits][0])
 
-    def _solve(self, deadline: Deadline) -> Any:
+    def _solve(self, budget: Budget) -> Any:
         """Solve on another thread, so that this one stays free for Ctrl-C and the deadline."""
-        if deadline.passed():
+        if budget.interrupted:
             raise UnsettledError(_OUT_OF_TIME)
         solver = cp_model.CpSolver()
         solver.parameters.num_workers = 1
@@ -191,7 +191,7 @@ class _Program:
             run = pool.submit(solver.solve, self._model)
             try:
                 while not wait([run], _POLL_SECONDS).done:
-                    if deadline.passed():
+                    if budget.interrupted:
                         raise UnsettledError(_OUT_OF_TIME)
             finally:
                 while not run.done():

@@ -10,6 +10,7 @@ from whycert.features.domain import Categorical, Domain
 from whycert.features.tables import Table
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.reading import quietly
+from whycert.trees.kernels.evaluation import decide, locate, outputs_of
 from whycert.trees.kernels.paths import NO_PARENT, steer
 from whycert.trees.model.arrays import LEAF, MISSING_CELL, Floats, Ints
 from whycert.trees.model.forest import Forest
@@ -65,9 +66,9 @@ def _agrees(
     imported: Imported, rows: Floats, labels: NDArray[Any], probabilities: Floats
 ) -> NDArray[np.bool_]:
     forest = imported.forest
-    points = forest.grid.points(rows)
-    same = probabilities == imported.original.link(forest.outputs(points))
-    return np.asarray(same.all(axis=1) & (labels == imported.labels[forest.decide(points)]))
+    points = locate(forest.grid, rows)
+    same = probabilities == imported.original.link(outputs_of(forest, points))
+    return np.asarray(same.all(axis=1) & (labels == imported.labels[decide(forest, points)]))
 
 
 def _with_plain_numbers(rows: Floats, domain: Domain) -> Floats:

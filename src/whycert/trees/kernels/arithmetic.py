@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from whycert.compiler import inlined, kernel, step
+from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.boxes import BOTH, LEFT, RIGHT, goes_left, open_sides
 from whycert.trees.model.arrays import (
     AS_SUMMED,
@@ -51,7 +51,7 @@ def _exp(trees: Trees, value: float) -> float:
     return np.float64(np.exp(np.float32(value))) if trees.single else np.exp(value)
 
 
-@step
+@subroutine
 def _apply_link(trees: Trees, totals: Floats) -> None:
     if trees.link == SWITCHES:
         passed = 0
@@ -81,8 +81,8 @@ def leaf_of(trees: Trees, root: int, point: Ints) -> int:
     return node.leaf  # type: ignore[no-any-return]
 
 
-@step
-def add_up(trees: Trees, point: Ints, sums: Floats) -> None:
+@subroutine
+def evaluate(trees: Trees, point: Ints, sums: Floats) -> None:
     """Write a point's total for each label."""
     for label in range(len(sums)):
         sums[label] = trees.base[label]
@@ -95,24 +95,17 @@ def add_up(trees: Trees, point: Ints, sums: Floats) -> None:
     _apply_link(trees, sums)
 
 
-@kernel
-def fill_totals(trees: Trees, points: Ints, totals: Floats) -> None:
-    """Write each point's total for each label."""
-    for row in range(len(points)):
-        add_up(trees, points[row], totals[row])
-
-
-@step
+@subroutine
 def meets(trees: Trees, goal: Goal, point: Ints, sums: Floats) -> bool:
     """Whether a point meets the goal. Nothing else ever accepts a point."""
-    add_up(trees, point, sums)
+    evaluate(trees, point, sums)
     met = True
     for loser in goal.losers:
         met &= _beats(goal.winner, sums[goal.winner], loser, sums[loser])
     return met
 
 
-@step
+@subroutine
 def undecided_split(trees: Trees, goal: Goal, box: Ints, pending: Ints) -> tuple[int, int]:
     """Judge a box whose margins are too close to call, given that one of its points fails.
 

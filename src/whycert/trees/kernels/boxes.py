@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from whycert.compiler import inlined, step
+from whycert.compiler import inlined, subroutine
 from whycert.trees.model.arrays import (
     CATEGORIES_PER_WORD,
     HIGH,
@@ -51,7 +51,7 @@ def open_sides(trees: Trees, box: Ints, split: Record) -> int:
     return sides  # type: ignore[no-any-return]
 
 
-@step
+@subroutine
 def narrow(trees: Trees, box: Ints, split: Record, left: bool) -> None:
     """Keep the part of the box that takes one side of a split."""
     at = RANGE_WORDS * split.feature
@@ -92,7 +92,7 @@ def holds(trees: Trees, box: Ints, feature: int, cell: int) -> bool:
     return not is_categorical(trees, feature) or _in_set(box, trees.set_starts[feature], cell)
 
 
-@step
+@subroutine
 def nearest_cell(trees: Trees, box: Ints, feature: int, cell: int) -> int:
     """A cell of the box that is as close to the given one as can be, and missing only if forced."""
     if holds(trees, box, feature, cell):
@@ -107,8 +107,8 @@ def nearest_cell(trees: Trees, box: Ints, feature: int, cell: int) -> int:
     return MISSING_CELL
 
 
-@step
-def enter_box(trees: Trees, box: Ints, origin: Ints, point: Ints) -> None:
+@subroutine
+def project(trees: Trees, box: Ints, origin: Ints, point: Ints) -> None:
     """Set `point` to the point of the box that is nearest to `origin`."""
     for feature in range(len(point)):
         point[feature] = nearest_cell(trees, box, feature, origin[feature])

@@ -1,7 +1,7 @@
 """Points that reach chosen nodes."""
 
 from whycert.compiler import kernel
-from whycert.trees.kernels.boxes import copy_words, enter_box, narrow
+from whycert.trees.kernels.boxes import copy_words, narrow, project
 from whycert.trees.model.arrays import Ints, Trees
 
 NO_PARENT = -1
@@ -17,4 +17,4 @@ def steer(trees: Trees, parents: Ints, targets: Ints, whole: Ints, box: Ints, po
             parent = trees.nodes[parents[at]]
             narrow(trees, box, parent, parent.left == at)
             at = parents[at]
-        enter_box(trees, box, points[row], points[row])
+        project(trees, box, points[row], points[row])

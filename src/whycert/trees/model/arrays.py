@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 Records = Any  # Numba reads the fields of a record as attributes, which NumPy's types do not know.
 Record = Any
 
@@ -63,10 +64,3 @@ class Goal(NamedTuple):
 
     winner: int
     losers: Ints
-
-
-def doubled(array: NDArray[Any]) -> NDArray[Any]:
-    """The array with as much room again."""
-    larger = np.empty((2 * len(array), *array.shape[1:]), array.dtype)
-    larger[: len(array)].view(np.uint8)[...] = array.view(np.uint8)
-    return larger

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from whycert.trees.kernels.arithmetic import fill_totals
 from whycert.trees.model.arrays import (
     AS_SUMMED,
     LEAF,
@@ -68,22 +67,14 @@ class Forest:
     scores: Floats  # leaf by output
     arithmetic: Arithmetic
 
-    def outputs(self, points: Ints) -> Floats:
-        """Each point's outputs, as the library computes them."""
+    @property
+    def output_trees(self) -> Trees:
+        """The kernels' view whose totals are the library's outputs, with no cut-off."""
         rule = self.arithmetic
         base = _frozen(np.array(rule.base, np.float64))
-        raw = self.trees._replace(
+        return self.trees._replace(
             scores=_frozen(self.scores), base=base, divisor=float(rule.divisor), link=rule.link
         )
-        return _totals(raw, points)
-
-    def totals(self, points: Ints) -> Floats:
-        """Each point's total for each label. They differ from the outputs under a cut-off."""
-        return _totals(self.trees, points)
-
-    def decide(self, points: Ints) -> NDArray[np.intp]:
-        """The position of each point's label."""
-        return np.asarray(self.totals(points).argmax(axis=1))
 
     @cached_property
     def trees(self) -> Trees:
@@ -218,14 +209,6 @@ def round_down(values: Floats | float, precision: type[np.floating[Any]]) -> Flo
         nearest = np.asarray(values).astype(precision)
         below = np.nextafter(nearest, precision(-np.inf))
     return np.where(nearest.astype(np.float64) > values, below, nearest).astype(np.float64)
-
-
-def _totals(trees: Trees, points: Ints) -> Floats:
-    totals = np.empty((len(points), len(trees.base)))
-    rows = max(1, 2**23 // (len(trees.roots) * (trees.depth + 1)))  # few enough for Ctrl-C
-    for start in range(0, len(points), rows):
-        fill_totals(trees, points[start : start + rows], totals[start : start + rows])
-    return totals
 
 
 def _frozen(array: NDArray[Any]) -> NDArray[Any]:

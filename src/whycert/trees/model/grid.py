@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from whycert.compiler import kernel
 from whycert.features.domain import Categorical, Domain, Numeric
 from whycert.trees.model.arrays import (
     CATEGORIES_PER_WORD,
@@ -58,13 +57,10 @@ class Grid:
             [features.repeat(RANGE_WORDS), features.repeat(np.diff(self.set_starts))]
         )
 
-    def points(self, rows: Floats) -> Ints:
-        """The cells of checked rows."""
-        if not rows.flags.carray:  # Numba would compile anew for strided or read-only rows.
-            rows = np.array(rows, order="C")
-        points = np.empty(rows.shape, np.int32)
-        _locate(self._tops, self._firsts, rows, MISSING_CELL, points)
-        return points
+    @property
+    def upper_edges(self) -> tuple[Floats, NDArray[np.intp]]:
+        """The upper edges of all features' cells end to end, and where each feature's start."""
+        return self._tops, self._firsts
 
     def whole_box(self, domain: Domain) -> Ints:
         """The box of a whole domain that has the grid's numbers."""
@@ -156,18 +152,6 @@ class Grid:
     def __getstate__(self) -> dict[str, Any]:
         # joblib can hand a worker its arrays read-only.
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
-
-
-@kernel
-def _locate(tops: Floats, firsts: NDArray[np.intp], rows: Floats, gap: int, points: Ints) -> None:
-    """Write each value's cell: its feature's first whose top is not below it."""
-    for row in range(len(rows)):
-        for at in range(rows.shape[1]):
-            value, low, high = rows[row, at], firsts[at], firsts[at + 1] - 1
-            while low < high:
-                middle = (low + high) >> 1
-                low, high = (middle + 1, high) if tops[middle] < value else (low, middle)
-            points[row, at] = gap if math.isnan(value) else low - firsts[at]
 
 
 def pack_cells(members: NDArray[np.bool_]) -> Ints:

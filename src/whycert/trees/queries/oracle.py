@@ -1,35 +1,23 @@
 """The one question under every reason, and the compiled search's answer to it."""
 
-from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from whycert.features.domain import Domain
-from whycert.trees.model.arrays import Goal, Ints
+from whycert.trees.model.arrays import Goal, Ints, Mask
 from whycert.trees.model.forest import Forest
-from whycert.trees.search.deadline import Deadline
-from whycert.trees.search.feasibility.driver import Outcome, Pursuit, hunt_with
-from whycert.trees.search.feasibility.rival_bounds import screen
-
-Mask = NDArray[np.bool_]
-
-
-@dataclass(frozen=True)
-class Answer:
-    """A witness that the fixed features are not enough, a core of them that is, or neither."""
-
-    work: int
-    witness: Ints | None = None
-    core: Mask | None = None
+from whycert.trees.search.budget import Budget
+from whycert.trees.search.feasibility.driver import GoalSearch, find_point
+from whycert.trees.search.feasibility.rival_bounds import bound_rivals
+from whycert.trees.search.outcome import Outcome
 
 
 class Asker(Protocol):
     """Says, for one point and some fixed features, whether the others can change its label."""
 
-    def ask(self, fixed: Mask, budget: int, deadline: Deadline) -> Answer:
-        """Answer within about `budget` units of work, and by the deadline."""
+    def ask(self, fixed: Mask, budget: Budget) -> Outcome:
+        """A witness that the fixed features are not enough, a core of them that is, or neither."""
 
 
 class Solver(Asker, Protocol):
@@ -39,7 +27,7 @@ class Solver(Asker, Protocol):
 
     def __init__(self, forest: Forest, domain: Domain, point: Ints, label: int) -> None: ...
 
-    def probe(self, box: Ints, budget: int, deadline: Deadline) -> Outcome:
+    def probe(self, box: Ints, budget: Budget) -> Outcome:
         """Look for another label in a box of the domain.
 
         A witness may have the point's own cell, in place of the box's, for some features.
@@ -61,25 +49,21 @@ class SearchSolver:
         # The label changes exactly when some rival beats it.
         trees, losers = self._trees, np.array([label], np.int32)
         rivals = [rival for rival in range(len(trees.base)) if rival != label]
-        self._pursuits = [Pursuit(trees, Goal(rival, losers), point) for rival in rivals]
+        self._searches = [GoalSearch(trees, Goal(rival, losers), point) for rival in rivals]
 
-    def ask(self, fixed: Mask, budget: int, deadline: Deadline) -> Answer:
+    def ask(self, fixed: Mask, budget: Budget) -> Outcome:
         """See `Asker.ask`."""
         box = np.where(fixed[self._owners], self._fixed_box, self._free_box)
-        found = self.probe(box, budget, deadline)
-        if found.settled and found.point is None:
-            return Answer(found.work, core=fixed)
-        return Answer(found.work, witness=found.point)
+        found = self.probe(box, budget)
+        return Outcome(refuted=True, core=fixed) if found.refuted else found
 
-    def probe(self, box: Ints, budget: int, deadline: Deadline) -> Outcome:
+    def probe(self, box: Ints, budget: Budget) -> Outcome:
         """See `Solver.probe`."""
-        if len(self._pursuits) == 1 or budget <= 0:
-            return hunt_with(self._pursuits, box, budget, deadline.passed)
-        trees = self._trees
-        best, bounds = np.empty((2, len(trees.base)))
-        work = screen(trees, self._label, box, np.empty(trees.depth + 2, np.int32), best, bounds)
-        leads = bounds.tolist()
-        live = [pursuit for pursuit in self._pursuits if leads[pursuit.goal.winner] >= 0]
-        live.sort(key=lambda pursuit: -leads[pursuit.goal.winner])
-        found = hunt_with(live, box, budget, deadline.passed)
-        return Outcome(found.point, found.settled, found.work + work)
+        if len(self._searches) == 1 or budget.left <= 0:
+            return find_point(self._searches, box, budget)
+        leads, work = bound_rivals(self._trees, self._label, box)
+        live = [search for search in self._searches if leads[search.goal.winner] >= 0]
+        live.sort(key=lambda search: -leads[search.goal.winner])
+        found = find_point(live, box, budget)
+        budget.charge(work)  # only now, so that a small budget still buys some search
+        return found

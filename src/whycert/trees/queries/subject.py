@@ -14,6 +14,7 @@ from whycert.features.tables import Table
 from whycert.trees.importers.fidelity import check_on_data
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.importer import Importer
+from whycert.trees.kernels.evaluation import decide, locate
 from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.assembly import restrict
 from whycert.trees.model.forest import Forest
@@ -40,8 +41,8 @@ class Forests:
     def place(self, row: Floats, domain: Domain) -> tuple[Forest, Ints, int]:
         """The forest over a domain that holds a checked row, and the row's cells and label."""
         forest = self.over(domain)
-        points = forest.grid.points(row[None, :])
-        return forest, points[0], int(forest.decide(points)[0])
+        points = locate(forest.grid, row[None, :])
+        return forest, points[0], int(decide(forest, points)[0])
 
 
 @dataclass(frozen=True, eq=False)

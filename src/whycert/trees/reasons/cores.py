@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whycert.trees.model.arrays import Ints
-from whycert.trees.queries.oracle import Asker, Mask
-from whycert.trees.search.deadline import Deadline
+from whycert.trees.model.arrays import Ints, Mask
+from whycert.trees.queries.oracle import Asker
+from whycert.trees.search.budget import Budget
 
 
 @dataclass(frozen=True)
@@ -18,9 +18,7 @@ class Core:
     witnesses: dict[int, Ints]
 
 
-def shrink_core(
-    solver: Asker, order: Sequence[int], width: int, *, budget: int, deadline: Deadline
-) -> Core:
+def shrink_core(solver: Asker, order: Sequence[int], width: int, budget: Budget) -> Core:
     """Free the features of `order` one at a time, and keep those that the label needs.
 
     A feature is freed only on a proof, so the core is sufficient whenever this stops. A witness
@@ -33,16 +31,15 @@ def shrink_core(
     waiting = list(order)
     for thrift in (2, 1):  # The first pass saves budget for the second.
         for position, feature in enumerate(waiting):
-            if budget <= 0 or deadline.passed():
+            if budget.spent:
                 return Core(kept, witnesses)
             fixed = kept.copy()
             fixed[feature] = False
             if proved is not None and not proved[feature]:
                 kept = fixed
                 continue
-            share = budget // (thrift * (len(waiting) - position))
-            answer = solver.ask(fixed, max(1, share), deadline)
-            budget -= answer.work
+            share = budget.left // (thrift * (len(waiting) - position))
+            answer = solver.ask(fixed, budget.part(max(1, share)))
             if answer.witness is not None:
                 witnesses[feature] = answer.witness
             elif answer.core is not None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from whycert.errors import InputError
 from whycert.features.domain import Categorical
+from whycert.trees.kernels.evaluation import decide
 from whycert.trees.model.arrays import MISSING_CELL, Floats, Ints
 from whycert.trees.queries.subject import Case, Rows
 from whycert.trees.reasons.cores import shrink_core
@@ -16,7 +17,7 @@ from whycert.trees.reasons.inquiry import QUESTION_WORK, Effort, Inquiry, inquir
 from whycert.trees.reasons.regions import all_cells, moved, with_cells
 from whycert.trees.reasons.wishes import Wishes
 from whycert.trees.results.dependence import Dependence
-from whycert.trees.search.feasibility.driver import Outcome
+from whycert.trees.search.outcome import Outcome
 
 _TURNS_AHEAD = 2  # one question may use up one part in this many of the budget that is left
 
@@ -63,11 +64,11 @@ def find_dependences(
 
 def _judge(seen: dict[int, Floats], inquiry: Inquiry) -> _Verdict:
     case, label, budget = Case(inquiry.row, inquiry.schema), inquiry.label, inquiry.effort.budget
-    others = [at for at in inquiry.by_stake() if at not in seen]
-    width, deadline = len(inquiry.row), inquiry.deadline
-    answer = inquiry.solver.ask(~np.isin(np.arange(width), list(seen)), budget, deadline)
+    others = [at for at in inquiry.by_sensitivity() if at not in seen]
+    width, renewed = len(inquiry.row), inquiry.budget.renewed
+    answer = inquiry.solver.ask(~np.isin(np.arange(width), list(seen)), renewed(budget))
     if answer.core is not None:
-        core = shrink_core(inquiry.solver, others, width, budget=budget, deadline=deadline)
+        core = shrink_core(inquiry.solver, others, width, renewed(budget))
         return _Verdict(case, label, finding=finish(inquiry, core), within_data=False)
     if answer.witness is None:
         return _Verdict(case, label)
@@ -82,7 +83,8 @@ class _Search:
     """Improves a witness: values from the data first, then few changes, then small ones."""
 
     def __init__(self, inquiry: Inquiry, seen: dict[int, Floats], witness: Ints) -> None:
-        self._inquiry, self._witness, self._budget = inquiry, witness, inquiry.effort.budget
+        self._inquiry, self._witness = inquiry, witness
+        self._budget = inquiry.budget.renewed(inquiry.effort.budget)
         self._grid, self._seen = inquiry.forest.grid, seen
         self._seen_cells = {at: self._cells_of(at, values) for at, values in seen.items()}
         self._all = {at: all_cells(self._grid, inquiry.domain, at) for at in seen}
@@ -106,7 +108,7 @@ class _Search:
         values = {}
         for at in np.flatnonzero(point != inquiry.point).tolist():
             cells = np.unique(self._seen_cells[at])
-            works = cells[inquiry.forest.decide(moved(point, at, cells)) != inquiry.label]
+            works = cells[decide(inquiry.forest, moved(point, at, cells)) != inquiry.label]
             choices = np.flatnonzero(np.isin(self._seen_cells[at], works))
             if len(choices):
                 # Halves cannot overflow. A gap sorts last, so it is chosen only if nothing else is.
@@ -123,9 +125,9 @@ class _Search:
         allowed = self._allowed | limits
         if not all(self._witness[at] in cells for at, cells in limits.items()):
             found = self._find(allowed)
-            if found.point is None:
+            if found.witness is None:
                 return False if found.settled else None
-            self._witness = found.point
+            self._witness = found.witness
         self._allowed = allowed
         return True
 
@@ -136,23 +138,23 @@ class _Search:
         """
         inquiry, waiting, settled = self._inquiry, [allowed], True
         while waiting:
-            if self._budget <= 0 or inquiry.deadline.passed():
-                return Outcome(None, settled=False, work=0)
+            if self._budget.spent:
+                return Outcome()
             part, box = waiting.pop(), self._grid.point_box(inquiry.point)
             for at, cells in part.items():
                 box = with_cells(self._grid, box, at, cells)
-            found = inquiry.solver.probe(box, self._budget // _TURNS_AHEAD, inquiry.deadline)
-            self._budget -= found.work + QUESTION_WORK
+            found = inquiry.solver.probe(box, self._budget.part(self._budget.left // _TURNS_AHEAD))
+            self._budget.charge(QUESTION_WORK)
             settled &= found.settled
-            if found.point is None:
+            if found.witness is None:
                 continue
-            strays = [at for at, cells in allowed.items() if found.point[at] not in cells]
+            strays = [at for at, cells in allowed.items() if found.witness[at] not in cells]
             if not strays:
                 return found
             cells = part[strays[0]]
-            below = cells < found.point[strays[0]]
+            below = cells < found.witness[strays[0]]
             waiting += [part | {strays[0]: half} for half in (cells[below], cells[~below])]
-        return Outcome(None, settled=settled, work=0)
+        return Outcome(refuted=settled)
 
     def _cells_of(self, at: int, values: Floats) -> Ints:
         numeric = not isinstance(self._inquiry.domain.features[at], Categorical)

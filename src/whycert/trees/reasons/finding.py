@@ -59,18 +59,18 @@ def find_alternatives(rows: Rows, wishes: Wishes, effort: Effort, limit: int) ->
 
 
 def _find_one(wishes: Wishes, inquiry: Inquiry) -> Finding:
-    order, budget = wishes.order(inquiry.by_stake()), inquiry.effort.budget
+    order, budget = (
+        wishes.order(inquiry.by_sensitivity()),
+        inquiry.budget.renewed(inquiry.effort.budget),
+    )
     if wishes.smallest:
         listing = list_cores(inquiry, order, wishes.costs(order), count=1, cheapest=True)
         return finish(inquiry, listing.cores[0], smallest=listing.settled)
-    width, deadline = len(inquiry.row), inquiry.deadline
-    return finish(
-        inquiry, shrink_core(inquiry.solver, order, width, budget=budget, deadline=deadline)
-    )
+    return finish(inquiry, shrink_core(inquiry.solver, order, len(inquiry.row), budget))
 
 
 def _find_several(wishes: Wishes, limit: int, inquiry: Inquiry) -> tuple[list[Finding], bool, bool]:
-    order = wishes.order(inquiry.by_stake())
+    order = wishes.order(inquiry.by_sensitivity())
     # Only by looking for one more can a list of exactly `limit` be called complete.
     listing = list_cores(
         inquiry, order, wishes.costs(order), count=limit + 1, cheapest=wishes.smallest
@@ -109,7 +109,7 @@ def _witness_rows(inquiry: Inquiry, core: Core, needed: list[int], budget: int) 
         search = SearchSolver(usual, like_data, start, inquiry.label)
         for at in odd:
             others = core.kept & (np.arange(len(row)) != needed[at])
-            answer = search.ask(others, budget // len(odd), inquiry.deadline)
+            answer = search.ask(others, inquiry.budget.renewed(budget // len(odd)))
             if answer.witness is not None:
                 rows[at] = witness_row(usual.grid, row, start, answer.witness)
     return rows

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from whycert.display import native
 from whycert.errors import InputError, require_count, require_seconds
 from whycert.features.tables import Table, as_one_row, as_table
+from whycert.trees.kernels.evaluation import decide, locate
 from whycert.trees.queries.oracle import SearchSolver, Solver
 from whycert.trees.queries.runner import checked_jobs, shared
 from whycert.trees.queries.subject import Subjects
@@ -184,7 +185,7 @@ class ReasonMethods:
         rows = self._subjects.read(as_table(X))
         if method == "share" and place is not None:  # The other rows' reasons would go unused.
             forest = rows.subject.imported.forest
-            chosen = forest.decide(forest.grid.points(rows.checked.values)) == place
+            chosen = decide(forest, locate(forest.grid, rows.checked.values)) == place
             rows = replace(rows, checked=rows.checked[chosen])
         found = shared(partial(find_reasons, Wishes(), effort), rows, n_jobs)
         return weigh(found, labels, method, place)

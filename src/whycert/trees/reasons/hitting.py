@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whycert.trees.model.arrays import Ints
-from whycert.trees.queries.oracle import Answer, Mask
+from whycert.trees.model.arrays import Ints, Mask
 from whycert.trees.reasons.cores import Core, shrink_core
 from whycert.trees.reasons.inquiry import QUESTION_WORK, Inquiry
-from whycert.trees.search.deadline import Deadline
+from whycert.trees.search.budget import Budget
+from whycert.trees.search.outcome import Outcome
 
 _SET_WORK = 25  # Looking at one set costs about as much as visiting this many nodes.
 _TURNS_AHEAD = 4  # at first, a question may use one part in this many of the budget left
@@ -69,11 +69,11 @@ class _Search:
         self._reasons: list[int] = []
         self._ceiling: float = math.inf  # only a reason that costs less is still of use
         self._overpruned = False  # whether that ceiling has ever had to rise again
-        self._budget = inquiry.effort.budget
+        self._budget = inquiry.budget.renewed(inquiry.effort.budget)
 
     def run(self) -> Listing:
-        self._shrink((1 << len(self._features)) - 1, self._budget)
-        self._budget = self._inquiry.effort.budget
+        self._shrink((1 << len(self._features)) - 1, self._budget.left)
+        self._budget = self._budget.renewed(self._inquiry.effort.budget)
         doubts = self._explore([_Branch(0, 0, [], 0)], _TURNS_AHEAD)
         doubts = self._explore(doubts, len(doubts))  # with what budget remains
         cores = [self._core(held) for held in self._reasons[: self._count]]
@@ -83,12 +83,10 @@ class _Search:
     def _explore(self, stack: list[_Branch], parts: int) -> list[_Branch]:
         """Search with one of so many parts of the budget a question. Return what stays open."""
         doubts: list[_Branch] = []
-        while (
-            stack and self._budget > 0 and not (self._is_full() or self._inquiry.deadline.passed())
-        ):
+        while stack and not (self._budget.spent or self._is_full()):
             held, banned, missed, known = stack.pop()
             missed, known = missed + self._changes[known:], len(self._changes)
-            self._budget -= _SET_WORK * (len(missed) + len(self._reasons) + 20)
+            self._budget.charge(_SET_WORK * (len(missed) + len(self._reasons) + 20))
             missed = sorted((own & ~banned for own in missed if not own & held), key=int.bit_count)
             if self._is_hopeless(held, missed):
                 continue
@@ -97,8 +95,8 @@ class _Search:
                     earlier = missed[0] & ((1 << bit) - 1)
                     stack.append(_Branch(held | 1 << bit, banned | earlier, missed, known))
                 continue
-            share = max(1, self._budget // parts)
-            answer = self.ask(self._mask(held), share, self._inquiry.deadline)
+            share = max(1, self._budget.left // parts)
+            answer = self.ask(self._mask(held), self._budget.renewed(share))
             if answer.core is not None:
                 self._shrink(held, share)
             else:
@@ -110,15 +108,16 @@ class _Search:
     def _is_full(self) -> bool:
         return not self._cheapest and len(self._reasons) >= self._count
 
-    def ask(self, fixed: Mask, budget: int, deadline: Deadline) -> Answer:
+    def ask(self, fixed: Mask, budget: Budget) -> Outcome:
         """Answer from the known witnesses if they can, and remember a new one."""
         held = self._set_of(fixed)
-        self._budget -= _SET_WORK * len(self._changes) // 4
+        self._budget.charge(_SET_WORK * len(self._changes) // 4)
         for changed in self._changes:
             if not changed & held:
-                return Answer(0, witness=self._witnesses[changed])
-        answer = self._inquiry.solver.ask(fixed, budget, deadline)
-        self._budget -= answer.work + QUESTION_WORK
+                return Outcome(self._witnesses[changed])
+        before = budget.left
+        answer = self._inquiry.solver.ask(fixed, budget)
+        self._budget.charge(before - budget.left + QUESTION_WORK)
         if answer.witness is not None:
             changed = self._set_of(answer.witness != self._inquiry.point)
             self._witnesses[changed] = answer.witness
@@ -139,8 +138,7 @@ class _Search:
 
     def _shrink(self, held: int, budget: int) -> None:
         order = self._features[list(_bits(held))][::-1].tolist()
-        width, deadline = len(self._inquiry.point), self._inquiry.deadline
-        core = shrink_core(self, order, width, budget=budget, deadline=deadline)
+        core = shrink_core(self, order, len(self._inquiry.point), self._budget.renewed(budget))
         found = self._set_of(core.kept)
         # An earlier reason that was not proved minimal may turn out to hold this one.
         others = [known for known in self._reasons if found & ~known]

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from whycert.features.domain import Categorical
+from whycert.trees.kernels.evaluation import decide
 from whycert.trees.model.arrays import MISSING_CELL, Ints
 from whycert.trees.reasons.cores import Core
 from whycert.trees.reasons.inquiry import QUESTION_WORK, Inquiry
@@ -65,7 +66,7 @@ class _Growth:
     """A proved box, and the budget that is left for it."""
 
     def __init__(self, inquiry: Inquiry, core: Core, budget: int) -> None:
-        self._inquiry, self._core, self._budget = inquiry, core, budget
+        self._inquiry, self._core, self._budget = inquiry, core, inquiry.budget.renewed(budget)
         self._grid = grid = inquiry.forest.grid
         fixed, free = grid.point_box(inquiry.point), grid.whole_box(inquiry.domain)
         self._box = np.where(core.kept[grid.owners], fixed, free)
@@ -91,9 +92,9 @@ class _Growth:
         for thrift in (_THRIFT, 1):  # The first pass saves budget for the sides that get stuck.
             going = (side for side in sides if len(side.cells))
             waiting = deque(sorted(going, key=lambda side: bool(side.blockers)))
-            while waiting and self._budget > 0 and not self._inquiry.deadline.passed():
+            while waiting and not self._budget.spent:
                 side = waiting.popleft()
-                share = self._budget // (thrift * (len(waiting) + 1))
+                share = self._budget.left // (thrift * (len(waiting) + 1))
                 if self._step(side, max(1, share)) and len(side.cells):
                     waiting.append(side)
 
@@ -101,10 +102,10 @@ class _Growth:
         """Try to take a side's next cells. Return False if even one is too hard to settle."""
         at, step = side.feature, side.cells[: side.stride]
         slab = with_cells(self._grid, self._box, at, step)
-        found = self._inquiry.solver.probe(slab, budget, self._inquiry.deadline)
-        self._budget -= found.work + QUESTION_WORK
-        if found.point is not None:
-            self._rule_out(side, found.point)
+        found = self._inquiry.solver.probe(slab, self._budget.part(budget))
+        self._budget.charge(QUESTION_WORK)
+        if found.witness is not None:
+            self._rule_out(side, found.witness)
         elif found.settled:
             self.held[at] = np.sort(np.concatenate([self.held[at], step]))
             self._box = with_cells(self._grid, self._box, at, self.held[at])
@@ -122,8 +123,8 @@ class _Growth:
             far = int(own[0]) if len(own) else len(cells) - 1
             stops = np.append(stops[: far : far // _SLIDE_STOPS + 1], far)
         points = moved(witness, side.feature, cells[stops])
-        flipped = inquiry.forest.decide(points) != inquiry.label
-        self._budget -= len(points) * len(trees.roots) * trees.depth // 2
+        flipped = decide(inquiry.forest, points) != inquiry.label
+        self._budget.charge(len(points) * len(trees.roots) * trees.depth // 2)
         if not side.ordered:
             side.cells = cells[~flipped]
             side.blockers += list(points[flipped])

@@ -28,9 +28,9 @@ class Wishes:
             raise InputError(f"Both prefer and avoid name {names}. Keep each feature in just one.")
         return cls(flag("smallest", smallest), liked, disliked)
 
-    def order(self, by_stake: Sequence[int]) -> list[int]:
+    def order(self, by_sensitivity: Sequence[int]) -> list[int]:
         """The order in which to free features. The least important go early, for short reasons."""
-        return sorted(by_stake, key=lambda at: (at in self.prefer) - (at in self.avoid))
+        return sorted(by_sensitivity, key=lambda at: (at in self.prefer) - (at in self.avoid))
 
     def costs(self, order: Sequence[int]) -> list[int]:
         """Costs that rank reasons by avoided features, then by size, then by preferred features."""

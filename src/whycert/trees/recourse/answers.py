@@ -20,7 +20,7 @@ from whycert.trees.recourse.problem import Finding, Problem
 from whycert.trees.recourse.question import Question, new_values_of
 from whycert.trees.results.advice import Advice, Plan, Step
 from whycert.trees.results.counterfactuals import Counterfactual, Radius
-from whycert.trees.search.budget import Meter
+from whycert.trees.search.budget import Budget
 
 _ASKERS: Keeper[tuple[Asker, Method]] = Keeper()
 
@@ -101,8 +101,8 @@ def _asker(
     return _ASKERS.get(rows, (round_steps, options, *vars(aim).values()), make)
 
 
-def _solved(method: Method, problem: Problem, meter: Meter) -> Finding:
-    return Finding(problem.row, 0.0, 0.0) if problem.is_solved else method(problem, meter)
+def _solved(method: Method, problem: Problem, budget: Budget) -> Finding:
+    return Finding(problem.row, 0.0, 0.0) if problem.is_solved else method(problem, budget)
 
 
 def _counterfactual(

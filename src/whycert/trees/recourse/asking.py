@@ -1,11 +1,11 @@
 """From a user's table and options to problems, and from their answers to the real model."""
 
 import math
-import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from threading import Event
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from whycert.display import listing, native, show
 from whycert.errors import InputError, ModelError, require_count
 from whycert.features.domain import is_ignored
 from whycert.features.rows import CellError, is_missing
+from whycert.trees.kernels.evaluation import decide, locate, totals_of
 from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.forest import Forest
 from whycert.trees.queries.runner import on_threads
@@ -29,8 +30,7 @@ from whycert.trees.recourse.plans import Method
 from whycert.trees.recourse.problem import Problem
 from whycert.trees.recourse.question import Question
 from whycert.trees.recourse.reading import number
-from whycert.trees.search.budget import Meter
-from whycert.trees.search.deadline import Batch, Deadline
+from whycert.trees.search.budget import Budget
 
 DEFAULT_BUDGET = 500_000_000
 # Nodes take longer to visit in a forest that outgrows the processor's caches.
@@ -155,19 +155,19 @@ class Asker:
     def answers(
         self,
         rows: Rows,
-        solve: Callable[[Problem, Meter], AnyAnswer],
+        solve: Callable[[Problem, Budget], AnyAnswer],
         effort: Effort,
         threads: int | None,
     ) -> Iterator[tuple[Question, AnyAnswer, list[Any]]]:
         """Each row's answer in order, with the labels that the real model gave its rows."""
         check_links(rows, self._links)
-        batch, cases = Batch(), list(rows.cases())
-        points = self._forest.grid.points(rows.checked.values)
-        totals = self._forest.totals(points)
+        cancelled, cases = Event(), list(rows.cases())
+        points = locate(self._forest.grid, rows.checked.values)
+        totals = totals_of(self._forest, points)
         labels = totals.argmax(axis=1).tolist()
         asked = iter(zip(cases, labels, strict=True))
         problems = map(self._problem, cases, points, totals, labels)
-        task = partial(_solve, solve, effort=effort, batch=batch)
+        task = partial(_solve, solve, effort=effort, cancelled=cancelled)
         try:
             found = on_threads(task, problems, 1 if len(cases) == 1 else threads)
             # One call of the real model costs more than a typical search, so rows share calls.
@@ -177,7 +177,7 @@ class Asker:
                 for (case, label), answer in zip(own, answers, strict=True):
                     yield self._question(case, label), answer, [next(given) for _ in answer.rows]
         finally:
-            batch.abandoned = True
+            cancelled.set()
 
     def _position(self, target: Any) -> int | None:
         if target is None:
@@ -211,7 +211,7 @@ class Asker:
         """Replay the rows and their answers, and return the label of each row of the answers."""
         owners = [label for (_, label), one in zip(asked, answers, strict=True) for _ in one.rows]
         rows = np.array([row for one in answers for row in one.rows] + [c.row for c, _ in asked])
-        labels = self._forest.decide(self._forest.grid.points(rows)).tolist()
+        labels = decide(self._forest, locate(self._forest.grid, rows)).tolist()
         found = labels[: len(owners)]
         for new, old in zip(found, owners, strict=True):
             if new == old if self._target is None else new != self._target:
@@ -248,7 +248,9 @@ class Asker:
 
 
 def _solve(
-    solve: Callable[[Problem, Meter], AnyAnswer], problem: Problem, effort: Effort, batch: Batch
+    solve: Callable[[Problem, Budget], AnyAnswer],
+    problem: Problem,
+    effort: Effort,
+    cancelled: Event,
 ) -> AnyAnswer:
-    deadline = Deadline(time.monotonic() + effort.timeout, batch)
-    return solve(problem, Meter(effort.work_on(problem.forest), deadline.passed))
+    return solve(problem, Budget(effort.work_on(problem.forest), effort.timeout, cancelled))

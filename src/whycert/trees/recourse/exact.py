@@ -6,11 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from whycert.trees.kernels.evaluation import decide
 from whycert.trees.model.arrays import HIGH, LOW, Ints
 from whycert.trees.model.forest import Forest
 from whycert.trees.recourse.metric import distance_bound
 from whycert.trees.recourse.problem import Finding, Problem
-from whycert.trees.search.budget import Meter
+from whycert.trees.search.budget import Budget
 from whycert.trees.search.nearest.driver import NearestSearch
 
 _CELLS_A_CHUNK = 1_000_000
@@ -19,13 +20,13 @@ _SEEDS = 3
 _TIDYING_WORK = 1_000_000
 
 
-def nearest(problem: Problem, meter: Meter) -> Finding:
+def nearest(problem: Problem, budget: Budget) -> Finding:
     """Solve a problem by branch and bound."""
     started, bound = time.thread_time(), 0.0
     candidates, goals = problem.candidates(), problem.goals()
     # A label and a probability are two cut-offs on one score, so the stricter implies the other.
     for forest in problem.forests:
-        approach = NearestSearch(forest.trees, candidates, goals, meter)
+        approach = NearestSearch(forest.trees, candidates, goals, budget)
         approach.run(_seeds(problem, forest, approach))
         bound = max(bound, distance_bound(problem.metric, approach.bound))
         if approach.choice is None:
@@ -45,10 +46,12 @@ def _seeds(problem: Problem, forest: Forest, approach: NearestSearch) -> Iterato
 
     The budget does not stop this while a row has nothing else to show.
     """
-    candidates, goals, meter = approach.candidates, approach.goals, approach.meter
+    candidates, goals, budget = approach.candidates, approach.goals, approach.budget
 
     def is_over() -> bool:
-        return meter.stop() if approach.choice is None and not problem.frozen else meter.spent
+        return (
+            budget.interrupted if approach.choice is None and not problem.frozen else budget.spent
+        )
 
     data, size = problem.data, max(1, _CELLS_A_CHUNK // len(problem.row))
     winners = [goal.winner for goal in goals]
@@ -56,7 +59,7 @@ def _seeds(problem: Problem, forest: Forest, approach: NearestSearch) -> Iterato
         if is_over():
             return
         choices = problem.actions.project(candidates, data[start : start + size])  # type: ignore[index]
-        meter.charge(4 * choices.size)
+        budget.charge(4 * choices.size)
         allowed = (choices != candidates.originals).sum(axis=1) <= candidates.max_changes
         for lesser, greater in candidates.links:
             allowed &= (
@@ -69,8 +72,8 @@ def _seeds(problem: Problem, forest: Forest, approach: NearestSearch) -> Iterato
             if is_over():
                 return
             tried = choices[first : first + _ROWS_A_TRY]
-            labels = forest.decide(candidates.cells[tried])
-            meter.charge(len(tried) * len(forest.roots) * (forest.trees.depth + 1) // 2)
+            labels = decide(forest, candidates.cells[tried])
+            budget.charge(len(tried) * len(forest.roots) * (forest.trees.depth + 1) // 2)
             if hits := np.flatnonzero(np.isin(labels, winners))[:_SEEDS].tolist():
                 yield from ((winners.index(labels[at]), tried[at]) for at in hits)
                 return
@@ -91,9 +94,9 @@ def _tidied(problem: Problem, approach: NearestSearch, choice: Ints) -> Ints:
         within = first + np.flatnonzero(candidates.costs[first : last + 1] <= most[at])
         domains[at, LOW], domains[at, HIGH] = within[0], within[-1]
     sized = replace(problem, metric=replace(problem.metric, norm="l1")).candidates()
-    meter = Meter(_TIDYING_WORK, approach.meter.stop)
+    budget = approach.budget.renewed(_TIDYING_WORK)
     tidying = NearestSearch(
-        approach.trees, sized._replace(domains=domains), approach.goals, meter, choice
+        approach.trees, sized._replace(domains=domains), approach.goals, budget, choice
     )
     tidying.run(())
     return choice if tidying.choice is None else tidying.choice

@@ -2,7 +2,7 @@
 
 from whycert.trees.recourse.constraints import Constraint
 from whycert.trees.recourse.problem import Problem
-from whycert.trees.search.budget import Meter
+from whycert.trees.search.budget import Budget
 from whycert.trees.search.nearest.driver import SolutionFinder
 
 # Later kinds get the blame where there is a choice, since they are the easier to give up.
@@ -14,7 +14,7 @@ _QUESTIONS = 8  # one question may use one part in this many of the budget that 
 _WORK_A_FEATURE = 2000  # what it costs, in visits to nodes, to make a menu under new constraints
 
 
-def obstacles_of(problem: Problem, meter: Meter) -> tuple[tuple[Constraint, ...], bool]:
+def obstacles_of(problem: Problem, budget: Budget) -> tuple[tuple[Constraint, ...], bool]:
     """Constraints without which an impossible problem has a solution; none if nothing would do.
 
     Also returns whether the budget sufficed to prove that, and that each is needed on the list.
@@ -25,15 +25,15 @@ def obstacles_of(problem: Problem, meter: Meter) -> tuple[tuple[Constraint, ...]
         problem.actions.constraints,
         key=lambda c: (_FIRMEST_FIRST.index(c.kind), [weights.get(n, -1) for n in c.features]),
     )
-    if (is_open := _has_solution(problem, [], meter.share(2))) is not True:
+    if (is_open := _has_solution(problem, [], budget.share(2))) is not True:
         return ((), True) if is_open is False else (problem.actions.constraints, False)
 
     # Impose them again, in halves while that fails, and keep those that leave a solution.
     kept: list[Constraint] = []
     groups, proved = [waiting], True
-    while groups and not meter.spent:
+    while groups and not budget.spent:
         group = groups.pop()
-        if is_open := _has_solution(problem, kept + group, meter.share(_QUESTIONS)):
+        if is_open := _has_solution(problem, kept + group, budget.share(_QUESTIONS)):
             kept += group
         elif len(group) > 1:
             groups += [group[len(group) // 2 :], group[: len(group) // 2]]
@@ -44,14 +44,14 @@ def obstacles_of(problem: Problem, meter: Meter) -> tuple[tuple[Constraint, ...]
     return obstacles, proved and not groups
 
 
-def _has_solution(problem: Problem, constraints: list[Constraint], meter: Meter) -> bool | None:
+def _has_solution(problem: Problem, constraints: list[Constraint], budget: Budget) -> bool | None:
     """Whether there is a solution under these constraints alone, or None if that is unsettled."""
     problem = problem.under(problem.actions.under(constraints))
     candidates = problem.candidates()
-    meter.charge(_WORK_A_FEATURE * len(candidates.originals) + 4 * len(candidates.costs))
+    budget.charge(_WORK_A_FEATURE * len(candidates.originals) + 4 * len(candidates.costs))
     for forest in problem.forests:
         choice, settled = SolutionFinder(forest.trees, candidates, problem.goals()).find(
-            candidates.domains, meter
+            candidates.domains, budget
         )
         if choice is None:
             return False if settled else None

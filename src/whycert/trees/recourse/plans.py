@@ -14,9 +14,9 @@ from whycert.trees.recourse.obstacles import obstacles_of
 from whycert.trees.recourse.problem import Finding, Problem
 from whycert.trees.recourse.ranges import far_ends
 from whycert.trees.results.metric import differs
-from whycert.trees.search.budget import Meter
+from whycert.trees.search.budget import Budget
 
-Method = Callable[[Problem, Meter], Finding]
+Method = Callable[[Problem, Budget], Finding]
 
 _SEARCHES_A_PLAN = 8
 
@@ -49,23 +49,23 @@ class Ways:
         return [row for way, far in zip(self.ways, corners, strict=True) for row in (way.row, far)]
 
 
-def find_ways(problem: Problem, meter: Meter, method: Method, most: int) -> Ways:
+def find_ways(problem: Problem, budget: Budget, method: Method, most: int) -> Ways:
     """Up to `most` ways, none of which changes all the features of a cheaper one."""
     if problem.is_solved:
         return Ways(Finding(problem.row, 0.0, 0.0), [])
-    first = method(problem, meter.share(2))
+    first = method(problem, budget.share(2))
     if first.status == "impossible":
-        return Ways(first, [], *obstacles_of(problem, meter))
-    found = _distinct(problem, first, meter.share(2), method, most)
+        return Ways(first, [], *obstacles_of(problem, budget))
+    found = _distinct(problem, first, budget.share(2), method, most)
     ways = [
-        Way(row, far_ends(problem, row, meter.share(len(found) - at)), distance)
+        Way(row, far_ends(problem, row, budget.share(len(found) - at)), distance)
         for at, (distance, row) in enumerate(found)
     ]
     return Ways(Finding(ways[0].row, ways[0].distance, first.bound) if ways else first, ways)
 
 
 def _distinct(
-    problem: Problem, first: Finding, meter: Meter, method: Method, most: int
+    problem: Problem, first: Finding, budget: Budget, method: Method, most: int
 ) -> list[tuple[float, Floats]]:
     """Best-first search over sets of features to hold fixed.
 
@@ -82,8 +82,8 @@ def _distinct(
     while waiting and len(found) < most and first.row is not None:
         distance, _, frozen, row = heapq.heappop(waiting)
         if row is None:
-            if searches > 0 and not meter.spent:
-                finding = method(replace(problem, frozen=frozen), meter.share(min(searches, 4)))
+            if searches > 0 and not budget.spent:
+                finding = method(replace(problem, frozen=frozen), budget.share(min(searches, 4)))
                 searches -= 1
                 if finding.distance < math.inf:
                     heapq.heappush(waiting, (finding.distance, next(tickets), frozen, finding.row))

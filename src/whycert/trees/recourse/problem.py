@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from whycert.trees.kernels.evaluation import decide, locate
 from whycert.trees.model.arrays import Floats, Goal, Ints
 from whycert.trees.model.forest import Forest
 from whycert.trees.recourse.action_set import ActionSet
@@ -57,8 +58,8 @@ class Problem:
 
     def accepts(self, row: Floats) -> bool:
         """Whether our copy of the model gives a checked row what is wanted."""
-        points = self.forest.grid.points(row[None, :])
-        labels = (forest.decide(points).item() for forest in self.forests)
+        points = locate(self.forest.grid, row[None, :])
+        labels = (decide(forest, points).item() for forest in self.forests)
         return all(at != self.label if self.target is None else at == self.target for at in labels)
 
     def goals(self) -> list[Goal]:

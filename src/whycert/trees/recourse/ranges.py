@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from whycert.trees.kernels.evaluation import decide, locate
 from whycert.trees.model.arrays import MISSING_CELL, Floats, Goal
 from whycert.trees.recourse.number_set import DOWN, UP
 from whycert.trees.recourse.problem import Problem
 from whycert.trees.results.metric import differs
-from whycert.trees.search.budget import Meter
-from whycert.trees.search.feasibility.driver import hunt
+from whycert.trees.search.budget import Budget
+from whycert.trees.search.feasibility.driver import GoalSearch, find_point
 
 _MOST_WORK_A_PROOF = 3_000_000
 
@@ -25,7 +26,7 @@ class _Stretch:
     good: int = 0
 
 
-def far_ends(problem: Problem, plan: Floats, meter: Meter) -> Floats:
+def far_ends(problem: Problem, plan: Floats, budget: Budget) -> Floats:
     """A row beyond the plan, such that every row between the two gets the plan's label.
 
     The steps take turns to stretch, so that the first does not use up all the room.
@@ -34,12 +35,12 @@ def far_ends(problem: Problem, plan: Floats, meter: Meter) -> Floats:
     for at in np.flatnonzero(differs(problem.row, plan)).tolist():
         if len(ends := _possible_ends(problem, plan, at)) > 1:
             stretches.append(_Stretch(at, ends, bad=len(ends)))
-    while stretches and not meter.spent:
+    while stretches and not budget.spent:
         for each in stretches:
             tried = min(2 * each.good + 1, (each.good + each.bad) // 2)
             farther = far.copy()
             farther[each.feature] = each.ends[tried]
-            if _works(problem, plan, farther, meter.share(2 * len(stretches))):
+            if _works(problem, plan, farther, budget.share(2 * len(stretches))):
                 far, each.good = farther, tried
             else:
                 each.bad = tried
@@ -62,22 +63,20 @@ def _possible_ends(problem: Problem, plan: Floats, at: int) -> Floats:
     return way * np.union1d(way * plan[at], way * ends[way * ends > way * plan[at]])  # type: ignore[no-any-return]
 
 
-def _works(problem: Problem, plan: Floats, far: Floats, meter: Meter) -> bool:
+def _works(problem: Problem, plan: Floats, far: Floats, budget: Budget) -> bool:
     """Whether every row between two is proved to keep the links and to get the plan's label."""
     low, high = np.minimum(plan, far), np.maximum(plan, far)
     if any(high[lesser] > low[greater] for lesser, greater in problem.actions.links):
         return False
     grid = problem.forest.grid
-    point, first, last = grid.points(np.stack([plan, low, high]))
+    point, first, last = locate(grid, np.stack([plan, low, high]))
     box = grid.box(np.maximum(first, 0), last, point == MISSING_CELL)
-    label = problem.forest.decide(point[None, :]).astype(np.int32)
+    label = decide(problem.forest, point[None, :]).astype(np.int32)
     goals = [
         Goal(rival, label) for rival in range(len(problem.forest.trees.base)) if rival != label
     ]
     for forest in problem.forests:
-        budget = min(meter.left, _MOST_WORK_A_PROOF)
-        outcome = hunt(forest.trees, goals, box, point, budget=budget, stop=meter.stop)
-        meter.charge(outcome.work)
-        if outcome.point is not None or not outcome.settled:
+        searches = [GoalSearch(forest.trees, goal, point) for goal in goals]
+        if not find_point(searches, box, budget.part(_MOST_WORK_A_PROOF)).refuted:
             return False
     return True

@@ -19,7 +19,7 @@ _VISIT = np.dtype(
 )
 
 
-def stakes_of(trees: Trees, point: Ints, label: int) -> Floats:
+def sensitivities(trees: Trees, point: Ints, label: int) -> Floats:
     """Each feature's stake."""
     stakes = np.zeros(len(point))
     room = min(len(trees.nodes), (trees.depth + 1) ** (_MOST_DETOURS + 1))

@@ -17,12 +17,12 @@ import z3
 
 from whycert.errors import ModelError
 from whycert.features.domain import Categorical, Domain
-from whycert.trees.model.arrays import LEAF, MISSING_CELL, RANGE_WORDS, Floats, Ints
+from whycert.trees.kernels.evaluation import decide
+from whycert.trees.model.arrays import LEAF, MISSING_CELL, RANGE_WORDS, Floats, Ints, Mask
 from whycert.trees.model.forest import Forest
 from whycert.trees.model.grid import Grid, unpack_cells
-from whycert.trees.queries.oracle import Answer, Mask
-from whycert.trees.search.deadline import Deadline
-from whycert.trees.search.feasibility.driver import Outcome
+from whycert.trees.search.budget import Budget
+from whycert.trees.search.outcome import Outcome
 
 MOST_TERMS = 1_000_000  # each leaf has one for each split above it and for each label
 _POLL_SECONDS = 0.05
@@ -50,47 +50,49 @@ class Z3Solver:
         self._fixes = [z3.Bool(f"fix{at}", self._context) for at in range(len(point))]
         self._boxes = itertools.count()
 
-    def ask(self, fixed: Mask, budget: int, deadline: Deadline) -> Answer:
+    def ask(self, fixed: Mask, budget: Budget) -> Outcome:
         """See `Asker.ask`. The core is Z3's, which is seldom minimal."""
-        found = self._solve([self._fixes[at] for at in np.flatnonzero(fixed)], budget, deadline)
-        if found.point is not None:
-            return Answer(found.work, witness=np.where(fixed, self._point, found.point))
-        if not found.settled:
-            return Answer(found.work)
+        found = self._solve([self._fixes[at] for at in np.flatnonzero(fixed)], budget)
+        if found.witness is not None:
+            return Outcome(np.where(fixed, self._point, found.witness))
+        if not found.refuted:
+            return found
         core = np.zeros_like(fixed)
         core[[int(str(fix).removeprefix("fix")) for fix in self._solver.unsat_core()]] = 1
-        return Answer(found.work, core=core)
+        return Outcome(refuted=True, core=core)
 
-    def probe(self, box: Ints, budget: int, deadline: Deadline) -> Outcome:
+    def probe(self, box: Ints, budget: Budget) -> Outcome:
         """See `Solver.probe`."""
         switch = f"box{next(self._boxes)}"
         inside = _join("and", _within(self._forest.grid, box))
         self._solver.from_string(f"(declare-const {switch} Bool) (assert (=> {switch} {inside}))")
-        return self._solve([z3.Bool(switch, self._context)], budget, deadline)
+        return self._solve([z3.Bool(switch, self._context)], budget)
 
-    def _solve(self, assumptions: list[Any], budget: int, deadline: Deadline) -> Outcome:
-        start, work = self._resources(), 0
-        while work < budget and not deadline.passed():
-            self._solver.set(rlimit=min(budget - work, _MOST_RESOURCES))
-            verdict = self._check(assumptions, deadline)
-            work = max(work + 1, self._resources() - start)
+    def _solve(self, assumptions: list[Any], budget: Budget) -> Outcome:
+        counted = self._resources()
+        while not budget.spent:
+            self._solver.set(rlimit=min(budget.left, _MOST_RESOURCES))
+            verdict = self._check(assumptions, budget)
+            work = max(1, self._resources() - counted)
+            budget.charge(work)
+            counted += work
             if verdict == z3.unsat:
-                return Outcome(None, settled=True, work=work)
+                return Outcome(refuted=True)
             if verdict == z3.unknown:
                 break
             model = self._solver.model()
             witness = np.array(self._read_point(model), np.int32)
-            if self._forest.decide(witness[None, :])[0] != self._label:
-                return Outcome(witness, settled=True, work=work)
+            if decide(self._forest, witness[None, :])[0] != self._label:
+                return Outcome(witness)
             self._block(model)
-        return Outcome(None, settled=False, work=work)
+        return Outcome()
 
-    def _check(self, assumptions: list[Any], deadline: Deadline) -> Any:
+    def _check(self, assumptions: list[Any], budget: Budget) -> Any:
         """Run Z3 on another thread, so that this one stays free for Ctrl-C and the deadline."""
         with ThreadPoolExecutor(1) as pool:
             check = pool.submit(self._solver.check, *assumptions)
             try:
-                while not deadline.passed():
+                while not budget.interrupted:
                     if wait([check], _POLL_SECONDS).done:
                         return check.result()
                 return z3.unknown

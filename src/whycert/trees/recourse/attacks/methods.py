@@ -13,7 +13,7 @@ from whycert.trees.recourse.attacks.regions import Region, grow_region, ranges_o
 from whycert.trees.recourse.metric import distance_bound
 from whycert.trees.recourse.number_set import DOWN, UP
 from whycert.trees.recourse.problem import Finding, Problem
-from whycert.trees.search.budget import Meter
+from whycert.trees.search.budget import Budget
 from whycert.trees.search.nearest.candidates import Candidates
 
 CANDIDATES = 1000  # rows of the data for Opt-attack, and random samples for the MUC attack
@@ -22,24 +22,24 @@ _WORK_A_SLICE = 8_000_000
 _QUERIES_A_RAY = 50
 
 
-def opt_attack(problem: Problem, meter: Meter) -> Finding:
+def opt_attack(problem: Problem, budget: Budget) -> Finding:
     """Zero-order optimisation on every feature, from rows of the data that have a wanted label."""
     started, candidates = time.thread_time(), problem.candidates()
-    attacker = _Attacker(problem, candidates, range(len(problem.row)), meter)
+    attacker = _Attacker(problem, candidates, range(len(problem.row)), budget)
     attacker.start(attacker.data_rows())
     return attacker.finish(0.0, started)
 
 
-def muc_attack(problem: Problem, meter: Meter) -> Finding:
+def muc_attack(problem: Problem, budget: Budget) -> Finding:
     """Zero-order optimisation on the features of the cores, from the region that they grow."""
     started, candidates = time.thread_time(), problem.candidates()
-    region = grow_region(problem, candidates, ranges_of(problem, candidates), meter.share(2))
+    region = grow_region(problem, candidates, ranges_of(problem, candidates), budget.share(2))
     bound = distance_bound(problem.metric, region.bound)
     if region.witness is not None:
-        attacker = _Attacker(problem, candidates, np.flatnonzero(region.reaches).tolist(), meter)
+        attacker = _Attacker(problem, candidates, np.flatnonzero(region.reaches).tolist(), budget)
         attacker.start(attacker.samples(region, candidates.values[region.witness]))
     else:  # Unless it is impossible, the budget ran out. The data may still hold a start.
-        attacker = _Attacker(problem, candidates, range(len(problem.row)), meter)
+        attacker = _Attacker(problem, candidates, range(len(problem.row)), budget)
         attacker.start(attacker.data_rows() if bound < math.inf else ())
     return attacker.finish(bound, started)
 
@@ -48,9 +48,9 @@ class _Attacker:
     """Drives the ray kernels on some of a row's features, in slices short enough for Ctrl-C."""
 
     def __init__(
-        self, problem: Problem, candidates: Candidates, features: Iterable[int], meter: Meter
+        self, problem: Problem, candidates: Candidates, features: Iterable[int], budget: Budget
     ) -> None:
-        self._problem, self._candidates, self._meter = problem, candidates, meter
+        self._problem, self._candidates, self._budget = problem, candidates, budget
         self._random = np.random.default_rng(problem.seed)
         self._ranges, self._trees = ranges_of(problem, candidates), problem.forest.trees
         self._axes = axes = _axes(problem, candidates, self._ranges, features)
@@ -100,7 +100,9 @@ class _Attacker:
             partners = np.where(axes["is_category"], values, 0).astype(np.int32, order="C")
             values = np.where(axes["is_category"], partners != axes["home_cell"], values)
             for first in range(0, len(rows), self._rays_a_slice):
-                if count >= CANDIDATES or (self._meter.spent if count else self._meter.stop()):
+                if count >= CANDIDATES or (
+                    self._budget.spent if count else self._budget.interrupted
+                ):
                     return
                 part = slice(first, first + self._rays_a_slice)
                 tried = np.ascontiguousarray(values[part]), partners[part]
@@ -112,7 +114,7 @@ class _Attacker:
         attack, axes, problem, row = self._attack, self._axes, self._problem, None
         middle, done = time.thread_time(), 0
         has_ray = attack.figures[rays.DISTANCE] < math.inf
-        while has_ray and done < ITERATIONS and not self._meter.spent:
+        while has_ray and done < ITERATIONS and not self._budget.spent:
             count = min(self._rays_a_slice, ITERATIONS - done)
             gaussians = self._random.standard_normal((count, len(axes)))
             rays.optimise(self._trees, attack, gaussians, np.empty(len(axes)))
@@ -127,7 +129,7 @@ class _Attacker:
         return Finding.of(problem, row, bound, (middle - started, time.thread_time() - middle))
 
     def _charge(self) -> None:
-        self._meter.charge(int(self._attack.state[rays.QUERIES]) * self._query_work)
+        self._budget.charge(int(self._attack.state[rays.QUERIES]) * self._query_work)
         self._attack.state[rays.QUERIES] = 0
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from whycert.compiler import inlined, kernel, step
-from whycert.trees.kernels.arithmetic import add_up
+from whycert.compiler import inlined, kernel, subroutine
+from whycert.trees.kernels.arithmetic import evaluate
 from whycert.trees.model.arrays import Floats, Ints, Longs, Records, Trees
 from whycert.trees.model.precision import EXACT_DECIMALS
 
@@ -70,7 +70,7 @@ def _snapped(attack: Attack, at: int, value: float) -> float:
     return allowed if abs(allowed - value) < abs(axis.origin - value) else axis.origin
 
 
-@step
+@subroutine
 def _query(trees: Trees, attack: Attack, partners: Ints) -> float:
     """Snap `values` and ask the model. Their distance if the label is wanted, or else infinity."""
     point, values, moved, squares = attack.point, attack.values, False, 0.0
@@ -94,7 +94,7 @@ def _query(trees: Trees, attack: Attack, partners: Ints) -> float:
         point[axis.feature] = cell
     attack.state[QUERIES] += 1
     if moved:
-        add_up(trees, point, attack.sums)
+        evaluate(trees, point, attack.sums)
         label = 0
         for other in range(len(attack.sums)):
             label = other if attack.sums[other] > attack.sums[label] else label
@@ -109,7 +109,7 @@ def _query(trees: Trees, attack: Attack, partners: Ints) -> float:
     return distance
 
 
-@step
+@subroutine
 def _along(trees: Trees, attack: Attack, partners: Ints, length: float) -> float:
     """Query the point at a length along the `trial` direction."""
     for at in range(len(attack.trial)):
@@ -118,7 +118,7 @@ def _along(trees: Trees, attack: Attack, partners: Ints, length: float) -> float
     return _query(trees, attack, partners)
 
 
-@step
+@subroutine
 def _normalise(direction: Floats) -> float:
     """Give a direction the length 1, and return the length that it had."""
     squares = 0.0
@@ -130,7 +130,7 @@ def _normalise(direction: Floats) -> float:
     return length
 
 
-@step
+@subroutine
 def _boundary(trees: Trees, attack: Attack, partners: Ints, length: float) -> tuple[float, float]:
     """Algorithm 2: the length and distance at which the `trial` ray gets a wanted label.
 
@@ -160,7 +160,7 @@ def _boundary(trees: Trees, attack: Attack, partners: Ints, length: float) -> tu
     return outer, distance
 
 
-@step
+@subroutine
 def _try_ray(trees: Trees, attack: Attack, partners: Ints, length: float) -> float:
     """The distance g of the `trial` ray, which becomes the best ray if it is no worse."""
     length, distance = _boundary(trees, attack, partners, length)

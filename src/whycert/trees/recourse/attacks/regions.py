@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from whycert.trees.kernels.evaluation import decide
 from whycert.trees.model.arrays import HIGH, LOW, Floats, Ints
 from whycert.trees.recourse.problem import Problem
 from whycert.trees.results.metric import differs
-from whycert.trees.search.budget import Meter
+from whycert.trees.search.budget import Budget
 from whycert.trees.search.nearest.candidates import Candidates
 from whycert.trees.search.nearest.driver import SolutionFinder
 
@@ -42,7 +43,7 @@ def ranges_of(problem: Problem, candidates: Candidates) -> Floats:
     return ranges
 
 
-def grow_region(problem: Problem, candidates: Candidates, ranges: Floats, meter: Meter) -> Region:
+def grow_region(problem: Problem, candidates: Candidates, ranges: Floats, budget: Budget) -> Region:
     """Widen the features of a minimal unsatisfiable core, until the box holds a wanted label."""
     finder = SolutionFinder(problem.forest.trees, candidates, problem.goals())
     needs = [_steps_to_options(problem, candidates, at, ranges[at]) for at in range(len(ranges))]
@@ -51,15 +52,17 @@ def grow_region(problem: Problem, candidates: Candidates, ranges: Floats, meter:
         np.zeros(len(ranges)),
     )
     core, bound = None, 0.0
-    while not meter.spent:
+    while not budget.spent:
         # A core that still holds is still minimal: each witness of need lies in the larger box too.
-        if core is None or not _is_core(finder, candidates, domains, core, meter.share(_QUESTIONS)):
-            witness, settled = finder.find(domains, meter.share(_QUESTIONS))
+        if core is None or not _is_core(
+            finder, candidates, domains, core, budget.share(_QUESTIONS)
+        ):
+            witness, settled = finder.find(domains, budget.share(_QUESTIONS))
             if witness is not None:
                 return Region(
                     domains, steps / STEPS_ACROSS, _plain(problem, candidates, witness), bound
                 )
-            core = _minimal_core(problem, finder, candidates, domains, meter) if settled else None
+            core = _minimal_core(problem, finder, candidates, domains, budget) if settled else None
         growing = (domains != candidates.domains).any(axis=1) & (True if core is None else core)
         edges = {
             at: _just_outside(candidates, domains, at) for at in np.flatnonzero(growing).tolist()
@@ -79,7 +82,7 @@ def grow_region(problem: Problem, candidates: Candidates, ranges: Floats, meter:
             steps[at] = due[at] if due[at] - steps[at] <= jump else steps[at] + jump
             within = candidates.domains[at, LOW] + np.flatnonzero(needs[at] <= steps[at])
             domains[at] = within[0], within[-1]
-        meter.charge(len(candidates.costs))
+        budget.charge(len(candidates.costs))
     return Region(domains, steps / STEPS_ACROSS, None, bound)
 
 
@@ -100,7 +103,7 @@ def _plain(problem: Problem, candidates: Candidates, witness: Ints) -> Ints:
     """A witness without the changes that it does not need."""
     for at in np.flatnonzero(witness != candidates.originals).tolist():
         undone = np.where(np.arange(len(witness)) == at, candidates.originals, witness)
-        if problem.forest.decide(candidates.cells[undone][None, :])[0] in problem.wanted:
+        if decide(problem.forest, candidates.cells[undone][None, :])[0] in problem.wanted:
             witness = undone
     return witness
 
@@ -113,25 +116,25 @@ def _just_outside(candidates: Candidates, domains: Ints, at: int) -> Ints:
 
 
 def _is_core(
-    finder: SolutionFinder, candidates: Candidates, domains: Ints, held: Mask, meter: Meter
+    finder: SolutionFinder, candidates: Candidates, domains: Ints, held: Mask, budget: Budget
 ) -> bool:
     """Whether keeping just some features in the box is proved to rule out every wanted label."""
-    witness, settled = finder.find(np.where(held[:, None], domains, candidates.domains), meter)
+    witness, settled = finder.find(np.where(held[:, None], domains, candidates.domains), budget)
     return settled and witness is None
 
 
 def _minimal_core(
-    problem: Problem, finder: SolutionFinder, candidates: Candidates, domains: Ints, meter: Meter
+    problem: Problem, finder: SolutionFinder, candidates: Candidates, domains: Ints, budget: Budget
 ) -> Mask:
     """Free features, least important first and in blocks while that works. It needs a proof."""
     core: Mask = np.any(domains != candidates.domains, axis=1)
     waiting, size = [at for at in problem.forest.by_weight if core[at]], 1
     core &= np.isin(np.arange(len(core)), waiting)
-    meter = meter.share(_QUESTIONS)
-    while waiting and not meter.spent:
+    budget = budget.share(_QUESTIONS)
+    while waiting and not budget.spent:
         held = core.copy()
         held[waiting[:size]] = False
-        if _is_core(finder, candidates, domains, held, meter.share(len(waiting))):
+        if _is_core(finder, candidates, domains, held, budget.share(len(waiting))):
             core, waiting, size = held, waiting[size:], 2 * size
         elif size > 1:
             size = 1

@@ -1,14 +1,14 @@
 """Branch and bound: finds a point of a box that meets a goal, or proves that there is none."""
 
-from whycert.compiler import kernel, step
+from whycert.compiler import kernel, subroutine
 from whycert.trees.kernels.arithmetic import NO_SPLIT, meets, undecided_split
-from whycert.trees.kernels.boxes import copy_words, enter_box, narrow
+from whycert.trees.kernels.boxes import copy_words, narrow, project
+from whycert.trees.kernels.status import FOUND, NEEDS_LEVELS, NEEDS_NODES, PAUSED, REFUTED, WORK
 from whycert.trees.model.arrays import Goal, Ints, Record, Trees
 from whycert.trees.search.feasibility.branching import choose_split
 from whycert.trees.search.feasibility.propagation import (
     SOURCE,
     TOP,
-    WORK,
     Stack,
     load,
     looks_met,
@@ -16,11 +16,10 @@ from whycert.trees.search.feasibility.propagation import (
     tighten,
 )
 
-FOUND, EXHAUSTED, PAUSED, NEEDS_NODES, NEEDS_LEVELS = range(5)
 UNLOADED = -2  # the TOP of a stack that holds only its first box
 
 
-@step
+@subroutine
 def _divide(trees: Trees, stack: Stack, level: int, split: Record, left_first: bool) -> None:
     """Give one side of a split to the next level. This level keeps the other for later."""
     copy_words(stack.boxes[level], stack.boxes[level + 1])
@@ -42,7 +41,7 @@ def descend(trees: Trees, goal: Goal, stack: Stack, origin: Ints, point: Ints, l
         state[TOP] = 0
         for margin in range(margins):
             if stack.slack[0, margin] < 0:
-                return EXHAUSTED
+                return REFUTED
 
     while state[TOP] >= 0:
         if state[WORK] >= limit:
@@ -54,7 +53,7 @@ def descend(trees: Trees, goal: Goal, stack: Stack, origin: Ints, point: Ints, l
             continue
         state[SOURCE] = level
         if looks_met(stack, level):
-            enter_box(trees, stack.boxes[level], origin, point)
+            project(trees, stack.boxes[level], origin, point)
             state[WORK] += len(trees.roots) * trees.depth
             if meets(trees, goal, point, stack.sums):
                 return FOUND
@@ -75,7 +74,7 @@ def descend(trees: Trees, goal: Goal, stack: Stack, origin: Ints, point: Ints, l
                 continue
             _divide(trees, stack, level, trees.nodes[at], True)
         state[TOP] = level + 1
-    return EXHAUSTED
+    return REFUTED
 
 
 @kernel
@@ -84,6 +83,6 @@ def prepare(trees: Trees, goal: Goal, stack: Stack, origin: Ints, point: Ints) -
     if not load(trees, goal, stack):
         return NEEDS_NODES
     if stack.slack[0, 0] < 0 or not (shrink(trees, stack, 0, 0) and tighten(trees, stack, 0)):
-        return EXHAUSTED
-    enter_box(trees, stack.boxes[0], origin, point)
+        return REFUTED
+    project(trees, stack.boxes[0], origin, point)
     return PAUSED

@@ -1,8 +1,9 @@
 """Where to cut a box in two. These choices affect speed, never the answer."""
 
-from whycert.compiler import inlined, step
+from whycert.compiler import inlined, subroutine
+from whycert.trees.kernels.status import WORK
 from whycert.trees.model.arrays import LEAF
-from whycert.trees.search.feasibility.propagation import WORK, Stack, right_child
+from whycert.trees.search.feasibility.propagation import Stack, right_child
 
 _FADE = 0.5  # how much of a split's reach each child inherits
 
@@ -13,7 +14,7 @@ def _weight(stack: Stack, at: int, start: int) -> float:
     return stack.reach[at - start] * (node.best - node.worst)  # type: ignore[no-any-return]
 
 
-@step
+@subroutine
 def _heaviest_feature(stack: Stack, level: int) -> int:
     """The feature with the most at stake near the roots. Tight margins count for more."""
     nodes, reach, weights = stack.nodes, stack.reach, stack.weights
@@ -37,7 +38,7 @@ def _heaviest_feature(stack: Stack, level: int) -> int:
     return heaviest
 
 
-@step
+@subroutine
 def choose_split(stack: Stack, level: int) -> tuple[int, bool]:
     """Pick a split of a frame that has some, and say whether its left side is the likelier."""
     nodes = stack.nodes

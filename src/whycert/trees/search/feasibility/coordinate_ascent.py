@@ -5,15 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from whycert.compiler import inlined, kernel, step
+from whycert.compiler import inlined, kernel, subroutine
 from whycert.trees.kernels.arithmetic import meets
 from whycert.trees.kernels.boxes import (
     bears_on,
-    enter_box,
     goes_left,
     holds,
     is_categorical,
     nearest_cell,
+    project,
+)
+from whycert.trees.kernels.random import random_below
+from whycert.trees.kernels.status import (
+    WORK,
 )
 from whycert.trees.model.arrays import (
     HIGH,
@@ -30,7 +34,7 @@ from whycert.trees.model.arrays import (
     Trees,
 )
 
-SPENT, SWEEPS, IDLE, PEAKS, FORKS, MOVABLE, RANDOM = range(7)  # the places in Climb.state
+SWEEPS, IDLE, PEAKS, FORKS, MOVABLE = range(2, 7)  # the places in Climb.state
 _LEAST_GAIN = 1e-9
 _KICKS = 3  # random moves made to leave a local maximum
 _NO_FORK = -1
@@ -57,13 +61,6 @@ class Climb(NamedTuple):
 
 
 @inlined
-def random_below(state: Longs, bound: int) -> int:
-    """Lehmer's generator. The caller owns its state, so results never depend on threads."""
-    state[RANDOM] = state[RANDOM] * 48271 % (2**31 - 1)
-    return state[RANDOM] % bound  # type: ignore[no-any-return]
-
-
-@inlined
 def _gap(trees: Trees, goal: Goal, leaf: int, margin: int) -> float:
     return trees.scores[leaf, goal.winner] - trees.scores[leaf, goal.losers[margin]]  # type: ignore[no-any-return]
 
@@ -81,11 +78,11 @@ def _walk(trees: Trees, climb: Climb, tree: int) -> None:
             last_forks[node.feature], count = count, count + 1
         at = node.left if goes_left(trees, node, point[node.feature]) else node.right
         node = trees.nodes[at]
-    climb.state[SPENT] += 2 * (count - path.forks) + 1
+    climb.state[WORK] += 2 * (count - path.forks) + 1
     path.leaf, climb.state[FORKS] = node.leaf, count
 
 
-@step
+@subroutine
 def _trace(trees: Trees, goal: Goal, climb: Climb) -> None:
     """Note the point's paths and margins afresh."""
     climb.state[FORKS] = 0
@@ -100,7 +97,7 @@ def _trace(trees: Trees, goal: Goal, climb: Climb) -> None:
                 climb.margins[margin] += _gap(trees, goal, path.leaf, margin)
 
 
-@step
+@subroutine
 def _move(trees: Trees, goal: Goal, climb: Climb, feature: int, cell: int) -> None:
     """Change a feature of the point, and follow that in the trees whose paths test it."""
     climb.point[feature], at = cell, climb.last_forks[feature]
@@ -154,7 +151,7 @@ def _score_cells(trees: Trees, goal: Goal, climb: Climb, feature: int, low: int,
                 steps[last + 1 - low, margin] -= gain * (last < high)
             climb.ends[last - low], first = True, last + 1
         at = fork.previous
-    climb.state[SPENT] += work
+    climb.state[WORK] += work
 
 
 @inlined
@@ -164,7 +161,7 @@ def _sweep(trees: Trees, goal: Goal, box: Ints, climb: Climb, feature: int) -> b
     low = MISSING_CELL if box[at + MISSING] else box[at + LOW]
     high, totals = max(low, box[at + HIGH]), climb.sums[: len(goal.losers)]
     _score_cells(trees, goal, climb, feature, low, high)
-    climb.state[SPENT] += (high - low) // 4
+    climb.state[WORK] += (high - low) // 4
 
     chosen, best, first = current, -np.inf, low
     for margin in range(len(totals)):
@@ -192,7 +189,7 @@ def _begin(trees: Trees, goal: Goal, box: Ints, start: Ints, climb: Climb) -> No
         at, climb.movable[count] = RANGE_WORDS * feature, feature
         count += box[at + HIGH] - box[at + LOW] + box[at + MISSING] > 0
     climb.state[MOVABLE], climb.state[IDLE], climb.state[PEAKS] = count, 0, 0
-    enter_box(trees, box, start, climb.point)
+    project(trees, box, start, climb.point)
     _trace(trees, goal, climb)
 
 
@@ -208,9 +205,9 @@ def ascend(trees: Trees, goal: Goal, box: Ints, start: Ints, climb: Climb, limit
         _begin(trees, goal, box, start, climb)
     movable = climb.movable[: state[MOVABLE]]
     while not (moved and _seems_met(trees, goal, climb) and meets(trees, goal, point, climb.sums)):
-        if not len(movable) or (state[SPENT] >= limit and state[SWEEPS]):
+        if not len(movable) or (state[WORK] >= limit and state[SWEEPS]):
             return False
-        state[SPENT] += 1
+        state[WORK] += 1
         if state[IDLE] < len(movable):
             feature = movable[state[SWEEPS] % len(movable)]
             moved = climb.last_forks[feature] != _NO_FORK and _sweep(

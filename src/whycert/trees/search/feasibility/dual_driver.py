@@ -4,26 +4,35 @@ from typing import Self
 
 import numpy as np
 
-from whycert.trees.model.arrays import CATEGORIES_PER_WORD, Goal, Ints, Trees, doubled
-from whycert.trees.search.feasibility import branch_and_bound as descent
+from whycert.trees.kernels.status import (
+    OPEN,
+    OUT_OF_MEMORY,
+    REFUTED,
+    WORK,
+)
+from whycert.trees.model.arrays import CATEGORIES_PER_WORD, Goal, Ints, Trees
+from whycert.trees.search import workspace
+from whycert.trees.search.budget import Budget
 from whycert.trees.search.feasibility import dual_search as auction
 from whycert.trees.search.feasibility import leaf_table as sheets
 from whycert.trees.search.feasibility.leaf_table import Notes, Sheets
-from whycert.trees.search.feasibility.propagation import WORK, Stack
+from whycert.trees.search.feasibility.propagation import Stack
 from whycert.trees.search.feasibility.tabulation import NONE, Index, survey_frame, tabulate
+from whycert.trees.search.workspace import Workspace
 
 _MOST_ENTRIES = 1 << 20  # of the first sheet. This also keeps every sum within 64 bits.
 _ENTRIES_A_NODE = 8  # the first guess at the room needed
 _WORK_AN_ENTRY = 16  # the most that writing a sheet may take
-_FIRST_LEVELS = 32
-_MOST_BYTES = 1 << 28
 
 
 class PricedSearch:
     """One goal with one loser, in one box."""
 
     def __init__(self, trees: Trees, goal: Goal, stack: Sheets, notes: Notes, point: Ints) -> None:
-        self._trees, self._goal, self._sheets, self._notes = trees, goal, stack, notes
+        self._trees, self._goal, self._notes = trees, goal, notes
+        self._space = Workspace(
+            stack, ("leaves", "runs", "entries"), ("levels", "trees", "columns")
+        )
         self.point = point
 
     @classmethod
@@ -49,24 +58,23 @@ class PricedSearch:
     @property
     def work(self) -> int:
         """The work done so far."""
-        return int(self._sheets.state[auction.WORK])
+        return int(self._space.arrays.state[WORK])
 
-    def advance(self, length: int) -> int | None:
-        """Do about `length` more work. Return a status of `descend`, or None on giving up."""
-        limit, sums = self.work + length, np.empty(len(self._trees.base))
-        while True:
-            own = self._sheets
-            status = auction.bid(self._trees, self._goal, own, self._notes, self.point, sums, limit)
-            if status == descent.NEEDS_NODES:
-                short = ("leaves", "runs", "entries")
-            elif status == descent.NEEDS_LEVELS:
-                short = ("levels", "trees", "columns")
-            else:
-                in_doubt = status == descent.EXHAUSTED and own.state[auction.CLOSE_CALLS]
-                return None if in_doubt else status
-            if 2 * sum(getattr(own, name).nbytes for name in short) > _MOST_BYTES:
-                return None
-            self._sheets = own._replace(**{name: doubled(getattr(own, name)) for name in short})
+    def advance(self, length: int, budget: Budget) -> int:
+        """Do about `length` more work. Return a status of `descend`, or OPEN on giving up."""
+        trees, goal, notes, sums = (
+            self._trees,
+            self._goal,
+            self._notes,
+            np.empty(len(self._trees.base)),
+        )
+        status = self._space.run(
+            lambda own, limit: auction.bid(trees, goal, own, notes, self.point, sums, limit),
+            length,
+            budget,
+        )
+        in_doubt = status == REFUTED and self._space.arrays.state[auction.CLOSE_CALLS]
+        return OPEN if in_doubt or status == OUT_OF_MEMORY else status
 
 
 def _first_sheet(trees: Trees, stack: Stack, room: int) -> Sheets | None:
@@ -77,12 +85,12 @@ def _first_sheet(trees: Trees, stack: Stack, room: int) -> Sheets | None:
     index = Index(firsts, links, places, owners, marks, tops, borders)
     tree_count, columns = survey_frame(stack, index)
     made = Sheets(
-        levels=np.zeros(_FIRST_LEVELS, sheets.LEVEL),
+        levels=np.zeros(workspace.FIRST_LEVELS, sheets.LEVEL),
         leaves=np.empty(2 * nodes, sheets.SHEET_LEAF),
-        trees=np.empty((_FIRST_LEVELS, tree_count + 1), sheets.SHEET_TREE),
+        trees=np.empty((workspace.FIRST_LEVELS, tree_count + 1), sheets.SHEET_TREE),
         runs=np.empty(room, sheets.RUN),
         entries=np.empty(room, sheets.ENTRY),
-        columns=np.empty((_FIRST_LEVELS, columns + 1), sheets.COLUMN),
+        columns=np.empty((workspace.FIRST_LEVELS, columns + 1), sheets.COLUMN),
         features=np.empty(columns, np.int32),
         cell_starts=np.zeros(columns + 1, np.int32),
         cells=np.empty(nodes + 2 * columns + CATEGORIES_PER_WORD * set_words, np.int32),

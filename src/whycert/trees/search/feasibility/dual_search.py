@@ -1,15 +1,9 @@
 """Branch and bound on priced sheets. It needs far fewer boxes than `descent`, each dearer."""
 
-from whycert.compiler import inlined, kernel, step
+from whycert.compiler import inlined, kernel, subroutine
 from whycert.trees.kernels.arithmetic import NO_SPLIT, meets, undecided_split
+from whycert.trees.kernels.status import FOUND, NEEDS_LEVELS, NEEDS_NODES, PAUSED, REFUTED, WORK
 from whycert.trees.model.arrays import Floats, Goal, Ints, Records, Trees
-from whycert.trees.search.feasibility.branch_and_bound import (
-    EXHAUSTED,
-    FOUND,
-    NEEDS_LEVELS,
-    NEEDS_NODES,
-    PAUSED,
-)
 from whycert.trees.search.feasibility.dual_descent import reprice
 from whycert.trees.search.feasibility.leaf_table import (
     Notes,
@@ -22,7 +16,7 @@ from whycert.trees.search.feasibility.leaf_table import (
 )
 from whycert.trees.search.feasibility.tabulation import write_box
 
-TOP, WORK, CLOSE_CALLS = range(3)  # the places in Sheets.state
+TOP, CLOSE_CALLS = 1, 2  # the places in Sheets.state
 _NO_COLUMN = -1
 _MOST_ROUNDS = 8
 _WORTH_A_ROUND = 5  # prices go round again while that takes off one part in so many of the slack
@@ -36,7 +30,7 @@ def _size(columns: Records, first: int, stop: int) -> int:
     return int(entries + 2 * runs + stop - first)
 
 
-@step
+@subroutine
 def _bound(sheets: Sheets, notes: Notes, level: int) -> bool:
     """Cut a level's sheet down and reprice it. Return False if that refutes its box."""
     sheet, own = sheet_at(sheets, level), sheets.levels[level]
@@ -79,7 +73,7 @@ def _count_ends(sheet: Sheet, notes: Notes, at: int) -> int:
     return count
 
 
-@step
+@subroutine
 def _choose_cut(sheet: Sheet, notes: Notes) -> tuple[int, int]:
     """A column with a large fund, and a position after which a cut has many leaves on each side."""
     chosen, cut, most = _NO_COLUMN, 0, -1.0
@@ -102,7 +96,7 @@ def bid(
 ) -> int:
     """Search depth first from a point of the box, with the statuses of `descend`.
 
-    EXHAUSTED is a proof only if there were no CLOSE_CALLS, whose points differ only in rounding.
+    REFUTED is a proof only if there were no CLOSE_CALLS, whose points differ only in rounding.
     """
     state = sheets.state
     while state[TOP] >= 0:
@@ -140,4 +134,4 @@ def bid(
         else:
             sooner.low, later.high = cut + 1, cut
         state[TOP] += 1
-    return EXHAUSTED
+    return REFUTED

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whycert.compiler import inlined, step
+from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.boxes import copy_first
 from whycert.trees.model.arrays import Ints, Longs, Records
 
@@ -102,7 +102,7 @@ def next_mark(notes: Notes) -> int:
     return notes.clock[0]  # type: ignore[no-any-return]
 
 
-@step
+@subroutine
 def _judge_column(sheet: Sheet, notes: Notes, at: int, low: int, high: int) -> None:
     """Note what is left of a column within some positions.
 
@@ -131,7 +131,7 @@ def _judge_column(sheet: Sheet, notes: Notes, at: int, low: int, high: int) -> N
             entry.price = _NEEDLESS
 
 
-@step
+@subroutine
 def _pack_leaves(sheet: Sheet, notes: Notes) -> bool:
     """Keep the leaves that are not gone. Return False if a tree has none."""
     end, start = 0, 0
@@ -149,7 +149,7 @@ def _pack_leaves(sheet: Sheet, notes: Notes) -> bool:
     return True
 
 
-@step
+@subroutine
 def _pack_columns(sheet: Sheet, notes: Notes) -> None:
     """Keep the entries that still say something, and the runs of their trees."""
     run_end, entry_end, run_start, entry_start = 0, 0, 0, 0
@@ -178,7 +178,7 @@ def _pack_columns(sheet: Sheet, notes: Notes) -> None:
     sheet.columns[-1].runs, sheet.columns[-1].entries = run_end, entry_end
 
 
-@step
+@subroutine
 def cut_down(sheet: Sheet, notes: Notes, slack: int) -> int:
     """Drop what a sheet's `low` and `high` rule out, and leaves that lose more than the slack.
 
@@ -201,7 +201,7 @@ def cut_down(sheet: Sheet, notes: Notes, slack: int) -> int:
     return slack
 
 
-@step
+@subroutine
 def push_copy(sheets: Sheets, level: int) -> bool:
     """Make the next level a copy of this one. Return False if there is no room."""
     sheet, own, upper = sheet_at(sheets, level), sheets.levels[level], sheets.levels[level + 1]

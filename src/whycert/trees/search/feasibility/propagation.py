@@ -10,9 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whycert.compiler import inlined, step
+from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.arithmetic import margin_units
 from whycert.trees.kernels.boxes import BOTH, LEFT, RIGHT, bears_on, narrow, open_sides
+from whycert.trees.kernels.status import (
+    WORK,
+)
 from whycert.trees.model.arrays import (
     LEAF,
     SPLIT_FIELDS,
@@ -29,7 +32,7 @@ from whycert.trees.model.arrays import (
 COPY = np.dtype([*SPLIT_FIELDS, ("span", "i4"), ("best", "i4"), ("worst", "i4")], align=True)
 
 # The places in Stack.state. SOURCE is the frame that the top box has yet to be cut out of.
-TOP, SOURCE, WORK = range(3)
+TOP, SOURCE = 1, 2
 
 
 class Stack(NamedTuple):
@@ -77,7 +80,7 @@ def close_tree(nodes: Records, root: int, end: int) -> int:
     return root if nodes[root].best == nodes[root].worst else end
 
 
-@step
+@subroutine
 def load(trees: Trees, goal: Goal, stack: Stack) -> bool:
     """Copy what the first box reaches of the forest. Return False if there is no room."""
     nodes, pending, box = stack.nodes, stack.pending, stack.boxes[0]
@@ -119,7 +122,7 @@ def load(trees: Trees, goal: Goal, stack: Stack) -> bool:
     return True
 
 
-@step
+@subroutine
 def shrink(trees: Trees, stack: Stack, source: int, level: int) -> bool:
     """Copy what a level's box reaches of frame `source`, in place or onto the top of the stack.
 
@@ -164,7 +167,7 @@ def shrink(trees: Trees, stack: Stack, source: int, level: int) -> bool:
     return True
 
 
-@step
+@subroutine
 def tighten(trees: Trees, stack: Stack, level: int) -> bool:
     """Narrow the box wherever a tree can afford only one side of its root, and shrink to match.
 
@@ -195,7 +198,7 @@ def tighten(trees: Trees, stack: Stack, level: int) -> bool:
             return False
 
 
-@step
+@subroutine
 def looks_met(stack: Stack, level: int) -> bool:
     """Whether even the worst leaves give every margin what it needs, up to rounding."""
     for margin in range(stack.slack.shape[1]):

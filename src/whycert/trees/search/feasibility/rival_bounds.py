@@ -7,8 +7,17 @@ from whycert.trees.kernels.boxes import BOTH, LEFT, open_sides
 from whycert.trees.model.arrays import LEAF, Floats, Ints, Trees
 
 
+def bound_rivals(trees: Trees, label: int, box: Ints) -> tuple[list[float], int]:
+    """The most by which each label can lead `label` in the box, and the work done."""
+    best, leads = np.empty((2, len(trees.base)))
+    work = _fill_leads(trees, label, box, np.empty(trees.depth + 2, np.int32), best, leads)
+    return leads.tolist(), work
+
+
 @kernel
-def screen(trees: Trees, label: int, box: Ints, pending: Ints, best: Floats, leads: Floats) -> int:
+def _fill_leads(
+    trees: Trees, label: int, box: Ints, pending: Ints, best: Floats, leads: Floats
+) -> int:
     """Write the most by which each label can lead `label`, and return the work done.
 
     A label whose lead is negative never wins: each lead has room for the library's rounding, and as

@@ -2,8 +2,11 @@
 
 from typing import NamedTuple
 
-from whycert.compiler import inlined, kernel, step
+from whycert.compiler import inlined, kernel, subroutine
 from whycert.trees.kernels.boxes import copy_words, drop_category, goes_left, holds, is_categorical
+from whycert.trees.kernels.status import (
+    WORK,
+)
 from whycert.trees.model.arrays import (
     HIGH,
     LEAF,
@@ -16,7 +19,7 @@ from whycert.trees.model.arrays import (
     Trees,
 )
 from whycert.trees.search.feasibility.leaf_table import LEAST_WORTH, Sheet, Sheets, sheet_at
-from whycert.trees.search.feasibility.propagation import WORK, Stack, right_child
+from whycert.trees.search.feasibility.propagation import Stack, right_child
 
 NONE = -1
 
@@ -49,7 +52,7 @@ def survey_frame(stack: Stack, index: Index) -> tuple[int, int]:
     return trees, columns
 
 
-@step
+@subroutine
 def _write_leaves(stack: Stack, index: Index, sheet: Sheet) -> None:
     """A tree's worst leaves become one that is open to every point, and needs no entries."""
     nodes, at, end = stack.nodes, 0, 0
@@ -223,7 +226,7 @@ def tabulate(trees: Trees, stack: Stack, index: Index, sheets: Sheets, limit: in
     return True
 
 
-@step
+@subroutine
 def write_box(trees: Trees, sheets: Sheets, level: int, box: Ints) -> None:
     """Write the box that a level's positions stand for."""
     copy_words(sheets.box, box)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from whycert.compiler import inlined, kernel, step
+from whycert.compiler import inlined, kernel, subroutine
 from whycert.trees.kernels.arithmetic import NO_SPLIT, meets, undecided_split
 from whycert.trees.kernels.boxes import copy_first, copy_words
 from whycert.trees.model.arrays import HIGH, LOW, Goal, Ints, Trees
@@ -73,7 +73,7 @@ def _backs_down(quest: Quest, most: float) -> bool:
     return bool(quest.marks[LIMIT] < limit)
 
 
-@step
+@subroutine
 def _is_found(trees: Trees, goal: Goal, candidates: Candidates, quest: Quest) -> bool:
     """Whether the quest's choice meets the goal under the limit, which then falls to its cost."""
     cost = price(candidates, quest.choice)[0]

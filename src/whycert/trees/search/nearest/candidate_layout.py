@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from whycert.compiler import inlined, kernel, step
+from whycert.compiler import inlined, kernel, subroutine
 from whycert.trees.model.arrays import HIGH, LOW, Floats, Ints
 from whycert.trees.search.nearest.candidates import Candidates
 
@@ -55,7 +55,7 @@ def _append(candidates: Candidates, end: int, value: float, cell: int) -> int:
     return end + 1
 
 
-@step
+@subroutine
 def _take(
     stock: SharedValues, feature: int, own: float, cell: int, candidates: Candidates, end: int
 ) -> int:

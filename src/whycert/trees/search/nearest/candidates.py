@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from whycert.compiler import inlined, step
+from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.boxes import is_categorical
 from whycert.trees.model.arrays import (
     CATEGORIES_PER_WORD,
@@ -48,7 +48,7 @@ def combined(candidates: Candidates, total: float, old: float, new: float) -> fl
     return total + (new - old) if candidates.additive else max(total, new)
 
 
-@step
+@subroutine
 def price(candidates: Candidates, choice: Ints) -> tuple[float, int]:
     """A choice's cost, and how many features it changes."""
     cost, changes = 0.0, 0
@@ -70,7 +70,7 @@ def last_up_to(candidates: Candidates, feature: int, cell: int) -> int:
     return candidates.lasts[candidates.cell_starts[feature] + cell + 1]  # type: ignore[no-any-return]
 
 
-@step
+@subroutine
 def is_allowed(candidates: Candidates, choice: Ints) -> bool:
     """Whether a choice keeps the links, and changes few enough features."""
     for link in range(len(candidates.links)):
@@ -82,7 +82,7 @@ def is_allowed(candidates: Candidates, choice: Ints) -> bool:
     return price(candidates, choice)[1] <= candidates.max_changes
 
 
-@step
+@subroutine
 def follow_links(candidates: Candidates, domains: Ints) -> bool:
     """Drop the options that break a link whatever else is chosen. False if a feature has none.
 
@@ -104,14 +104,14 @@ def follow_links(candidates: Candidates, domains: Ints) -> bool:
     return True
 
 
-@step
+@subroutine
 def fill_cells(candidates: Candidates, choice: Ints, point: Ints) -> None:
     """Set `point` to a choice's cells."""
     for feature, option in enumerate(choice):
         point[feature] = candidates.cells[option]
 
 
-@step
+@subroutine
 def fill_box(trees: Trees, candidates: Candidates, domains: Ints, box: Ints) -> None:
     """Set `box` to the least box of cells that holds a span."""
     for word in range(len(box)):

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from whycert.trees.kernels.random import SEED
+from whycert.trees.kernels.status import WORK
 from whycert.trees.model.arrays import Goal, Ints, Trees
-from whycert.trees.search.budget import Meter
-from whycert.trees.search.feasibility.coordinate_ascent import RANDOM, SPENT
+from whycert.trees.search.budget import Budget
 from whycert.trees.search.nearest.candidates import Candidates
 from whycert.trees.search.nearest.heuristics import BARRED, NO_FEATURE, Walk, wander
 from whycert.trees.search.nearest.prover import FIRST_LIMIT, Prover
@@ -48,14 +49,14 @@ class Walker:
             base=np.empty(width, np.int32),
             found=np.empty(width, np.int32),
             domains=np.empty_like(candidates.domains),
-            state=np.zeros(RANDOM + 1, np.int64),
+            state=np.zeros(BARRED + 1, np.int64),
             point=np.empty(width, np.int32),
             swept=np.empty(width, np.int32),
             gains=np.empty((len(candidates.costs), margins)),
             leads=np.empty(margins),
             sums=np.empty(len(trees.base)),
         )
-        self._walk.state[RANDOM] = 1
+        self._walk.state[SEED] = 1
         self.begin(candidates.domains, candidates.originals)
 
     def begin(self, domains: Ints, choice: Ints) -> None:
@@ -64,12 +65,12 @@ class Walker:
         walk.domains[:], walk.choice[:], walk.base[:] = domains, choice, choice
         walk.state[BARRED] = NO_FEATURE
 
-    def advance(self, limit: float, length: int, meter: Meter) -> Ints | None:
+    def advance(self, limit: float, length: int, budget: Budget) -> Ints | None:
         """Do about `length` more work, and return a choice under the limit if one turns up."""
         walk = self._walk
-        before = int(walk.state[SPENT])
+        before = int(walk.state[WORK])
         found = wander(*self._given, walk, limit, before + length)
-        meter.charge(int(walk.state[SPENT]) - before)
+        budget.charge(int(walk.state[WORK]) - before)
         return walk.found.copy() if found else None
 
 
@@ -82,24 +83,24 @@ class SolutionFinder:
             (Prover(trees, candidates, goal), Walker(trees, candidates, goal)) for goal in goals
         ]
 
-    def find(self, domains: Ints, meter: Meter) -> tuple[Ints | None, bool]:
+    def find(self, domains: Ints, budget: Budget) -> tuple[Ints | None, bool]:
         """A choice or None, and whether that settles it. The span must hold the row itself."""
-        answer = self._find(domains, meter)
-        meter.charge(_QUESTION_WORK * len(self._pairs))
+        answer = self._find(domains, budget)
+        budget.charge(_QUESTION_WORK * len(self._pairs))
         return answer
 
-    def _find(self, domains: Ints, meter: Meter) -> tuple[Ints | None, bool]:
+    def _find(self, domains: Ints, budget: Budget) -> tuple[Ints | None, bool]:
         waiting, length = list(self._pairs), 1 + _FIRST_SLICE // 40
         for prover, walker in waiting:
             prover.begin(domains)
             walker.begin(domains, self._originals)
         while waiting:
             for prover, walker in waiting:
-                if meter.spent:
+                if budget.spent:
                     return None, False
-                found = prover.advance(math.inf, min(length, meter.left), meter)
+                found = prover.advance(math.inf, min(length, budget.left), budget)
                 if found is None and not prover.exhausted:
-                    found = walker.advance(math.inf, min(length, meter.left), meter)
+                    found = walker.advance(math.inf, min(length, budget.left), budget)
                 if found is not None:
                     return found, True
             waiting = [pair for pair in waiting if not pair[0].exhausted]
@@ -114,15 +115,15 @@ class Scout:
         self._candidates, self._prover = candidates, Prover(trees, candidates, goal)
         self._random, self._kept = np.random.default_rng(0), 0.6
 
-    def look(self, choice: Ints, limit: float, meter: Meter) -> Ints | None:
+    def look(self, choice: Ints, limit: float, budget: Budget) -> Ints | None:
         """Search one neighbourhood of a choice, and return the best in it under the limit."""
         candidates, prover, best = self._candidates, self._prover, None
         kept = (choice != candidates.originals) & (self._random.random(len(choice)) < self._kept)
         prover.begin(np.where(kept[:, None], choice[:, None], candidates.domains), limit)
-        meter.charge(_QUESTION_WORK)
-        until = max(meter.left - _NEIGHBOURHOOD_WORK, 0)
-        while meter.left > until and not prover.exhausted:
-            if (found := prover.advance(limit, meter.left - until, meter)) is not None:
+        budget.charge(_QUESTION_WORK)
+        until = max(budget.left - _NEIGHBOURHOOD_WORK, 0)
+        while budget.left > until and not prover.exhausted:
+            if (found := prover.advance(limit, budget.left - until, budget)) is not None:
                 best, limit = found, min(prover.limit, _under(candidates, found))
         # About two neighbourhoods in three should be small enough to finish.
         self._kept = min(max(self._kept + (-0.03 if prover.exhausted else 0.06), 0.05), 0.95)
@@ -146,7 +147,7 @@ class NearestSearch:
     trees: Trees
     candidates: Candidates
     goals: Sequence[Goal]
-    meter: Meter
+    budget: Budget
     choice: Ints | None = None
     bound: float = 0.0  # no choice that meets a goal costs less
     first_found: float = field(default=math.inf, init=False)  # on the thread's CPU clock
@@ -165,28 +166,28 @@ class NearestSearch:
         return self.bound >= self.to_beat
 
     def run(self, seeds: Iterable[tuple[int, Ints]]) -> None:
-        """Search until it is settled or the meter is spent.
+        """Search until it is settled or the budget is spent.
 
         `seeds` gives choices, each with the position of a goal that it meets. It may be slow, so it
         is read only once the search proves hard or ends with nothing.
         """
-        meter, length, seeded = self.meter, _FIRST_SLICE, False
+        budget, length, seeded = self.budget, _FIRST_SLICE, False
         provers = [Prover(self.trees, self.candidates, goal) for goal in self.goals]
         for prover in provers:
             prover.exhausted = True  # as if it had been given a ceiling of 0
-        seed_at, bound, stalls_at = meter.left - _WORK_BEFORE_SEEDS, 0.0, 0
+        seed_at, bound, stalls_at = budget.left - _WORK_BEFORE_SEEDS, 0.0, 0
         while True:
-            share = min(length, -(-meter.left // 2))  # A small budget leaves some for the others.
+            share = min(length, -(-budget.left // 2))  # A small budget leaves some for the others.
             self._prove(provers, share)
-            if self.settled or meter.spent:
+            if self.settled or budget.spent:
                 break
             if self.bound > bound:
-                bound, stalls_at = self.bound, meter.left - _WORK_OF_A_STALL
-            elif meter.left < stalls_at:
+                bound, stalls_at = self.bound, budget.left - _WORK_OF_A_STALL
+            elif budget.left < stalls_at:
                 self._step_back(provers)
             self._help(provers, share // _SEARCH_PER_HELP + 1)
             is_lost = self.choice is None and length > 2 * _FIRST_SLICE
-            if not seeded and (is_lost or meter.left < seed_at):
+            if not seeded and (is_lost or budget.left < seed_at):
                 self._sow(seeds)
                 seeded = True
             length = min(2 * length, _LONGEST_SLICE)
@@ -200,8 +201,8 @@ class NearestSearch:
 
     def _prove(self, provers: list[Prover], length: int) -> None:
         """Work on the round with the lowest limit, once the other goals have caught up with it."""
-        meter, until, are_many = self.meter, self.meter.left - length, len(provers) > 1
-        while meter.left > until and not (self.settled or meter.spent):
+        budget, until, are_many = self.budget, self.budget.left - length, len(provers) > 1
+        while budget.left > until and not (self.settled or budget.spent):
             ceiling = level = self.to_beat
             lowest = lagging = None
             for each in provers:
@@ -216,7 +217,7 @@ class NearestSearch:
                 lagging.begin(self.candidates.domains, first, lagging.proved)
                 ceiling = level
             if prover := lagging or lowest:
-                found = prover.advance(ceiling, meter.left - until, meter, yields=are_many)
+                found = prover.advance(ceiling, budget.left - until, budget, yields=are_many)
                 self._offer(provers.index(prover), found)
             self.bound = min(each.proved for each in provers)
 
@@ -244,37 +245,37 @@ class NearestSearch:
         """Search well above the rounds' limit, where choices are more easily met with."""
         if goal not in self._divers:
             self._divers[goal] = Prover(self.trees, self.candidates, self.goals[goal])
-        meter, prover = self.meter, self._divers[goal]
+        budget, prover = self.budget, self._divers[goal]
         prover.begin(
             self.candidates.domains, limit, proved=limit
         )  # a pretence, which keeps the limit up
-        until = max(meter.left - length, 0)
-        while meter.left > until and not (prover.exhausted or meter.spent):
-            self._offer(goal, prover.advance(min(limit, self.to_beat), meter.left - until, meter))
+        until = max(budget.left - length, 0)
+        while budget.left > until and not (prover.exhausted or budget.spent):
+            self._offer(goal, prover.advance(min(limit, self.to_beat), budget.left - until, budget))
         self._leap *= 1.1
 
     def _walk(self, length: int) -> None:
-        meter = self.meter
+        budget = self.budget
         self._walkers = self._walkers or [
             Walker(self.trees, self.candidates, g) for g in self.goals
         ]
         for goal, walker in enumerate(self._walkers):
-            if not meter.spent:
-                self._offer(goal, walker.advance(self.to_beat, min(length, meter.left), meter))
+            if not budget.spent:
+                self._offer(goal, walker.advance(self.to_beat, min(length, budget.left), budget))
 
     def _scout(self, goal: int, length: int) -> None:
-        meter, until = self.meter, self.meter.left - length
+        budget, until = self.budget, self.budget.left - length
         if goal not in self._scouts:
             self._scouts[goal] = Scout(self.trees, self.candidates, self.goals[goal])
         self._idle_slices += 1
-        while meter.left > until and self.choice is not None and not meter.spent:
-            self._offer(goal, self._scouts[goal].look(self.choice, self.to_beat, meter))
+        while budget.left > until and self.choice is not None and not budget.spent:
+            self._offer(goal, self._scouts[goal].look(self.choice, self.to_beat, budget))
 
     def _sow(self, seeds: Iterable[tuple[int, Ints]]) -> None:
         for goal, choice in seeds:
             self._offer(goal, choice)
-            if not self.meter.spent:
+            if not self.budget.spent:
                 walker = Walker(self.trees, self.candidates, self.goals[goal])
                 walker.begin(self.candidates.domains, choice)
-                length = min(_LONGEST_SLICE // 2, self.meter.left)
-                self._offer(goal, walker.advance(math.inf, length, self.meter))
+                length = min(_LONGEST_SLICE // 2, self.budget.left)
+                self._offer(goal, walker.advance(math.inf, length, self.budget))

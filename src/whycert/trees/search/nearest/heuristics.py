@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whycert.compiler import inlined, kernel, step
+from whycert.compiler import inlined, kernel, subroutine
 from whycert.trees.kernels.arithmetic import leaf_of, meets
 from whycert.trees.kernels.boxes import copy_words, goes_left
+from whycert.trees.kernels.random import random_below
+from whycert.trees.kernels.status import WORK
 from whycert.trees.model.arrays import HIGH, LEAF, LOW, Floats, Goal, Ints, Longs, Trees
-from whycert.trees.search.feasibility.coordinate_ascent import SPENT, random_below
 from whycert.trees.search.nearest.candidates import (
     Candidates,
     clamped,
@@ -22,7 +23,7 @@ from whycert.trees.search.nearest.candidates import (
     price,
 )
 
-ROUNDS, BARRED = 1, 2  # places in Walk.state, beside SPENT and RANDOM
+ROUNDS, BARRED = 2, 3  # places in Walk.state, beside WORK and SEED
 NO_FEATURE = -1
 _DETOUR = 1.5  # a walk may pass through choices that cost this many times the limit
 _GOOD = 1.05  # and start its next round from one that costs this many times
@@ -48,7 +49,7 @@ def _lead(trees: Trees, goal: Goal, leaf: int, margin: int) -> float:
     return trees.scores[leaf, goal.winner] - trees.scores[leaf, goal.losers[margin]]  # type: ignore[no-any-return]
 
 
-@step
+@subroutine
 def _sweep(
     trees: Trees, goal: Goal, candidates: Candidates, walk: Walk, top: int, leaf: int
 ) -> None:
@@ -72,10 +73,10 @@ def _sweep(
             if last < high:
                 walk.gains[last + 1, margin] -= gain
         first, work = last + 1, work + 4 + len(goal.losers)
-    walk.state[SPENT] += work
+    walk.state[WORK] += work
 
 
-@step
+@subroutine
 def _survey(trees: Trees, goal: Goal, candidates: Candidates, walk: Walk) -> None:
     """Work out the choice's leads, and the gains of every move of one feature."""
     domains, point, gains, margins = walk.domains, walk.point, walk.gains, len(goal.losers)
@@ -85,7 +86,7 @@ def _survey(trees: Trees, goal: Goal, candidates: Candidates, walk: Walk) -> Non
         for option in range(domains[feature, LOW], domains[feature, HIGH] + 1):
             for margin in range(margins):
                 gains[option, margin] = 0.0
-        walk.state[SPENT] += (domains[feature, HIGH] - domains[feature, LOW] + 1) * margins
+        walk.state[WORK] += (domains[feature, HIGH] - domains[feature, LOW] + 1) * margins
     for margin, loser in enumerate(goal.losers):
         tie = trees.unit if goal.winner < loser else -trees.unit
         walk.leads[margin] = trees.base[goal.winner] - trees.base[loser] + tie / 2
@@ -101,7 +102,7 @@ def _survey(trees: Trees, goal: Goal, candidates: Candidates, walk: Walk) -> Non
                 walk.swept[feature] = root
                 _sweep(trees, goal, candidates, walk, at, leaf)
             at = node.left if goes_left(trees, node, point[feature]) else node.right
-    walk.state[SPENT] += 2 * len(trees.roots) * trees.depth
+    walk.state[WORK] += 2 * len(trees.roots) * trees.depth
     for feature in range(len(point)):
         for option in range(domains[feature, LOW], domains[feature, HIGH]):
             for margin in range(margins):
@@ -117,7 +118,7 @@ def _shortfall(walk: Walk, option: int) -> float:
     return short
 
 
-@step
+@subroutine
 def _room(candidates: Candidates, choice: Ints, feature: int) -> tuple[float, float]:
     """The values between which a feature keeps its links."""
     least, most = -np.inf, np.inf
@@ -129,7 +130,7 @@ def _room(candidates: Candidates, choice: Ints, feature: int) -> tuple[float, fl
     return least, most
 
 
-@step
+@subroutine
 def _best_move(
     trees: Trees, candidates: Candidates, walk: Walk, met: bool, limit: float
 ) -> tuple[int, int]:
@@ -166,7 +167,7 @@ def _best_move(
     return chosen, chosen_option
 
 
-@step
+@subroutine
 def _keep_below(candidates: Candidates, walk: Walk, limit: float) -> None:
     """Drop the options that reach the limit alone, and move the choice off them."""
     domains = walk.domains
@@ -179,7 +180,7 @@ def _keep_below(candidates: Candidates, walk: Walk, limit: float) -> None:
         walk.choice[feature] = clamped(domains, feature, walk.choice[feature])
 
 
-@step
+@subroutine
 def _kick(candidates: Candidates, walk: Walk) -> None:
     """Undo some of the base's changes, or make a new one. The last feature moved is then barred."""
     choice, state = walk.choice, walk.state
@@ -210,7 +211,7 @@ def wander(
     Returns whether it found one.
     """
     state, choice, improved = walk.state, walk.choice, False
-    while state[SPENT] < most_work:
+    while state[WORK] < most_work:
         _survey(trees, goal, candidates, walk)
         met = _shortfall(walk, choice[0]) == 0 and meets(trees, goal, walk.point, walk.sums)
         cost, _ = price(candidates, choice)

@@ -8,7 +8,7 @@ its margin. This is the Lagrangian dual. Several margins are added with positive
 
 import numpy as np
 
-from whycert.compiler import inlined, step
+from whycert.compiler import inlined, subroutine
 from whycert.trees.model.arrays import HIGH, LOW
 from whycert.trees.search.nearest.literals import (
     ABOVE,
@@ -25,7 +25,7 @@ from whycert.trees.search.nearest.propagation import BARRED, RATE, WEIGHTS, WORK
 _SAFETY = 1e-8  # of the size of the terms: more than rounding can do to a sum of millions
 
 
-@step
+@subroutine
 def weigh_leaves(quest: Quest, ledger: Ledger, level: int) -> None:
     """Make each leaf worth its loss, times its margin's weight."""
     nodes, starts = quest.nodes, quest.starts[level]
@@ -63,7 +63,7 @@ def _pick_leaves(ledger: Ledger) -> float:
     return total
 
 
-@step
+@subroutine
 def bound(quest: Quest, ledger: Ledger, level: int) -> tuple[float, float]:
     """A bound on the weighted margins, and the share of what is spare that the features spend."""
     below, above, rate = ledger.prices[BELOW], ledger.prices[ABOVE], quest.rates[level, RATE]
@@ -86,7 +86,7 @@ def bound(quest: Quest, ledger: Ledger, level: int) -> tuple[float, float]:
     return allowed + leaves + profits + _SAFETY * size, spent
 
 
-@step
+@subroutine
 def bar_losers(quest: Quest, ledger: Ledger, level: int, most: float) -> bool:
     """Bar the subtrees and options that lose more than `most`, the bound that was just worked out.
 

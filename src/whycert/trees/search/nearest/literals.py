@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from whycert.compiler import inlined, step
+from whycert.compiler import inlined, subroutine
 from whycert.trees.model.arrays import LEAF, LOW, Floats, Ints, Records, Trees
 from whycert.trees.search.nearest.candidates import Candidates
 from whycert.trees.search.nearest.propagation import BARRED, WORK, Quest, right_child, scan
@@ -98,7 +98,7 @@ def new_ledger(trees: Trees, candidates: Candidates, margins: int, room: int) ->
     )
 
 
-@step
+@subroutine
 def enter_nodes(
     trees: Trees, candidates: Candidates, quest: Quest, ledger: Ledger, level: int
 ) -> None:
@@ -144,7 +144,7 @@ def enter_nodes(
     quest.state[WORK] += 3 * splits + len(candidates.originals) // 4
 
 
-@step
+@subroutine
 def hand_out_slots(quest: Quest, ledger: Ledger, level: int) -> None:
     """Sort the splits by counting, and tie each to the claims on the way to it."""
     entries, places, slot, shelves = ledger.entries, ledger.places, NO_SLOT + 1, 0
@@ -189,7 +189,7 @@ def _share(candidates: Candidates, anchor: int, low: int, high: int, spare: floa
     return extra / spare if low <= high else np.inf
 
 
-@step
+@subroutine
 def link_slots(candidates: Candidates, quest: Quest, ledger: Ledger, spare: float) -> None:
     """Give each slot its cost and its looser claims, and clear its figures."""
     cuts, looser = ledger.cuts, ledger.looser

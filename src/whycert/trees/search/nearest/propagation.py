@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from whycert.compiler import inlined, step
+from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.arithmetic import margin_units
 from whycert.trees.kernels.boxes import goes_left
 from whycert.trees.model.arrays import (
@@ -98,7 +98,7 @@ def right_child(nodes: Records, at: int) -> int:
     return at + 1 + nodes[at + 1].size  # type: ignore[no-any-return]
 
 
-@step
+@subroutine
 def get_ready(trees: Trees, goal: Goal, candidates: Candidates, quest: Quest) -> None:
     """Set DEAREST and the roots. A tree that scores neither label is entered at any one leaf."""
     quest.state[IS_READY] = True
@@ -112,7 +112,7 @@ def get_ready(trees: Trees, goal: Goal, candidates: Candidates, quest: Quest) ->
             quest.roots[margin, tree] = at
 
 
-@step
+@subroutine
 def scan(
     trees: Trees, candidates: Candidates, domains: Ints, split: Record, start: int
 ) -> tuple[bool, int]:
@@ -179,7 +179,7 @@ def _close(nodes: Records, at: int, end: int) -> int:
     return end
 
 
-@step
+@subroutine
 def prune(
     trees: Trees,
     goal: Goal,
@@ -292,7 +292,7 @@ def prune(
     return OPEN
 
 
-@step
+@subroutine
 def force(candidates: Candidates, quest: Quest, level: int) -> tuple[int, bool]:
     """Narrow the span wherever a tree can afford only one side of its root.
 
@@ -318,7 +318,7 @@ def force(candidates: Candidates, quest: Quest, level: int) -> tuple[int, bool]:
     return OPEN, narrowed
 
 
-@step
+@subroutine
 def shortfall(trees: Trees, candidates: Candidates, quest: Quest, level: int, choice: Ints) -> int:
     """The most that a margin lacks, up to rounding, at a choice that the level's frame is for."""
     nodes, most, work = quest.nodes, 0, 0

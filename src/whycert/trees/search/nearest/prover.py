@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from whycert.trees.kernels.arithmetic import fill_totals
-from whycert.trees.model.arrays import Goal, Ints, Trees, doubled
-from whycert.trees.search.budget import Meter
+from whycert.trees.kernels.evaluation import fill_totals
+from whycert.trees.model.arrays import Goal, Ints, Trees
+from whycert.trees.search.budget import Budget
 from whycert.trees.search.nearest import branch_and_bound as nearest
 from whycert.trees.search.nearest.candidates import Candidates
 from whycert.trees.search.nearest.literals import new_ledger
@@ -25,6 +25,7 @@ from whycert.trees.search.nearest.propagation import (
     WORK,
     Quest,
 )
+from whycert.trees.search.workspace import _doubled as doubled
 
 FIRST_LIMIT = 1e-300
 _FIRST_NODES, _FIRST_LEVELS = 1 << 14, 32
@@ -62,7 +63,7 @@ class Prover:
         self.exhausted = False  # whether it has reached the last ceiling that it was given
 
     def advance(
-        self, ceiling: float, length: int, meter: Meter, *, yields: bool = False
+        self, ceiling: float, length: int, budget: Budget, *, yields: bool = False
     ) -> Ints | None:
         """Do about `length` more work, and return a choice under the ceiling if one turns up.
 
@@ -83,7 +84,7 @@ class Prover:
             if not goes_on:
                 break
         # A search that is out of memory still pays for its slice, so that its caller ends.
-        meter.charge(max(done, length * (status >= nearest.NEEDS_NODES)))
+        budget.charge(max(done, length * (status >= nearest.NEEDS_NODES)))
         self.exhausted = status == nearest.EXHAUSTED
         return quest.choice.copy() if status == nearest.FOUND else None
 

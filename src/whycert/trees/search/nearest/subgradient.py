@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from whycert.compiler import inlined, step
+from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.boxes import copy_first, copy_words
 from whycert.trees.model.arrays import HIGH, LEAF, LOW, Floats, Ints, Trees
 from whycert.trees.search.nearest.candidates import Candidates, is_allowed
@@ -45,7 +45,7 @@ _CATEGORY_DOUBT = 100.0
 _MEMORY = 0.9  # of the shares
 
 
-@step
+@subroutine
 def _mark_claims(ledger: Ledger) -> None:
     """Mark the claims that each tree's best leaf implies, and add up each margin.
 
@@ -74,7 +74,7 @@ def _mark_claims(ledger: Ledger) -> None:
     claimed[BELOW, NO_SLOT] = claimed[ABOVE, NO_SLOT] = 0.0
 
 
-@step
+@subroutine
 def _take_step(
     candidates: Candidates, ledger: Ledger, gap: float, overspent: float, turn: int
 ) -> float:
@@ -109,7 +109,7 @@ def _take_step(
     return stride * _RATE_SCALE**2 * overspent
 
 
-@step
+@subroutine
 def _shift_weights(weights: Floats, left_over: Floats, lack: float, pace: float) -> None:
     """Move weight to the margins that are behind."""
     total = mean = spread = 0.0
@@ -135,7 +135,7 @@ def _fill_picked(ledger: Ledger, anchor: Ints, choice: Ints) -> None:
             choice[shelf.feature] = min(choice[shelf.feature], ledger.cuts[shelf.picked])
 
 
-@step
+@subroutine
 def haggle(
     trees: Trees,
     candidates: Candidates,
@@ -201,7 +201,7 @@ def _doubt(candidates: Candidates, ledger: Ledger, domains: Ints, feature: int, 
     return (wavering + 1e-3) * (paid + 1.0) if cuts_span else 0.0
 
 
-@step
+@subroutine
 def choose_cut(candidates: Candidates, ledger: Ledger, domains: Ints) -> tuple[int, int, bool]:
     """The feature that wavered most on dear claims, its middle cut, and whether below is likelier.
 
