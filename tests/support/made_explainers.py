@@ -1,25 +1,28 @@
 """Puts a made forest behind the reason searches, with its own evaluator as the real model."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 
 from support.made_forests import made_forest
 from whycert.features.domain import Categorical
+from whycert.features.rows import Checked
+from whycert.trees.importers.prepared import Forests, Rows
 from whycert.trees.kernels.evaluation import locate
-from whycert.trees.queries.oracle import SearchSolver
-from whycert.trees.queries.subject import Case, Forests
-from whycert.trees.reasons.fairness import find_dependences
-from whycert.trees.reasons.finding import find_alternatives, find_reasons
-from whycert.trees.reasons.inquiry import Effort
-from whycert.trees.reasons.wishes import Wishes
+from whycert.trees.queries.oracle import SearchOracle
+from whycert.trees.queries.runner import run
+from whycert.trees.reasons.dependence import find_dependence, seen_values
+from whycert.trees.reasons.sufficient import ReasonOptions, find_alternatives, find_reason
+from whycert.trees.search.budget import Budget
 
 
 class MadeCase:
-    def __init__(self, seed, solver=SearchSolver, data=slice(None)):
+    def __init__(self, seed, solver=SearchOracle, data=slice(None)):
         self.made = made = made_forest(seed)
         self.seed, self.solver, self.data = seed, solver, made.rows[data]
         self.schema = SimpleNamespace(free=made.domain, usual=made.domain)
+        self.schema.including = lambda *_: self.schema
         labels = dict(zip(map(bytes, made.points), made.labels, strict=True))
 
         def predict(rows):
@@ -32,7 +35,7 @@ class MadeCase:
             original=SimpleNamespace(predict=predict),
         )
         forests = Forests(made.forest, made.forest, made.forest)
-        self.subject = SimpleNamespace(
+        self.model = SimpleNamespace(
             imported=imported, schema=self.schema, forests=forests, data=self.data
         )
         self.kind = made.domain.names.index("kind")
@@ -42,16 +45,14 @@ class MadeCase:
         return np.random.default_rng(self.seed).integers(len(self.made.rows), size=count)
 
     def reason(self, at, widen):
-        effort = Effort(self.solver, 10**9, widen=widen)
-        (reason,) = find_reasons(Wishes(), effort, self._rows(at), 1)
-        return reason
+        return self._run(partial(find_reason, ReasonOptions(self.solver, widen)), at)
 
     def alternatives(self, at):
-        return find_alternatives(self._rows(at), Wishes(), Effort(self.solver, 10**9), 99)
+        return self._run(partial(find_alternatives, ReasonOptions(self.solver), 99), at)
 
     def dependence(self, at, features, budget=10**9):
-        (answer,) = find_dependences(features, Effort(self.solver, budget), self._rows(at), 1)
-        return answer
+        seen = seen_values(self.model, self.data, features)
+        return self._run(partial(find_dependence, ReasonOptions(self.solver), seen), at, budget)
 
     def allowed(self, rule):
         """By row and feature, whether the rule allows the value."""
@@ -71,6 +72,7 @@ class MadeCase:
             return left
         return left & ({min(held) - 1, max(held) + 1, -1} if held else {0, cells.max()})
 
-    def _rows(self, at):
-        case = Case(self.made.rows[at], self.schema)
-        return SimpleNamespace(subject=self.subject, schema=self.schema, cases=lambda: [case])
+    def _run(self, task, at, work=10**9):
+        checked = Checked(self.made.rows[[at]], {}, self.made.domain)
+        (result,) = run(task, Rows(self.model, self.schema, checked), Budget(work))
+        return result

@@ -12,7 +12,7 @@ from support.made_forests import _linked, _scores, made_forest
 from support.twin_recourse import Twin
 from whycert.features.domain import Categorical
 from whycert.features.schema import Schema
-from whycert.trees.queries.subject import Forests, Rows, Subject
+from whycert.trees.importers.prepared import Forests, PreparedModel, Rows
 
 HALVES = np.arange(-2, 13) / 2
 
@@ -87,7 +87,7 @@ class MadeSubjects:
             labels=labels, label=int, fingerprint="", original=MadeModel(made)
         )
         schema = Schema.of_model(made.domain, True)
-        self.reference = Subject(imported, schema, Forests(forest, forest, forest), data)
+        self.reference = PreparedModel(imported, schema, Forests(forest, forest, forest), data)
 
     def read(self, table):
         checked, schema = self.reference.schema.read(table)
@@ -105,6 +105,6 @@ def made_case(seed):
         np.arange(len(categories[f.name])) if f.name in categories else HALVES for f in features
     ]
     explainer = object.__new__(whycert.TreeExplainer)
-    explainer._subjects = MadeSubjects(made, data)
+    explainer._models = MadeSubjects(made, data)
     twin = Twin(list(made.domain.names), data, axes, categories)
     return Case(explainer, twin, MadeModel(made).predict, list(range(len(made.forest.trees.base))))

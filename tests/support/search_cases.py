@@ -6,6 +6,7 @@ from support.made_forests import Made
 from whycert.features.domain import Domain, Numeric
 from whycert.trees.model.assembly import Tree
 from whycert.trees.model.forest import Arithmetic
+from whycert.trees.queries.properties import HasLabel
 from whycert.trees.search.budget import Budget
 
 
@@ -22,11 +23,15 @@ def box_of(made, at, fixed):
     )
 
 
-def assert_answers(made, solver_class, asked):
+def label_changes(forest, label):
+    return ~HasLabel(None, forest, int(label))
+
+
+def assert_answers(made, oracle_type, asked):
     for at, fixed in asked:
         label = int(made.labels[at])
-        solver = solver_class(made.forest, made.domain, made.points[at], label)
-        answer = solver.ask(fixed, Budget(10**9))
+        oracle = oracle_type(label_changes(made.forest, label), made.domain, made.points[at])
+        answer = oracle.search_fixed(fixed, Budget(10**9))
         if (made.labels[made.matching(at, fixed)] == label).all():
             assert not (answer.core & ~fixed).any()
             assert (made.labels[made.matching(at, answer.core)] == label).all()

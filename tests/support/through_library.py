@@ -55,7 +55,7 @@ def near(cuts):
 
 def grid_axes(explainer, X, hugging):
     """For each feature: values chosen without the copy, and those around the copy's cuts."""
-    grid, axes = explainer._subjects.reference.forests.free.grid, {}
+    grid, axes = explainer._models.reference.forests.free.grid, {}
     for feature, cuts in zip(explainer.domain.features, grid.cuts, strict=True):
         if isinstance(feature, Numeric):
             edges = near(cuts) if hugging else np.append(cuts, np.nextafter(cuts, np.inf))

@@ -15,7 +15,7 @@ from whycert.display import counted, show
 from whycert.report.page import Section
 
 if TYPE_CHECKING:
-    from whycert.trees.reasons.importance import Importance
+    from whycert.trees.results.importance import Importance
 
 Records = Callable[[], Iterable[Record]]  # which can be read more than once
 
@@ -63,17 +63,17 @@ def deliver_importance(
     run: Run, options: RunOptions, labels: Sequence[Any], method: Any, target: int | None
 ) -> None:
     """Give the user the importance of all rows' reasons."""
-    from whycert.trees.reasons.importance import weigh
+    from whycert.trees.reasons.importance import importance_of
     from whycert.trees.results.reasons import Reason
 
     if (out := options.out) is None:
         with progress() as bar:
             records = bar.track(stream(run, options), run.count, description="Proving")
-            found = weigh(map(Reason.from_dict, records), labels, method, target)
+            found = importance_of(map(Reason.from_dict, records), labels, method, target)
         print(found)
         return
     with completed(run, options, out) as journal:
-        found = weigh(
+        found = importance_of(
             (Reason.from_dict(json.loads(text)) for text in journal), labels, method, target
         )
         if out.suffix.lower() == ".jsonl":
@@ -99,10 +99,10 @@ def section_of(
     first, statuses = next(iter(records())), Counter(map(status_of, records()))
     labels = Counter(record["prediction"] for record in records() if "prediction" in record)
     if first["kind"] == "reason" and importance is None:
-        from whycert.trees.reasons.importance import weigh
+        from whycert.trees.reasons.importance import importance_of
         from whycert.trees.results.reasons import Reason
 
-        importance = weigh(map(Reason.from_dict, records()), list(labels), "share", None)
+        importance = importance_of(map(Reason.from_dict, records()), list(labels), "share", None)
     return Section(
         kind=first["kind"],
         counts=[(f"predicted {show(label)}", count) for label, count in labels.most_common(6)]

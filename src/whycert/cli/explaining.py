@@ -12,10 +12,9 @@ from whycert.cli.outputs import check_destination
 from whycert.cli.runs import Record, Run
 from whycert.cli.table_files import Chunk
 from whycert.errors import InputError
+from whycert.trees.api.constraints import check_links, merged, read_links
 from whycert.trees.explainer import TreeExplainer
 from whycert.trees.reasons.importance import target_position
-from whycert.trees.recourse.asking import check_links
-from whycert.trees.recourse.options import merged, read_links
 
 _REHEARSAL_BUDGET = 3_000_000
 
@@ -30,7 +29,7 @@ class _Job:
     budget: int | None
 
     def check(self, chunk: Chunk) -> None:
-        rows = self.explainer._subjects.read(chunk.table)
+        rows = self.explainer._models.read(chunk.table)
         if self.advice is not None:
             check_links(rows, read_links(self.advice.get("order"), rows.schema.free))
 

@@ -53,7 +53,7 @@ def open_table(
     path: Path, explainer: TreeExplainer, options: TableOptions, check: Callable[[Chunk], object]
 ) -> TableFile:
     """A table in which every cell has passed a check, so that no bad one stops a run midway."""
-    file = TableFile(path, explainer.domain, options, explainer._subjects.underscored)
+    file = TableFile(path, explainer.domain, options, explainer._models.underscored)
     for note in file.notes:
         say(f"{path}: {note}")
     for chunk in file.chunks(_ROWS_A_CHECK):

@@ -80,7 +80,7 @@ class _Advice:
     def passages(self) -> list[Passage]:
         advice = self._advice
         plans = [Passage(heading, items=sentences) for heading, sentences in advice._sections()]
-        return [Passage("Advice", notes=[advice._opening()]), *plans]
+        return [Passage("Advice", notes=[advice._headline()]), *plans]
 
 
 class _Reason:

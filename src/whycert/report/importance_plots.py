@@ -11,7 +11,7 @@ from matplotlib.transforms import ScaledTranslation
 
 from whycert.display import counted, show
 from whycert.errors import require_count
-from whycert.trees.reasons.importance import Importance
+from whycert.trees.results.importance import Importance
 
 if TYPE_CHECKING:
     from whycert.evaluation.retraining import Retraining

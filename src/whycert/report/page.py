@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from whycert.display import show
 
 if TYPE_CHECKING:
-    from whycert.trees.reasons.importance import Importance
+    from whycert.trees.results.importance import Importance
 
 ROWS_A_PAGE = 100
 _MOST_BARS = 20

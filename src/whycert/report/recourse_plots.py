@@ -14,9 +14,9 @@ from matplotlib.patches import Patch
 from whycert.display import counted, show
 from whycert.errors import InputError, require_count
 from whycert.features.domain import Numeric, is_boolean
-from whycert.trees.recourse.question import Question
 from whycert.trees.results.advice import Advice, Step
 from whycert.trees.results.counterfactuals import Counterfactual
+from whycert.trees.results.question import RecourseQuestion
 
 _NOW, _AFTER, _WORKS, _ALLOWED = "#555555", "#0072b2", "#a9d3ef", "#e6e6e6"
 _BAR = 0.26  # of the distance between two lines
@@ -65,7 +65,7 @@ def _steps(result: Advice | Counterfactual, plan: int) -> tuple[tuple[Step, ...]
     )
 
 
-def _draw_step(ax: Axes, line: int, result: Question, step: Step) -> bool:
+def _draw_step(ax: Axes, line: int, result: RecourseQuestion, step: Step) -> bool:
     """Draw one change across the width 0 to 1. Return whether it has an allowed range."""
     feature = result.domain.features[result.domain.names.index(step.feature)]
     is_number = isinstance(feature, Numeric) and not is_boolean(feature)

@@ -1,4 +1,4 @@
-"""TreeExplainer: the front of everything that explains a tree ensemble."""
+"""TreeExplainer: the public face of everything that explains a tree ensemble."""
 
 from typing import Any
 
@@ -8,17 +8,18 @@ from whycert.display import native
 from whycert.features.declarations import Categoricals, Groups
 from whycert.features.domain import Domain
 from whycert.features.tables import as_table
-from whycert.trees.audit.front import AuditMethods
+from whycert.trees.api.reasons import ReasonMethods
+from whycert.trees.api.recourse import RecourseMethods
+from whycert.trees.audit.front import verify
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.importer import Importer
+from whycert.trees.importers.prepared import PreparedModels
 from whycert.trees.kernels.evaluation import decide, locate, outputs_of
 from whycert.trees.model.arrays import Floats, Ints
-from whycert.trees.queries.subject import Subjects
-from whycert.trees.reasons.front import ReasonMethods
-from whycert.trees.recourse.front import RecourseMethods
+from whycert.trees.results.verdicts import Verdict
 
 
-class TreeExplainer(ReasonMethods, RecourseMethods, AuditMethods):
+class TreeExplainer(ReasonMethods, RecourseMethods):
     """Explains the decisions of a tree ensemble, with proofs about what its `predict` returns.
 
     The model is copied as it is now, and the copy is checked against it.
@@ -68,17 +69,17 @@ class TreeExplainer(ReasonMethods, RecourseMethods, AuditMethods):
         groups: Groups | None = None,
     ) -> None:
         table = None if data is None else as_table(data)
-        self._subjects = Subjects(Importer(model, table, threshold, categorical, groups), table)
+        self._models = PreparedModels(Importer(model, table, threshold, categorical, groups), table)
 
     @property
     def domain(self) -> Domain:
         """The features, and the values that they may take when a reason leaves them free."""
-        return self._subjects.reference.schema.free
+        return self._models.reference.schema.free
 
     @property
     def labels(self) -> tuple[Any, ...]:
         """The model's labels, in the order of its probabilities."""
-        return tuple(map(native, self._subjects.reference.imported.labels))
+        return tuple(map(native, self._models.reference.imported.labels))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Our copy's labels, equal to `model.predict(X)` once X is in the form of `data`."""
@@ -96,10 +97,18 @@ class TreeExplainer(ReasonMethods, RecourseMethods, AuditMethods):
         It has the columns, dtypes and sparsity that the proofs are about. If the rows that were
         explained are sparse or float32 and `data` is not, pass them as `like`.
         """
-        rows = self._subjects.read_to_replay(as_table(X), None if like is None else as_table(like))
-        return rows.subject.imported.original.layout.table(rows.checked.values, rows.checked.labels)
+        rows = self._models.read_to_replay(as_table(X), None if like is None else as_table(like))
+        return rows.model.imported.original.layout.table(rows.checked.values, rows.checked.labels)
+
+    def verify(self, result: Any, *, timeout: float = 10) -> Verdict:
+        """Check a reason, a counterfactual or advice again, or the dict that one was stored as.
+
+        Its rows are put to the real model. Its proofs are made again by CP-SAT, for up to
+        `timeout` seconds, with none of the search that made them.
+        """
+        return verify(self._models, result, timeout)
 
     def _points(self, X: Any) -> tuple[Imported, Ints]:
-        rows = self._subjects.read(as_table(X))
-        imported = rows.subject.imported
+        rows = self._models.read(as_table(X))
+        imported = rows.model.imported
         return imported, locate(imported.forest.grid, rows.checked.values)

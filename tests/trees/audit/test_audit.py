@@ -16,9 +16,8 @@ from support.steps import by_kind, one_hot
 from support.through_library import applicants, numbers
 
 import whycert
-from whycert.trees.audit.program import Choices, suspects
+from whycert.trees.audit.cp_sat import Choices, possible_counterexamples
 from whycert.trees.kernels.evaluation import locate
-from whycert.trees.search.budget import Budget
 from whycert.trees.search.feasibility import branch_and_bound as descent
 from whycert.trees.search.feasibility import driver as hunt
 
@@ -43,7 +42,7 @@ def test_the_program_misses_no_label_that_brute_force_finds(seed):
         rivals = [rival for rival in range(len(made.forest.trees.base)) if rival != label]
         found = set()
         for rival in rivals:
-            for row in suspects(made.forest, region, label, [rival], Budget()):
+            for row in possible_counterexamples(made.forest, region, label, [rival], np.inf):
                 at = made.row_of(locate(made.forest.grid, row[None, :])[0])
                 assert inside[at]
                 found.add(made.labels[at])

@@ -196,7 +196,7 @@ def test_a_bare_model_is_replayed_on_an_array_that_it_takes_as_it_does_the_frame
     X = X.astype(dtype)
     model = fitted(make(), X, y)
     explainer = whycert.TreeExplainer(model, data=X)
-    imported = explainer._subjects.reference.imported
+    imported = explainer._models.reference.imported
     rows = probe_rows(imported.forest)
     assert isinstance(imported.original._unframed.layout.table(rows, {}), np.ndarray)
     frame = explainer.model_input(rows)

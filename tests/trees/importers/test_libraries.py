@@ -103,7 +103,7 @@ def test_real_data_and_every_threshold(name, load):
     X, y = load(return_X_y=True)
     model = fitted((WITHOUT_GAPS | WITH_GAPS)[name], X[:300], y[:300])
     explainer, random = whycert.TreeExplainer(model), np.random.default_rng(0)
-    cuts = explainer._subjects.reference.imported.forest.grid.cuts
+    cuts = explainer._models.reference.imported.forest.grid.cuts
     hugging = np.column_stack([random.choice(near(np.append(own, 0)), 2000) for own in cuts])
     rows = np.vstack([X, hugging.clip(-1e38, 1e38)])
     np.testing.assert_array_equal(explainer.predict(rows), model.predict(rows).ravel())

@@ -374,7 +374,7 @@ def test_gradient_boosting_gives_an_exact_zero_to_the_second_label():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_label_that_wavers_in_the_last_bits_is_copied_as_it_is(dtype, sign):
     model = fitted(xgboost() if dtype is np.float32 else lightgbm(), *numbers())
-    imported = whycert.TreeExplainer(model)._subjects.reference.imported
+    imported = whycert.TreeExplainer(model)._models.reference.imported
     step, start = float(np.spacing(dtype(0.3))), float(dtype(0.3))
 
     def chosen(outputs):

@@ -12,7 +12,7 @@ from whycert.features.domain import Categorical, Domain, Numeric
 from whycert.trees.kernels.evaluation import locate
 from whycert.trees.model.arrays import MISSING_CELL
 from whycert.trees.model.grid import Grid, unpack_cells
-from whycert.trees.queries.witnesses import witness_row
+from whycert.trees.queries.query import witness_row
 
 
 def made_grid(seed):

@@ -155,7 +155,7 @@ def test_answers_do_not_depend_on_jobs(loans):
     [
         (False, "age", "data=X_train"),
         (True, [], "names no feature"),
-        (True, "sex", "on names 'sex'"),
+        (True, "sex", "on names .*'sex'"),
     ],
 )
 def test_bad_questions_are_named(loans, with_data, on, message):

@@ -100,7 +100,7 @@ def test_stored_reasons_are_reused_without_a_search(loans, monkeypatch):
     model, X = loans
     explainer = whycert.TreeExplainer(model, data=X)
     expected, saved = explainer.importance(X[:20]), json.dumps(explainer.reasons(X[:20]).to_dict())
-    monkeypatch.setattr(whycert.trees.reasons.front, "find_reasons", None)
+    monkeypatch.setattr(whycert.trees.api.reasons, "find_reason", None)
     assert explainer.importance(whycert.Reasons.from_dict(json.loads(saved))) == expected
 
 
@@ -112,8 +112,8 @@ def test_bad_requests_are_named(loans):
     for rows, options, message in [
         (X, {"method": "shap"}, "'share' or 'm-shapley'"),
         (X, {"method": "m-shapley"}, "Set target"),
-        (X, {"target": 1}, "'approved', 'declined'; got 1"),
-        (X, {"target": np.array(["approved"] * 2)}, "target must be one of"),
+        (X, {"target": 1}, "no label 1.*'approved', 'declined'"),
+        (X, {"target": np.array(["approved"] * 2)}, "Set target to one of"),
         (approved, {"target": "declined"}, "No row is predicted 'declined'"),
         (X[:0], {}, "no rows"),
         (other.reasons(X[:1]), {}, "not a reason for this model"),

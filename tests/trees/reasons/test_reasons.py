@@ -14,12 +14,12 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 from support.brute_force import assert_true_reason, cell_values, is_sufficient, product, random_case
 from support.reason_cases import pigeonhole_forest, rows_to_explain
+from support.search_cases import label_changes
 
 import whycert
 from whycert.trees.kernels.evaluation import locate
-from whycert.trees.queries.oracle import SearchSolver
-from whycert.trees.reasons import inquiry
-from whycert.trees.search import z3 as smt
+from whycert.trees.queries import query, z3_oracle
+from whycert.trees.queries.oracle import SearchOracle
 from whycert.trees.search.budget import Budget
 
 
@@ -53,10 +53,12 @@ def test_z3_confirms_reasons_too_large_for_brute_force(depth):
     y = (X[:, :4].sum(axis=1) + random.normal(size=80) > 0).astype(int) + (X[:, 4] > 1)
     model = RandomForestClassifier(12, max_depth=depth, random_state=0).fit(X, y)
     explainer = whycert.TreeExplainer(model, data=X)
-    forest = explainer._subjects.reference.imported.forest
+    forest = explainer._models.reference.imported.forest
     for point, reason in zip(locate(forest.grid, X[:8]), explainer.reasons(X[:8]), strict=True):
-        solver = smt.Z3Solver(forest, reason.domain, point, reason.prediction)
-        assert solver.ask(np.isin(reason.domain.names, reason.features), Budget(10**9)).core.any()
+        solver = z3_oracle.Z3Oracle(label_changes(forest, reason.prediction), reason.domain, point)
+        assert solver.search_fixed(
+            np.isin(reason.domain.names, reason.features), Budget(10**9)
+        ).core.any()
 
 
 def test_the_random_cases_hold_ties_and_the_oracle_can_say_no():
@@ -223,26 +225,26 @@ def test_only_the_real_model_confirms_a_witness():
 
 def test_a_witness_that_changes_nothing_is_never_reported(loans, monkeypatch):
     model, X = loans
-    monkeypatch.setattr(inquiry, "witness_row", lambda _, row, __, cells: row + 0 * cells)
-    with pytest.raises(AssertionError, match="does not change the label"):
+    monkeypatch.setattr(query, "witness_row", lambda _, row, __, cells: row + 0 * cells)
+    with pytest.raises(AssertionError, match="false witness"):
         whycert.TreeExplainer(model).reason(X.iloc[0])
 
 
 def test_z3_refuses_a_huge_model(loans, monkeypatch):
     model, X = loans
-    monkeypatch.setattr(smt, "MOST_TERMS", 10)
+    monkeypatch.setattr(z3_oracle, "MOST_TERMS", 10)
     with pytest.raises(whycert.ModelError, match="at most 10"):
         whycert.TreeExplainer(model).reason(X.iloc[0], solver="z3")
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
-@pytest.mark.parametrize(("name", "solver"), [("search", SearchSolver), ("z3", smt.Z3Solver)])
+@pytest.mark.parametrize(("name", "solver"), [("search", SearchOracle), ("z3", z3_oracle.Z3Oracle)])
 def test_ctrl_c_stops_every_worker_of_a_hopeless_search(name, solver, n_jobs, monkeypatch):
     rows = np.zeros((n_jobs, 15))
     explainer = whycert.TreeExplainer(pigeonhole_forest(14), data=rows)
     explainer.reason(rows[0], budget=10**7)
     press = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
-    started, ended, ask = threading.Barrier(n_jobs, press.start), queue.Queue(), solver.ask
+    started, ended, ask = threading.Barrier(n_jobs, press.start), queue.Queue(), solver.search_fixed
 
     def ask_the_hardest(self, fixed, budget):
         started.wait(30)
@@ -251,7 +253,7 @@ def test_ctrl_c_stops_every_worker_of_a_hopeless_search(name, solver, n_jobs, mo
         finally:
             ended.put(time.monotonic() < budget.started + budget.timeout)
 
-    monkeypatch.setattr(solver, "ask", ask_the_hardest)
+    monkeypatch.setattr(solver, "search_fixed", ask_the_hardest)
     try:
         with pytest.raises(KeyboardInterrupt):
             explainer.reasons(rows, n_jobs=n_jobs, solver=name, budget=10**15, timeout=30)

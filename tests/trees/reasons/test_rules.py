@@ -16,18 +16,19 @@ from sklearn.tree import DecisionTreeClassifier
 from support.brute_force import assert_true_reason, cell_values, is_sufficient, product, random_case
 from support.made_explainers import MadeCase
 from support.reason_cases import pigeonhole_forest, rows_to_explain
+from support.search_cases import label_changes
 from support.twin_rules import held_by, minimal_sets
 
 import whycert
 from whycert.features.domain import Domain, Numeric
 from whycert.trees.kernels.evaluation import locate
-from whycert.trees.queries.oracle import SearchSolver
-from whycert.trees.reasons import inquiry
-from whycert.trees.reasons.regions import with_cells
-from whycert.trees.reasons.wording import Span, word_rule
+from whycert.trees.queries import runner
+from whycert.trees.queries.oracle import SearchOracle
+from whycert.trees.queries.z3_oracle import Z3Oracle
+from whycert.trees.reasons.boxes import with_cells
+from whycert.trees.reasons.rules import ProvedRange, rounded_rule
 from whycert.trees.results.rules import Condition
 from whycert.trees.search.budget import Budget
-from whycert.trees.search.z3 import Z3Solver
 
 LARGEST = float(np.finfo(float).max)
 
@@ -65,7 +66,7 @@ def test_printed_rules_hold_jointly_through_the_real_model(seed):
 
 @pytest.mark.parametrize("seed", range(84))
 def test_rules_are_true_and_widest_for_categories_sets_and_cutoffs(seed):
-    case = MadeCase(seed, solver=Z3Solver if seed % 12 == 5 else SearchSolver)
+    case = MadeCase(seed, solver=Z3Oracle if seed % 12 == 5 else SearchOracle)
     for at in case.some_rows(4):
         rule, made = case.reason(at, widen=True).rule, case.made
         allowed = case.allowed(rule)
@@ -99,7 +100,7 @@ def test_z3_confirms_stored_rules_too_large_for_brute_force():
     X = random.normal(size=(80, 10))
     model = RandomForestClassifier(12, random_state=0).fit(X, X[:, :4].sum(axis=1) > 0)
     explainer = whycert.TreeExplainer(model, data=X)
-    forest = explainer._subjects.reference.forests.free
+    forest = explainer._models.reference.forests.free
     grid = forest.grid
     for point, found in zip(locate(grid, X[:4]), explainer.reasons(X[:4], widen=True), strict=True):
         reason = whycert.Reason.from_dict(json.loads(json.dumps(found.to_dict())))
@@ -107,10 +108,10 @@ def test_z3_confirms_stored_rules_too_large_for_brute_force():
         for condition in reason.rule.conditions:
             at = reason.domain.names.index(condition.feature)
             box = with_cells(grid, box, at, grid.cuts[at].searchsorted(condition.bounds))
-        solver = Z3Solver(forest, reason.domain, point, int(reason.prediction))
-        outcome = solver.probe(box, Budget(10**9))
+        solver = Z3Oracle(label_changes(forest, int(reason.prediction)), reason.domain, point)
+        outcome = solver.search(box, Budget(10**9))
         assert outcome.refuted
-        assert solver.probe(grid.whole_box(reason.domain), Budget(10**9)).witness is not None
+        assert solver.search(grid.whole_box(reason.domain), Budget(10**9)).witness is not None
 
 
 @pytest.mark.parametrize(
@@ -156,9 +157,9 @@ def test_bounds_round_inward_up_to_the_ends_of_float64():
     ends = [-LARGEST, -1.797e308, -5e-324, 0.0, 5e-324, 1.797e308, LARGEST]
     ends += (random.choice([-1, 1], 12) * 10 ** random.uniform(-300, 300, 12)).tolist()
     for low, own, high in combinations(sorted(ends), 3):
-        span, domain = Span(False, (low, high), spread=high - low), Domain((feature,))
+        span, domain = ProvedRange(False, (low, high), spread=high - low), Domain((feature,))
         options = {"prediction": 0, "row": np.array([own]), "domains": (domain, domain)}
-        (condition,) = word_rule({0: span}, [], data=None, **options).conditions
+        (condition,) = rounded_rule({0: span}, [], data=None, **options).conditions
         assert low <= condition.bounds[0] <= own <= condition.bounds[1] <= high
 
 
@@ -198,7 +199,7 @@ def test_conditions_read_plainly():
 def test_the_real_model_confirms_what_stops_a_rule(monkeypatch):
     X, replayed = [[10.0], [20.0], [30.0]], []
     explainer = whycert.TreeExplainer(DecisionTreeClassifier().fit(X, [0, 1, 2]), data=X)
-    monkeypatch.setattr(inquiry, "replay", lambda _, rows, labels: replayed.extend(labels))
+    monkeypatch.setattr(runner, "replay", lambda queries: replayed.extend(queries[0].labels))
     explainer.reason([20], widen=True)
     assert set(replayed) == {0, 1, 2}
 
@@ -323,9 +324,9 @@ def test_ctrl_c_stops_each_kind_of_search(question, n_jobs, monkeypatch):
     rows = np.zeros((n_jobs, 15))
     explainer = whycert.TreeExplainer(pigeonhole_forest(14), data=rows)
     explainer.reason(rows[0], budget=10**6)
-    shrink, run = whycert.trees.reasons.cores.shrink_core, inquiry._run
-    for module in (whycert.trees.reasons.finding, whycert.trees.reasons.hitting):
-        monkeypatch.setattr(module, "shrink_core", lambda *a, **k: shrink(*a, **k | {"budget": 0}))
+    shrink, run = whycert.trees.reasons.cores.shrink_core, runner._TableJob._answer
+    for module in (whycert.trees.reasons.sufficient, whycert.trees.reasons.hitting_sets):
+        monkeypatch.setattr(module, "shrink_core", lambda *given: shrink(*given[:3], Budget(0)))
     press = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
     started, ended = threading.Barrier(n_jobs, press.start), threading.Semaphore(0)
 
@@ -336,7 +337,7 @@ def test_ctrl_c_stops_each_kind_of_search(question, n_jobs, monkeypatch):
         finally:
             ended.release()
 
-    monkeypatch.setattr(inquiry, "_run", watched)
+    monkeypatch.setattr(runner._TableJob, "_answer", watched)
     ask, options = explainer.reasons, {question: True}
     if question == "dependence":
         ask, options = explainer.dependences, {"on": explainer.domain.names}
@@ -353,7 +354,7 @@ def test_ctrl_c_stops_each_kind_of_search(question, n_jobs, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"avoid": ["agee"]}, "avoid names 'agee'.*'income'"),
+        ({"avoid": ["agee"]}, "avoid names .*'agee'.*'income'"),
         ({"prefer": 3}, "prefer must be a list"),
         ({"prefer": "age", "avoid": ["age"]}, "Both prefer and avoid name 'age'"),
         ({"smallest": "no"}, "smallest must be True or False"),

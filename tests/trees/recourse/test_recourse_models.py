@@ -59,7 +59,7 @@ class Library:
         )
         self.X = X = X.set_axis(self.explainer.domain.names, axis=1)
         axes = grid_axes(self.explainer, X, hugging=False)
-        grid = self.explainer._subjects.reference.forests.free.grid
+        grid = self.explainer._models.reference.forests.free.grid
         categories = {"job": list("abcde")} if "job" in X else {}
         for feature, cuts in zip(self.explainer.domain.features, grid.cuts, strict=True):
             if feature.name in categories:

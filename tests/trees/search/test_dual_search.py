@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import pytest
 from support.made_forests import SETS, Made, _made_tree, made_forest
-from support.search_cases import assert_answers, box_of, questions, stumps
+from support.search_cases import assert_answers, box_of, label_changes, questions, stumps
 
 from whycert.features.domain import Categorical, Domain, Numeric
 from whycert.trees.kernels.boxes import holds
@@ -22,8 +22,8 @@ from whycert.trees.kernels.status import (
 from whycert.trees.model.arrays import Goal
 from whycert.trees.model.assembly import CellSets, Tree
 from whycert.trees.model.forest import Arithmetic, Cutoff
-from whycert.trees.queries.oracle import SearchSolver
-from whycert.trees.reasons.regions import all_cells, with_cells
+from whycert.trees.queries.oracle import SearchOracle
+from whycert.trees.reasons.boxes import all_cells, with_cells
 from whycert.trees.search import workspace
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.feasibility import branch_and_bound as descent
@@ -201,18 +201,18 @@ def test_a_hunt_is_right_whether_the_prices_settle_it_or_give_up(seed, limit, mo
         monkeypatch.setattr(pricing, limit, 0)
     made = crowded_forest(seed)
     made = with_cutoff(made, np.quantile(made.outputs, 0.995))
-    assert_answers(made, SearchSolver, questions(made, seed, 10))
-    assert_answers(made := made_forest(seed), SearchSolver, questions(made, seed, 10))
+    assert_answers(made, SearchOracle, questions(made, seed, 10))
+    assert_answers(made := made_forest(seed), SearchOracle, questions(made, seed, 10))
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_one_solver_answers_many_questions_from_its_earlier_witnesses(seed):
     made = made_forest(seed)
     label = int(made.labels[0])
-    solver = SearchSolver(made.forest, made.domain, made.points[0], label)
+    solver = SearchOracle(label_changes(made.forest, label), made.domain, made.points[0])
     for _, fixed in questions(made, seed, 20):
         flipped = made.matching(0, fixed) & (made.labels != label)
-        witness = solver.ask(fixed, Budget(10**9)).witness
+        witness = solver.search_fixed(fixed, Budget(10**9)).witness
         assert flipped[made.row_of(witness)] if flipped.any() else witness is None
 
 
@@ -249,7 +249,7 @@ def test_trees_that_each_score_one_label_round_within_the_bound(seed):
     exact = replace(made, arithmetic=replace(made.arithmetic, precision=np.float64)).outputs
     worst = np.ptp(made.outputs - exact, axis=1).max()
     assert worst <= made.forest.rounding_error < 200 * worst
-    assert_answers(made, SearchSolver, questions(made, seed, 20))
+    assert_answers(made, SearchOracle, questions(made, seed, 20))
 
 
 @pytest.mark.parametrize("seed", [seed for seed in range(60) if seed % 4])

@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 from numba.core import event
 from support.made_forests import made_forest
-from support.search_cases import assert_answers, box_of, questions, stumps
+from support.search_cases import assert_answers, box_of, label_changes, questions, stumps
 
 from whycert.trees.kernels.evaluation import decide, outputs_of
 from whycert.trees.model.arrays import Goal
-from whycert.trees.queries.oracle import SearchSolver
+from whycert.trees.queries.oracle import SearchOracle
+from whycert.trees.queries.z3_oracle import Z3Oracle
 from whycert.trees.search import workspace
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.feasibility import driver as hunt
 from whycert.trees.search.feasibility.coordinate_ascent import ascend
-from whycert.trees.search.z3 import Z3Solver
 
 
 @pytest.mark.parametrize("seed", range(280))
@@ -25,13 +25,13 @@ def test_search_agrees_with_brute_force(seed):
     made = made_forest(seed)
     np.testing.assert_array_equal(outputs_of(made.forest, made.points), made.outputs)
     np.testing.assert_array_equal(decide(made.forest, made.points), made.labels)
-    assert_answers(made, SearchSolver, questions(made, seed, 40))
+    assert_answers(made, SearchOracle, questions(made, seed, 40))
 
 
 @pytest.mark.parametrize("seed", range(70))
 def test_z3_agrees_with_brute_force(seed):
     made = made_forest(seed)
-    assert_answers(made, Z3Solver, questions(made, seed, 6))
+    assert_answers(made, Z3Oracle, questions(made, seed, 6))
 
 
 @pytest.mark.parametrize("seed", range(70))
@@ -41,7 +41,7 @@ def test_a_search_survives_pausing_and_growing_at_every_step(seed, monkeypatch):
     for name in ("LONGEST_SLICE", "FIRST_LEVELS"):
         monkeypatch.setattr(workspace, name, 1)
     made = made_forest(seed)
-    assert_answers(made, SearchSolver, questions(made, seed, 15))
+    assert_answers(made, SearchOracle, questions(made, seed, 15))
 
 
 @pytest.mark.parametrize("seed", range(140))
@@ -84,14 +84,14 @@ def test_a_search_without_memory_is_unsettled_and_never_a_proof(monkeypatch):
     monkeypatch.setattr(hunt, "_FIRST_NODES", 1)
     monkeypatch.setattr(workspace, "MOST_BYTES", 0)
     made = stumps([(0, [0, 1], [1, 0]), (0, [1, 0], [0, 1])])
-    answer = SearchSolver(made.forest, made.domain, made.points[0], 0).ask(
+    answer = SearchOracle(label_changes(made.forest, 0), made.domain, made.points[0]).search_fixed(
         np.zeros(3, bool), Budget(100_000)
     )
     assert answer.core is None
     assert answer.witness is None
 
 
-@pytest.mark.parametrize("solver", [SearchSolver, Z3Solver])
+@pytest.mark.parametrize("solver", [SearchOracle, Z3Oracle])
 @pytest.mark.parametrize(
     ("splits", "precision", "flips"),
     [

@@ -1,5 +1,6 @@
-"""The method of TreeExplainer that checks a stored result again."""
+"""Opens a stored result, finds the copy of the model that it is about, and checks it."""
 
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,12 +11,12 @@ from whycert.errors import InputError, require_seconds
 from whycert.features.domain import Domain, Feature, Numeric
 from whycert.features.forms import FLOAT64, Form
 from whycert.stored import FORMAT_VERSION
-from whycert.trees.queries.subject import Subject, Subjects
+from whycert.trees.audit.errors import RefutedError, UnsettledError, require
+from whycert.trees.importers.prepared import PreparedModel, PreparedModels
 from whycert.trees.results.advice import Advice
 from whycert.trees.results.counterfactuals import Counterfactual
 from whycert.trees.results.reasons import Reason
-from whycert.trees.results.verdicts import RefutedError, UnsettledError, Verdict, require
-from whycert.trees.search.budget import Budget
+from whycert.trees.results.verdicts import Verdict
 
 KINDS: dict[str, Any] = {"reason": Reason, "counterfactual": Counterfactual, "advice": Advice}
 _SMALL_INTEGERS = {
@@ -23,38 +24,29 @@ _SMALL_INTEGERS = {
 } | {(0, 1): "?"}
 
 
-class AuditMethods:
-    """Answers "is this stored result true?"."""
-
-    _subjects: Subjects
-
-    def verify(self, result: Any, *, timeout: float = 10) -> Verdict:
-        """Check a reason, a counterfactual or advice again, or the dict that one was stored as.
-
-        Its rows are put to the real model. Its proofs are made again by CP-SAT, for up to
-        `timeout` seconds, with none of the search that made them.
-        """
-        seconds = require_seconds(timeout)
-        saved = result.to_dict() if hasattr(result, "to_dict") else result
-        kind = saved.get("kind") if isinstance(saved, Mapping) else None
-        if not isinstance(kind, str) or kind not in KINDS:
-            raise InputError(
-                f"Only these kinds of result can be verified: {listing(KINDS)}; got {kind!r:.80}."
-            )
-        if isinstance(version := saved.get("format_version"), int) and version > FORMAT_VERSION:
-            KINDS[kind].from_dict(saved)  # which says to upgrade
-        try:
-            return _check(self._subjects, saved, seconds)
-        except RefutedError as fault:
-            return Verdict("refuted", str(fault))
-        except UnsettledError as doubt:
-            return Verdict("not settled", str(doubt))
+def verify(models: PreparedModels, result: Any, timeout: Any) -> Verdict:
+    """See `TreeExplainer.verify`."""
+    seconds = require_seconds(timeout)
+    saved = result.to_dict() if hasattr(result, "to_dict") else result
+    kind = saved.get("kind") if isinstance(saved, Mapping) else None
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise InputError(
+            f"Only these kinds of result can be verified: {listing(KINDS)}; got {kind!r:.80}."
+        )
+    if isinstance(version := saved.get("format_version"), int) and version > FORMAT_VERSION:
+        KINDS[kind].from_dict(saved)  # which says to upgrade
+    try:
+        return _check(models, saved, seconds)
+    except RefutedError as fault:
+        return Verdict("refuted", str(fault))
+    except UnsettledError as doubt:
+        return Verdict("not settled", str(doubt))
 
 
-def _check(subjects: Subjects, saved: Mapping[str, Any], timeout: float) -> Verdict:
-    from whycert.trees.audit.examiner import Examiner
+def _check(models: PreparedModels, saved: Mapping[str, Any], timeout: float) -> Verdict:
     from whycert.trees.audit.reasons import check_reason
     from whycert.trees.audit.recourse import check_advice, check_counterfactual
+    from whycert.trees.audit.verifier import Verifier
 
     checks: dict[str, Any] = {
         "reason": check_reason,
@@ -67,27 +59,27 @@ def _check(subjects: Subjects, saved: Mapping[str, Any], timeout: float) -> Verd
         require(
             not differing, f"its {listing(differing)} and the rest of it contradict each other."
         )
-        subject = _subject_of(subjects, result.domain, result.model_fingerprint)
-        examiner = Examiner(subject, result.domain, Budget(timeout=timeout))
-        verdict: Verdict = checks[saved["kind"]](result, examiner)
+        model = _model_of(models, result.domain, result.model_fingerprint)
+        verifier = Verifier(model, result.domain, time.monotonic() + timeout)
+        verdict: Verdict = checks[saved["kind"]](result, verifier)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise RefutedError(f"it is not a well-formed result ({error!s:.200}).") from error
     return verdict
 
 
-def _subject_of(subjects: Subjects, domain: Domain, fingerprint: str) -> Subject:
-    subject = subjects.with_fingerprint(fingerprint, _forms(subjects, domain))
-    if subject is None:
+def _model_of(models: PreparedModels, domain: Domain, fingerprint: str) -> PreparedModel:
+    model = models.with_fingerprint(fingerprint, _forms(models, domain))
+    if model is None:
         raise RefutedError("it was made for another model, threshold or set of categories.")
-    return subject
+    return model
 
 
-def _forms(subjects: Subjects, domain: Domain) -> Iterator[Form]:
+def _forms(models: PreparedModels, domain: Domain) -> Iterator[Form]:
     """The forms of rows that a domain may have been made for."""
-    inputs = subjects.reference.imported.original.layout.inputs
+    inputs = models.reference.imported.original.layout.inputs
     widths = {feature.bits for feature in domain.features if isinstance(feature, Numeric)}
     options: list[tuple[np.dtype[Any], ...]] = [()]
-    if len(domain.features) == len(subjects.reference.schema.free.features):
+    if len(domain.features) == len(models.reference.schema.free.features):
         for others in {FLOAT64, np.dtype(f"float{min(widths, default=64)}")}:
             options.append(tuple(_dtype(domain.features[one.feature], others) for one in inputs))
     for dtypes in options:

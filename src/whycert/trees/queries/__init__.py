@@ -1,1 +1,1 @@
-"""How a question is put to the searches, and its answer to the real model."""
+"""What every question is built from: properties, oracles, a query for each row, the runner."""

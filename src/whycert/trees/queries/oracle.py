@@ -1,67 +1,69 @@
-"""The one question under every reason, and the compiled search's answer to it."""
+"""Oracles. Given a box and a budget, one answers with a witness, a refutation or neither."""
 
-from typing import ClassVar, Protocol
+from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 
 from whycert.features.domain import Domain
-from whycert.trees.model.arrays import Goal, Ints, Mask
-from whycert.trees.model.forest import Forest
+from whycert.trees.model.arrays import Ints, Mask
+from whycert.trees.queries.properties import Property
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.feasibility.driver import GoalSearch, find_point
 from whycert.trees.search.feasibility.rival_bounds import bound_rivals
 from whycert.trees.search.outcome import Outcome
 
-
-class Asker(Protocol):
-    """Says, for one point and some fixed features, whether the others can change its label."""
-
-    def ask(self, fixed: Mask, budget: Budget) -> Outcome:
-        """A witness that the fixed features are not enough, a core of them that is, or neither."""
+# Putting a question from Python costs about as much as visiting this many nodes. A loop of easy
+# questions must charge it, or the budget would not bound its time.
+QUESTION_WORK = 10_000
 
 
-class Solver(Asker, Protocol):
-    """Answers that question, and the same one for any box."""
+class Oracle(ABC):
+    """Looks in boxes of a domain for a point where a property holds, and charges the budget.
 
-    default_budget: ClassVar[int]
+    It may learn from one box for the next, so it serves one row, whose point is the `origin`.
+    """
 
-    def __init__(self, forest: Forest, domain: Domain, point: Ints, label: int) -> None: ...
+    def __init__(self, wanted: Property, domain: Domain, origin: Ints) -> None:
+        self.wanted, self.domain, self.origin = wanted, domain, origin
 
-    def probe(self, box: Ints, budget: Budget) -> Outcome:
-        """Look for another label in a box of the domain.
+    @abstractmethod
+    def search(self, box: Ints, budget: Budget) -> Outcome:
+        """Search a box. A witness may have the origin's cell, not the box's, for some features."""
 
-        A witness may have the point's own cell, in place of the box's, for some features.
-        """
-
-
-class SearchSolver:
-    """Branch and bound on shrinking forests. Its unit of work is a visit to a node."""
-
-    default_budget: ClassVar[int] = 500_000_000
-
-    def __init__(self, forest: Forest, domain: Domain, point: Ints, label: int) -> None:
-        self._trees, self._point, self._owners = forest.trees, point, forest.grid.owners
-        self._free_box, self._fixed_box = (
-            forest.grid.whole_box(domain),
-            forest.grid.point_box(point),
-        )
-        self._label = label
-        # The label changes exactly when some rival beats it.
-        trees, losers = self._trees, np.array([label], np.int32)
-        rivals = [rival for rival in range(len(trees.base)) if rival != label]
-        self._searches = [GoalSearch(trees, Goal(rival, losers), point) for rival in rivals]
-
-    def ask(self, fixed: Mask, budget: Budget) -> Outcome:
-        """See `Asker.ask`."""
-        box = np.where(fixed[self._owners], self._fixed_box, self._free_box)
-        found = self.probe(box, budget)
+    def search_fixed(self, fixed: Mask, budget: Budget) -> Outcome:
+        """Search with some features fixed at the origin. A refutation has a core of them."""
+        found = self.search(self.box_fixing(fixed), budget)
         return Outcome(refuted=True, core=fixed) if found.refuted else found
 
-    def probe(self, box: Ints, budget: Budget) -> Outcome:
-        """See `Solver.probe`."""
-        if len(self._searches) == 1 or budget.left <= 0:
+    def box_fixing(self, fixed: Mask) -> Ints:
+        """The box in which some features have the origin's cell, and the others are free."""
+        return np.where(fixed[self.wanted.forest.grid.owners], *self._fixed_and_free)
+
+    @cached_property
+    def _fixed_and_free(self) -> tuple[Ints, Ints]:
+        grid = self.wanted.forest.grid
+        return grid.point_box(self.origin), grid.whole_box(self.domain)
+
+
+class SearchOracle(Oracle):
+    """The compiled feasibility search. Its unit of work is a visit to a node.
+
+    With `screens`, one pass over the trees first drops the rival labels that cannot win in a box.
+    """
+
+    def __init__(
+        self, wanted: Property, domain: Domain, origin: Ints, *, screens: bool = True
+    ) -> None:
+        super().__init__(wanted, domain, origin)
+        self._searches = [GoalSearch(wanted.forest.trees, goal, origin) for goal in wanted.goals()]
+        self._screens = screens and wanted.negated and len(self._searches) > 1
+
+    def search(self, box: Ints, budget: Budget) -> Outcome:
+        """See `Oracle.search`."""
+        if not self._screens or budget.left <= 0:
             return find_point(self._searches, box, budget)
-        leads, work = bound_rivals(self._trees, self._label, box)
+        leads, work = bound_rivals(self.wanted.forest.trees, self.wanted.label, box)
         live = [search for search in self._searches if leads[search.goal.winner] >= 0]
         live.sort(key=lambda search: -leads[search.goal.winner])
         found = find_point(live, box, budget)

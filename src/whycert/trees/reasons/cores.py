@@ -1,13 +1,17 @@
 """Shrinks a row to a minimal unsatisfiable core: features that fix its label, none to spare."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from whycert.trees.model.arrays import Ints, Mask
-from whycert.trees.queries.oracle import Asker
 from whycert.trees.search.budget import Budget
+from whycert.trees.search.outcome import Outcome
+
+# In each pass, a question gets its even share of the work left, divided by this. The first pass
+# thus saves work for the questions that prove hard.
+_PASS_DIVISORS = (2, 1)
 
 
 @dataclass(frozen=True)
@@ -18,7 +22,12 @@ class Core:
     witnesses: dict[int, Ints]
 
 
-def shrink_core(solver: Asker, order: Sequence[int], width: int, budget: Budget) -> Core:
+def shrink_core(
+    search_fixed: Callable[[Mask, Budget], Outcome],
+    order: Sequence[int],
+    width: int,
+    budget: Budget,
+) -> Core:
     """Free the features of `order` one at a time, and keep those that the label needs.
 
     A feature is freed only on a proof, so the core is sufficient whenever this stops. A witness
@@ -27,9 +36,9 @@ def shrink_core(solver: Asker, order: Sequence[int], width: int, budget: Budget)
     kept = np.zeros(width, bool)
     kept[list(order)] = True
     witnesses: dict[int, Ints] = {}
-    proved: Mask | None = None  # The solver's own core may be smaller, but ignores the order.
+    proved: Mask | None = None  # The oracle's own core may be smaller, but ignores the order.
     waiting = list(order)
-    for thrift in (2, 1):  # The first pass saves budget for the second.
+    for divisor in _PASS_DIVISORS:
         for position, feature in enumerate(waiting):
             if budget.spent:
                 return Core(kept, witnesses)
@@ -38,11 +47,11 @@ def shrink_core(solver: Asker, order: Sequence[int], width: int, budget: Budget)
             if proved is not None and not proved[feature]:
                 kept = fixed
                 continue
-            share = budget.left // (thrift * (len(waiting) - position))
-            answer = solver.ask(fixed, budget.part(max(1, share)))
-            if answer.witness is not None:
-                witnesses[feature] = answer.witness
-            elif answer.core is not None:
-                kept, proved = fixed, answer.core
+            share = budget.left // (divisor * (len(waiting) - position))
+            found = search_fixed(fixed, budget.part(max(1, share)))
+            if found.witness is not None:
+                witnesses[feature] = found.witness
+            elif found.core is not None:
+                kept, proved = fixed, found.core
         waiting = [feature for feature in waiting if kept[feature] and feature not in witnesses]
     return Core(kept, witnesses)

@@ -1,9 +1,9 @@
-"""Grows the box around a reason for as long as the label provably stays.
+"""Inflates a reason: grows the box around it for as long as the label provably stays.
 
-Each way to grow is a *side*: lower numbers, higher numbers, more categories, or a gap. The sides
-take turns, so that no feature uses up all of the model's margin. A turn asks only about the slab
-that it would add to the box as it now is, which makes the conditions hold jointly. The box only
-grows, so a witness that stops a side stops it for good.
+Each way to grow is a *side*: lower numbers, higher numbers, more categories, or the missing value.
+The sides take turns, so that no feature uses up all of the model's margin. A turn asks only about
+the slab that it would add to the box as it now is, which makes the conditions hold jointly. The box
+only grows, so a witness that stops a side stops it for good.
 """
 
 from collections import deque
@@ -12,19 +12,23 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from whycert.features.domain import Categorical
-from whycert.trees.kernels.evaluation import decide
 from whycert.trees.model.arrays import MISSING_CELL, Ints
+from whycert.trees.queries.oracle import QUESTION_WORK, Oracle
+from whycert.trees.queries.query import Query
+from whycert.trees.reasons.boxes import all_cells, moved, with_cells
 from whycert.trees.reasons.cores import Core
-from whycert.trees.reasons.inquiry import QUESTION_WORK, Inquiry
-from whycert.trees.reasons.regions import all_cells, moved, with_cells
+from whycert.trees.search.budget import Budget
 
-_STEP_PARTS = 4  # after a witness, a step covers at most one part in this many of the cells
-_SLIDE_STOPS = 12  # cells at which a witness is tried, on its way towards the box
-_THRIFT = 4  # cuts a first-pass question's share of the budget, and a step that proved too hard
+_STEP_PARTS = 4  # Once a witness stops a side, it steps by one such part of the cells at most.
+_SLIDE_STOPS = (
+    12  # A witness is tried at so many cells nearer the box: cheaper than searching them.
+)
+_PASS_DIVISORS = (4, 1)  # of a turn's even share of the work: the first pass saves for stuck sides
+_STEP_CUT = 4  # A step that proved too hard is divided by this, since a thinner slab is easier.
 
 
 @dataclass(frozen=True)
-class Widened:
+class InflatedBox:
     """Each kept feature's cells, in order, and the features that might take more."""
 
     cells: dict[int, Ints]
@@ -40,44 +44,43 @@ class _Side:
     blockers: list[Ints] = field(default_factory=list)
 
 
-def widen(inquiry: Inquiry, core: Core, budget: int) -> Widened:
-    """Widen a core within about `budget` units of work. The box is proved whenever this stops."""
-    growth = _Growth(inquiry, core, budget)
-    kept = [at for at in reversed(inquiry.forests.accepted.by_weight) if core.kept[at]]
+def inflate(query: Query, oracle: Oracle, core: Core, budget: Budget) -> InflatedBox:
+    """Widen the box of a core. It is proved whenever this stops."""
+    growth = _Growth(query, oracle, core, budget)
+    kept = [at for at in reversed(query.model.forests.accepted.by_weight) if core.kept[at]]
     sides = [side for at in kept for side in growth.sides(at)]
     growth.grow(sides)
 
-    # A gap that took no low numbers may take high ones. Other gaps come last, as the rarest values.
+    # The missing value is tried last, as the rarest. Where it is the row's own value, numbers were
+    # tried from the lowest up; if none was taken, they are now tried from the highest down.
     last = []
     for at in kept:
-        cells, held = all_cells(inquiry.forest.grid, inquiry.domain, at), growth.held[at]
+        cells, held = all_cells(query.forest.grid, query.domain, at), growth.held[at]
         if cells[0] == MISSING_CELL != held[0]:
             last.append(_Side(at, cells[:1], ordered=False))
-        elif held[-1] == MISSING_CELL and not isinstance(inquiry.domain.features[at], Categorical):
+        elif held[-1] == MISSING_CELL and not isinstance(query.domain.features[at], Categorical):
             last.append(_Side(at, cells[:0:-1], ordered=True, stride=len(cells)))
     growth.grow(last)
 
     sides += last
-    inquiry.cite([inquiry.row_at(point) for side in sides for point in side.blockers])
-    return Widened(growth.held, sorted({side.feature for side in sides if len(side.cells)}))
+    query.cite([query.row_at(point) for side in sides for point in side.blockers], oracle.wanted)
+    return InflatedBox(growth.held, sorted({side.feature for side in sides if len(side.cells)}))
 
 
 class _Growth:
     """A proved box, and the budget that is left for it."""
 
-    def __init__(self, inquiry: Inquiry, core: Core, budget: int) -> None:
-        self._inquiry, self._core, self._budget = inquiry, core, inquiry.budget.renewed(budget)
-        self._grid = grid = inquiry.forest.grid
-        fixed, free = grid.point_box(inquiry.point), grid.whole_box(inquiry.domain)
-        self._box = np.where(core.kept[grid.owners], fixed, free)
-        self.held = {at: inquiry.point[at : at + 1] for at in np.flatnonzero(core.kept).tolist()}
+    def __init__(self, query: Query, oracle: Oracle, core: Core, budget: Budget) -> None:
+        self._query, self._oracle, self._core, self._budget = query, oracle, core, budget
+        self._grid, self._box = query.forest.grid, oracle.box_fixing(core.kept)
+        self.held = {at: query.point[at : at + 1] for at in np.flatnonzero(core.kept).tolist()}
 
     def sides(self, at: int) -> list[_Side]:
         """A feature's ways to take more numbers or categories."""
-        inquiry = self._inquiry
-        cells, own = all_cells(self._grid, inquiry.domain, at), inquiry.point[at]
+        query = self._query
+        cells, own = all_cells(self._grid, query.domain, at), query.point[at]
         cells = cells[(cells != MISSING_CELL) & (cells != own)]
-        if isinstance(inquiry.domain.features[at], Categorical):
+        if isinstance(query.domain.features[at], Categorical):
             sides = [_Side(at, cells, ordered=False)]
         else:
             sides = [_Side(at, way, True) for way in (cells[cells < own][::-1], cells[cells > own])]
@@ -89,20 +92,20 @@ class _Growth:
 
     def grow(self, sides: list[_Side]) -> None:
         """Give the sides turns until each has ended, or is stuck, or the budget is spent."""
-        for thrift in (_THRIFT, 1):  # The first pass saves budget for the sides that get stuck.
+        for divisor in _PASS_DIVISORS:
             going = (side for side in sides if len(side.cells))
             waiting = deque(sorted(going, key=lambda side: bool(side.blockers)))
             while waiting and not self._budget.spent:
                 side = waiting.popleft()
-                share = self._budget.left // (thrift * (len(waiting) + 1))
+                share = self._budget.left // (divisor * (len(waiting) + 1))
                 if self._step(side, max(1, share)) and len(side.cells):
                     waiting.append(side)
 
-    def _step(self, side: _Side, budget: int) -> bool:
+    def _step(self, side: _Side, work: int) -> bool:
         """Try to take a side's next cells. Return False if even one is too hard to settle."""
         at, step = side.feature, side.cells[: side.stride]
         slab = with_cells(self._grid, self._box, at, step)
-        found = self._inquiry.solver.probe(slab, self._budget.part(budget))
+        found = self._oracle.search(slab, self._budget.part(work))
         self._budget.charge(QUESTION_WORK)
         if found.witness is not None:
             self._rule_out(side, found.witness)
@@ -111,19 +114,19 @@ class _Growth:
             self._box = with_cells(self._grid, self._box, at, self.held[at])
             side.cells, side.stride = side.cells[len(step) :], 2 * len(step)
         else:
-            side.stride = max(1, len(step) // _THRIFT)
+            side.stride = max(1, len(step) // _STEP_CUT)
         return found.settled or len(step) > 1
 
     def _rule_out(self, side: _Side, witness: Ints) -> None:
         """Slide a witness along a side, and drop the cells at which it keeps another label."""
-        inquiry, cells, trees = self._inquiry, side.cells, self._inquiry.forest.trees
+        cells, trees = side.cells, self._query.forest.trees
         own = np.flatnonzero(cells == witness[side.feature])
         stops = np.arange(len(cells))
         if side.ordered:
             far = int(own[0]) if len(own) else len(cells) - 1
             stops = np.append(stops[: far : far // _SLIDE_STOPS + 1], far)
         points = moved(witness, side.feature, cells[stops])
-        flipped = decide(inquiry.forest, points) != inquiry.label
+        flipped = self._oracle.wanted.holds(points)
         self._budget.charge(len(points) * len(trees.roots) * trees.depth // 2)
         if not side.ordered:
             side.cells = cells[~flipped]

@@ -14,8 +14,8 @@ from whycert.features.domain import Categorical, Domain, Numeric
 from whycert.trees.model.arrays import HIGH, LOW, MISSING_CELL, Floats, Ints
 from whycert.trees.model.grid import Grid
 from whycert.trees.recourse.columns import Columns
-from whycert.trees.recourse.constraints import Constraint
 from whycert.trees.recourse.number_set import DOWN, UP, NumberSet
+from whycert.trees.results.constraints import Constraint
 from whycert.trees.results.metric import Metric
 from whycert.trees.search.nearest.candidate_layout import (
     CostFunction,

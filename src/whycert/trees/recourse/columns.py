@@ -3,22 +3,22 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from whycert.trees.importers.prepared import PreparedModel
 from whycert.trees.model.arrays import Floats
-from whycert.trees.queries.subject import Subject
+from whycert.trees.queries.cache import cached
 
 _STEPS_ACROSS = 50  # about how many round steps cross the middle 90% of a column
-_MOST_DECIMALS = 6
+_MOST_DECIMALS = 6  # A column with more was computed, not recorded, so it has no grain.
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
     """A numeric column of the data that is not all missing."""
 
-    cells: Floats  # with its gaps
+    cells: Floats  # with NaN for missing
     low: float
     high: float
     whole: bool
@@ -61,15 +61,12 @@ class Column:
 
 Columns = tuple[Column | None, ...]
 
-_KNOWN: WeakKeyDictionary[Subject, Columns] = WeakKeyDictionary()
 
-
-def columns_of(subject: Subject) -> Columns:
+def columns_of(model: PreparedModel) -> Columns:
     """Each feature's column, or None where the data has nothing to say."""
-    if subject not in _KNOWN:
-        data, width = subject.data, len(subject.schema.free.features)
-        _KNOWN[subject] = (None,) * width if data is None else tuple(map(_column, data.T))
-    return _KNOWN[subject]
+    if (data := model.data) is None:
+        return (None,) * len(model.schema.free.features)
+    return cached(model, "columns", lambda: tuple(map(_column, data.T)))
 
 
 def _column(cells: Floats) -> Column | None:

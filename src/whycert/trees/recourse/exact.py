@@ -10,7 +10,7 @@ from whycert.trees.kernels.evaluation import decide
 from whycert.trees.model.arrays import HIGH, LOW, Ints
 from whycert.trees.model.forest import Forest
 from whycert.trees.recourse.metric import distance_bound
-from whycert.trees.recourse.problem import Finding, Problem
+from whycert.trees.recourse.problem import Problem, Solution
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.nearest.driver import NearestSearch
 
@@ -20,7 +20,7 @@ _SEEDS = 3
 _TIDYING_WORK = 1_000_000
 
 
-def nearest(problem: Problem, budget: Budget) -> Finding:
+def nearest(problem: Problem, budget: Budget) -> Solution:
     """Solve a problem by branch and bound."""
     started, bound = time.thread_time(), 0.0
     candidates, goals = problem.candidates(), problem.goals()
@@ -33,12 +33,12 @@ def nearest(problem: Problem, budget: Budget) -> Finding:
             break
         for choice in (_tidied(problem, approach, approach.choice), approach.choice):
             row = candidates.values[choice]
-            if problem.stricter is None or problem.accepts(row):
+            if len(problem.properties) == 1 or problem.accepts(row):
                 found = approach.first_found
-                return Finding.of(
+                return Solution.of(
                     problem, row, bound, (found - started, time.thread_time() - found)
                 )
-    return Finding.of(problem, None, bound, (time.thread_time() - started, 0.0))
+    return Solution.of(problem, None, bound, (time.thread_time() - started, 0.0))
 
 
 def _seeds(problem: Problem, forest: Forest, approach: NearestSearch) -> Iterator[tuple[int, Ints]]:

@@ -7,8 +7,8 @@ from typing import Any, Literal, cast
 from whycert.display import listing
 from whycert.errors import InputError
 from whycert.features.domain import Domain, Numeric
+from whycert.trees.queries.options import by_feature, positive
 from whycert.trees.recourse.columns import Columns
-from whycert.trees.recourse.reading import by_feature, positive
 from whycert.trees.results.metric import NORM_NAMES, Metric, Norm
 from whycert.trees.search.nearest.driver import ROUNDING
 

@@ -11,7 +11,7 @@ from whycert.features.domain import Numeric
 from whycert.trees.model.arrays import Floats
 from whycert.trees.model.forest import round_down
 from whycert.trees.model.precision import EXACT_DECIMALS, PRECISIONS, decimal, in_precision
-from whycert.trees.recourse.constraints import Constraint
+from whycert.trees.results.constraints import Constraint
 
 UP, DOWN = 1, -1
 _HUGE = 1e30

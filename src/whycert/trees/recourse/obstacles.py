@@ -1,7 +1,7 @@
-"""Which constraints make a problem impossible."""
+"""Which constraints make a problem impossible: a minimal correction set."""
 
-from whycert.trees.recourse.constraints import Constraint
 from whycert.trees.recourse.problem import Problem
+from whycert.trees.results.constraints import Constraint
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.nearest.driver import SolutionFinder
 
@@ -10,8 +10,8 @@ _FIRMEST_FIRST = (
     *("immutable", "stays_missing", "whole", "order", "increase_only", "decrease_only"),
     *("allowed", "data_range", "bounds", "step", "max_changes", "probability"),
 )
-_QUESTIONS = 8  # one question may use one part in this many of the budget that is left
-_WORK_A_FEATURE = 2000  # what it costs, in visits to nodes, to make a menu under new constraints
+_QUESTION_PARTS = 8  # One question gets one such part of the work left, since many may follow.
+_WORK_A_FEATURE = 2000  # what new candidates cost, in visits to nodes
 
 
 def obstacles_of(problem: Problem, budget: Budget) -> tuple[tuple[Constraint, ...], bool]:
@@ -33,7 +33,7 @@ def obstacles_of(problem: Problem, budget: Budget) -> tuple[tuple[Constraint, ..
     groups, proved = [waiting], True
     while groups and not budget.spent:
         group = groups.pop()
-        if is_open := _has_solution(problem, kept + group, budget.share(_QUESTIONS)):
+        if is_open := _has_solution(problem, kept + group, budget.share(_QUESTION_PARTS)):
             kept += group
         elif len(group) > 1:
             groups += [group[len(group) // 2 :], group[: len(group) // 2]]

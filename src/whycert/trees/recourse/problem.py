@@ -2,18 +2,17 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 import numpy as np
 
-from whycert.trees.kernels.evaluation import decide, locate
+from whycert.trees.kernels.evaluation import locate
 from whycert.trees.model.arrays import Floats, Goal, Ints
 from whycert.trees.model.forest import Forest
+from whycert.trees.queries.properties import Property
 from whycert.trees.recourse.action_set import ActionSet
 from whycert.trees.results.metric import Metric
+from whycert.trees.results.question import Status
 from whycert.trees.search.nearest.candidates import Candidates
-
-Status = Literal["optimal", "feasible", "impossible", "unknown"]
 
 # How much nearer than an optimum another row may be: a share, and what squaring underflows.
 _TOLERANCE, _UNDERFLOW = 1e-9, 1e-149
@@ -21,18 +20,15 @@ _TOLERANCE, _UNDERFLOW = 1e-9, 1e-149
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A checked row that is to get the label `target`, or any but its own for None.
+    """A checked row, and the `properties` that it is to gain by the least change.
 
-    Under a target probability, `stricter` is the forest that gives the target only when it is met.
+    The last property is the wanted label. A required margin, if there is one, comes before it.
     """
 
-    forest: Forest
-    stricter: Forest | None
+    properties: tuple[Property, ...]
     row: Floats
     point: Ints  # the row's cells
     totals: Floats  # and its total for each label
-    label: int
-    target: int | None
     actions: ActionSet
     metric: Metric
     data: Floats | None
@@ -41,35 +37,33 @@ class Problem:
     _candidates: dict[tuple[ActionSet, Metric], Candidates] = field(default_factory=dict)
 
     @property
+    def forest(self) -> Forest:
+        """Our copy of the model."""
+        return self.properties[-1].forest
+
+    @property
     def forests(self) -> list[Forest]:
-        """The forests that must all give a wanted label."""
-        return [self.stricter, self.forest] if self.stricter else [self.forest]
+        """The forest of each property."""
+        return [each.forest for each in self.properties]
 
     @property
     def wanted(self) -> Ints:
         """The labels that would do."""
-        labels = np.arange(len(self.forest.trees.base), dtype=np.int32)
-        return np.delete(labels, self.label) if self.target is None else labels[[self.target]]
+        return np.array(self.properties[-1].labels, np.int32)
 
     @property
     def is_solved(self) -> bool:
-        """Whether the row already gets what is wanted."""
-        return self.label == self.target and self.accepts(self.row)
+        """Whether the row already has every property."""
+        return int(self.totals.argmax()) in self.properties[-1].labels and self.accepts(self.row)
 
     def accepts(self, row: Floats) -> bool:
-        """Whether our copy of the model gives a checked row what is wanted."""
+        """Whether a checked row has every property, for our copy of the model."""
         points = locate(self.forest.grid, row[None, :])
-        labels = (decide(forest, points).item() for forest in self.forests)
-        return all(at != self.label if self.target is None else at == self.target for at in labels)
+        return all(each.holds(points)[0] for each in self.properties)
 
     def goals(self) -> list[Goal]:
         """Goals of which a point meets one exactly when its label is wanted. Likeliest first."""
-        totals = self.totals.tolist()
-        labels = sorted(range(len(totals)), key=totals.__getitem__, reverse=True)
-        if self.target is not None:
-            return [Goal(self.target, np.array([k for k in labels if k != self.target], np.int32))]
-        own = np.array([self.label], np.int32)
-        return [Goal(rival, own) for rival in labels if rival != self.label]
+        return self.properties[-1].goals(self.totals)
 
     def candidates(self) -> Candidates:
         """What the row may change to."""
@@ -85,12 +79,12 @@ class Problem:
     def under(self, actions: ActionSet) -> "Problem":
         """The problem under other constraints."""
         has_margin = any(each.kind == "probability" for each in actions.constraints)
-        stricter = self.stricter if has_margin else None
-        return replace(self, actions=actions, stricter=stricter, _candidates={})
+        properties = self.properties if has_margin else self.properties[-1:]
+        return replace(self, properties=properties, actions=actions, _candidates={})
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
+class Solution:
     """A checked row that solves a problem, or none; and a distance within which none does."""
 
     row: Floats | None
@@ -101,15 +95,10 @@ class Finding:
     @classmethod
     def of(
         cls, problem: Problem, row: Floats | None, bound: float, seconds: tuple[float, float]
-    ) -> "Finding":
-        """The finding of a row."""
+    ) -> "Solution":
+        """The solution that is a row, or no row."""
         distance = math.inf if row is None else problem.metric.distance(problem.row, row)
         return cls(row, distance, min(bound, distance), seconds)
-
-    @property
-    def rows(self) -> list[Floats]:
-        """The rows for the real model to confirm."""
-        return [] if self.row is None else [self.row]
 
     @property
     def status(self) -> Status:

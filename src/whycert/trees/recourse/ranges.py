@@ -1,19 +1,19 @@
 """How much farther each step of a plan may go, with a proof for all the steps at once."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from whycert.trees.kernels.evaluation import decide, locate
-from whycert.trees.model.arrays import MISSING_CELL, Floats, Goal
+from whycert.trees.model.arrays import MISSING_CELL, Floats
+from whycert.trees.queries.oracle import SearchOracle
 from whycert.trees.recourse.number_set import DOWN, UP
 from whycert.trees.recourse.problem import Problem
 from whycert.trees.results.metric import differs
 from whycert.trees.search.budget import Budget
-from whycert.trees.search.feasibility.driver import GoalSearch, find_point
 
-_MOST_WORK_A_PROOF = 3_000_000
+_MOST_WORK_A_PROOF = 3_000_000  # A longer range is only a convenience, so a hard proof is given up.
 
 
 @dataclass
@@ -71,12 +71,11 @@ def _works(problem: Problem, plan: Floats, far: Floats, budget: Budget) -> bool:
     grid = problem.forest.grid
     point, first, last = locate(grid, np.stack([plan, low, high]))
     box = grid.box(np.maximum(first, 0), last, point == MISSING_CELL)
-    label = decide(problem.forest, point[None, :]).astype(np.int32)
-    goals = [
-        Goal(rival, label) for rival in range(len(problem.forest.trees.base)) if rival != label
-    ]
-    for forest in problem.forests:
-        searches = [GoalSearch(forest.trees, goal, point) for goal in goals]
-        if not find_point(searches, box, budget.part(_MOST_WORK_A_PROOF)).refuted:
+    label = int(decide(problem.forest, point[None, :])[0])
+    for each in problem.properties:
+        # Of several wanted labels, the whole range must keep the one that the plan names.
+        broken = replace(each, label=label, negated=True)
+        oracle = SearchOracle(broken, problem.actions.domain, point, screens=False)
+        if not oracle.search(box, budget.part(_MOST_WORK_A_PROOF)).refuted:
             return False
     return True

@@ -1,1 +1,1 @@
-"""Results, as frozen values."""
+"""Results, as frozen values. Nothing here searches."""

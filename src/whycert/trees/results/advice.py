@@ -11,17 +11,15 @@ from whycert import stored
 from whycert.display import html_card, json_value, show
 from whycert.features.domain import Numeric, is_boolean, with_nan
 from whycert.trees.model.precision import decimal
-from whycert.trees.recourse.constraints import Constraint, clauses
-from whycert.trees.recourse.problem import Status
-from whycert.trees.recourse.question import (
-    NewValues,
-    Question,
-    restored_question,
-)
-from whycert.trees.results.tables import Results
+from whycert.trees.results.base import Changes
+from whycert.trees.results.constraints import Constraint, clauses
+from whycert.trees.results.question import RecourseQuestion, Status
+from whycert.trees.results.tables import ResultTable
 
 _UNSURE = "The search ended before it could tell which of these limits, if any, are in the way:"
-_CAVEAT = "This is what the model would decide if all else stayed the same. It is not a promise."
+_DISCLAIMER = (
+    "This is what the model would decide if all else stayed the same. It is not a promise."
+)
 _EXACT = Context(prec=700)
 
 
@@ -46,7 +44,7 @@ class Plan:
     steps: tuple[Step, ...]
     distance: float
     prediction: Any
-    original: NewValues = field(repr=False)
+    original: Changes = field(repr=False)
 
     @property
     def row(self) -> dict[str, Any]:
@@ -67,7 +65,7 @@ class Plan:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Advice(Question):
+class Advice(RecourseQuestion):
     """Plans that a person can follow to get another decision. Its `str` is a letter.
 
     Attributes
@@ -99,14 +97,14 @@ class Advice(Question):
 
     def letter(self, to: str | None = None) -> str:
         """The advice as a letter in plain text, addressed `to` someone if given."""
-        lines = [*self._greeting(to), self._opening()]
+        lines = [*self._greeting(to), self._headline()]
         for heading, sentences in self._sections():
             lines += ["", heading, *(f"  - {sentence}" for sentence in sentences)]
         return "\n".join([*lines, "", *self._closing()])
 
     def letter_html(self, to: str | None = None) -> str:
         """The letter as a piece of HTML, in which the user's names and values are escaped."""
-        card = html_card(" ".join([*self._greeting(to), self._opening()]), (), ())
+        card = html_card(" ".join([*self._greeting(to), self._headline()]), (), ())
         parts = []
         for heading, sentences in self._sections():
             items = "".join(f"<li>{html.escape(sentence)}</li>" for sentence in sentences)
@@ -139,7 +137,7 @@ class Advice(Question):
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         """The advice that `to_dict` stored. Nothing is proved again."""
         with stored.opening(saved, "advice"):
-            question = restored_question(saved)
+            question = cls._restored_question(saved)
             if saved["status"] not in get_args(Status):
                 raise ValueError(saved["status"])
             original = tuple(zip(question["domain"].names, question["values"], strict=True))
@@ -170,12 +168,15 @@ class Advice(Question):
             | {"advice": " ".join(map(self._sentence, plan.steps))}
             | {"changes": plan.changes, "ranges": plan.ranges}
             for number, plan in enumerate(self.plans, start=1)
-        ] or [own | {"plan": 0, "advice": self._opening(), "changes": {}, "ranges": {}}]
+        ] or [own | {"plan": 0, "advice": self._headline(), "changes": {}, "ranges": {}}]
+
+    def _brief(self) -> tuple[str, str]:
+        return self.summary, self.status
 
     def _greeting(self, to: str | None) -> list[str]:
         return [] if to is None else [f"Dear {show(to)},"]
 
-    def _opening(self) -> str:
+    def _headline(self) -> str:
         now = f"The model's decision is {show(self.prediction)}."
         wanted = "another decision" if self.target is None else show(self.target)
         wanted += " by the required margin" * self._has_margin
@@ -219,7 +220,7 @@ class Advice(Question):
             lines.append("Take all the steps of a plan together.")
         if self.status == "feasible":
             lines.append("A smaller change may also work.")
-        return [*lines, _CAVEAT]
+        return [*lines, _DISCLAIMER]
 
     def _sentence(self, step: Step) -> str:
         text = self._instruction(step)
@@ -252,7 +253,7 @@ class Advice(Question):
         return _grouped(self.shown(name, value)) if is_number else self.shown(name, value)
 
 
-class AdviceTable(Results[Advice]):
+class AdviceTable(ResultTable[Advice]):
     """The advice for a table's rows, in row order.
 
     Its frame has a line for each plan, numbered from 1, and a line with plan 0 for a row with none.
@@ -265,7 +266,7 @@ class AdviceTable(Results[Advice]):
     )
 
 
-def _restored_plan(saved: Mapping[str, Any], original: NewValues) -> Plan:
+def _restored_plan(saved: Mapping[str, Any], original: Changes) -> Plan:
     steps = []
     for name, old in original:
         if (new := saved["row"][name]) != old:

@@ -7,23 +7,18 @@ from decimal import ROUND_FLOOR, Context
 from typing import Any, Self, get_args
 
 from whycert import stored
-from whycert.display import html_card, json_value, show
+from whycert.display import json_value, show
 from whycert.features.domain import Categorical, is_ignored, with_nan
-from whycert.trees.recourse.constraints import clauses
-from whycert.trees.recourse.problem import Status
-from whycert.trees.recourse.question import (
-    NewValues,
-    Question,
-    restored_changes,
-    restored_question,
-)
-from whycert.trees.results.tables import Results
+from whycert.trees.results.base import Changes, HtmlTable, Result, stored_changes
+from whycert.trees.results.constraints import clauses
+from whycert.trees.results.question import RecourseQuestion, Status
+from whycert.trees.results.tables import ResultTable
 
 _CHANGES_SHOWN = 30
 
 
 @dataclass(frozen=True, kw_only=True)
-class Counterfactual(Question):
+class Counterfactual(RecourseQuestion):
     """A row near the original that the model labels differently, and what is proved about it.
 
     Attributes
@@ -48,7 +43,7 @@ class Counterfactual(Question):
     distance: float | None
     lower_bound: float
     new_prediction: Any
-    new_values: NewValues
+    new_values: Changes
     seconds: tuple[float, float] = field(default=(0.0, 0.0), compare=False, repr=False)
 
     @property
@@ -67,7 +62,7 @@ class Counterfactual(Question):
         """The changes on one line, such as 'income from 40 to 56'."""
         if self.distance is None:
             return "no row"
-        changes = (f"{name} from {old} to {new}" for name, old, new in self._lines())
+        changes = (f"{name} from {old} to {new}" for name, old, new in self._table()[1])
         return ", ".join([*changes, *self._hidden()]) or "no change"
 
     def to_dict(self) -> dict[str, Any]:
@@ -88,29 +83,29 @@ class Counterfactual(Question):
             row, has_row = saved["row"], saved["status"] in ("optimal", "feasible")
             if saved["status"] not in get_args(Status) or has_row == (row is None):
                 raise ValueError(saved["status"])
+            question = cls._restored_question(saved)
+            changes = stored_changes(question["domain"], saved["original"], row) if has_row else ()
             return cls(
-                **restored_question(saved),
+                **question,
                 status=saved["status"],
                 distance=float(saved["distance"]) if has_row else None,
                 lower_bound=_unbounded(saved["lower_bound"]),
                 new_prediction=saved["new_prediction"],
-                new_values=restored_changes(row, saved) if has_row else (),
+                new_values=changes,
             )
-
-    def __str__(self) -> str:
-        changes = [f"  {name}: {old} -> {new}" for name, old, new in self._lines()]
-        return "\n".join([self._headline(), *changes, *self._hidden(), *self._notes()])
-
-    def _repr_html_(self) -> str:
-        notes = [*self._hidden(), *self._notes()]
-        return html_card(self._headline(), ("Feature", "From", "To"), self._lines(), notes)
 
     def _records(self) -> list[dict[str, Any]]:
         return [{name: getattr(self, name) for name in Counterfactuals.columns}]
 
-    def _lines(self) -> list[tuple[str, str, str]]:
+    def _brief(self) -> tuple[str, str]:
+        return self.summary, self.status
+
+    def _lines(self) -> list[str]:
+        return [f"{name}: {old} -> {new}" for name, old, new in self._table()[1]]
+
+    def _table(self) -> HtmlTable:
         old = self._cells()
-        return [
+        return ("Feature", "From", "To"), [
             (show(name), self.shown(name, old[name]), self.shown(name, new))
             for name, new in self.new_values[:_CHANGES_SHOWN]
         ]
@@ -137,12 +132,11 @@ class Counterfactual(Question):
         if self.distance is None:
             return [f"One may still exist, but {bound} in {self.metric} distance."]
         proof = "Proved nearest" if self.status == "optimal" else f"Not proved nearest; {bound}"
-        return [f"The {self.metric} distance is {self.distance:.4g}. {proof}."] * (
-            bool(self.new_values)
-        )
+        note = f"The {self.metric} distance is {self.distance:.4g}. {proof}."
+        return [*self._hidden(), note] if self.new_values else []
 
 
-class Counterfactuals(Results[Counterfactual]):
+class Counterfactuals(ResultTable[Counterfactual]):
     """The counterfactuals of a table's rows, in row order."""
 
     kind, item_type = "counterfactuals", Counterfactual
@@ -150,7 +144,7 @@ class Counterfactuals(Results[Counterfactual]):
 
 
 @dataclass(frozen=True)
-class Radius:
+class Radius(Result):
     """How far a row is from every other label.
 
     Attributes
@@ -205,14 +199,11 @@ class Radius:
             nearest = Counterfactual.from_dict(saved["nearest"])
             return cls(_unbounded(saved["radius"]), saved["missing"], nearest)
 
-    def __str__(self) -> str:
-        return "\n".join([self._headline(), *self._notes()])
-
-    def _repr_html_(self) -> str:
-        return html_card(self._headline(), (), (), self._notes())
-
     def _records(self) -> list[dict[str, Any]]:
         return [{name: getattr(self, name) for name in Radii.columns}]
+
+    def _brief(self) -> tuple[str, str]:
+        return self.summary, self.status
 
     def _headline(self) -> str:
         distance = f"{_rounded_down(self.radius)} in {self.nearest.metric} distance"
@@ -234,7 +225,7 @@ class Radius:
         return notes + ["The search was cut short, so the radius may be larger."] * (not self.exact)
 
 
-class Radii(Results[Radius]):
+class Radii(ResultTable[Radius]):
     """The robustness radii of a table's rows, in row order."""
 
     kind, item_type = "radii", Radius

@@ -7,23 +7,22 @@ from typing import Any, Literal, Self
 
 from whycert import stored
 from whycert.display import counted, html_card, json_value, show
-from whycert.features.domain import Domain, with_nan
+from whycert.features.domain import with_nan
+from whycert.trees.results.base import Changes, HtmlTable, RowResult, stored_changes
 from whycert.trees.results.reasons import Reason, in_short, in_words
-from whycert.trees.results.sequences import ByRow
+from whycert.trees.results.tables import ResultTable
 
-Status = Literal["independent", "dependent", "unknown"]
+DependenceStatus = Literal["independent", "dependent", "unknown"]
 
 
-@dataclass(frozen=True, repr=False)
-class Dependence:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Dependence(RowResult):
     """Whether one row has a reason that uses none of `features`.
 
     It says nothing of other features that stand in for them.
 
     Attributes
     ----------
-    prediction
-        The model's own label for the row.
     features
         The features asked about, in the model's order.
     reason
@@ -34,23 +33,17 @@ class Dependence:
         The features to which the witness gives a value that their column of `data` never has.
     within_data
         Whether values seen in `data` can change the label. None if that was not settled.
-    values, domain, model_fingerprint
-        As in a `Reason`.
     """
 
-    prediction: Any
     features: tuple[str, ...]
-    reason: Reason | None
-    flip: tuple[tuple[str, Any], ...]
-    witness_prediction: Any
-    outside_data: tuple[str, ...]
-    within_data: bool | None
-    values: tuple[Any, ...]
-    domain: Domain
-    model_fingerprint: str
+    reason: Reason | None = None
+    flip: Changes = ()
+    witness_prediction: Any = None
+    outside_data: tuple[str, ...] = ()
+    within_data: bool | None = None
 
     @property
-    def status(self) -> Status:
+    def status(self) -> DependenceStatus:
         """Proved by `reason` or by `witness`; or "unknown" if the budget ran out."""
         if self.reason is not None:
             return "independent"
@@ -64,7 +57,7 @@ class Dependence:
     @property
     def witness(self) -> dict[str, Any] | None:
         """A whole row that differs only in `features`, and that the model decides differently."""
-        return with_nan(self._cells() | dict(self.flip)) if self.flip else None
+        return with_nan(self._cells(self.flip)) if self.flip else None
 
     @property
     def changes(self) -> dict[str, tuple[Any, Any]]:
@@ -74,41 +67,32 @@ class Dependence:
 
     def to_dict(self) -> dict[str, Any]:
         """The answer as strict JSON, with null for missing."""
-        row = {name: json_value(value) for name, value in self._cells().items()}
-        changes = {name: json_value(value) for name, value in self.flip}
         return stored.header("dependence") | {
             "status": self.status,
             "prediction": json_value(self.prediction),
             "features": list(self.features),
             "reason": self.reason and self.reason.to_dict(),
-            "row": row,
-            "witness": row | changes if changes else None,
+            "row": self._stored_row(),
+            "witness": self._stored_row(self.flip) if self.flip else None,
             "witness_prediction": json_value(self.witness_prediction),
             "outside_data": list(self.outside_data),
             "within_data": self.within_data,
-            "domain": self.domain.to_list(),
-            "model_fingerprint": self.model_fingerprint,
+            **self._stored_model(),
         }
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         """The answer that `to_dict` stored. Nothing is proved again."""
         with stored.opening(saved, "dependence"):
-            domain, row = Domain.from_list(saved["domain"]), saved["row"]
-            other = saved["witness"] or row
+            shared = cls._restored(saved, row := saved["row"])
             return cls(
-                prediction=saved["prediction"],
+                **shared,
                 features=tuple(saved["features"]),
                 reason=saved["reason"] and Reason.from_dict(saved["reason"]),
-                flip=tuple(
-                    (name, other[name]) for name in domain.names if other[name] != row[name]
-                ),
+                flip=stored_changes(shared["domain"], row, saved["witness"] or row),
                 witness_prediction=saved["witness_prediction"],
                 outside_data=tuple(saved["outside_data"]),
                 within_data=saved["within_data"],
-                values=tuple(row[name] for name in domain.names),
-                domain=domain,
-                model_fingerprint=saved["model_fingerprint"],
             )
 
     def __bool__(self) -> bool:
@@ -118,22 +102,32 @@ class Dependence:
         return f"<Dependence: {self._headline()}>"
 
     def __str__(self) -> str:
-        if self.reason is not None:
-            return f"{self._headline()}\n{self.reason}"
-        lines = [f"  {name} goes from {old} to {new}" for name, old, new in self._moves()]
-        return "\n".join([self._headline(), *lines, *self._notes()])
+        return super().__str__() if self.reason is None else f"{self._headline()}\n{self.reason}"
 
     def _repr_html_(self) -> str:
-        header = ("Feature", "This row", "Witness")
-        card = html_card(self._headline(), header, self._moves(), self._notes())
-        return card + (self.reason._repr_html_() if self.reason else "")
+        if self.reason is None:
+            return super()._repr_html_()
+        return html_card(self._headline(), (), ()) + self.reason._repr_html_()
 
-    def _cells(self) -> dict[str, Any]:
-        return dict(zip(self.domain.names, self.values, strict=True))
+    def _records(self) -> list[dict[str, Any]]:
+        record = {name: getattr(self, name) for name in Dependences.columns}
+        return [record | {"reason": self.reason and in_short(self.reason)}]
 
-    def _moves(self) -> list[tuple[str, str, str]]:
+    def _brief(self) -> tuple[str, str]:
+        if self.reason is not None:
+            return self.status, f"{show(self.prediction)} whenever {in_short(self.reason)}"
+        if not self.flip:
+            return self.status, "the budget ran out"
+        ending = " (not seen in data)" if self.outside_data else ""
+        return self.status, f"{show(self.witness_prediction)} if {in_words(self.flip)}{ending}"
+
+    def _lines(self) -> list[str]:
+        return [f"{name} goes from {old} to {new}" for name, old, new in self._table()[1]]
+
+    def _table(self) -> HtmlTable:
         cells = self._cells()
-        return [(show(name), show(cells[name]), show(new)) for name, new in self.flip]
+        moves = [(show(name), show(cells[name]), show(new)) for name, new in self.flip]
+        return ("Feature", "This row", "Witness"), moves
 
     def _headline(self) -> str:
         names, label = " or ".join(map(show, self.features)), show(self.prediction)
@@ -155,30 +149,12 @@ class Dependence:
         return [f"data has no such value of: {names}. {ending}"]
 
 
-@dataclass(frozen=True, repr=False)
-class Dependences(ByRow[Dependence]):
+class Dependences(ResultTable[Dependence]):
     """The `Dependence` of each row of a table, in row order."""
 
-    _header = ("Row", "Status", "Evidence")
-    _line = "  {}: {}; {}"
-
-    def to_dict(self) -> dict[str, Any]:
-        """The answers as strict JSON."""
-        labels = [json_value(label) for label in self.row_labels]
-        answers = [answer.to_dict() for answer in self]
-        return stored.header("dependences") | {"dependences": answers, "row_labels": labels}
-
-    @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
-        """The answers that `to_dict` stored."""
-        with stored.opening(saved, "dependences"):
-            answers = map(Dependence.from_dict, saved["dependences"])
-            return cls(tuple(answers), tuple(saved["row_labels"]))
-
-    def _columns(self) -> dict[str, list[Any]]:
-        names = ("prediction", "status", "within_data", "changes", "witness_prediction")
-        columns = {name: [getattr(answer, name) for answer in self] for name in names}
-        return columns | {"reason": [answer.reason and in_short(answer.reason) for answer in self]}
+    kind, item_type, _key = "dependences", Dependence, "dependences"
+    columns = ("prediction", "status", "within_data", "changes", "witness_prediction", "reason")
+    _header, _line = ("Row", "Status", "Evidence"), "{}: {}; {}"
 
     def _headline(self) -> str:
         counts = Counter(answer.status for answer in self)
@@ -188,11 +164,3 @@ class Dependences(ByRow[Dependence]):
             f"values seen in data), {counts['independent']:,} independent, "
             f"{counts['unknown']:,} unknown."
         )
-
-    def _cells(self, item: Dependence) -> tuple[str, str]:
-        if item.reason is not None:
-            return item.status, f"{show(item.prediction)} whenever {in_short(item.reason)}"
-        if not item.flip:
-            return item.status, "the budget ran out"
-        caveat = " (not seen in data)" if item.outside_data else ""
-        return item.status, f"{show(item.witness_prediction)} if {in_words(item.flip)}{caveat}"

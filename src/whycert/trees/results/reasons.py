@@ -1,14 +1,15 @@
 """Reasons, as frozen values."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from whycert import stored
-from whycert.display import counted, html_card, json_value, show
-from whycert.features.domain import Categorical, Domain, with_nan
+from whycert.display import counted, json_value, show
+from whycert.features.domain import Categorical, with_nan
+from whycert.trees.results.base import Changes, HtmlTable, Result, RowResult, stored_changes
 from whycert.trees.results.rules import Condition, Rule
-from whycert.trees.results.sequences import ByRow
+from whycert.trees.results.tables import ResultTable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,15 +20,15 @@ class Flip:
     """A witness in short: the changes to the row, with None for missing, and the label it gets."""
 
     feature: str
-    changes: tuple[tuple[str, Any], ...]
+    changes: Changes
     prediction: Any
 
     def __str__(self) -> str:
         return f"{show(self.prediction)} if {in_words(self.changes)}"
 
 
-@dataclass(frozen=True)
-class Reason:
+@dataclass(frozen=True, kw_only=True)
+class Reason(RowResult):
     """Some of a row's values, proved enough for the model's decision.
 
     Every row of `domain` that shares the values of `features` gets the label `prediction`. That
@@ -35,18 +36,10 @@ class Reason:
 
     Attributes
     ----------
-    prediction
-        The model's own label for the row.
     features
         The names of the features that are held, in the model's order.
     flips
         The `witnesses` in short, each with the label that it gets.
-    values
-        The row's values in the model's order, with None for missing.
-    domain
-        The values that the other features may take.
-    model_fingerprint
-        A digest of the model's trees, arithmetic and labels.
     widened
         The `rule`, if the reason was widened.
     smallest
@@ -56,12 +49,8 @@ class Reason:
         them, and none that uses as few is shorter.
     """
 
-    prediction: Any
     features: tuple[str, ...]
     flips: tuple[Flip, ...] = field(repr=False)
-    values: tuple[Any, ...] = field(repr=False)
-    domain: Domain = field(repr=False)
-    model_fingerprint: str = field(repr=False)
     widened: Rule | None = field(default=None, repr=False)
     smallest: bool | None = field(default=None, repr=False)
     avoid: tuple[str, ...] = field(default=(), repr=False)
@@ -92,11 +81,6 @@ class Reason:
         return not self.unproved
 
     @property
-    def unseen(self) -> dict[str, Any]:
-        """The row's categories that the model does not know, by feature."""
-        return self.domain.unseen_in(self.values)
-
-    @property
     def conditions(self) -> str:
         """The held values on one line, such as 'age = 61 and income is missing'."""
         return " and ".join(self._conditions()) or "any row"
@@ -120,21 +104,19 @@ class Reason:
 
     def to_dict(self) -> dict[str, Any]:
         """The reason as strict JSON, with null for missing."""
-
-        def as_json(cells: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-            return {name: json_value(value) for name, value in cells}
-
-        row = as_json(self._cells().items())
+        row = self._stored_row()
         return stored.header("reason") | {
             "prediction": json_value(self.prediction),
             "features": list(self.features),
             "minimal": self.minimal,
             "unproved": list(self.unproved),
             "row": row,
-            "witnesses": {flip.feature: row | as_json(flip.changes) for flip in self.flips},
+            "witnesses": {
+                flip.feature: row | {name: json_value(new) for name, new in flip.changes}
+                for flip in self.flips
+            },
             "witness_predictions": {f.feature: json_value(f.prediction) for f in self.flips},
-            "domain": self.domain.to_list(),
-            "model_fingerprint": self.model_fingerprint,
+            **self._stored_model(),
             "rule": self.widened and self.widened.to_entry(),
             "smallest": self.smallest,
             "avoid": list(self.avoid),
@@ -144,7 +126,8 @@ class Reason:
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         """The reason that `to_dict` stored. Nothing is proved again."""
         with stored.opening(saved, "reason"):
-            domain, row = Domain.from_list(saved["domain"]), saved["row"]
+            shared = cls._restored(saved, row := saved["row"])
+            domain = shared["domain"]
             rule = saved.get("rule") and Rule.from_entry(saved["rule"], saved["prediction"])
             named = {*saved["features"], *(c.feature for c in (rule.conditions if rule else ()))}
             if unknown := named - set(domain.names):
@@ -152,23 +135,25 @@ class Reason:
             flips = []
             for name in domain.names:
                 if (witness := saved["witnesses"].get(name)) is not None:
-                    changes = ((c, witness[c]) for c in domain.names if witness[c] != row[c])
-                    flips.append(Flip(name, tuple(changes), saved["witness_predictions"][name]))
+                    changes = stored_changes(domain, row, witness)
+                    flips.append(Flip(name, changes, saved["witness_predictions"][name]))
             return cls(
-                prediction=saved["prediction"],
+                **shared,
                 features=tuple(saved["features"]),
                 flips=tuple(flips),
-                values=tuple(row[name] for name in domain.names),
-                domain=domain,
-                model_fingerprint=saved["model_fingerprint"],
                 widened=rule,
                 smallest=saved.get("smallest"),
                 avoid=tuple(saved.get("avoid", ())),
             )
 
-    def __str__(self) -> str:
-        held = (f"  {line}" for line in self._lines())
-        return "\n".join([self._headline(), *held, *self._notes()])
+    def _records(self) -> list[dict[str, Any]]:
+        record = {name: getattr(self, name) for name in (*Reasons.columns, "smallest")}
+        if rule := self.widened:
+            record |= {"rule": rule.premise, "widest": rule.widest, "covered": rule.covered}
+        return [record]
+
+    def _brief(self) -> tuple[str, str]:
+        return show(self.prediction), in_short(self)
 
     def _lines(self) -> list[str]:
         if self.widened is None:
@@ -179,18 +164,14 @@ class Reason:
             lines.append(f"{condition}{'' if own == condition.allowed else f' (here {own})'}")
         return lines
 
-    def _repr_html_(self) -> str:
+    def _table(self) -> HtmlTable:
         cells, examples = self._cells(), {flip.feature: str(flip) for flip in self.flips}
         allowed = {condition.feature: condition.allowed for condition in self.rule.conditions}
         rows = [
             (show(name), text, show(cells[name]), examples.get(name, "not proved needed"))
             for name, text in allowed.items()
         ]
-        header = ("Feature", "Is", "This row", "Witness")
-        return html_card(self._headline(), header, rows, self._notes())
-
-    def _cells(self) -> dict[str, Any]:
-        return dict(zip(self.domain.names, self.values, strict=True))
+        return ("Feature", "Is", "This row", "Witness"), rows
 
     def _conditions(self) -> list[str]:
         cells = self._cells()
@@ -228,28 +209,21 @@ class Reason:
         return f"Proved smallest among the reasons that use the fewest of: {names}."
 
 
-@dataclass(frozen=True, repr=False)
-class Reasons(ByRow[Reason]):
+class Reasons(ResultTable[Reason]):
     """The reasons of a table's rows, in row order, with a pandas table's index or else 0, 1, ..."""
 
-    _header = ("Row", "Prediction", "Whenever")
-    _line = "  {}: {} whenever {}"
+    kind, item_type, _key = "reasons", Reason, "reasons"
+    columns = ("prediction", "features", "conditions", "minimal", "unproved")
+    _header, _line = ("Row", "Prediction", "Whenever"), "{}: {} whenever {}"
 
-    def to_dict(self) -> dict[str, Any]:
-        """The reasons as strict JSON."""
-        return stored.header("reasons") | {
-            "reasons": [reason.to_dict() for reason in self],
-            "row_labels": [json_value(label) for label in self.row_labels],
-        }
-
-    @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
-        """The reasons that `to_dict` stored."""
-        with stored.opening(saved, "reasons"):
-            return cls(tuple(map(Reason.from_dict, saved["reasons"])), tuple(saved["row_labels"]))
-
-    def _columns(self) -> dict[str, list[Any]]:
-        return _columns(self.items)
+    def _columns(self) -> list[str]:
+        rules = [reason.widened for reason in self if reason.widened]
+        return [
+            *self.columns,
+            *["smallest"] * any(reason.smallest is not None for reason in self),
+            *["rule", "widest"] * bool(rules),
+            *["covered"] * any(rule.covered is not None for rule in rules),
+        ]
 
     def _headline(self) -> str:
         proved = f"{sum(reason.minimal for reason in self):,} proved minimal"
@@ -257,12 +231,9 @@ class Reasons(ByRow[Reason]):
             proved += f", and {sum(bool(reason.smallest) for reason in self):,} smallest"
         return f"{counted(len(self), 'reason')}, all proved enough; {proved}."
 
-    def _cells(self, item: Reason) -> tuple[str, str]:
-        return show(item.prediction), in_short(item)
-
 
 @dataclass(frozen=True, repr=False)
-class Alternatives(Sequence[Reason]):
+class Alternatives(Result, Sequence[Reason]):
     """Different reasons for one row's decision, shortest first unless some avoid more.
 
     Attributes
@@ -295,9 +266,7 @@ class Alternatives(Sequence[Reason]):
 
     def to_frame(self) -> "pd.DataFrame":
         """A pandas frame with a line for each reason."""
-        import pandas as pd
-
-        return pd.DataFrame(_columns(self.items))
+        return Reasons(self.items, tuple(range(len(self)))).to_frame().reset_index(drop=True)
 
     def to_dict(self) -> dict[str, Any]:
         """The reasons as strict JSON."""
@@ -315,22 +284,22 @@ class Alternatives(Sequence[Reason]):
             return cls((first, *others), saved["complete"], saved["settled"])
 
     def __repr__(self) -> str:
-        return f"<Alternatives: {counted(len(self), 'reason')}. {self._note()}>"
-
-    def __str__(self) -> str:
-        lines = (f"  {number}. {text}" for number, text in self._lines())
-        return "\n".join([self._headline(), *lines, self._note()])
-
-    def _repr_html_(self) -> str:
-        return html_card(self._headline(), ("Reason", "Whenever"), self._lines(), [self._note()])
+        return f"<Alternatives: {counted(len(self), 'reason')}. {self._note_on_others()}>"
 
     def _headline(self) -> str:
         return f"The model predicts {show(self[0].prediction)} whenever any of these holds:"
 
-    def _lines(self) -> Iterator[tuple[str, str]]:
-        return ((str(number), in_short(reason)) for number, reason in enumerate(self, start=1))
+    def _lines(self) -> Iterable[str]:
+        return (f"{number}. {text}" for number, text in self._table()[1])
 
-    def _note(self) -> str:
+    def _table(self) -> HtmlTable:
+        numbered = enumerate(self, start=1)
+        return ("Reason", "Whenever"), [(str(number), in_short(own)) for number, own in numbered]
+
+    def _notes(self) -> list[str]:
+        return [self._note_on_others()]
+
+    def _note_on_others(self) -> str:
         if self.complete:
             return "Proved complete: this row has no other minimal reason."
         if self.settled:
@@ -347,19 +316,6 @@ def in_short(reason: Reason) -> str:
 def in_words(changes: Iterable[tuple[str, Any]]) -> str:
     """Features and their values on one line."""
     return " and ".join(_condition(name, value) for name, value in changes)
-
-
-def _columns(reasons: Sequence[Reason]) -> dict[str, list[Any]]:
-    names = ["prediction", "features", "conditions", "minimal", "unproved"]
-    names += ["smallest"] * any(reason.smallest is not None for reason in reasons)
-    columns = {name: [getattr(reason, name) for reason in reasons] for name in names}
-    rules = [reason.widened for reason in reasons]
-    if any(rules):
-        columns["rule"] = [rule and rule.premise for rule in rules]
-        columns["widest"] = [rule and rule.widest for rule in rules]
-    if any(rule and rule.covered is not None for rule in rules):
-        columns["covered"] = [rule and rule.covered for rule in rules]
-    return columns
 
 
 def _condition(name: str, value: Any) -> str:

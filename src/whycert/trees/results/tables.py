@@ -1,49 +1,65 @@
 """The results of many rows."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar, overload
 
 from whycert import stored
-from whycert.display import counted, json_value
-from whycert.trees.results.sequences import ByRow
+from whycert.display import counted, json_value, show
+from whycert.trees.results.base import HtmlTable, Result
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_ROWS_SHOWN = 20
 
-class Result(Protocol):
-    """One row's result."""
 
-    @property
-    def status(self) -> str:
-        """What has been found and proved."""
-
-    @property
-    def summary(self) -> str:
-        """The result on one line."""
+class TableItem(Protocol):
+    """What a table needs of one row's result."""
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON."""
 
-    @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
-        """The result that `to_dict` stored."""
+    def _records(self) -> list[dict[str, Any]]:
+        """Its lines in a frame, by column."""
 
-    def _records(self) -> list[dict[str, Any]]: ...
-
-
-Item = TypeVar("Item", bound=Result)
+    def _brief(self) -> tuple[str, str]:
+        """Its two cells in a table's text and HTML."""
 
 
-class Results(ByRow[Item]):
-    """The results of a table's rows, in row order."""
+Item = TypeVar("Item", bound=TableItem)
 
-    _header, _line = ("Row", "Result", "Status"), "  {}: {} ({})"
 
-    kind: ClassVar[str]
+@dataclass(frozen=True, repr=False)
+class ResultTable(Result, Sequence[Item]):
+    """A result for each row of a table, labelled by a pandas table's index or else 0, 1, ..."""
+
+    items: tuple[Item, ...]
+    row_labels: tuple[Any, ...] = field(compare=False)
+
+    kind: ClassVar[str]  # in the stored form
     item_type: ClassVar[Any]
-    columns: ClassVar[tuple[str, ...]]
+    columns: ClassVar[tuple[str, ...]]  # of the frame
+    _key: ClassVar[str] = "results"  # of the items in the stored form
+    _header: ClassVar[tuple[str, str, str]] = ("Row", "Result", "Status")
+    _line: ClassVar[str] = "{}: {} ({})"  # a format for those three cells
+
+    @overload
+    def __getitem__(self, index: int) -> Item: ...
+    @overload
+    def __getitem__(self, index: slice) -> Self: ...
+    def __getitem__(self, index: int | slice) -> Item | Self:
+        if isinstance(index, slice):
+            return replace(self, items=self.items[index], row_labels=self.row_labels[index])
+        return self.items[index]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator[Item]:
+        return iter(self.items)
 
     def to_frame(self) -> "pd.DataFrame":
         """A pandas frame of the results, each under its row's own label."""
@@ -52,25 +68,38 @@ class Results(ByRow[Item]):
         labelled = zip(self.row_labels, self.items, strict=True)
         lines = [(at, record) for at, item in labelled for record in item._records()]
         index = pd.Index([at for at, _ in lines])
-        return pd.DataFrame([record for _, record in lines], index, list(self.columns))
+        return pd.DataFrame([record for _, record in lines], index, self._columns())
 
     def to_dict(self) -> dict[str, Any]:
         """The results as strict JSON."""
-        results, labels = [item.to_dict() for item in self], list(map(json_value, self.row_labels))
-        return stored.header(self.kind) | {"results": results, "row_labels": labels}
+        items, labels = [item.to_dict() for item in self], list(map(json_value, self.row_labels))
+        return stored.header(self.kind) | {self._key: items, "row_labels": labels}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         """The results that `to_dict` stored."""
         with stored.opening(saved, cls.kind):
-            items = tuple(map(cls.item_type.from_dict, saved["results"]))
+            items = tuple(map(cls.item_type.from_dict, saved[cls._key]))
             return cls(items, tuple(saved["row_labels"]))
 
-    def _headline(self) -> str:
-        counts = Counter(item.status for item in self).most_common()
-        return (
-            ", ".join([counted(len(self), "row"), *(f"{n:,} {name}" for name, n in counts)]) + "."
-        )
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self._headline()}>"
 
-    def _cells(self, item: Item) -> tuple[str, str]:
-        return item.summary, item.status
+    def _columns(self) -> list[str]:
+        return list(self.columns)
+
+    def _headline(self) -> str:
+        statuses = Counter(map(attrgetter("status"), self)).most_common()
+        counts = (f"{count:,} {status}" for status, count in statuses)
+        return ", ".join([counted(len(self), "row"), *counts]) + "."
+
+    def _lines(self) -> Iterable[str]:
+        return (self._line.format(*cells) for cells in self._table()[1])
+
+    def _table(self) -> HtmlTable:
+        labelled = zip(self.row_labels, self.items[:_ROWS_SHOWN], strict=False)
+        return self._header, [(show(at), *item._brief()) for at, item in labelled]
+
+    def _notes(self) -> list[str]:
+        hidden = len(self) - _ROWS_SHOWN
+        return [f"{hidden:,} more are not shown."] if hidden > 0 else []

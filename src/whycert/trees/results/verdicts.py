@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from whycert import stored
 from whycert.display import html_card, printable
 
-Status = Literal["confirmed", "refuted", "not settled"]
+VerdictStatus = Literal["confirmed", "refuted", "not settled"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Verdict:
         Claims that are not checked again, and assumptions that a confirmed proof rests on.
     """
 
-    status: Status
+    status: VerdictStatus
     detail: str
     caveats: tuple[str, ...] = ()
 
@@ -44,17 +44,3 @@ class Verdict:
 
     def _repr_html_(self) -> str:
         return html_card(f"{self.status.capitalize()}: {self.detail}", (), (), self.caveats)
-
-
-class RefutedError(Exception):
-    """Ends a check: the result is false, for the reason given."""
-
-
-class UnsettledError(Exception):
-    """Ends a check without an answer, for the reason given."""
-
-
-def require(condition: object, fault: str) -> None:
-    """Refute the result unless a condition holds."""
-    if not condition:
-        raise RefutedError(fault)

@@ -12,7 +12,7 @@ from whycert.trees.recourse.attacks import rays
 from whycert.trees.recourse.attacks.regions import Region, grow_region, ranges_of
 from whycert.trees.recourse.metric import distance_bound
 from whycert.trees.recourse.number_set import DOWN, UP
-from whycert.trees.recourse.problem import Finding, Problem
+from whycert.trees.recourse.problem import Problem, Solution
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.nearest.candidates import Candidates
 
@@ -22,7 +22,7 @@ _WORK_A_SLICE = 8_000_000
 _QUERIES_A_RAY = 50
 
 
-def opt_attack(problem: Problem, budget: Budget) -> Finding:
+def opt_attack(problem: Problem, budget: Budget) -> Solution:
     """Zero-order optimisation on every feature, from rows of the data that have a wanted label."""
     started, candidates = time.thread_time(), problem.candidates()
     attacker = _Attacker(problem, candidates, range(len(problem.row)), budget)
@@ -30,7 +30,7 @@ def opt_attack(problem: Problem, budget: Budget) -> Finding:
     return attacker.finish(0.0, started)
 
 
-def muc_attack(problem: Problem, budget: Budget) -> Finding:
+def muc_attack(problem: Problem, budget: Budget) -> Solution:
     """Zero-order optimisation on the features of the cores, from the region that they grow."""
     started, candidates = time.thread_time(), problem.candidates()
     region = grow_region(problem, candidates, ranges_of(problem, candidates), budget.share(2))
@@ -109,7 +109,7 @@ class _Attacker:
                 count += rays.try_starts(self._trees, self._attack, *tried, CANDIDATES - count)
                 self._charge()
 
-    def finish(self, bound: float, started: float) -> Finding:
+    def finish(self, bound: float, started: float) -> Solution:
         """Optimise the direction, and give the best point seen."""
         attack, axes, problem, row = self._attack, self._axes, self._problem, None
         middle, done = time.thread_time(), 0
@@ -126,7 +126,7 @@ class _Attacker:
                 numbers = problem.actions.by_feature[axes["feature"][at]].numbers
                 value = in_precision(attack.nearest[at], numbers.bits) if numbers else None
                 row[axes["feature"][at]] = attack.nearest_partners[at] if value is None else value
-        return Finding.of(problem, row, bound, (middle - started, time.thread_time() - middle))
+        return Solution.of(problem, row, bound, (middle - started, time.thread_time() - middle))
 
     def _charge(self) -> None:
         self._budget.charge(int(self._attack.state[rays.QUERIES]) * self._query_work)

@@ -5,6 +5,7 @@ integers that never understate the rival's lead, so "no such point" is a proof.
 """
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -16,14 +17,13 @@ import numpy as np
 from numpy.typing import NDArray
 from ortools.sat.python import cp_model
 
+from whycert.trees.audit.errors import UnsettledError
 from whycert.trees.model.arrays import LEAF, Floats
 from whycert.trees.model.forest import Forest
 from whycert.trees.model.grid import unpack_cells
-from whycert.trees.results.verdicts import UnsettledError
-from whycert.trees.search.budget import Budget
 
-_POLL_SECONDS = 0.05
-_UNIT_BITS = 30
+_POLL_SECONDS = 0.05  # how soon the deadline and Ctrl-C are noticed
+_UNIT_BITS = 30  # The largest score is about 2**30 units, so that no sum overflows 64 bits.
 _OUT_OF_TIME = "its rows were replayed, but the time ran out before its proof was made again."
 
 
@@ -47,23 +47,24 @@ class _Split:
     end: int
 
 
-def suspects(
-    forest: Forest, region: Sequence[Choices], label: int, rivals: Sequence[int], budget: Budget
+def possible_counterexamples(
+    forest: Forest, region: Sequence[Choices], label: int, rivals: Sequence[int], deadline: float
 ) -> Iterator[Floats]:
     """Rows of the region that may get a rival's label. Once they run out, no other row does.
 
-    Rows within rounding of a tie are among them, so each must be put to the real model.
+    Rows within rounding of a tie are among them, so each must be put to the real model. The
+    `deadline` is a moment on the monotonic clock.
     """
-    trees = [_reached(forest, root, region, budget) for root in forest.roots.tolist()]
+    trees = [_reached(forest, root, region, deadline) for root in forest.roots.tolist()]
     for rival in rivals:
-        yield from _Program(forest, region, trees, rival, label).solutions(budget)
+        yield from _Program(forest, region, trees, rival, label).solutions(deadline)
 
 
 def _reached(
-    forest: Forest, root: int, region: Sequence[Choices], budget: Budget
+    forest: Forest, root: int, region: Sequence[Choices], deadline: float
 ) -> tuple[list[int], list[_Split]]:
     """The leaves of a tree that the region reaches, left to right, and the splits between them."""
-    if budget.interrupted:
+    if time.monotonic() >= deadline:
         raise UnsettledError(_OUT_OF_TIME)
     leaves: list[int] = []
     splits: list[_Split] = []
@@ -136,8 +137,8 @@ class _Program:
                 by_sets=feature in forest.grid.by_sets,
             )
 
-    def solutions(self, budget: Budget) -> Iterator[Floats]:
-        while (solver := self._solve(budget)) is not None:
+    def solutions(self, deadline: float) -> Iterator[Floats]:
+        while (solver := self._solve(deadline)) is not None:
             yield np.array([self._value(solver, at) for at in range(len(self._region))])
             # Every row with these leaf scores gets the same label.
             others = []
@@ -179,9 +180,9 @@ class _Program:
             fits &= np.frombuffer(sides, bool) == solver.boolean_value(test)
         return float(values[fits][0])
 
-    def _solve(self, budget: Budget) -> Any:
+    def _solve(self, deadline: float) -> Any:
         """Solve on another thread, so that this one stays free for Ctrl-C and the deadline."""
-        if budget.interrupted:
+        if time.monotonic() >= deadline:
             raise UnsettledError(_OUT_OF_TIME)
         solver = cp_model.CpSolver()
         solver.parameters.num_workers = 1
@@ -191,7 +192,7 @@ class _Program:
             run = pool.submit(solver.solve, self._model)
             try:
                 while not wait([run], _POLL_SECONDS).done:
-                    if budget.interrupted:
+                    if time.monotonic() >= deadline:
                         raise UnsettledError(_OUT_OF_TIME)
             finally:
                 while not run.done():

@@ -9,32 +9,31 @@ import numpy as np
 
 from whycert.display import json_value, listing, show
 from whycert.features.domain import Categorical, Domain, Feature, Numeric, is_ignored
-from whycert.trees.audit.program import Choices, suspects
+from whycert.trees.audit.cp_sat import Choices, possible_counterexamples
+from whycert.trees.audit.errors import require
+from whycert.trees.importers.prepared import PreparedModel
 from whycert.trees.model.arrays import Floats
-from whycert.trees.queries.subject import Subject
-from whycert.trees.results.verdicts import require
-from whycert.trees.search.budget import Budget
 
 Range = tuple[float, float]
 
 
-class Examiner:
+class Verifier:
     """A model, and the domain that a stored result claims for it."""
 
-    def __init__(self, subject: Subject, domain: Domain, budget: Budget) -> None:
-        self.domain, self._subject, self._budget = domain, subject, budget
-        self.original, self._forest = subject.imported.original, subject.imported.forest
-        self._labels = [json_value(label) for label in subject.imported.labels]
-        accepted = subject.schema.accepted
+    def __init__(self, model: PreparedModel, domain: Domain, deadline: float) -> None:
+        self.domain, self._model, self._deadline = domain, model, deadline
+        self.original, self._forest = model.imported.original, model.imported.forest
+        self._labels = [json_value(label) for label in model.imported.labels]
+        accepted = model.schema.accepted
         require(len(domain.features) == len(accepted.features), "it has other features.")
         for claimed, own in zip(domain.features, accepted.features, strict=True):
             renamed = claimed.name.replace(" ", "_") != own.name.replace(" ", "_")
-            require(not (renamed and subject.schema.named), f"the model has no {claimed.name!r}.")
+            require(not (renamed and model.schema.named), f"the model has no {claimed.name!r}.")
             require(_is_usual(claimed, own), f"its domain for {claimed.name!r} is not the model's.")
 
     def assumptions(self) -> list[str]:
         """How the domain is narrower than the model's. With data, that it may be is checked."""
-        pairs = list(zip(self.domain.features, self._subject.schema.free.features, strict=True))
+        pairs = list(zip(self.domain.features, self._model.schema.free.features, strict=True))
         filled = [
             own.name
             for own, free in pairs
@@ -44,7 +43,7 @@ class Examiner:
             own.name for own, free in pairs if getattr(own, "whole", 0) > getattr(free, "whole", 0)
         ]
         require(
-            self._subject.data is None or not (filled or flags),
+            self._model.data is None or not (filled or flags),
             f"its domain for {listing(filled + flags)} is narrower than the data's.",
         )
         notes = [f"It assumes that {listing(filled)} cannot be missing."] * bool(filled)
@@ -134,7 +133,9 @@ class Examiner:
         """
         rivals = [one for one in self._labels if one != label] if wanted is None else wanted
         places = [self.position(rival) for rival in rivals]
-        for row in suspects(self._forest, region, self.position(label), places, self._budget):
+        for row in possible_counterexamples(
+            self._forest, region, self.position(label), places, self._deadline
+        ):
             if (found := self.replay([row])[0]) in rivals:
                 yield row, found
 
@@ -143,7 +144,7 @@ class Examiner:
         for row, other in self.others(region, label):
             require(
                 False,
-                f"{what} is not enough: the model predicts {show(other)} for {self.told(row)}.",
+                f"{what} is not enough: the model predicts {show(other)} for {self.in_words(row)}.",
             )
 
     def require_margin(
@@ -151,12 +152,12 @@ class Examiner:
     ) -> None:
         """Refute the result unless every row of a region gives the label this probability."""
         at = self.position(label)
-        stricter = self._subject.imported.at_probability(at, np.float64(least))
-        for row in suspects(stricter, region, at, [1 - at], self._budget):
+        stricter = self._model.imported.at_probability(at, np.float64(least))
+        for row in possible_counterexamples(stricter, region, at, [1 - at], self._deadline):
             reached = float(self.original.predict_proba(row[None, :])[0, at])
-            require(reached >= least, f"{what} has probability {reached} for {self.told(row)}.")
+            require(reached >= least, f"{what} has probability {reached} for {self.in_words(row)}.")
 
-    def told(self, row: Floats) -> str:
+    def in_words(self, row: Floats) -> str:
         """A row in words."""
         pairs = zip(self.domain.features, row.tolist(), strict=True)
         return ", ".join(

@@ -1,6 +1,6 @@
-"""The model under explanation, and a user's rows read for it."""
+"""A model made ready for questions, and a user's rows read for it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
@@ -14,8 +14,7 @@ from whycert.features.tables import Table
 from whycert.trees.importers.fidelity import check_on_data
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.importer import Importer
-from whycert.trees.kernels.evaluation import decide, locate
-from whycert.trees.model.arrays import Floats, Ints
+from whycert.trees.model.arrays import Floats
 from whycert.trees.model.assembly import restrict
 from whycert.trees.model.forest import Forest
 
@@ -38,15 +37,9 @@ class Forests:
         self._last[:] = [forest := restrict(self.accepted, domain)]
         return forest
 
-    def place(self, row: Floats, domain: Domain) -> tuple[Forest, Ints, int]:
-        """The forest over a domain that holds a checked row, and the row's cells and label."""
-        forest = self.over(domain)
-        points = locate(forest.grid, row[None, :])
-        return forest, points[0], int(decide(forest, points)[0])
-
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class PreparedModel:
     """A model and our copy of it, with what the training data says of its features."""
 
     imported: Imported
@@ -56,28 +49,15 @@ class Subject:
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
-    """One checked row, and a schema in the user's names whose domains all hold it."""
-
-    row: Floats
-    schema: Schema
-
-
-@dataclass(frozen=True, eq=False)
 class Rows:
-    """A user's table, checked for the subject that takes rows in its form."""
+    """A user's table, checked for the copy of the model that takes rows in its form."""
 
-    subject: Subject
+    model: PreparedModel
     schema: Schema
     checked: Checked
 
-    def cases(self) -> Iterator[Case]:
-        """Each row in turn. No case depends on another row."""
-        for at, row in enumerate(self.checked.values):
-            yield Case(row, self.schema.including(row, self.checked.unseen(at)))
 
-
-class Subjects:
+class PreparedModels:
     """Reads rows for a model, and copies it anew for rows in a form that it decides differently."""
 
     def __init__(self, importer: Importer, data: Table | None) -> None:
@@ -92,9 +72,9 @@ class Subjects:
             self._data = schema.read(table)[0].values
             self._booleans = boolean_columns(table, schema.accepted)
             check_on_data(imported, data, self._data)
-        self.reference = self._subject(imported)
+        self.reference = self._prepare(imported)
         self._by_form = {self._form: self.reference}
-        self._tried: dict[Form, Subject | None] = {}
+        self._tried: dict[Form, PreparedModel | None] = {}
 
     @property
     def underscored(self) -> bool:
@@ -104,7 +84,7 @@ class Subjects:
     @property
     def fingerprints(self) -> set[str]:
         """Those of the model's copies so far."""
-        return {subject.imported.fingerprint for subject in self._by_form.values()}
+        return {model.imported.fingerprint for model in self._by_form.values()}
 
     def read(self, table: Table) -> Rows:
         """Check a table."""
@@ -119,16 +99,16 @@ class Subjects:
             )
         return self._read(table, self._form_of(like or table))
 
-    def with_fingerprint(self, fingerprint: str, forms: Iterable[Form]) -> Subject | None:
-        """The subject that has a fingerprint, among those for rows read so far or in some forms."""
+    def with_fingerprint(self, fingerprint: str, forms: Iterable[Form]) -> PreparedModel | None:
+        """The copy that has a fingerprint, among those for rows read so far or in some forms."""
         for form in chain(list(self._by_form), forms):
             if form not in self._by_form and form not in self._tried:
                 self._tried[form] = None
                 with suppress(WhycertError, ImportError):  # The model does not take such rows.
-                    self._tried[form] = self._subject(self._importer.copy(form))
-            subject = self._by_form.get(form) or self._tried[form]
-            if subject and subject.imported.fingerprint == fingerprint:
-                return subject
+                    self._tried[form] = self._prepare(self._importer.copy(form))
+            model = self._by_form.get(form) or self._tried[form]
+            if model and model.imported.fingerprint == fingerprint:
+                return model
         return None
 
     def _form_of(self, table: Table) -> Form:
@@ -136,19 +116,19 @@ class Subjects:
 
     def _read(self, table: Table, form: Form) -> Rows:
         if form not in self._by_form:
-            self._by_form[form] = self._subject(self._importer.copy(form))
-        subject = self._by_form[form]
-        schema = subject.schema
+            self._by_form[form] = self._prepare(self._importer.copy(form))
+        model = self._by_form[form]
+        schema = model.schema
         if self.underscored and schema.named:
             names = respelled(schema.accepted.names, table.names)
             schema = schema if names == schema.accepted.names else schema.renamed(names)
-        checked, schema = schema.read(self._features_of(table, subject.imported))
-        return Rows(subject, schema, checked)
+        checked, schema = schema.read(self._features_of(table, model.imported))
+        return Rows(model, schema, checked)
 
-    def _subject(self, imported: Imported) -> Subject:
+    def _prepare(self, imported: Imported) -> PreparedModel:
         forest, schema = imported.forest, self._schema_of(imported)
         forests = Forests(forest, restrict(forest, schema.free), restrict(forest, schema.usual))
-        return Subject(imported, schema, forests, self._data)
+        return PreparedModel(imported, schema, forests, self._data)
 
     def _schema_of(self, imported: Imported) -> Schema:
         schema = Schema.of_model(imported.forest.grid.domain, self._importer.named)

@@ -12,8 +12,9 @@ from whycert.features.domain import Categorical, Domain, Numeric
 from whycert.trees.model.arrays import MISSING_CELL, Floats
 from whycert.trees.model.forest import round_down
 from whycert.trees.model.grid import Grid
-from whycert.trees.reasons.inflation import Widened
-from whycert.trees.reasons.regions import all_cells
+from whycert.trees.queries.query import Query
+from whycert.trees.reasons.boxes import all_cells
+from whycert.trees.reasons.inflation import InflatedBox
 from whycert.trees.results.rules import Condition, Rule
 
 _LOSS = 0.01  # of the feature's scale: how far rounding may move a bound inward
@@ -24,7 +25,7 @@ _CONTEXT = Context(prec=2 * _MOST_DIGITS)
 
 
 @dataclass(frozen=True)
-class Span:
+class ProvedRange:
     """Exactly what was proved of a feature, in the numbers of a checked row."""
 
     missing: bool
@@ -33,7 +34,7 @@ class Span:
     spread: float = math.inf  # of the feature's thresholds and the row's value
 
     def holds(self, column: Floats) -> NDArray[np.bool_]:
-        """Which entries of a checked column lie in the span."""
+        """Which entries of a checked column lie in the range."""
         if self.bounds is None:
             inside = np.isin(column, self.codes)
         else:
@@ -41,26 +42,38 @@ class Span:
         return inside | np.isnan(column) if self.missing else inside
 
 
-def spans_of(widened: Widened, grid: Grid, domain: Domain, row: Floats) -> dict[int, Span]:
-    """The values in each feature's cells. A feature that may take them all needs no span."""
-    spans = {}
-    for at, held in widened.cells.items():
+def rule_of(query: Query, box: InflatedBox) -> Rule:
+    """The rule of a row's inflated box."""
+    return rounded_rule(
+        _ranges_of(box, query.forest.grid, query.domain, query.row),
+        box.unproved,
+        prediction=query.model.imported.label(query.label),
+        row=query.row,
+        domains=(query.domain, query.schema.usual),
+        data=query.model.data,
+    )
+
+
+def _ranges_of(box: InflatedBox, grid: Grid, domain: Domain, row: Floats) -> dict[int, ProvedRange]:
+    """The values in each feature's cells. A feature that may take them all needs no range."""
+    ranges = {}
+    for at, held in box.cells.items():
         if len(held) == len(all_cells(grid, domain, at)):
             continue
         missing, cells, cuts = bool(held[0] == MISSING_CELL), held[held >= 0], grid.cuts[at]
         if isinstance(domain.features[at], Categorical) or not len(cells):
-            spans[at] = Span(missing, codes=tuple(cells.tolist()))
+            ranges[at] = ProvedRange(missing, codes=tuple(cells.tolist()))
             continue
         low = math.nextafter(cuts[cells[0] - 1], math.inf) if cells[0] else -math.inf
         high = float(cuts[cells[-1]]) if cells[-1] < len(cuts) else math.inf
         marks = [mark for mark in (*cuts[:1], *cuts[-1:], row[at]) if not math.isnan(mark)]
         spread = float(max(marks, default=0)) - float(min(marks, default=0))
-        spans[at] = Span(missing, (low, high), spread=spread)
-    return spans
+        ranges[at] = ProvedRange(missing, (low, high), spread=spread)
+    return ranges
 
 
-def word_rule(
-    spans: dict[int, Span],
+def rounded_rule(
+    ranges: dict[int, ProvedRange],
     unproved: list[int],
     *,
     prediction: Any,
@@ -68,24 +81,24 @@ def word_rule(
     domains: tuple[Domain, Domain],
     data: Floats | None,
 ) -> Rule:
-    """The rule of some spans, over a free and a usual domain.
+    """The rule of some ranges, over a free and a usual domain.
 
-    Rounding never drops the row itself, nor a row of `data` that the exact spans cover.
+    Rounding never drops the row itself, nor a row of `data` that the exact ranges cover.
     """
     free, usual = domains
-    covered = None if data is None else _covered(spans, free, data)
+    covered = None if data is None else _covered(ranges, free, data)
     conditions = []
-    for at, span in spans.items():
+    for at, proved in ranges.items():
         feature, like_data = free.features[at], usual.features[at]
         if isinstance(feature, Categorical):
-            conditions.append(Condition.of_categories(feature, span.codes, span.missing))
+            conditions.append(Condition.of_categories(feature, proved.codes, proved.missing))
             continue
         inside = row[at : at + 1]
         if data is not None:
             inside = np.append(inside, data[covered, at])
         whole = isinstance(like_data, Numeric) and like_data.whole
-        bounds = _printed(span, feature, float(row[at]), inside[~np.isnan(inside)], whole)
-        conditions.append(Condition(feature.name, bounds, missing=span.missing))
+        bounds = _printed(proved, feature, float(row[at]), inside[~np.isnan(inside)], whole)
+        conditions.append(Condition(feature.name, bounds, missing=proved.missing))
     return Rule(
         prediction,
         tuple(conditions),
@@ -95,10 +108,10 @@ def word_rule(
     )
 
 
-def _covered(spans: dict[int, Span], domain: Domain, data: Floats) -> NDArray[np.intp]:
+def _covered(ranges: dict[int, ProvedRange], domain: Domain, data: Floats) -> NDArray[np.intp]:
     rows = np.arange(len(data))
-    for at, span in spans.items():
-        rows = rows[span.holds(data[rows, at])]
+    for at, proved in ranges.items():
+        rows = rows[proved.holds(data[rows, at])]
     for at, feature in enumerate(domain.features):
         if isinstance(feature, Categorical) and feature.categories:
             rows = rows[data[rows, at] != len(feature.categories)]  # The proof omits unseen labels.
@@ -106,12 +119,12 @@ def _covered(spans: dict[int, Span], domain: Domain, data: Floats) -> NDArray[np
 
 
 def _printed(
-    span: Span, feature: Numeric, own: float, inside: Floats, whole: bool
+    proved: ProvedRange, feature: Numeric, own: float, inside: Floats, whole: bool
 ) -> tuple[float, float] | None:
-    """A span's bounds, rounded inward but not past any value `inside`."""
-    if span.bounds is None:
+    """A range's bounds, rounded inward but not past any value `inside`."""
+    if proved.bounds is None:
         return None
-    low, high = span.bounds
+    low, high = proved.bounds
     if feature.bits < 64:  # A bound that holds only once it is cast would fail as it is typed.
         ends = round_down(np.array([-low, high]), np.dtype(f"float{feature.bits}").type)
         low, high = (-ends[0].item(), ends[1].item()) if -ends[0] <= ends[1] else (low, high)
@@ -121,9 +134,9 @@ def _printed(
             return float(least), float(least)
 
     def room(bound: float) -> float:
-        scale = min(float(np.fmax(abs(bound), abs(own))), span.spread)
+        scale = min(float(np.fmax(abs(bound), abs(own))), proved.spread)
         if abs(bound) < _ZERO:  # Its size says nothing of the feature's scale.
-            scale = max(scale, min(1.0, span.spread) if span.spread > _ZERO else 1.0)
+            scale = max(scale, min(1.0, proved.spread) if proved.spread > _ZERO else 1.0)
         return max(1.0 if whole else _LOSS * scale, _NOISE * abs(bound))
 
     if math.isfinite(high):

@@ -1,24 +1,24 @@
 """The methods of TreeExplainer that find reasons."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-from whycert.display import native
-from whycert.errors import InputError, require_count, require_seconds
-from whycert.features.tables import Table, as_one_row, as_table
+from whycert.display import listing, native
+from whycert.errors import InputError, require_count
+from whycert.features.tables import as_one_row, as_table
+from whycert.trees.importers.prepared import PreparedModels, Rows
 from whycert.trees.kernels.evaluation import decide, locate
-from whycert.trees.queries.oracle import SearchSolver, Solver
-from whycert.trees.queries.runner import checked_jobs, shared
-from whycert.trees.queries.subject import Subjects
-from whycert.trees.reasons.fairness import find_dependences
-from whycert.trees.reasons.finding import find_alternatives, find_reasons
-from whycert.trees.reasons.importance import Importance, Method, target_position, weigh
-from whycert.trees.reasons.inquiry import Effort
-from whycert.trees.reasons.wishes import Wishes, flag, positions
+from whycert.trees.queries.cache import cached
+from whycert.trees.queries.options import feature_positions, flag, read_budget, read_jobs
+from whycert.trees.queries.oracle import Oracle, SearchOracle
+from whycert.trees.queries.runner import run
+from whycert.trees.reasons.dependence import find_dependence, seen_values
+from whycert.trees.reasons.importance import importance_of, target_position
+from whycert.trees.reasons.sufficient import ReasonOptions, find_alternatives, find_reason
 from whycert.trees.results.dependence import Dependence, Dependences
+from whycert.trees.results.importance import Importance, ImportanceMethod
 from whycert.trees.results.reasons import Alternatives, Reason, Reasons
 
 SolverName = Literal["search", "z3"]
@@ -28,7 +28,7 @@ Names = Iterable[str] | str
 class ReasonMethods:
     """Answers "why this decision?" and "what drives the model?"."""
 
-    _subjects: Subjects
+    _models: PreparedModels
 
     def reason(
         self,
@@ -68,8 +68,10 @@ class ReasonMethods:
         timeout
             A further limit in seconds, under which the reason may depend on the machine's load.
         """
-        effort = _effort(solver, budget, timeout, widen)
-        return self._reasons(as_one_row(row), (smallest, prefer, avoid), effort, 1)[0]
+        rows = self._models.read(as_one_row(row))
+        options = _options(rows, solver, widen, smallest, prefer, avoid)
+        (found,) = run(partial(find_reason, options), rows, read_budget(budget, timeout))
+        return found
 
     def reasons(
         self,
@@ -88,8 +90,10 @@ class ReasonMethods:
 
         The budget and timeout are for each row. No answer depends on other rows or on `n_jobs`.
         """
-        effort = _effort(solver, budget, timeout, widen)
-        return self._reasons(as_table(X), (smallest, prefer, avoid), effort, checked_jobs(n_jobs))
+        rows = self._models.read(table := as_table(X))
+        options = _options(rows, solver, widen, smallest, prefer, avoid)
+        found = run(partial(find_reason, options), rows, read_budget(budget, timeout), n_jobs)
+        return Reasons(tuple(found), table.row_labels)
 
     def alternatives(
         self,
@@ -109,10 +113,11 @@ class ReasonMethods:
         With `smallest`, they are the shortest that there are. The options are those of `reason`.
         The first reason gets `budget`, and the search for all the others gets as much again.
         """
-        effort = _effort(solver, budget, timeout, widen)
-        limit, rows = require_count("limit", limit, least=1), self._subjects.read(as_one_row(row))
-        wishes = Wishes.checked(rows.schema.free, smallest, prefer, avoid)
-        return find_alternatives(rows, wishes, effort, limit)
+        rows = self._models.read(as_one_row(row))
+        options = _options(rows, solver, widen, smallest, prefer, avoid)
+        task = partial(find_alternatives, options, require_count("limit", limit, least=1))
+        (found,) = run(task, rows, read_budget(budget, timeout))
+        return found
 
     def dependence(
         self,
@@ -130,8 +135,9 @@ class ReasonMethods:
         gets another label, with values seen in `data` wherever it can. The options are those of
         `reason`. Settling the question gets `budget`, and so does the reason or the row.
         """
-        effort = _effort(solver, budget, timeout, widen)
-        return self._dependences(as_one_row(row), on, effort, 1)[0]
+        return self.dependences(
+            as_one_row(row), on=on, widen=widen, solver=solver, budget=budget, timeout=timeout
+        )[0]
 
     def dependences(
         self,
@@ -145,15 +151,29 @@ class ReasonMethods:
         timeout: float | None = None,
     ) -> Dependences:
         """Find each row's `dependence`, on `n_jobs` cores, or on all of them for -1."""
-        effort = _effort(solver, budget, timeout, widen)
-        return self._dependences(as_table(X), on, effort, checked_jobs(n_jobs))
+        rows = self._models.read(table := as_table(X))
+        if not (features := feature_positions("on", on, rows.schema.free)):
+            raise InputError(
+                "on names no feature. List those to ask about, such as ['sex', 'age']."
+            )
+        if (data := rows.model.data) is None:
+            raise InputError(
+                "dependence() needs the training rows, to tell real values from made-up ones. "
+                "Use TreeExplainer(model, data=X_train)."
+            )
+        seen = cached(
+            rows.model, ("seen", features), lambda: seen_values(rows.model, data, features)
+        )
+        task = partial(find_dependence, _options(rows, solver, widen), seen)
+        found = run(task, rows, read_budget(budget, timeout), n_jobs)
+        return Dependences(tuple(found), table.row_labels)
 
     def importance(
         self,
         X: Any,
         *,
         target: Any = None,
-        method: Method = "share",
+        method: ImportanceMethod = "share",
         n_jobs: int | None = None,
         budget: int | None = None,
         timeout: float | None = None,
@@ -175,42 +195,23 @@ class ReasonMethods:
         n_jobs, budget, timeout
             As in `reasons`, for a table.
         """
-        effort, n_jobs = _effort("search", budget, timeout, widen=False), checked_jobs(n_jobs)
-        labels = tuple(map(native, self._subjects.reference.imported.labels))
+        each_row, n_jobs = read_budget(budget, timeout), read_jobs(n_jobs)
+        labels = tuple(map(native, self._models.reference.imported.labels))
         place = target_position(labels, method, target)
         if isinstance(X, Reasons) or (isinstance(X, Sequence) and X and isinstance(X[0], Reason)):
             self._require_own(X)
-            return weigh(X, labels, method, place)
+            return importance_of(X, labels, method, place)
 
-        rows = self._subjects.read(as_table(X))
+        rows = self._models.read(as_table(X))
         if method == "share" and place is not None:  # The other rows' reasons would go unused.
-            forest = rows.subject.imported.forest
+            forest = rows.model.imported.forest
             chosen = decide(forest, locate(forest.grid, rows.checked.values)) == place
             rows = replace(rows, checked=rows.checked[chosen])
-        found = shared(partial(find_reasons, Wishes(), effort), rows, n_jobs)
-        return weigh(found, labels, method, place)
-
-    def _reasons(
-        self, table: Table, asked: tuple[bool, Names, Names], effort: Effort, n_jobs: int | None
-    ) -> Reasons:
-        rows = self._subjects.read(table)
-        wishes = Wishes.checked(rows.schema.free, *asked)
-        found = shared(partial(find_reasons, wishes, effort), rows, n_jobs)
-        return Reasons(tuple(found), table.row_labels)
-
-    def _dependences(
-        self, table: Table, on: Names, effort: Effort, n_jobs: int | None
-    ) -> Dependences:
-        rows = self._subjects.read(table)
-        if not (features := positions(rows.schema.free, "on", on)):
-            raise InputError(
-                "on names no feature. List those to ask about, such as ['sex', 'age']."
-            )
-        found = shared(partial(find_dependences, features, effort), rows, n_jobs)
-        return Dependences(tuple(found), table.row_labels)
+        found = run(partial(find_reason, ReasonOptions()), rows, each_row, n_jobs)
+        return importance_of(found, labels, method, place)
 
     def _require_own(self, reasons: Sequence[Any]) -> None:
-        own = self._subjects.fingerprints
+        own = self._models.fingerprints
         for at, reason in enumerate(reasons):
             if not isinstance(reason, Reason) or reason.model_fingerprint not in own:
                 raise InputError(
@@ -219,22 +220,24 @@ class ReasonMethods:
                 )
 
 
-def _effort(solver_name: str, budget: int | None, timeout: float | None, widen: bool) -> Effort:
-    solver = _solver_named(solver_name)
-    seconds = math.inf if timeout is None else require_seconds(timeout)
-    return Effort(
-        solver,
-        solver.default_budget if budget is None else require_count("budget", budget, least=0),
-        seconds,
-        flag("widen", widen),
-    )
+def _options(
+    rows: Rows, solver: Any, widen: Any, smallest: Any = False, prefer: Any = (), avoid: Any = ()
+) -> ReasonOptions:
+    domain = rows.schema.free
+    preferred = feature_positions("prefer", prefer, domain)
+    avoided = feature_positions("avoid", avoid, domain)
+    if both := preferred & avoided:
+        names = listing(domain.names[at] for at in sorted(both))
+        raise InputError(f"Both prefer and avoid name {names}. Keep each feature in just one.")
+    widen, smallest = flag("widen", widen), flag("smallest", smallest)
+    return ReasonOptions(_oracle_named(solver), widen, smallest, preferred, avoided)
 
 
-def _solver_named(name: str) -> type[Solver]:
+def _oracle_named(name: str) -> type[Oracle]:
     if name == "search":
-        return SearchSolver
+        return SearchOracle
     if name == "z3":
-        from whycert.trees.search.z3 import Z3Solver
+        from whycert.trees.queries.z3_oracle import Z3Oracle
 
-        return Z3Solver
+        return Z3Oracle
     raise InputError(f"Unknown solver {name!r}. Use 'search' or 'z3'.")

@@ -13,17 +13,19 @@ import numpy as np
 from whycert.display import listing, native, show
 from whycert.errors import InputError, require_count
 from whycert.features.domain import Categorical, Domain, Feature, Numeric
+from whycert.features.rows import CellError
+from whycert.trees.importers.prepared import Rows
 from whycert.trees.model.precision import decimal, in_precision
+from whycert.trees.queries.options import as_list, by_feature, feature_names, number, positive
 from whycert.trees.recourse.columns import Column, Columns
-from whycert.trees.recourse.constraints import Constraint
 from whycert.trees.recourse.number_set import NumberSet
-from whycert.trees.recourse.reading import as_list, by_feature, feature_names, number, positive
+from whycert.trees.results.constraints import Constraint
 
 Names = Iterable[str] | None
 Source = str | os.PathLike[str] | Mapping[str, Any] | None
 
 
-class Constraints(TypedDict, total=False):
+class ConstraintOptions(TypedDict, total=False):
     """The keywords that limit how a row may change. See `TreeExplainer.counterfactuals`."""
 
     mutable: Names
@@ -41,7 +43,7 @@ class Constraints(TypedDict, total=False):
     probability: float | None
 
 
-_KEYS = tuple(Constraints.__annotations__)
+_KEYS = tuple(ConstraintOptions.__annotations__)
 _OPPOSITES = [
     ("mutable", "immutable"),
     ("increase_only", "decrease_only"),
@@ -230,3 +232,19 @@ def read_links(given: Any, domain: Domain) -> list[Constraint]:
         loop = " <= ".join(map(show, error.args[1]))
         raise InputError(f"The links of order form a loop: {loop}. Drop one of them.") from None
     return [Constraint("order", pair) for pair in dict.fromkeys(pairs)]
+
+
+def check_links(rows: Rows, constraints: Iterable[Constraint]) -> None:
+    """Refuse a table in which a row already breaks a link."""
+    for link in (each for each in constraints if each.kind == "order"):
+        names = rows.schema.free.names
+        lesser, greater = (rows.checked.values[:, names.index(name)] for name in link.features)
+        if (broken := lesser > greater).any():
+            row = int(broken.argmax())
+            raise CellError(
+                row,
+                link.features[0],
+                f"{show(lesser[row].item())} exceeds {link.features[1]!r}, which is "
+                f"{show(greater[row].item())}, so the row already breaks a link of order. "
+                "Correct the row, or drop the link.",
+            )

@@ -1,30 +1,54 @@
 """The methods of TreeExplainer that look for another label."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sized
+from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, NamedTuple, TypeVar, Unpack
 
-from whycert.errors import InputError
+from whycert.display import listing, native
+from whycert.errors import InputError, require_count
+from whycert.features.domain import Domain
 from whycert.features.tables import Table, as_one_row, as_table
-from whycert.trees.queries.runner import shared
-from whycert.trees.queries.subject import Subjects
-from whycert.trees.reasons.wishes import flag
-from whycert.trees.recourse.answers import find_advice, find_counterfactuals, find_radii
-from whycert.trees.recourse.asking import Aim, Effort
-from whycert.trees.recourse.metric import Scale
-from whycert.trees.recourse.options import Constraints, Source, merged
+from whycert.trees.api.constraints import (
+    ConstraintOptions,
+    Source,
+    check_links,
+    merged,
+    read_constraints,
+)
+from whycert.trees.importers.prepared import PreparedModels, Rows
+from whycert.trees.queries.cache import cached
+from whycert.trees.queries.options import DEFAULT_WORK, flag, label_position, read_budget
+from whycert.trees.queries.query import Query
+from whycert.trees.queries.runner import run
+from whycert.trees.recourse.action_set import ActionSet
+from whycert.trees.recourse.advice import find_advice
+from whycert.trees.recourse.columns import columns_of
+from whycert.trees.recourse.counterfactuals import (
+    METHODS,
+    RecourseOptions,
+    find_counterfactual,
+    find_radius,
+)
+from whycert.trees.recourse.metric import Scale, read_metric
 from whycert.trees.results.advice import Advice, AdviceTable
+from whycert.trees.results.constraints import Constraint
 from whycert.trees.results.counterfactuals import Counterfactual, Counterfactuals, Radii, Radius
 from whycert.trees.results.metric import Norm
 
+Item = TypeVar("Item")
 MethodName = Literal["exact", "muc", "opt"]
 Weights = Mapping[str, float] | None
+
+# Nodes take longer to visit in a forest that outgrows the processor's caches, so it gets fewer.
+_LARGE_FOREST, _LARGE_FOREST_WORK = 1_000_000, 300_000_000
+_EXACT_ONLY = ("allowed", "max_changes", "order", "probability", "fill")
 
 
 class RecourseMethods:
     """Answers "what would change the outcome?"."""
 
-    _subjects: Subjects
+    _models: PreparedModels
 
     def counterfactual(self, row: Any, target: Any = None, **options: Any) -> Counterfactual:
         """Find the nearest row that the model labels as `target`, or differently for None.
@@ -60,7 +84,7 @@ class RecourseMethods:
         budget: int | None = None,
         timeout: float | None = None,
         n_jobs: int | None = None,
-        **limits: Unpack[Constraints],
+        **limits: Unpack[ConstraintOptions],
     ) -> Counterfactuals:
         """Find each row's `counterfactual`. No answer depends on the other rows or on `n_jobs`.
 
@@ -108,12 +132,12 @@ class RecourseMethods:
         n_jobs
             The number of cores, or -1 for all.
         """
-        table, effort = as_table(X), Effort.of(budget, timeout)
-        aim, rows = Aim(target, method, norm, scale, weights, seed), self._subjects.read(table)
-        found = shared(
-            partial(find_counterfactuals, aim, merged(constraints, limits), effort), rows, n_jobs
-        )
-        return Counterfactuals(tuple(found), table.row_labels)
+        rows = self._models.read(table := as_table(X))
+        limited = merged(constraints, limits)
+        given = _Given("counterfactual", limited, target, method, norm, scale, weights, seed)
+        task = partial(find_counterfactual, _options(rows, given))
+        found = _run(task, rows, budget, timeout, n_jobs)
+        return Counterfactuals(found, table.row_labels)
 
     def radius(self, row: Any, **options: Any) -> Radius:
         """Prove how far a row is from every other label, over every value that the model accepts.
@@ -148,10 +172,14 @@ class RecourseMethods:
         With `missing`, a value may also be filled in or go missing where the model accepts that, as
         a change of size 1. The other options are those of `counterfactuals`.
         """
-        table, effort = as_table(X), Effort.of(budget, timeout)
-        aim, rows = Aim(None, "exact", norm, scale, weights), self._subjects.read(table)
-        found = shared(partial(find_radii, aim, flag("missing", missing), effort), rows, n_jobs)
-        return Radii(tuple(found), table.row_labels)
+        rows = self._models.read(table := as_table(X))
+        if missing := flag("missing", missing):  # wherever the model accepts it, whatever the data
+            pairs = zip(rows.schema.free.features, rows.schema.accepted.features, strict=True)
+            free = Domain(tuple(replace(own, missing=widest.missing) for own, widest in pairs))
+            rows = replace(rows, schema=replace(rows.schema, free=free))
+        given = _Given("radius", {}, None, "exact", norm, scale, weights, 0, missing)
+        found = _run(partial(find_radius, _options(rows, given)), rows, budget, timeout, n_jobs)
+        return Radii(found, table.row_labels)
 
     def advice(self, row: Any, target: Any = None, **options: Any) -> Advice:
         """Find plans that a person can follow: round steps, each with a range proved to work.
@@ -185,19 +213,106 @@ class RecourseMethods:
         budget: int | None = None,
         timeout: float | None = None,
         n_jobs: int | None = None,
-        **limits: Unpack[Constraints],
+        **limits: Unpack[ConstraintOptions],
     ) -> AdviceTable:
         """Find each row's `advice`, with up to so many `plans`. Its `to_frame()` is a frame.
 
         A number without `steps` or `allowed` values gets a round step that suits its column. The
         other options are those of `counterfactuals`.
         """
-        table, effort = as_table(X), Effort.of(budget, timeout)
-        aim, rows = Aim(target, method, norm, scale, weights, seed), self._subjects.read(table)
-        found = shared(
-            partial(find_advice, aim, merged(constraints, limits), plans, effort), rows, n_jobs
+        rows = self._models.read(table := as_table(X))
+        limited = merged(constraints, limits)
+        if "mutable" not in limited and "immutable" not in limited:
+            raise InputError(
+                "Say which features may change, with mutable=[...] or immutable=[...], so that the "
+                "advice never asks for what a person cannot do."
+            )
+        if rows.model.data is None:
+            raise InputError(
+                "Advice takes its steps and ranges from the training rows. "
+                "Pass them: TreeExplainer(model, data=X)."
+            )
+        given = _Given("advice", limited, target, method, norm, scale, weights, seed)
+        task = partial(find_advice, _options(rows, given), require_count("plans", plans, least=1))
+        found = _run(task, rows, budget, timeout, n_jobs)
+        return AdviceTable(found, table.row_labels)
+
+
+class _Given(NamedTuple):
+    """A call's options as the user gave them, apart from its budget and workers."""
+
+    kind: Literal["counterfactual", "radius", "advice"]
+    limits: Mapping[str, Any]
+    target: Any
+    method: Any
+    norm: Any
+    scale: Any
+    weights: Any
+    seed: Any
+    missing: bool = False
+
+
+def _run(
+    task: Callable[[Query], Item], rows: Rows, work: Any, timeout: Any, n_jobs: int | None
+) -> tuple[Item, ...]:
+    is_large = len(rows.model.forests.accepted.nodes) > _LARGE_FOREST
+    budget = read_budget(work, timeout, _LARGE_FOREST_WORK if is_large else DEFAULT_WORK)
+    return tuple(run(task, rows, budget, n_jobs, restricted=False))
+
+
+def _options(rows: Rows, given: _Given) -> RecourseOptions:
+    """Check the options, which costs more than a small search and so is done once for each set."""
+    key = (repr(rows.schema.free.names), *given)
+    options = cached(rows.model, key, partial(_checked, rows, given))
+    if options.actions.links:
+        check_links(rows, options.actions.constraints)
+    return options
+
+
+def _checked(rows: Rows, given: _Given) -> RecourseOptions:
+    model, domain, columns = rows.model, rows.schema.free, columns_of(rows.model)
+    if given.kind == "radius":  # Neither the data's ranges nor whole numbers limit it.
+        names = () if given.missing else domain.names
+        constraints = tuple(Constraint("stays_missing", (name,)) for name in names)
+    else:
+        rounded = given.kind == "advice"
+        constraints = read_constraints(given.limits, domain, columns, round_steps=rounded)
+    _check_method(given, has_data=model.data is not None)
+    fixed = {each.features[0] for each in constraints if each.kind == "immutable"}
+    norm = ("l1" if given.method == "exact" else "l2") if given.norm is None else given.norm
+    metric = read_metric(norm, given.scale, given.weights, domain, columns, fixed)
+    labels = [native(label) for label in model.imported.labels]
+    if "probability" in given.limits and len(labels) != 2:
+        raise InputError(
+            f"probability needs a model with two labels, and this has {len(labels)}. Leave it out."
         )
-        return AdviceTable(tuple(found), table.row_labels)
+    return RecourseOptions(
+        label_position(labels, given.target),
+        given.method,
+        metric,
+        ActionSet(model.forests.accepted.grid, domain, columns, constraints, given.missing),
+        require_count("seed", given.seed, least=0),
+    )
+
+
+def _check_method(given: _Given, *, has_data: bool) -> None:
+    """Refuse a method that would have to ignore the norm or a constraint."""
+    name, norm, limits = given.method, given.norm, given.limits
+    if not isinstance(name, str) or name not in METHODS:
+        raise InputError(f"Unknown method {name!r}. Use one of {listing(METHODS)}.")
+    if name == "exact":
+        return
+    if norm not in (None, "l2"):
+        raise InputError(
+            f"method={name!r} minimises 'l2', not {norm!r}. Leave out norm, or use method='exact'."
+        )
+    empty = {key for key, own in limits.items() if isinstance(own, Sized) and not len(own)}
+    if refused := [key for key in _EXACT_ONLY if key in limits and key not in empty]:
+        raise InputError(f"method={name!r} cannot obey {listing(refused)}. Use method='exact'.")
+    if name == "opt" and not has_data:
+        raise InputError(
+            "method='opt' starts from training rows. Pass them: TreeExplainer(model, data=X)."
+        )
 
 
 def _one_row(row: Any, plural: str) -> Table:

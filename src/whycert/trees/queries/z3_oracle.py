@@ -10,17 +10,18 @@ import math
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from fractions import Fraction
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import z3
 
 from whycert.errors import ModelError
 from whycert.features.domain import Categorical, Domain
-from whycert.trees.kernels.evaluation import decide
 from whycert.trees.model.arrays import LEAF, MISSING_CELL, RANGE_WORDS, Floats, Ints, Mask
 from whycert.trees.model.forest import Forest
 from whycert.trees.model.grid import Grid, unpack_cells
+from whycert.trees.queries.oracle import Oracle
+from whycert.trees.queries.properties import Property
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.outcome import Outcome
 
@@ -29,40 +30,39 @@ _POLL_SECONDS = 0.05
 _MOST_RESOURCES = 2**32 - 1  # Z3's limit is an unsigned 32-bit number
 
 
-class Z3Solver:
+class Z3Oracle(Oracle):
     """Asks Z3. Its unit of work is Z3's own resource count."""
 
-    default_budget: ClassVar[int] = 500_000_000
-
-    def __init__(self, forest: Forest, domain: Domain, point: Ints, label: int) -> None:
+    def __init__(self, wanted: Property, domain: Domain, origin: Ints) -> None:
+        super().__init__(wanted, domain, origin)
+        self._forest = forest = wanted.forest
         terms = (forest.depths[forest.nodes["feature"] == LEAF] + len(forest.trees.base)).sum()
         if terms > MOST_TERMS:
             raise ModelError(
                 f"The model's encoding has {terms:,} terms, and solver='z3' takes at most "
                 f"{MOST_TERMS:,}. Use the default solver."
             )
-        self._forest, self._point, self._label = forest, point, label
         # A context of its own keeps a row's answer independent of other rows and threads.
         self._context = z3.Context()
         self._solver = z3.SimpleSolver(ctx=self._context)
         self._solver.set(ctrl_c=False)  # Z3 would take the signal for a spent budget, and go on.
-        self._solver.from_string("\n".join(_encode(forest, domain, point, label)))
-        self._fixes = [z3.Bool(f"fix{at}", self._context) for at in range(len(point))]
+        self._solver.from_string("\n".join(_encode(wanted, domain, origin)))
+        self._fixes = [z3.Bool(f"fix{at}", self._context) for at in range(len(origin))]
         self._boxes = itertools.count()
 
-    def ask(self, fixed: Mask, budget: Budget) -> Outcome:
-        """See `Asker.ask`. The core is Z3's, which is seldom minimal."""
+    def search_fixed(self, fixed: Mask, budget: Budget) -> Outcome:
+        """See `Oracle.search_fixed`. The core is Z3's, which is seldom minimal."""
         found = self._solve([self._fixes[at] for at in np.flatnonzero(fixed)], budget)
         if found.witness is not None:
-            return Outcome(np.where(fixed, self._point, found.witness))
+            return Outcome(np.where(fixed, self.origin, found.witness))
         if not found.refuted:
             return found
         core = np.zeros_like(fixed)
         core[[int(str(fix).removeprefix("fix")) for fix in self._solver.unsat_core()]] = 1
         return Outcome(refuted=True, core=core)
 
-    def probe(self, box: Ints, budget: Budget) -> Outcome:
-        """See `Solver.probe`."""
+    def search(self, box: Ints, budget: Budget) -> Outcome:
+        """See `Oracle.search`."""
         switch = f"box{next(self._boxes)}"
         inside = _join("and", _within(self._forest.grid, box))
         self._solver.from_string(f"(declare-const {switch} Bool) (assert (=> {switch} {inside}))")
@@ -82,7 +82,7 @@ class Z3Solver:
                 break
             model = self._solver.model()
             witness = np.array(self._read_point(model), np.int32)
-            if decide(self._forest, witness[None, :])[0] != self._label:
+            if self.wanted.holds(witness[None, :])[0]:
                 return Outcome(witness)
             self._block(model)
         return Outcome()
@@ -113,7 +113,7 @@ class Z3Solver:
             value: Fraction = model.eval(z3.Real(f"x{at}", self._context), True).as_fraction()
             return math.ceil(value)
 
-        return [cell(at) for at in range(len(self._point))]
+        return [cell(at) for at in range(len(self.origin))]
 
     def _block(self, model: Any) -> None:
         """Rule out these leaf scores, which give the same label wherever they occur."""
@@ -122,8 +122,9 @@ class Z3Solver:
         self._solver.add(z3.Or([score != model.eval(score, True) for score in scores]))
 
 
-def _encode(forest: Forest, domain: Domain, point: Ints, label: int) -> Iterator[str]:
+def _encode(wanted: Property, domain: Domain, point: Ints) -> Iterator[str]:
     """Formula 7 in SMT-LIB, with each conjunct of formula 8 behind a switch."""
+    forest = wanted.forest
     for at, (feature, cell) in enumerate(zip(domain.features, point.tolist(), strict=True)):
         yield f"(declare-const x{at} Real) (declare-const missing{at} Bool)"
         size = feature.size if isinstance(feature, Categorical) else int(forest.grid.sizes[at])
@@ -150,12 +151,14 @@ def _encode(forest: Forest, domain: Domain, point: Ints, label: int) -> Iterator
     always = forest.trees.allowance or _rounds(forest, forest.trees.base)
     rounds = "true" if always else _join("or", (f"rounds{tree}" for tree in trees))
     band = _rational(forest.rounding_error)
-    wins = [
-        f"(ite {rounds} (>= (+ total{rival} {band}) total{label}) "
-        f"({'>=' if rival < label else '>'} total{rival} total{label}))"
-        for rival in labels
-        if rival != label
-    ]
+    wins = []
+    for winner, losers in wanted.goals():
+        leads = [
+            f"(ite {rounds} (>= (+ total{winner} {band}) total{loser}) "
+            f"({'>=' if winner < loser else '>'} total{winner} total{loser}))"
+            for loser in losers.tolist()
+        ]
+        wins.append(leads[0] if len(leads) == 1 else _join("and", ["true", *leads]))
     yield f"(assert {_join('or', ['false', *wins])})"
 
 

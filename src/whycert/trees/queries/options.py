@@ -1,16 +1,53 @@
-"""Checks the names and numbers in a user's options."""
+"""Checks the options that several kinds of question take."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from whycert.display import listing
-from whycert.errors import InputError
+from whycert.display import listing, native
+from whycert.errors import InputError, require_count, require_seconds
 from whycert.features.domain import Domain, Numeric
+from whycert.features.rows import is_missing
+from whycert.trees.search.budget import UNLIMITED, Budget
+
+DEFAULT_WORK = 500_000_000  # a few seconds of search for a row
+
+
+def read_budget(work: Any, timeout: Any, default: int = DEFAULT_WORK) -> Budget:
+    """Each row's budget, from the options `budget` and `timeout`."""
+    seconds = math.inf if timeout is None else require_seconds(timeout)
+    work = default if work is None else require_count("budget", work, least=0)
+    return Budget(min(work, UNLIMITED), seconds)
+
+
+def read_jobs(n_jobs: Any) -> int | None:
+    """The option `n_jobs`."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of cores, or -1 for all; got {n_jobs!r}.")
+    return None if n_jobs is None else int(n_jobs)
+
+
+def label_position(labels: Sequence[Any], target: Any) -> int | None:
+    """Where the option `target` stands among a model's labels, or None if it is not given."""
+    if target is None:
+        return None
+    if not isinstance(target, Hashable) or is_missing(target) or target not in labels:
+        raise InputError(
+            f"The model has no label {native(target)!r:.80}. "
+            f"Set target to one of {listing(labels, most=30)}."
+        )
+    return labels.index(target)
+
+
+def flag(option: str, value: object) -> bool:
+    """An option that must be True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{option} must be True or False; got {value!r}.")
+    return bool(value)
 
 
 def as_list(option: str, given: Any) -> list[Any]:
@@ -39,6 +76,11 @@ def feature_names(option: str, given: Any, domain: Domain, *, numeric: bool = Fa
             "Limit a category with allowed= or immutable=."
         )
     return names
+
+
+def feature_positions(option: str, given: Any, domain: Domain) -> frozenset[int]:
+    """Where the features that an option lists stand in the model's order."""
+    return frozenset(map(domain.names.index, feature_names(option, given, domain)))
 
 
 def by_feature(option: str, given: Any, domain: Domain, *, numeric: bool = False) -> dict[str, Any]:

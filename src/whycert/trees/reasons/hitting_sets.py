@@ -2,7 +2,7 @@
 
 A witness changes some features, and every reason must hold at least one of them. The search picks a
 witness that the chosen features miss, and branches on which of its features to hold. Once they meet
-every known witness, the solver either proves them enough or supplies another. Witnesses are only
+every known witness, the oracle either proves them enough or supplies another. Witnesses are only
 ever added, so one depth-first pass meets every minimal reason.
 
 Sets of features are the bits of Python integers.
@@ -16,17 +16,17 @@ from typing import NamedTuple
 import numpy as np
 
 from whycert.trees.model.arrays import Ints, Mask
+from whycert.trees.queries.oracle import QUESTION_WORK, Oracle
 from whycert.trees.reasons.cores import Core, shrink_core
-from whycert.trees.reasons.inquiry import QUESTION_WORK, Inquiry
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.outcome import Outcome
 
 _SET_WORK = 25  # Looking at one set costs about as much as visiting this many nodes.
-_TURNS_AHEAD = 4  # at first, a question may use one part in this many of the budget left
+_QUESTION_PARTS = 4  # At first a question gets one such part of the work left, as more follow.
 
 
 @dataclass(frozen=True)
-class Listing:
+class CoreList:
     """Reasons, cheapest first. If `settled`, no budget cut the search short."""
 
     cores: list[Core]
@@ -41,48 +41,58 @@ class _Branch(NamedTuple):
 
 
 def list_cores(
-    inquiry: Inquiry, order: Sequence[int], costs: Sequence[int], *, count: int, cheapest: bool
-) -> Listing:
+    oracle: Oracle,
+    order: Sequence[int],
+    costs: Sequence[int],
+    budget: Budget,
+    *,
+    count: int,
+    cheapest: bool,
+) -> CoreList:
     """Find `count` reasons, or all if there are fewer; the `cheapest` ones if so asked.
 
     `order` has the features that the forest uses, least wanted first, and `costs` goes with it. The
     first reason is the usual one. The search for others gets the same budget again.
     """
-    return _Search(inquiry, order, costs, count, cheapest).run()
+    return _HittingSetSearch(oracle, order, costs, budget, count, cheapest).run()
 
 
-class _Search:
+class _HittingSetSearch:
     """Bit b stands for the feature that is b places from the end of the order."""
 
     def __init__(
         self,
-        inquiry: Inquiry,
+        oracle: Oracle,
         order: Sequence[int],
         costs: Sequence[int],
+        budget: Budget,
         count: int,
         cheapest: bool,
     ) -> None:
-        self._inquiry, self._count, self._cheapest = inquiry, count, cheapest
+        self._oracle, self._count, self._cheapest = oracle, count, cheapest
         self._features, self._costs = np.array(order[::-1], np.intp), costs[::-1]
         self._witnesses: dict[int, Ints] = {}  # by the set that each one changes
         self._changes: list[int] = []  # those sets, in the order found
         self._reasons: list[int] = []
         self._ceiling: float = math.inf  # only a reason that costs less is still of use
         self._overpruned = False  # whether that ceiling has ever had to rise again
-        self._budget = inquiry.budget.renewed(inquiry.effort.budget)
+        self._budget = budget
 
-    def run(self) -> Listing:
-        self._shrink((1 << len(self._features)) - 1, self._budget.left)
-        self._budget = self._budget.renewed(self._inquiry.effort.budget)
-        doubts = self._explore([_Branch(0, 0, [], 0)], _TURNS_AHEAD)
-        doubts = self._explore(doubts, len(doubts))  # with what budget remains
+    def run(self) -> CoreList:
+        work = self._budget.left
+        self._shrink((1 << len(self._features)) - 1, work)
+        self._budget = self._budget.renewed(work)
+        unsettled = self._explore([_Branch(0, 0, [], 0)], _QUESTION_PARTS)
+        unsettled = self._explore(unsettled, len(unsettled))  # with what budget remains
         cores = [self._core(held) for held in self._reasons[: self._count]]
         minimal = all(len(core.witnesses) == core.kept.sum() for core in cores)
-        return Listing(cores, minimal and not self._overpruned and (self._is_full() or not doubts))
+        return CoreList(
+            cores, minimal and not self._overpruned and (self._is_full() or not unsettled)
+        )
 
     def _explore(self, stack: list[_Branch], parts: int) -> list[_Branch]:
         """Search with one of so many parts of the budget a question. Return what stays open."""
-        doubts: list[_Branch] = []
+        unsettled: list[_Branch] = []
         while stack and not (self._budget.spent or self._is_full()):
             held, banned, missed, known = stack.pop()
             missed, known = missed + self._changes[known:], len(self._changes)
@@ -96,19 +106,19 @@ class _Search:
                     stack.append(_Branch(held | 1 << bit, banned | earlier, missed, known))
                 continue
             share = max(1, self._budget.left // parts)
-            answer = self.ask(self._mask(held), self._budget.renewed(share))
+            answer = self._search_fixed(self._mask(held), self._budget.renewed(share))
             if answer.core is not None:
                 self._shrink(held, share)
             else:
-                (doubts if answer.witness is None else stack).append(
+                (unsettled if answer.witness is None else stack).append(
                     _Branch(held, banned, [], known)
                 )
-        return doubts + stack
+        return unsettled + stack
 
     def _is_full(self) -> bool:
         return not self._cheapest and len(self._reasons) >= self._count
 
-    def ask(self, fixed: Mask, budget: Budget) -> Outcome:
+    def _search_fixed(self, fixed: Mask, budget: Budget) -> Outcome:
         """Answer from the known witnesses if they can, and remember a new one."""
         held = self._set_of(fixed)
         self._budget.charge(_SET_WORK * len(self._changes) // 4)
@@ -116,10 +126,10 @@ class _Search:
             if not changed & held:
                 return Outcome(self._witnesses[changed])
         before = budget.left
-        answer = self._inquiry.solver.ask(fixed, budget)
+        answer = self._oracle.search_fixed(fixed, budget)
         self._budget.charge(before - budget.left + QUESTION_WORK)
         if answer.witness is not None:
-            changed = self._set_of(answer.witness != self._inquiry.point)
+            changed = self._set_of(answer.witness != self._oracle.origin)
             self._witnesses[changed] = answer.witness
             self._changes.append(changed)
         return answer
@@ -136,9 +146,11 @@ class _Search:
                 taken |= changed
         return cost >= self._ceiling
 
-    def _shrink(self, held: int, budget: int) -> None:
+    def _shrink(self, held: int, work: int) -> None:
         order = self._features[list(_bits(held))][::-1].tolist()
-        core = shrink_core(self, order, len(self._inquiry.point), self._budget.renewed(budget))
+        core = shrink_core(
+            self._search_fixed, order, len(self._oracle.origin), self._budget.renewed(work)
+        )
         found = self._set_of(core.kept)
         # An earlier reason that was not proved minimal may turn out to hold this one.
         others = [known for known in self._reasons if found & ~known]
@@ -159,7 +171,7 @@ class _Search:
         return sum(self._costs[bit] for bit in _bits(held))
 
     def _mask(self, held: int) -> Mask:
-        mask = np.zeros(len(self._inquiry.point), bool)
+        mask = np.zeros(len(self._oracle.origin), bool)
         mask[self._features[list(_bits(held))]] = True
         return mask
 

@@ -1,0 +1,1 @@
+"""The public methods of TreeExplainer, by topic. Each checks its options, and calls the runner."""

@@ -1,0 +1,102 @@
+"""One row under question, with the evidence that the real model has yet to confirm."""
+
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from whycert.features.schema import Schema
+from whycert.trees.importers.prepared import PreparedModel
+from whycert.trees.kernels.evaluation import decide, locate, totals_of
+from whycert.trees.model.arrays import Floats, Ints
+from whycert.trees.model.forest import Forest
+from whycert.trees.model.grid import Grid
+from whycert.trees.queries.properties import HasLabel, Property
+from whycert.trees.results.base import Changes
+from whycert.trees.results.metric import differs
+from whycert.trees.search.budget import Budget
+
+
+class Query:
+    """A checked row, its place on one of the model's forests, and its budget.
+
+    Attributes
+    ----------
+    schema, domain
+        In the user's names, and wide enough to hold the row. `domain` is the schema's free one.
+    point, totals, label
+        The row's cells on `forest`, its total for each label, and the position of its label.
+    evidence, labels
+        The row and all that were cited, with the labels that the real model must give them.
+    claims
+        Rows with a further property that the real model must confirm.
+    """
+
+    def __init__(
+        self, model: PreparedModel, forest: Forest, row: Floats, schema: Schema, budget: Budget
+    ) -> None:
+        self.model, self.forest, self.row, self.budget = model, forest, row, budget
+        self.schema, self.domain = schema, schema.free
+        points = locate(forest.grid, rows := row[None, :])
+        self.point, self.totals = points[0], totals_of(forest, points)[0]
+        self.label = int(self.totals.argmax())
+        self.evidence, self.labels = [rows], [self.label]
+        self.claims: list[tuple[Property, Floats]] = []
+
+    def label_changes(self, forest: Forest | None = None) -> Property:
+        """The property of having another label than the row's, on this forest or another copy."""
+        return HasLabel(self.model.imported, forest or self.forest, self.label, negated=True)
+
+    def fresh_budget(self, parts: int = 1) -> Budget:
+        """As much work again as `budget` has, or one of so many parts of it, by its deadline."""
+        return self.budget.renewed(self.budget.left // parts)
+
+    def cite(self, witnesses: list[Floats] | Floats, *properties: Property) -> list[int]:
+        """Have the real model confirm that rows have some properties. Return the rows' labels."""
+        if not len(witnesses):
+            return []
+        rows = np.asarray(witnesses)
+        labels: list[int] = decide(self.forest, locate(self.forest.grid, rows)).tolist()
+        for each in properties:
+            if each.forest is self.forest:  # Then the labels settle it, and they are replayed.
+                holds = all((label == each.label) != each.negated for label in labels)
+            else:
+                holds = bool(each.holds(locate(each.forest.grid, rows)).all())
+                self.claims.append((each, rows))
+            if not holds:
+                raise AssertionError("A search gave a false witness. Please report this fault.")
+        self.evidence.append(rows)
+        self.labels += labels
+        return labels
+
+    def row_at(self, point: Ints) -> Floats:
+        """A plain row in the cells of a point, or one for each of a table of points."""
+        return witness_row(self.forest.grid, self.row, self.point, point)
+
+    def changes(self, rows: Floats) -> list[Changes]:
+        """Where each of some checked rows differs from the row, in the user's names and values."""
+        lines, features = differs(self.row, rows).nonzero()
+        names = map(self.domain.names.__getitem__, features.tolist())
+        pairs = zip(names, self.domain.decode(features, rows[lines, features]), strict=True)
+        counts = np.bincount(lines, minlength=len(rows)).tolist()
+        return [tuple(islice(pairs, count)) for count in counts]
+
+    def result_fields(self) -> dict[str, Any]:
+        """The fields of `RowResult`."""
+        return {
+            "prediction": self.model.imported.label(self.label),
+            "values": tuple(self.domain.decode(np.arange(len(self.row)), self.row)),
+            "domain": self.domain,
+            "model_fingerprint": self.model.imported.fingerprint,
+        }
+
+
+def witness_row(grid: Grid, row: Floats, point: Ints, witness: Ints) -> Floats:
+    """The row, with plain values wherever the witness's cell differs from the row's `point`.
+
+    A table of witnesses gives a table of rows.
+    """
+    values, changed = np.empty(witness.shape), (witness != point).nonzero()
+    values[...], features = row, changed[-1]
+    values[changed] = grid.plain_values(features, witness[changed], row[features])
+    return values

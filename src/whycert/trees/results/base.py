@@ -1,0 +1,88 @@
+"""What all results share: how they are shown, and what they say of their row and model."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from whycert.display import html_card, json_value
+from whycert.features.domain import Domain
+
+Changes = tuple[tuple[str, Any], ...]  # new values by name, in the model's order; None is missing
+HtmlTable = tuple[Sequence[str], Iterable[Sequence[str]]]  # a header, and lines
+
+
+class Result:
+    """A frozen value that reads as a headline, some items and some notes, in text or in HTML."""
+
+    def __str__(self) -> str:
+        items = (f"  {line}" for line in self._lines())
+        return "\n".join([self._headline(), *items, *self._notes()])
+
+    def _repr_html_(self) -> str:
+        return html_card(self._headline(), *self._table(), self._notes())
+
+    def _headline(self) -> str:
+        raise NotImplementedError
+
+    def _lines(self) -> Iterable[str]:
+        """The items, for text."""
+        return ()
+
+    def _table(self) -> HtmlTable:
+        """The items, for HTML."""
+        return (), ()
+
+    def _notes(self) -> list[str]:
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowResult(Result):
+    """A result about one row.
+
+    Attributes
+    ----------
+    prediction
+        The model's own label for the row.
+    values
+        The row's values in the model's order, with None for missing.
+    domain
+        The values that each feature may take.
+    model_fingerprint
+        A digest of the model's trees, arithmetic and labels.
+    """
+
+    prediction: Any
+    values: tuple[Any, ...] = field(repr=False)
+    domain: Domain = field(repr=False)
+    model_fingerprint: str = field(repr=False)
+
+    @property
+    def unseen(self) -> dict[str, Any]:
+        """The row's categories that the model does not know, by feature."""
+        return self.domain.unseen_in(self.values)
+
+    def _cells(self, changes: Changes = ()) -> dict[str, Any]:
+        return dict(zip(self.domain.names, self.values, strict=True)) | dict(changes)
+
+    def _stored_row(self, changes: Changes = ()) -> dict[str, Any]:
+        return {name: json_value(value) for name, value in self._cells(changes).items()}
+
+    def _stored_model(self) -> dict[str, Any]:
+        return {"domain": self.domain.to_list(), "model_fingerprint": self.model_fingerprint}
+
+    @staticmethod
+    def _restored(saved: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields above, from a stored result and its row."""
+        domain = Domain.from_list(saved["domain"])
+        return {
+            "prediction": saved["prediction"],
+            "values": tuple(row[name] for name in domain.names),
+            "domain": domain,
+            "model_fingerprint": saved["model_fingerprint"],
+        }
+
+
+def stored_changes(domain: Domain, row: Mapping[str, Any], other: Mapping[str, Any]) -> Changes:
+    """Where one stored row differs from another."""
+    return tuple((name, other[name]) for name in domain.names if other[name] != row[name])
