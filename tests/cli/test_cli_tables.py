@@ -2,11 +2,16 @@
 
 import gzip
 import io
+import re
+import zipfile
+from datetime import date, datetime
 from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import skops.io
 from sklearn.compose import make_column_transformer
@@ -15,7 +20,11 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 from support.commands import CLEAN, records, save
 
+from whycert import InputError
 from whycert.cli import sources
+from whycert.cli.cells import reader_of
+from whycert.cli.text_files import encoding_of, open_text
+from whycert.features.domain import Categorical
 
 VALUES = [[50, 0.25, 40, 1], [150, None, 61, 0]]
 
@@ -235,26 +244,193 @@ def test_a_pipelines_labels_are_read_as_people_write_them(cli):
     )
 
 
+def one_hot(labels):
+    """Saves a model whose prediction is the position of a row's `home` among the labels."""
+    X = pd.DataFrame({"n": 1, "home": labels})
+    steps = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["home"]), remainder="passthrough"
+    )
+    model = make_pipeline(steps, DecisionTreeClassifier()).fit(X, range(len(X)))
+    skops.io.dump(model, "model.skops")
+    return X
+
+
+def predictions(cli, name, content, *options):
+    return [record["prediction"] for record in read(cli, save(name, content), *options)]
+
+
+def refusal(cli, name, content, *options):
+    done = cli("reasons", "model.skops", save(name, content), *options)
+    assert (done.code, done.out) == (2, "")
+    return done.err
+
+
 @pytest.mark.parametrize(
-    ("label", "page"),
+    "label", ["Ærø", "São", "10 à 20", "naïve", "Tromsø", "5 °C", "£5 \u2013 €"]
+)
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+def test_a_short_file_with_a_few_accents_is_decoded(tmp_path, label, encoding):
+    path, text = tmp_path / "a.csv", f"BMI,city\n21,Paris\n30,{label}\n"
+    path.write_bytes(text.encode(encoding))
+    with open_text(path, encoding_of(path, None)) as file:
+        assert file.read() == text
+
+
+@pytest.mark.parametrize(
+    ("label", "page"), [("Ærø", "cp850"), ("Łódź", "cp1250"), ("Тула", "cp1251")]
+)
+def test_another_code_page_is_asked_for_and_never_misread(cli, label, page):
+    table = one_hot(["Paris", label]).to_csv().encode(page)
+    assert "--encoding" in refusal(cli, "a.csv", table)
+    assert predictions(cli, "a.csv", table, "--encoding", page) == [0, 1]
+
+
+def edited(saved, *replacements):
+    """A workbook with changes to its XML, to make what other programs write."""
+    result = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(saved)) as old, zipfile.ZipFile(result, "w") as new:
+        parts = {name: old.read(name).decode() for name in old.namelist()}
+        for pattern, replacement in replacements:
+            assert any(re.search(pattern, part) for part in parts.values())
+            parts = {name: re.sub(pattern, replacement, part) for name, part in parts.items()}
+        for name, part in parts.items():
+            new.writestr(name, part)
+    return result.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("saved", "settings", "number"),
     [
-        ("Ærø", "cp1252"),
-        ("São", "cp1252"),
-        ("Łódź", "cp1250"),
-        ("Тула", "cp1251"),
-        ("東京", "cp932"),
+        ("", 'fullCalcOnLoad="1"', None),
+        ("", "", None),
+        ("0", 'fullCalcOnLoad="1"', None),  # as XlsxWriter leaves it
+        ("0", 'calcMode="manual" calcOnSave="0"', None),
+        ("7", 'calcMode="manual" calcCompleted="0"', None),
+        ("7", 'fullCalcOnLoad="1"', 7),
+        ("0", "", 0),  # as Excel saves it
     ],
 )
-def test_the_models_own_labels_tell_a_windows_encoding(cli, label, page):
-    X = pd.DataFrame({"city": ["Paris", label]})
-    model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), DecisionTreeClassifier())
-    skops.io.dump(model.fit(X, [0, 1]), "model.skops")
-    for encoding in (page, "utf-8"):
-        assert values(read(cli, save("a.csv", X.to_csv().encode(encoding)))) == [["Paris"], [label]]
-    if page == "cp1252":
-        table = save("a.csv", X.to_csv().encode("cp850"))
-        assert "--encoding" in cli("reasons", "model.skops", table).err
-        assert values(read(cli, table, "--encoding", "cp850")) == [["Paris"], [label]]
+def test_a_formula_counts_only_if_it_was_calculated(cli, saved, settings, number):
+    book = edited(
+        workbook(s=[["income", "debt", "age", "owner"], ["=B2*2", 0, 40, 1]]),
+        (r"</f><v ?/>|</f><v></v>", f"</f><v>{saved}</v>"),
+        ('fullCalcOnLoad="1"', settings),
+    )
+    if number is None:
+        assert "row 2, column 'income': '=B2*2' is a formula" in refusal(cli, "a.xlsx", book)
+    else:
+        assert values(read(cli, save("a.xlsx", book))) == [[number, 0, 40, 1]]
+
+
+def test_an_array_formula_spoils_its_whole_range(cli):
+    rows = [["note", "income", "debt", "age", "owner"], ["=X1:Y1", 0, 0, 40, 1]]
+    assert values(read(cli, save("a.xlsx", workbook(s=rows)))) == [[0, 0, 40, 1]]
+    book = edited(workbook(s=rows), ("<f>", '<f t="array" ref="A2:B2">'))
+    assert "column 'income': '=X1:Y1' is a formula" in refusal(cli, "a.xlsx", book)
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ('=IF(A2,"own")', "is a formula"),
+        ("#REF!", "spreadsheet's error"),
+        (datetime(2024, 1, 2), "stored as a date"),
+    ],
+)
+def test_a_cell_that_holds_no_label_is_never_an_unseen_one(cli, cell, message):
+    one_hot(["own", "1-2"])
+    book = workbook(s=[["n", "home", "ref"], [1, cell, 1]])
+    assert message in refusal(cli, "a.xlsx", book)
+    book = workbook(s=[["n", "home", "ref"], [1, "1-2", cell]])
+    assert predictions(cli, "a.xlsx", book) == [1]
+    if isinstance(cell, str):
+        assert "column 'ref'" in refusal(cli, "a.xlsx", book, "--id", "ref")
+    assert "spreadsheet's error" in refusal(cli, "a.csv", "n,home\n1,#DIV/0!\n")
+
+
+def test_merged_cells_share_their_value_but_make_no_row(cli):
+    rows = [["Applicants"], ["income", "debt", "age", "owner"], []]
+    rows += [[50, 0.25, 40, True], [60, None, "#N/A"], [70, 1, None, False], []]
+    merged = ["A1:D1", "A2:A3", "B2:B3", "B4:B5", "D4:D5", "B6:C6", "A6:A7"]
+    ranges = "".join(f'<mergeCell ref="{own}"/>' for own in merged)
+    book = edited(workbook(s=rows), ("</sheetData>", rf"\g<0><mergeCells>{ranges}</mergeCells>"))
+    found = values(read(cli, save("a.xlsx", book)))
+    assert found == [[50, 0.25, 40, 1], [60, 0.25, None, 1], [70, 1, 1, 0]]
+
+
+def test_a_damaged_sheet_is_named(cli):
+    assert "will not open" in refusal(
+        cli, "a.xlsx", edited(workbook(s=SHEET), ("</sheetData>", ""))
+    )
+
+
+def parquet(home):
+    saved = io.BytesIO()
+    pq.write_table(
+        pa.table({"n": [1] * len(home), "home": home, "other": [[1]] * len(home)}), saved
+    )
+    return saved.getvalue()
+
+
+def test_parquet_text_may_be_stored_as_bytes(cli):
+    one_hot(["own", "loué"])
+    homes = ["loué".encode(), b"own"]
+    for column in (
+        pa.array(homes),
+        pa.array(homes, pa.large_binary()),
+        pa.array(homes).dictionary_encode(),
+        pa.array([own.ljust(5, b"\0") for own in homes], pa.binary(5)),
+    ):
+        assert predictions(cli, "a.parquet", parquet(column)) == [1, 0]
+    assert "row 2, column 'home': its bytes" in refusal(
+        cli, "a.parquet", parquet([b"own", b"\xff"])
+    )
+    assert "a list or a record" in refusal(cli, "a.parquet", parquet([["own"]]))
+
+
+def test_a_spreadsheets_numbers_and_dates_match_the_labels_that_they_were(cli):
+    one_hot(["x", "007", "2024-02-01", "1.50"])
+    rows = [["n", "home"], [1, 7], [1, datetime(2024, 2, 1)], [1, 1.5]]
+    assert predictions(cli, "a.xlsx", workbook(s=rows)) == [1, 2, 3]
+    assert values(read(cli, save("a.csv", "n,home\n1,1.5\n"))) == [[1, "1.5"]]
+
+
+@pytest.mark.parametrize("kind", [pd.Timestamp, date.fromisoformat])
+def test_dates_as_categories(kind):
+    first, second, unseen = map(kind, ["2024-01-01", "2024-02-01", "2024-03-01"])
+    feature = Categorical("month", (first, second), True)
+    convert = reader_of(feature, ".", stated=False, guessed_encoding=None)
+    texts = ["2024-02-01", "2024/2/1", "2024-02-01T00:00", " 2024-02-01 00:00:00.000"]
+    for cell in [*texts, date(2024, 2, 1), datetime(2024, 2, 1), pd.Timestamp(2024, 2, 1)]:
+        assert convert(cell) is second
+    assert (convert("2024-03-01"), type(convert("2024-03-01"))) == (unseen, type(unseen))
+    assert convert("NA") is pd.NA
+    for cell in ("01/02/2024", "2024-13-01", 45323, "2024-02-01 00:00Z"):
+        with pytest.raises(InputError, match="Write it like 2024-01-01"):
+            convert(cell)
+
+
+def test_a_cell_or_line_past_the_limit_is_refused(cli):
+    long = "x" * (sources.MOST_CELL_CHARACTERS + 1)
+    message = "a cell has over 1,000,000 characters"
+    assert f"line 3: {message}" in refusal(cli, "a.csv", CLEAN.replace("61", long))
+    assert "over 1,000,000 cells" in refusal(cli, "a.csv", CLEAN + "," * 1_000_000)
+    one_hot(["own", "rent"])
+    assert message in refusal(cli, "a.parquet", parquet([long]))
+
+
+def test_a_truncated_results_file_is_called_so(cli):
+    read(cli, save("a.csv", CLEAN))
+    whole = Path("out.jsonl").read_bytes()
+    for cut in (
+        whole[:40],
+        whole[:-2],
+        whole[: whole.rindex(b"}", 0, -3) + 1],
+        whole[:-40] + b"\n",
+    ):
+        done = cli("verify", "model.skops", save("cut.jsonl", cut))
+        assert (done.code, "cut.jsonl is truncated" in done.err) == (2, True)
+    assert cli("verify", "model.skops", save("cut.jsonl", whole[:-1])).code == 0
 
 
 def test_a_gap_in_a_table_of_one_column_is_a_row(cli):

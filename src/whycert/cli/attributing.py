@@ -14,8 +14,8 @@ from whycert.cli.model_files import load_model
 from whycert.cli.options import ModelOptions, RunOptions, TableOptions
 from whycert.cli.outputs import check_destination
 from whycert.cli.runs import Record, Run, say
-from whycert.cli.sources import encoding_of, open_text
-from whycert.cli.table_files import TableFile
+from whycert.cli.table_files import TABLE_ENDINGS, TableFile
+from whycert.cli.text_files import encoding_note, encoding_of, guessed, open_text
 from whycert.display import show
 from whycert.errors import InputError
 from whycert.features.domain import Categorical, Domain
@@ -25,7 +25,6 @@ from whycert.subspace.inputs.patches import Patches
 MOST_CHARACTERS = 1_000_000  # of one text
 
 _IMAGES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
-_TABLES = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm")
 _MODELS = (".joblib", ".pickle", ".pkl", ".skops")
 
 
@@ -126,7 +125,7 @@ def run_attribute(
 def _as_file(text: str) -> Path | None:
     """The file that the argument names. A name with no such file is likelier a slip than a text."""
     name = text.lower().removesuffix(".gz")
-    if not name.endswith((".txt", *_TABLES, *_IMAGES)) or len(text) > 4096:
+    if not name.endswith((".txt", *TABLE_ENDINGS, *_IMAGES)) or len(text) > 4096:
         return None
     if os.path.exists(text):  # noqa: PTH110 (Path.exists raises for a long text)
         return Path(text)
@@ -139,8 +138,9 @@ def _texts_of(path: Path, column: str, reading: TableOptions) -> Callable[[int],
     if path.name.lower().removesuffix(".gz").endswith(".txt"):
         if reading.id_column is not None:
             raise InputError(f"{path} has no columns. Leave out --id, or pass a table.")
-        if not (encoding := encoding_of(path, reading.encoding)).startswith("utf"):
-            say(f"{path}: Read as {encoding}. If letters look wrong, pass --encoding.")
+        encoding = encoding_of(path, reading.encoding)
+        if guess := guessed(encoding, reading.encoding):
+            say(f"{path}: {encoding_note(guess)}")
         return partial(_lines, path, encoding)
     try:
         file = TableFile(path, Domain((Categorical(column, (), True),)), reading, verbatim=True)

@@ -1,15 +1,18 @@
-"""A table's cells, as numbers and labels. A comma or point is never guessed at."""
+"""A table's cells, as numbers, labels and dates. What could be read in two ways is refused."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, datetime, time
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
+from whycert.cli.sources import MOST_CELL_CHARACTERS, TOO_LONG, Unusable
 from whycert.display import listing
 from whycert.errors import InputError
 from whycert.features.domain import Categorical, Feature
@@ -22,6 +25,10 @@ _GROUPED = re.compile(
     r"[+-]?[1-9][0-9]{0,2}([, '\xa0\u202f\u2019])[0-9]{3}(\1[0-9]{3})*(\.[0-9]+)?"
 )
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_SPREADSHEET_ERROR = re.compile(
+    r"#(ref!|value!|div/0!|name\?|num!|null!|spill!|calc!|field!|error!|getting_data)|err:5\d\d"
+)
+_YEAR_FIRST = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?([ T]\d\d?:\d\d[\d:.]* ?(Z|[+-][\d:]+)?)?")
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
 
@@ -29,7 +36,18 @@ def text_of(cell: Any) -> str:
     """A cell as text. A workbook or Parquet file also holds numbers, dates and gaps."""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
     return "" if is_missing(cell) else str(cell)
+
+
+def usable_text(cell: Any) -> str:
+    """The text of a cell whose value is needed."""
+    if isinstance(cell, Unusable):
+        raise InputError(cell.problem)
+    if len(text := text_of(cell)) > MOST_CELL_CHARACTERS:
+        raise InputError(TOO_LONG)
+    return text
 
 
 def loosely(text: str) -> str:
@@ -45,7 +63,7 @@ def is_value(cell: Any) -> bool:
 
 def shown_mark(cell: Any) -> str | None:
     """The decimal mark that a cell reads under, if it reads under only one."""
-    if not isinstance(cell, str) or ("." not in cell and "," not in cell):
+    if not isinstance(cell, str) or ("." not in cell and "," not in cell) or len(cell) > 400:
         return None
     marks = [mark for mark in ".," if _parse(_plain(cell), mark) is not None]
     return marks[0] if len(marks) == 1 else None
@@ -55,7 +73,10 @@ def holds_text(feature: Feature) -> bool:
     """Whether a feature's cells are labels that are not all numbers, or are ignored."""
     if not isinstance(feature, Categorical):
         return False
-    return not feature.categories or not all(isinstance(c, int | float) for c in feature.categories)
+    labels = feature.categories
+    # A large integer is matched as text, since a float could not hold it.
+    exact = (isinstance(c, float) or (isinstance(c, int) and abs(c) < 2**53) for c in labels)
+    return not labels or not all(exact)
 
 
 def reader_of(
@@ -63,7 +84,7 @@ def reader_of(
 ) -> Callable[[Any], Any]:
     """What converts a feature's cells, under a decimal mark that the user `stated` or not."""
     if isinstance(feature, Categorical) and holds_text(feature):
-        return _Labels(feature, guessed_encoding).read
+        return _Labels(feature, guessed_encoding).read if feature.categories else _read_ignored
     return partial(_read_number, mark=mark, stated=stated)
 
 
@@ -71,33 +92,93 @@ class _Labels:
     """Reads cells as a feature's categories, however loosely they are written."""
 
     def __init__(self, feature: Categorical, guessed_encoding: str | None) -> None:
-        self._guess = guessed_encoding if feature.categories else None
+        self._guess = guessed_encoding
         self._exact = {text_of(label): label for label in feature.categories}
         self._loose: dict[str, list[Any]] = {}
+        self._by_value: dict[Any, list[Any]] = {}
         for text, label in self._exact.items():
             self._loose.setdefault(loosely(text), []).append(label)
+            if (value := _value_of(label)) is not None:
+                self._by_value.setdefault(value, []).append(label)
+        self._date = next((own for own in feature.categories if isinstance(own, date)), None)
 
     def read(self, cell: Any) -> Any:
-        """A known label, else NA for a gap, else the cell's own text."""
-        text = text_of(cell)
-        if is_missing(cell) or text in self._exact:
-            return pd.NA if is_missing(cell) else self._exact[text]
-        if len(alike := self._loose.get(loosely(text), [])) > 1:
+        """A known label, else NA for a gap, else the cell's own value."""
+        if is_missing(cell):
+            return pd.NA
+        if (text := usable_text(cell)) in self._exact:
+            return self._exact[text]
+        alike = self._loose.get(loosely(text)) or [
+            label
+            for label in self._by_value.get(_value_of(cell), ())
+            # A spreadsheet turns 007 into a number. Two texts, such as 1.1 and 1.10, stay apart.
+            if not (isinstance(label, str) and isinstance(cell, str))
+        ]
+        if len(alike) > 1:
             raise InputError(f"{text!r:.80} could be any of {listing(alike)}. Write it exactly.")
-        if not alike and self._guess and not text.isascii():
+        if alike:
+            return alike[0]
+        return pd.NA if _plain(text) in _MISSING else self._unseen(cell, text.strip())
+
+    def _unseen(self, cell: Any, text: str) -> Any:
+        _refuse_error(text)
+        if self._date is not None:
+            return _read_date(cell, self._date)
+        if isinstance(cell, date | time) and not any(isinstance(v, date) for v in self._by_value):
+            raise InputError(
+                f"{text} is stored as a date or time, but the categories are "
+                f"{listing(self._exact)}. Format the column as text, and enter the value again."
+            )
+        if self._guess and not text.isascii():
             raise InputError(
                 f"{text!r:.80} is no known category, if the file is in {self._guess}. Name its "
                 "encoding with --encoding."
             )
-        return alike[0] if alike else pd.NA if _plain(text) in _MISSING else text.strip()
+        return text.removesuffix(" 00:00:00") if isinstance(cell, date) else text
+
+
+def _value_of(cell: Any) -> pd.Timestamp | Decimal | None:
+    """The moment or the number that a cell or label stands for, however it is written."""
+    text = text_of(cell).strip()
+    if isinstance(cell, date) or _YEAR_FIRST.fullmatch(text):
+        with suppress(ValueError, OverflowError):
+            return pd.Timestamp(cell if isinstance(cell, date) else text)
+    elif _NUMBER.fullmatch(text):
+        with suppress(ArithmeticError):
+            return Decimal(text)
+    return None
+
+
+def _read_date(cell: Any, like: date) -> date:
+    """A date of the same type as a known one."""
+    if not isinstance(moment := _value_of(cell), pd.Timestamp):
+        raise InputError(
+            f"{text_of(cell)!r:.80} is not a date with its year first. Write it like {like}."
+        )
+    if (moment.tzinfo is None) != (getattr(like, "tzinfo", None) is None):
+        raise InputError(
+            f"{moment} differs from the known dates in having a time zone. Write it like {like}."
+        )
+    is_day = not isinstance(like, datetime) and moment == moment.normalize()
+    return moment.date() if is_day else moment
+
+
+def _read_ignored(cell: Any) -> Any:
+    text = text_of(cell)[:MOST_CELL_CHARACTERS]
+    return pd.NA if isinstance(cell, Unusable) or _plain(text) in _MISSING else text.strip()
+
+
+def _refuse_error(text: str) -> None:
+    if _SPREADSHEET_ERROR.fullmatch(_plain(text)):
+        raise InputError(f"{text.strip()} is a spreadsheet's error. Mend the cell.")
 
 
 def _read_number(cell: Any, mark: str | None, stated: bool) -> float:
-    if isinstance(cell, str) and cell.isascii() and cell.isdigit():  # most cells, and quickly
+    if isinstance(cell, str) and len(cell) < 99 and cell.isascii() and cell.isdigit():  # most cells
         return float(cell)
     if isinstance(cell, int | float | Decimal):
         return cell if isinstance(cell, bool) else float(cell)
-    plain = _plain(text_of(cell))
+    plain = _plain(usable_text(cell))
     if plain in _WORDS:
         return _WORDS[plain]
     # Other rows may show that its mark is the decimal one, but never make it a thousands mark.
@@ -108,6 +189,7 @@ def _read_number(cell: Any, mark: str | None, stated: bool) -> float:
         )
     if (number := _parse(plain, mark or ".")) is not None:
         return number
+    _refuse_error(text_of(cell))
     if plain.startswith("="):
         raise InputError(
             f"{cell!r:.80} is a formula with no saved value. Open the file in a spreadsheet "

@@ -11,6 +11,7 @@ from whycert.display import counted, listing
 from whycert.errors import InputError
 
 MOST_TITLE_LINES = 100
+_LONGEST_NAME = 10_000
 
 
 class HeaderError(InputError):
@@ -31,7 +32,9 @@ def best_line(source: Source, names: Sequence[str]) -> tuple[int, int]:
     """Of a table's first lines: how many of the names the best one has, and its position."""
     wanted = set(map(_loose, names))
     counts = [
-        len(wanted & {_loose(text_of(cell)) for cell in line[1]}) if is_filled(line) else -1
+        len(wanted & {_loose(text_of(cell)[:_LONGEST_NAME]) for cell in line[1]})
+        if is_filled(line)
+        else -1
         for line in islice(source.lines(), MOST_TITLE_LINES)
     ]
     most = max(counts, default=-1)

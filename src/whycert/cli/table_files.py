@@ -1,6 +1,6 @@
 """Reads a table file by a model's features, a chunk of rows at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -9,15 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whycert.cli.cells import holds_text, reader_of, shown_mark, text_of
+from whycert.cli.cells import holds_text, reader_of, shown_mark, usable_text
 from whycert.cli.headers import best_line, find_header, is_filled, match_names
 from whycert.cli.options import TableOptions
-from whycert.cli.sources import Line, Source, open_sources
+from whycert.cli.sources import Covered, Line, Source, require_file
+from whycert.cli.text_files import encoding_note, open_delimited
 from whycert.display import counted, listing
 from whycert.errors import InputError
 from whycert.features.domain import Domain, is_ignored
 from whycert.features.rows import respelled
 from whycert.features.tables import Table, as_table
+
+TABLE_ENDINGS = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Chunk:
     rows: pd.DataFrame
     lines: list[int]
     ids: list[str] | None
+    decisions: list[str] | None = None
+    typed: bool = False  # whether the file gives each column's type
 
     @property
     def table(self) -> Table:
@@ -46,33 +51,36 @@ class TableFile:
         underscored: bool = False,
         *,
         verbatim: bool = False,
+        optional: Sequence[str] = (),
+        decision: str | None = None,
     ) -> None:
-        """Find the columns. `underscored` names may have spaces; `verbatim` cells stay text."""
+        """Find the columns, of which the `optional` may be absent, and that of a `decision`.
+
+        `underscored` names may have spaces, and `verbatim` cells stay text.
+        """
         names = domain.names
-        labels = (str(label) for f in domain.features for label in getattr(f, "categories", ()))
-        sources = open_sources(
-            path, options.delimiter, options.encoding, "".join([*names, *labels])
-        )
-        self._source = source = _choose(path, sources, names, options.sheet)
-        optional = [
-            feature.name for feature in domain.features if is_ignored(feature) and not verbatim
-        ]
+        source = _choose(path, _open(path, options), names, options.sheet)
+        if verbatim and _is_one_column(source, names, options):
+            source = _open(path, replace(options, delimiter=","))[""]
+        self._source = source
+        optional = [*optional, *(f.name for f in domain.features if is_ignored(f) and not verbatim)]
         named = any(name != f"x{at}" for at, name in enumerate(names))
         self._header = header = find_header(source, names, optional, options, named=named)
         own = names if header.columns.keys() <= set(names) else header.columns
         self._features = {
             name: f for name, f in zip(own, domain.features, strict=True) if name in header.columns
         }
-        self._id = None if options.id_column is None else self._find_id(options.id_column)
+        self._id = self._find(options.id_column, "--id")
+        self._decision = self._find(decision, "--decision")
         titles = respelled(list(self._features), header.cells if underscored else None)
         self._titles = dict(zip(self._features, titles, strict=True))
         self.notes = [header.note] if header.note else []
         if guess := source.guessed_encoding:
-            self.notes.append(f"Read as {guess}. If letters look wrong, pass --encoding.")
+            self.notes.append(encoding_note(guess))
         self.count, mark = self._survey()
         mark = options.decimal or mark or (None if source.delimiter == ";" else ".")
         self._readers = {
-            name: text_of
+            name: usable_text
             if verbatim
             else reader_of(
                 feature, mark, stated=options.decimal is not None, guessed_encoding=guess
@@ -82,26 +90,30 @@ class TableFile:
 
     def chunks(self, size: int) -> Iterator[Chunk]:
         """The rows, converted."""
-        body = (line for line in self._body() if self._is_row(line))
+        body = (self._uncovered(line) for line in self._body() if self._is_row(line))
         for first in range(1, self.count + 1, size):
             lines = list(islice(body, size))
             columns = {title: self._column(name, lines) for name, title in self._titles.items()}
-            ids = (
-                None
-                if self._id is None
-                else [text_of(cells[self._id]).strip() for _, cells in lines]
+            yield Chunk(
+                first,
+                pd.DataFrame(columns),
+                [number for number, _ in lines],
+                self._texts(self._id, lines),
+                self._texts(self._decision, lines),
+                self._source.typed,
             )
-            yield Chunk(first, pd.DataFrame(columns), [number for number, _ in lines], ids)
 
     def cell_error(self, line: int, column: str, problem: str) -> InputError:
         """An error that says where in the file a cell is."""
         unit = "row" if self._source.delimiter is None else "line"
         return InputError(f"{self._source.title}, {unit} {line}, column {column!r}: {problem}")
 
-    def _find_id(self, name: str) -> int:
+    def _find(self, name: str | None, option: str) -> int | None:
+        if name is None:
+            return None
         if not (found := match_names(self._source, self._header.cells, [name])):
             raise InputError(
-                f"{self._source.title} has no column {name!r} for --id. Use one of "
+                f"{self._source.title} has no column {name!r} for {option}. Use one of "
                 f"{listing(self._header.cells)}."
             )
         return found[name]
@@ -112,9 +124,14 @@ class TableFile:
             # A sheet's line ends at its last value.
             yield number, cells if self._source.delimiter else (cells + [None] * width)[:width]
 
+    def _uncovered(self, line: Line) -> Line:
+        if self._source.delimiter or self._source.typed:
+            return line
+        return line[0], [cell.value if isinstance(cell, Covered) else cell for cell in line[1]]
+
     def _is_row(self, line: Line) -> bool:
         # Parquet has no empty lines, and in one column of text, a quoted empty cell is a gap.
-        return is_filled(line) or (self._source.keeps_empty_rows or len(self._header.cells) == 1)
+        return is_filled(line) or (self._source.typed or len(self._header.cells) == 1)
 
     def _survey(self) -> tuple[int, str | None]:
         """Count and check the rows, and find the decimal mark if any cell shows it."""
@@ -129,7 +146,8 @@ class TableFile:
             if len(cells) < width or is_filled((number, cells[width:])):
                 raise InputError(
                     f"{title}, line {number}: {counted(len(cells), 'cell')}, but the table has "
-                    f"{width}. Check the line for a stray or missing {self._source.delimiter!r}."
+                    f"{width}. Check the line for a stray or missing {self._source.delimiter!r}, "
+                    "and quote any cell that holds one."
                 )
             count += 1
             mark = mark or next(filter(None, (shown_mark(cells[at]) for at in numeric)), None)
@@ -139,16 +157,53 @@ class TableFile:
             self.notes.append(f"Skipped {counted(empty, 'line')} in which every cell is empty.")
         return count, mark
 
-    def _column(self, name: str, lines: Sequence[Line]) -> "pd.Series[Any]":
-        at, read, values = self._header.columns[name], self._readers[name], []
+    def _read(
+        self, at: int, name: str, read: Callable[[Any], Any], lines: Sequence[Line]
+    ) -> list[Any]:
+        values = []
         for number, cells in lines:
             try:
                 values.append(read(cells[at]))
             except InputError as error:
                 raise self.cell_error(number, name, str(error)) from None
+        return values
+
+    def _texts(self, at: int | None, lines: Sequence[Line]) -> list[str] | None:
+        if at is None:
+            return None
+        return [text.strip() for text in self._read(at, self._header.cells[at], usable_text, lines)]
+
+    def _column(self, name: str, lines: Sequence[Line]) -> "pd.Series[Any]":
+        at = self._header.columns[name]
+        values = self._read(at, name, self._readers[name], lines)
         if holds_text(self._features[name]) or any(isinstance(value, bool) for value in values):
             return pd.Series(values, dtype=object)
         return pd.Series(values, dtype=np.float32 if at in self._source.float32 else np.float64)
+
+
+def _open(path: Path, options: TableOptions) -> dict[str, Source]:
+    """A file's tables, by the name of their sheet if it has any."""
+    require_file(path)
+    ending = path.suffix.lower()
+    if ending in (".parquet", ".pq"):
+        from whycert.cli.parquet import open_parquet
+
+        return {"": open_parquet(path)}
+    if ending in (".xlsx", ".xlsm"):
+        from whycert.cli.workbooks import open_workbook
+
+        return open_workbook(path)
+    if ending in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise InputError(f"{path} is not a format that whycert reads. Save it as .xlsx or CSV.")
+    return {"": open_delimited(path, options.delimiter, options.encoding)}
+
+
+def _is_one_column(source: Source, names: Sequence[str], options: TableOptions) -> bool:
+    """Whether the header has one cell, so that what looks like a delimiter belongs to the texts."""
+    if options.delimiter or source.delimiter in (None, ","):
+        return False
+    named, at = best_line(source, names)
+    return named > 0 and len(next(islice(source.lines(), at, None))[1]) == 1
 
 
 def _choose(

@@ -1,5 +1,6 @@
 """The `verify` command."""
 
+import codecs
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -70,11 +71,16 @@ def run_verify(
     files = {"the model": model.path, "the results": results, "the data": model.data}
     check_destination(running.out, files.values())
     require_file(results)
-    count, first, in_order = 0, None, True
+    count, first, in_order, last = 0, None, True, b""
     for part in _parts(results, 1):
-        count, saved = count + 1, _parsed(part.lines[0])
+        count, saved = count + 1, _parsed(last := part.lines[0])
         first = first or (saved if saved.get("kind") in list(KINDS) else None)
         in_order &= saved.get("row_number", count) == count
+    if _is_truncated(last):
+        raise InputError(
+            f"{results} is truncated: it ends inside result {count:,}. Copy or write it again, or "
+            "delete its last line to check the others."
+        )
     if first is None:
         raise InputError(
             f"{results} holds no stored reason, counterfactual or advice. Pass a .jsonl file that "
@@ -104,6 +110,12 @@ def _parsed(line: bytes) -> dict[str, Any]:
     except (ValueError, RecursionError):
         return {}
     return saved if isinstance(saved, dict) else {}
+
+
+def _is_truncated(line: bytes) -> bool:
+    """Whether a file's last line starts a record and does not finish it."""
+    is_closed = line.endswith(b"\n") and line.rstrip().endswith(b"}")
+    return line.lstrip(codecs.BOM_UTF8).startswith(b"{") and not is_closed and not _parsed(line)
 
 
 def _categories(saved: dict[str, Any]) -> dict[int, Any]:

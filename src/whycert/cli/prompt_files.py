@@ -1,0 +1,73 @@
+"""A user's own prompts, from a text file, a JSON file or a table."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from whycert.cli.headers import HeaderError
+from whycert.cli.options import TableOptions
+from whycert.cli.runs import say
+from whycert.cli.sources import require_file
+from whycert.cli.table_files import TABLE_ENDINGS, TableFile
+from whycert.cli.text_files import encoding_note, encoding_of, guessed, open_text
+from whycert.errors import InputError
+from whycert.features.domain import Categorical, Domain
+from whycert.subspace.chat.screening import LABELS
+
+_COLUMNS = Domain(tuple(Categorical(name, (), True) for name in ("prompt", "expected")))
+
+
+class Case(NamedTuple):
+    """A prompt, and "allow" or "block" if its file says what should happen."""
+
+    prompt: str
+    expected: str | None = None
+
+
+def read_prompts(path: Path, encoding: str | None = None) -> list[Case]:
+    """Every prompt in a file. Any file but JSON and tables holds one on each line."""
+    name = path.name.lower().removesuffix(".gz")
+    records = (
+        _rows(path, encoding) if name.endswith(TABLE_ENDINGS) else _lines(path, name, encoding)
+    )
+    if not records or not isinstance(records, list):
+        raise InputError(f"{path} holds no list of prompts. Put one on each line.")
+    return [_case(record, f"Prompt {at} of {path}") for at, record in enumerate(records, start=1)]
+
+
+def _rows(path: Path, encoding: str | None) -> list[Any]:
+    options = TableOptions(encoding=encoding)
+    try:
+        file = TableFile(path, _COLUMNS, options, verbatim=True, optional=["expected"])
+    except HeaderError:
+        raise InputError(f"{path} has no column named 'prompt'. Give it a header.") from None
+    for note in file.notes:
+        say(f"{path}: {note}")
+    (chunk,) = file.chunks(file.count)
+    return chunk.rows.to_dict("records")
+
+
+def _lines(path: Path, name: str, stated: str | None) -> Any:
+    require_file(path)
+    encoding = encoding_of(path, stated)
+    if guess := guessed(encoding, stated):
+        say(f"{path}: {encoding_note(guess)}")
+    with open_text(path, encoding) as file:
+        lines = [line.rstrip("\r\n") for line in file if line.strip()]
+    try:
+        if name.endswith(".json"):
+            return json.loads("\n".join(lines))
+        return list(map(json.loads, lines)) if name.endswith((".jsonl", ".ndjson")) else lines
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"Cannot read {path} as JSON ({error}). Mend it.") from None
+
+
+def _case(record: Any, name: str) -> Case:
+    fields = record if isinstance(record, dict) else {"prompt": record}
+    prompt, given = fields.get("prompt"), fields.get("expected")
+    if not isinstance(prompt, str) or not prompt.strip():
+        raise InputError(f"{name} has no text. Put it in a column or key named 'prompt'.")
+    expected = given.strip().casefold() if isinstance(given, str) else given
+    if expected not in (None, "", *LABELS):
+        raise InputError(f"{name} expects {given!r:.40}. Write 'allow' or 'block'.")
+    return Case(prompt, expected or None)

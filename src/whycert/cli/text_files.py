@@ -1,0 +1,113 @@
+"""Opens text files, gzipped or not, and splits the delimited ones into cells."""
+
+import codecs
+import csv
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+import chardet
+import clevercsv
+
+from whycert.cli.sources import MOST_CELL_CHARACTERS, TOO_LONG, Line, Source, check_size
+from whycert.errors import InputError
+
+MOST_COLUMNS = 1_000_000
+_SAMPLE_CHARACTERS = 1 << 16
+# In a table with a few accents, other single-byte code pages cannot be told from Windows-1252.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp932", "cp949", "gb18030"),
+)
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f].{0,9}")
+
+
+def encoding_of(path: Path, stated: str | None) -> str:
+    """The encoding that was stated or detected, checked against the whole file."""
+    saved = _unpacked(path)
+    encoding = (
+        stated
+        or chardet.detect(saved, max_bytes=len(saved) + 1, include_encodings=_ENCODINGS)["encoding"]
+    )
+    with suppress(UnicodeError):
+        if encoding and "\0" not in saved.decode(encoding):
+            return codecs.lookup(encoding).name
+    if not encoding and (control := _CONTROL.search(saved)):
+        cause = f"it holds NUL bytes or other control characters, as in {bytes(control[0])!r}"
+    else:
+        cause = f"it is not in {encoding}, or holds NUL bytes"
+    raise InputError(
+        f"{path} is not a text file that can be read: {cause}. Save it as plain text in UTF-8, "
+        "or pass --encoding."
+    )
+
+
+def guessed(encoding: str, stated: str | None) -> str | None:
+    """The encoding, if the file does not prove it and the user did not state it."""
+    return None if stated or encoding.startswith(("ascii", "utf")) else encoding
+
+
+def encoding_note(guess: str) -> str:
+    """What the user is told about a guessed encoding."""
+    return f"Read as {guess}. If letters look wrong, pass --encoding."
+
+
+def open_text(path: Path, encoding: str) -> TextIO:
+    """A text file without any byte-order mark."""
+    encoding = "utf-8-sig" if encoding == "utf-8" else encoding
+    file: TextIO = _opener(path)(path, "rt", encoding=encoding, newline="")
+    return file
+
+
+def open_delimited(path: Path, delimiter: str | None, stated: str | None) -> Source:
+    """The table of a CSV file or the like."""
+    encoding = encoding_of(path, stated)
+    delimiter = delimiter or _delimiter_of(path, encoding)
+
+    def lines() -> Iterator[Line]:
+        csv.field_size_limit(MOST_CELL_CHARACTERS)
+        with open_text(path, encoding) as file:
+            spaced = delimiter in " ,;|"
+            reader = csv.reader(file, delimiter=delimiter, strict=True, skipinitialspace=spaced)
+            try:
+                for cells in filter(None, reader):
+                    if len(cells) > MOST_COLUMNS:
+                        raise csv.Error(f"it has over {MOST_COLUMNS:,} cells, which is the limit")
+                    yield reader.line_num, cells
+            except csv.Error as error:
+                is_long = "field limit" in str(error)
+                problem = f"{TOO_LONG} Or" if is_long else f"{error}."
+                remedy = "check for an unclosed quote" if is_long else "Check its quotes"
+                raise InputError(f"{path}, line {reader.line_num}: {problem} {remedy}.") from None
+
+    return Source(str(path), lines, delimiter, guessed_encoding=guessed(encoding, stated))
+
+
+def _delimiter_of(path: Path, encoding: str) -> str:
+    with open_text(path, encoding) as file:
+        sample = file.read(_SAMPLE_CHARACTERS)
+    if len(sample) == _SAMPLE_CHARACTERS:  # A line that is cut in two shows nothing.
+        sample = sample.rpartition("\n")[0] or sample
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(",;\t|"))
+    return (dialect and dialect.delimiter) or ","
+
+
+def _opener(path: Path) -> Any:
+    return gzip.open if path.suffix.lower() == ".gz" else open
+
+
+def _unpacked(path: Path) -> bytearray:
+    check_size(path, path.stat().st_size)
+    saved = bytearray()
+    try:
+        with _opener(path)(path, "rb") as file:
+            while block := file.read(1 << 20):
+                saved += block
+                check_size(path, len(saved))
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{path} will not unpack ({error}). Save it again.") from None
+    return saved
