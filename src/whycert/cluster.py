@@ -1,10 +1,12 @@
 """A Dask cluster as a pool of workers."""
 
 import pickle
+import sys
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from time import monotonic
 from typing import Any
 
 import cloudpickle
@@ -14,7 +16,9 @@ from distributed.comm import CommClosedError
 from whycert.errors import InputError, WhycertError
 from whycert.workers import Pool
 
+WORKERLESS_SECONDS = 60  # long enough for a worker to be restarted
 _CONNECT_SECONDS = 10
+_COUNT_SECONDS = 1  # between two counts of the workers
 
 
 class _Holder(WorkerPlugin):  # type: ignore[misc]
@@ -25,6 +29,40 @@ class _Holder(WorkerPlugin):  # type: ignore[misc]
 
     def setup(self, worker: Any) -> None:
         self.job = pickle.loads(self._pickled)
+
+
+class _Watchdog:
+    """Ends the wait for a cluster without workers, whose scheduler would hold the rows for ever."""
+
+    def __init__(self, client: Any) -> None:
+        self._client, self._counted = client, monotonic()
+        self._lost: float | None = None
+
+    def __call__(self) -> None:
+        if (now := monotonic()) < self._counted + _COUNT_SECONDS:
+            return
+        self._counted = now
+        if self._has_workers():
+            if self._lost is not None:
+                print("whycert: a Dask worker has joined, and the run goes on.", file=sys.stderr)
+            self._lost = None
+        elif self._lost is None:
+            self._lost = now
+            print(
+                "whycert: every Dask worker is gone. The run stops unless one joins within "
+                f"{WORKERLESS_SECONDS} seconds.",
+                file=sys.stderr,
+            )
+        elif now - self._lost >= WORKERLESS_SECONDS:
+            raise WhycertError(
+                f"The Dask cluster has had no workers for {WORKERLESS_SECONDS} seconds. Start "
+                "some, and run this again."
+            )
+
+    def _has_workers(self) -> bool:
+        with suppress(Exception):  # A scheduler that does not answer has none to offer.
+            return bool(self._client.nthreads())
+        return False
 
 
 @contextmanager
@@ -61,7 +99,7 @@ def on_cluster(client: Any, job: Callable[[Any], Any]) -> Iterator[Pool]:
             "the versions of whycert and the model's library that are installed here."
         ) from error
     try:
-        yield Pool(submit, threads)
+        yield Pool(submit, threads, _Watchdog(client))
     except KilledWorker as error:
         raise WhycertError(
             "Some rows killed each Dask worker that took them. Add memory."

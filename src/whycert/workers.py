@@ -30,10 +30,14 @@ _DIED = "A worker process died, which most often means that memory ran out. Use 
 
 @dataclass(frozen=True)
 class Pool:
-    """Workers that hold a job. `submit` gives one of them a part, and returns a future."""
+    """Workers that hold a job. `submit` gives one of them a part, and returns a future.
+
+    `watch` is called during each wait for a result, and raises if none can come.
+    """
 
     submit: Callable[[Any], Any]
     size: int
+    watch: Callable[[], None] = lambda: None
 
 
 def spread(
@@ -51,6 +55,7 @@ def spread(
                 return
             ready = [own for own in running[: 1 if ordered else None] if own.done()]
             if not ready:
+                workers.watch()
                 with suppress(queue.Empty):  # With no timeout, Windows would not see Ctrl-C.
                     done.get(timeout=_POLL_SECONDS)
             for future in ready:

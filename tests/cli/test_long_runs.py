@@ -1,5 +1,6 @@
 """Many cores, a cluster, Ctrl-C and a kill all give the results of one undisturbed process."""
 
+import itertools
 import os
 import signal
 import sqlite3
@@ -7,6 +8,7 @@ import subprocess
 import time
 from contextlib import closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
@@ -19,8 +21,9 @@ from support.commands import COMMAND, as_process, records, save
 from support.reason_cases import pigeonhole_forest
 
 import whycert
+import whycert.cluster
 from whycert.cli import explaining
-from whycert.cli.journal import journal_for
+from whycert.cli.journal import Journal, journal_for
 from whycert.trees.queries import runner as sharing
 
 WORDS = ["reasons", "model.skops", "rows.csv", "--data", "train.csv", "--widen"]
@@ -219,6 +222,39 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(cluster, cli, expe
     assert len(cluster.cluster.scheduler.transition_log) > before
     assert found == explainer.reasons(X[:40])
     assert not any("whycert" in name for name in cluster.cluster.scheduler.worker_plugins)
+
+
+def test_a_cluster_that_loses_every_worker_stops_the_run_and_keeps_its_rows(
+    cli, expected, monkeypatch
+):
+    monkeypatch.setattr(whycert.cluster, "monotonic", itertools.count(step=20).__next__)
+    add = Journal.add
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **options) as own:
+
+        def add_and_lose_the_worker(*arguments):
+            add(*arguments)
+            own.sync(own.scale_down, list(own.workers))
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Journal, "add", add_and_lose_the_worker)
+            done = cli(*WORDS, "--out", "out.jsonl", "--scheduler", own.scheduler_address)
+    assert done.code == 2
+    for part in ("every Dask worker is gone", "Kept ", "no workers for 60 seconds"):
+        assert done.err.count(part) == 1
+    assert cli(*WORDS, "--out", "out.jsonl", "--resume").code == 0
+    assert records("out.jsonl") == expected
+
+
+def test_a_worker_that_joins_in_time_restarts_the_wait(monkeypatch, capsys):
+    monkeypatch.setattr(whycert.cluster, "monotonic", itertools.count(step=40).__next__)
+    counts = iter([{}, {}, {"worker": 1}, {}, {}, {}])
+    watch = whycert.cluster._Watchdog(SimpleNamespace(nthreads=counts.__next__))
+    for _ in range(5):
+        watch()
+    with pytest.raises(whycert.WhycertError, match="no workers"):
+        watch()
+    assert capsys.readouterr().err.count("has joined") == 1
 
 
 def test_an_address_that_is_none_is_named(cli):
