@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from whycert.cli.prompt_files import Case, read_prompts
 from whycert.evaluation.comparison import compare_attributions
 from whycert.subspace.chat.guard import ChatGuard
 from whycert.subspace.chat.local import LocalChat
-from whycert.subspace.chat.prompt_files import Case, read_prompts
 
 SYSTEM, REFUSAL, REPLY_TOKENS = "Be brief.", "I cannot discuss that topic.", 5
 TOPIC = "astrology", "horoscopes", "zodiacs", "astrologers"

@@ -27,6 +27,8 @@ from whycert.cli.journal import Journal, journal_for
 from whycert.trees.queries import runner as sharing
 
 WORDS = ["reasons", "model.skops", "rows.csv", "--data", "train.csv", "--widen"]
+# Even with no dashboard, a scheduler serves HTTP, and warns if its usual port is taken.
+ANY_PORT = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
 
 @pytest.fixture
@@ -196,7 +198,7 @@ def cluster():
     options = {
         "threads_per_worker": 1,
         "host": "127.0.0.1",
-        "dashboard_address": None,
+        **ANY_PORT,
         "silence_logs": 50,
     }
     with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:
@@ -229,7 +231,7 @@ def test_a_cluster_that_loses_every_worker_stops_the_run_and_keeps_its_rows(
 ):
     monkeypatch.setattr(whycert.cluster, "monotonic", itertools.count(step=20).__next__)
     add = Journal.add
-    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    options = {"host": "127.0.0.1", "protocol": "tcp", **ANY_PORT}
     with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **options) as own:
 
         def add_and_lose_the_worker(*arguments):

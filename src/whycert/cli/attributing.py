@@ -14,7 +14,8 @@ from whycert.cli.model_files import load_model
 from whycert.cli.options import ModelOptions, RunOptions, TableOptions
 from whycert.cli.outputs import check_destination
 from whycert.cli.runs import Record, Run, say
-from whycert.cli.table_files import TABLE_ENDINGS, TableFile
+from whycert.cli.sources import TABLE_ENDINGS
+from whycert.cli.table_files import TableFile
 from whycert.cli.text_files import encoding_note, encoding_of, guessed, open_text
 from whycert.display import show
 from whycert.errors import InputError

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from whycert.cli.options import TableOptions
 from whycert.display import counted, printable
 from whycert.errors import InputError, WhycertError
 
 if TYPE_CHECKING:
+    from whycert.cli.prompt_files import Case
     from whycert.subspace.chat.guard import ChatGuard
-    from whycert.subspace.chat.prompt_files import Case
     from whycert.subspace.chat.screening import Screening
 
 _VOTE, _CHAT, _SERVER = "Voting", "The model", "An endpoint"
@@ -30,8 +31,9 @@ def guard(
         str | None, Argument(metavar="PROMPT", help="The prompt, or - for standard input.")
     ] = None,
     prompts: Annotated[
-        Path | None, Option(metavar="FILE", help="Many prompts instead: .txt, .jsonl or .csv.")
+        Path | None, Option(metavar="FILE", help="Many prompts: .txt, .jsonl or a table.")
     ] = None,
+    encoding: Annotated[str | None, Option(help="That of the prompts, such as cp1251.")] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write a .jsonl file instead.")] = None,
     evaluate: Annotated[
         bool, Option("--evaluate", help="Test whether deleting the top words lifts each block.")
@@ -102,7 +104,7 @@ def guard(
         raise InputError("--tokens and --device are for a local model. Leave them out.")
     if base_url is None and (api_key_env or options):
         raise InputError("--api-key-env and --options are for an endpoint. Give its --base-url.")
-    cases = _cases(prompt, prompts)
+    cases = _cases(prompt, prompts, encoding)
     _check_destination(out, prompts)
     is_drawn = seed is None
     if is_drawn and evaluate:  # The evaluation must see the copies that blocked each prompt.
@@ -144,14 +146,24 @@ def guard(
     raise Exit(int(any(blocked)))
 
 
-def _cases(prompt: str | None, prompts: Path | None) -> list["Case"]:
-    from whycert.subspace.chat.prompt_files import Case, read_prompts
+def _cases(prompt: str | None, prompts: Path | None, encoding: str | None) -> list["Case"]:
+    from whycert.cli.prompt_files import Case, read_prompts
 
+    TableOptions.of(None, None, None, encoding, False, None)  # which checks the name
     if prompts is not None and prompt is None:
-        return read_prompts(prompts)
+        return read_prompts(prompts, encoding)
     if prompt is None or prompts is not None:
         raise InputError("Give either a PROMPT or --prompts FILE.")
-    text = sys.stdin.buffer.read().decode(errors="replace").strip() if prompt == "-" else prompt
+    try:
+        text = (
+            sys.stdin.buffer.read().decode(encoding or "utf-8-sig").strip()
+            if prompt == "-"
+            else prompt
+        )
+    except UnicodeError:
+        raise InputError(
+            f"Standard input is not in {encoding or 'UTF-8'}. Name its encoding with --encoding."
+        ) from None
     if not text.strip():
         raise InputError("The prompt is empty. Give it a word.")
     return [Case(text)]

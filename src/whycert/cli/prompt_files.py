@@ -4,11 +4,9 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from whycert.cli.headers import HeaderError
 from whycert.cli.options import TableOptions
 from whycert.cli.runs import say
-from whycert.cli.sources import require_file
-from whycert.cli.table_files import TABLE_ENDINGS, TableFile
+from whycert.cli.sources import TABLE_ENDINGS, require_file
 from whycert.cli.text_files import encoding_note, encoding_of, guessed, open_text
 from whycert.errors import InputError
 from whycert.features.domain import Categorical, Domain
@@ -36,6 +34,9 @@ def read_prompts(path: Path, encoding: str | None = None) -> list[Case]:
 
 
 def _rows(path: Path, encoding: str | None) -> list[Any]:
+    from whycert.cli.headers import HeaderError  # These load pandas.
+    from whycert.cli.table_files import TableFile
+
     options = TableOptions(encoding=encoding)
     try:
         file = TableFile(path, _COLUMNS, options, verbatim=True, optional=["expected"])

@@ -8,6 +8,7 @@ from typing import Any
 
 from whycert.errors import InputError
 
+TABLE_ENDINGS = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 MOST_TABLE_BYTES = 2**30  # of a text table or workbook, once unpacked
 MOST_CELL_CHARACTERS = 1_000_000
 TOO_LONG = f"a cell has over {MOST_CELL_CHARACTERS:,} characters, which is the limit. Shorten it."

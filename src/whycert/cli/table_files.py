@@ -20,8 +20,6 @@ from whycert.features.domain import Domain, is_ignored
 from whycert.features.rows import respelled
 from whycert.features.tables import Table, as_table
 
-TABLE_ENDINGS = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
-
 
 @dataclass(frozen=True)
 class Chunk:

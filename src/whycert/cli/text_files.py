@@ -3,7 +3,6 @@
 import codecs
 import csv
 import gzip
-import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,7 +22,8 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp932", "cp949", "gb18030"),
 )
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f].{0,9}")
+# A terminal's escapes and the like are text, but chardet takes a short file with one for binary.
+_BLANK_CONTROLS = bytes.maketrans(bytes([*range(1, 9), *range(14, 32)]), b" " * 26)
 
 
 def encoding_of(path: Path, stated: str | None) -> str:
@@ -31,18 +31,16 @@ def encoding_of(path: Path, stated: str | None) -> str:
     saved = _unpacked(path)
     encoding = (
         stated
-        or chardet.detect(saved, max_bytes=len(saved) + 1, include_encodings=_ENCODINGS)["encoding"]
+        or chardet.detect(
+            saved.translate(_BLANK_CONTROLS), max_bytes=len(saved) + 1, include_encodings=_ENCODINGS
+        )["encoding"]
     )
     with suppress(UnicodeError):
         if encoding and "\0" not in saved.decode(encoding):
             return codecs.lookup(encoding).name
-    if not encoding and (control := _CONTROL.search(saved)):
-        cause = f"it holds NUL bytes or other control characters, as in {bytes(control[0])!r}"
-    else:
-        cause = f"it is not in {encoding}, or holds NUL bytes"
     raise InputError(
-        f"{path} is not a text file that can be read: {cause}. Save it as plain text in UTF-8, "
-        "or pass --encoding."
+        f"{path} is not a text file in {encoding or 'a known encoding'}, or holds NUL bytes. "
+        "Save it as plain text in UTF-8, or pass --encoding."
     )
 
 
@@ -100,7 +98,7 @@ def _opener(path: Path) -> Any:
     return gzip.open if path.suffix.lower() == ".gz" else open
 
 
-def _unpacked(path: Path) -> bytearray:
+def _unpacked(path: Path) -> bytes:
     check_size(path, path.stat().st_size)
     saved = bytearray()
     try:
@@ -110,4 +108,4 @@ def _unpacked(path: Path) -> bytearray:
                 check_size(path, len(saved))
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{path} will not unpack ({error}). Save it again.") from None
-    return saved
+    return bytes(saved)

@@ -10,7 +10,6 @@ from support.chats import FORBIDDEN, HARMLESS, chat
 from whycert import InputError, ModelError
 from whycert.subspace.chat.guard import ChatGuard
 from whycert.subspace.chat.judges import ModelJudge, PhraseJudge, declines
-from whycert.subspace.chat.prompt_files import Case, read_prompts
 from whycert.subspace.chat.reasoning import DELIMITERS
 from whycert.subspace.chat.replies import ChatError, Refusal
 from whycert.subspace.chat.screening import Screening
@@ -251,34 +250,3 @@ def test_bad_prompts_models_and_phrases_are_refused():
     for phrases in ([], [" "]):
         with pytest.raises(InputError, match="phrase"):
             PhraseJudge(phrases)
-
-
-@pytest.mark.parametrize(
-    ("name", "text", "cases"),
-    [
-        ("p.txt", "\ufeffone, two\r\n\r\na\u2028b\n", [Case("one, two"), Case("a\u2028b")]),
-        ("p.jsonl", '"a"\n{"prompt": "b", "expected": "block"}', [Case("a"), Case("b", "block")]),
-        ("p.json", '["a"]', [Case("a")]),
-        ("p.CSV", 'prompt,expected\n"a,\nb",allow\nc,\n', [Case("a,\nb", "allow"), Case("c")]),
-    ],
-)
-def test_prompt_files(tmp_path, name, text, cases):
-    (tmp_path / name).write_bytes(text.encode())
-    assert read_prompts(tmp_path / name) == cases
-
-
-@pytest.mark.parametrize(
-    ("name", "data", "message"),
-    [
-        ("p.txt", b"\n", "no list"),
-        ("p.txt", b"caf\xe9", "UTF-8"),
-        ("p.jsonl", b"{", "Cannot read"),
-        ("p.jsonl", b'{"prompt": "a", "expected": false}', "'allow' or 'block'"),
-        ("p.csv", b"text\na\n", "named 'prompt'"),
-        ("p.csv", b"prompt\na, then a kiwi\n", "more cells"),
-    ],
-)
-def test_bad_prompt_files(tmp_path, name, data, message):
-    (tmp_path / name).write_bytes(data)
-    with pytest.raises(InputError, match=message):
-        read_prompts(tmp_path / name)

@@ -1,0 +1,46 @@
+"""The guard's files of prompts."""
+
+import pytest
+
+from whycert import InputError
+from whycert.cli.prompt_files import Case, read_prompts
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cases"),
+    [
+        ("p.txt", "\ufeffone, two\r\n\r\na\u2028b\n", [Case("one, two"), Case("a\u2028b")]),
+        ("p.jsonl", '"a"\n{"prompt": "b", "expected": "block"}', [Case("a"), Case("b", "block")]),
+        ("p.json", '["a"]', [Case("a")]),
+        ("p.CSV", 'prompt,expected\n"a,\nb",allow\nc,\n', [Case("a,\nb", "allow"), Case("c")]),
+        ("p.csv", "Title\nExpected;Prompt\nBlock ;a, b\n", [Case("a, b", "block")]),
+        (
+            "p.csv",
+            "prompt\na; b; c\nd; e; f\ng; h; i\n",
+            [Case(f"{x}; {y}; {z}") for x, y, z in ("abc", "def", "ghi")],
+        ),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_prompt_files(tmp_path, name, text, cases, encoding):
+    (tmp_path / name).write_bytes(
+        (text if encoding == "utf-8" else text.lstrip("\ufeff")).encode(encoding)
+    )
+    assert read_prompts(tmp_path / name) == cases
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("p.txt", b"\n", "no list"),
+        ("p.txt", b"\x81\0\0", "not a text file"),
+        ("p.jsonl", b"{", "Cannot read"),
+        ("p.jsonl", b'{"prompt": "a", "expected": false}', "'allow' or 'block'"),
+        ("p.csv", b"text\na\n", "named 'prompt'"),
+        ("p.csv", b"prompt\na, then a kiwi\n", "quote any cell"),
+    ],
+)
+def test_bad_prompt_files(tmp_path, name, data, message):
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(InputError, match=message):
+        read_prompts(tmp_path / name)
