@@ -11,8 +11,12 @@ from support.recourse_cases import made_case, real_case
 from support.twin_recourse import Twin, assert_nearest, assert_valid, random_options
 
 import whycert
+from whycert.trees.search import workspace
 from whycert.trees.search.budget import Budget
-from whycert.trees.search.nearest import driver as approach
+from whycert.trees.search.nearest import tuning
+from whycert.trees.search.nearest.branch_and_bound import BranchAndBound
+from whycert.trees.search.nearest.driver import NearestSearch
+from whycert.trees.search.nearest.greedy import GreedySearch
 
 NORMS = ("l0", "l1", "l2", "linf")
 
@@ -34,11 +38,11 @@ def test_the_distance_equals_brute_force_under_every_norm_and_constraint(make, s
 
 
 def test_the_complete_search_needs_no_greedy_help_and_survives_pausing(monkeypatch):
-    monkeypatch.setattr(approach.Walker, "advance", lambda *_: None)
-    monkeypatch.setattr(approach, "_FIRST_SLICE", 4)
-    monkeypatch.setattr(approach, "_LONGEST_SLICE", 40)
-    monkeypatch.setattr("whycert.trees.search.nearest.prover._FIRST_NODES", 4)
-    monkeypatch.setattr("whycert.trees.search.nearest.prover._FIRST_LEVELS", 2)
+    monkeypatch.setattr(GreedySearch, "advance", lambda *_: None)
+    monkeypatch.setattr(tuning, "FIRST_SLICE", 4)
+    monkeypatch.setattr(workspace, "LONGEST_SLICE", 40)
+    monkeypatch.setattr(tuning, "FIRST_NODES", 4)
+    monkeypatch.setattr(workspace, "FIRST_LEVELS", 2)
     for seed in range(100, 142):
         check_exact(made_case(seed) if seed % 3 else real_case(seed), seed, 6)
 
@@ -46,12 +50,12 @@ def test_the_complete_search_needs_no_greedy_help_and_survives_pausing(monkeypat
 @pytest.mark.parametrize("seed", range(6))
 def test_bounds_hold_where_many_trees_share_many_small_changes(seed, monkeypatch):
     """Without greedy help, and with a limit just above the optimum, no bound has room to err."""
-    monkeypatch.setattr(approach.Walker, "advance", lambda *_: None)
-    searches, run = [], approach.NearestSearch.run
+    monkeypatch.setattr(GreedySearch, "advance", lambda *_: None)
+    searches, run = [], NearestSearch.run
     monkeypatch.setattr(
-        approach.NearestSearch,
+        NearestSearch,
         "run",
-        lambda search, seeds: (searches.append(search), run(search, seeds)),
+        lambda search, **how: searches.append(search) or run(search, **how),
     )
     random, names = np.random.default_rng(seed), [f"x{at}" for at in range(7)]
     X = random.integers(0, 4, (400, 7)).astype(float)
@@ -68,13 +72,14 @@ def test_bounds_hold_where_many_trees_share_many_small_changes(seed, monkeypatch
         found = explainer.counterfactual(row, target, **options)
         assert (found.status, found.distance) == ("optimal", pytest.approx(least, rel=1e-12))
         for search in searches[:1]:
-            prover = approach.Prover(search.trees, search.candidates, *search.goals)
+            exact = BranchAndBound(search.trees, search.candidates, *search.goals)
             limit = (least**2 if options["norm"] == "l2" else least) * (1 + 1e-9)
-            assert prover.advance(limit, 10**9, Budget(10**9)) is not None
+            assert exact.advance(limit, 10**9, Budget(10**9)) is not None
 
 
 def test_a_search_without_memory_proves_nothing(monkeypatch):
-    monkeypatch.setattr("whycert.trees.search.nearest.prover._MOST_STACK_BYTES", 0)
+    monkeypatch.setattr(tuning, "FIRST_NODES", 0)
+    monkeypatch.setattr(workspace, "MOST_BYTES", -1)
     case = real_case(2)
     found = case.explainer.counterfactual(case.twin.data[0], budget=10**6)
     assert (found.status, found.lower_bound) == ("feasible", 0)

@@ -1,4 +1,4 @@
-"""The counterfactual search's bounds, node by node, against every choice of a menu."""
+"""The nearest search's bounds, node by node, against every assignment of a row's candidates."""
 
 import math
 from itertools import product
@@ -14,66 +14,73 @@ import whycert
 from whycert.trees.kernels.evaluation import fill_totals, locate
 from whycert.trees.model.arrays import LEAF
 from whycert.trees.search.budget import Budget
-from whycert.trees.search.nearest import branch_and_bound as nearest
-from whycert.trees.search.nearest import driver as approach
-from whycert.trees.search.nearest.driver import NearestSearch, Scout
-from whycert.trees.search.nearest.propagation import BARRED, STAGE, TOP
-from whycert.trees.search.nearest.prover import Prover
+from whycert.trees.search.nearest import tuning
+from whycert.trees.search.nearest.branch_and_bound import BranchAndBound
+from whycert.trees.search.nearest.driver import NearestSearch
+from whycert.trees.search.nearest.heuristics import NeighbourhoodSearch
+from whycert.trees.search.nearest.stack import EXCLUDED, PROPAGATED, ROOT
 
 
 @pytest.fixture
 def searches(monkeypatch):
-    """The forest, menu and goals of each search that a call would run. None is run."""
+    """The forest, candidates and goals of each search that a call would run. None is run."""
     seen = []
     monkeypatch.setattr(
         NearestSearch,
         "run",
-        lambda search, _: seen.append((search.trees, search.candidates, search.goals)),
+        lambda search, **_: seen.append((search.trees, search.candidates, search.goals)),
     )
     return seen
 
 
-def choices_of(candidates):
-    """Every allowed choice, and its cost."""
-    choices = np.array(
+def assignments_of(candidates):
+    """Every allowed assignment, and its cost."""
+    assignments = np.array(
         list(product(*(range(low, high + 1) for low, high in candidates.domains))), np.int32
     )
-    choices = choices[(choices != candidates.originals).sum(axis=1) <= candidates.max_changes]
+    assignments = assignments[
+        (assignments != candidates.originals).sum(axis=1) <= candidates.max_changes
+    ]
     for lesser, greater in candidates.links:
-        choices = choices[
-            candidates.values[choices[:, lesser]] <= candidates.values[choices[:, greater]]
+        assignments = assignments[
+            candidates.values[assignments[:, lesser]] <= candidates.values[assignments[:, greater]]
         ]
-    return choices, (np.sum if candidates.additive else np.max)(candidates.costs[choices], axis=1)
+    return assignments, (np.sum if candidates.additive else np.max)(
+        candidates.costs[assignments], axis=1
+    )
 
 
 def solutions(trees, candidates, goal):
-    """Every choice that meets a goal, and its cost."""
-    choices, costs = choices_of(candidates)
-    totals, labels = np.empty((len(choices), len(trees.base))), np.sort([goal.winner, *goal.losers])
-    fill_totals(trees, candidates.cells[choices], totals)
+    """Every assignment that meets a goal, and its cost."""
+    assignments, costs = assignments_of(candidates)
+    totals, labels = (
+        np.empty((len(assignments), len(trees.base))),
+        np.sort([goal.winner, *goal.losers]),
+    )
+    fill_totals(trees, candidates.cells[assignments], totals)
     is_met = labels[totals[:, labels].argmax(axis=1)] == goal.winner
-    return choices[is_met], costs[is_met]
+    return assignments[is_met], costs[is_met]
 
 
-def check_every_node(trees, candidates, goal, slack=1.0):
-    """Under a limit of `slack` times the optimum, no node may lose a cheaper solution.
+def check_every_node(trees, candidates, goal, ratio=1.0):
+    """Under a limit of `ratio` times the optimum, no node may lose a cheaper solution.
 
     Returns the number of nodes.
     """
-    choices, costs = solutions(trees, candidates, goal)
-    ceiling = costs.min(initial=math.inf) * slack * (1 + 1e-9) + 1e-300
-    prover, nodes, best = Prover(trees, candidates, goal), 0, math.inf
-    while not prover.exhausted:
-        if (found := prover.advance(ceiling, 1, Budget(1))) is not None:
-            best = approach.cost_of(candidates, found)
-            assert (choices == found).all(axis=1).any()
+    assignments, costs = solutions(trees, candidates, goal)
+    ceiling = costs.min(initial=math.inf) * ratio * (1 + 1e-9) + 1e-300
+    search, nodes, best = BranchAndBound(trees, candidates, goal), 0, math.inf
+    while not search.finished:
+        if (found := search.advance(ceiling, 1, Budget(1))) is not None:
+            best = candidates.cost(found)
+            assert (assignments == found).all(axis=1).any()
             ceiling = best * (1 - 1e-12)
-        quest, nodes = prover._quest, nodes + 1
-        open_spans = quest.spans[1 : quest.state[TOP] + 1, None]
-        wanted = choices[costs < min(prover.limit, ceiling) * (1 - 1e-12)]
-        is_held = (open_spans[..., 0] <= wanted) & (wanted <= open_spans[..., 1])
+        stack, nodes = search._workspace.arrays, nodes + 1
+        open_domains = stack.domains[ROOT : stack.round["top"] + 1, None]
+        wanted = assignments[costs < min(search.limit, ceiling) * (1 - 1e-12)]
+        is_held = (open_domains[..., 0] <= wanted) & (wanted <= open_domains[..., 1])
         assert is_held.all(axis=2).any(axis=0).all()
-        assert prover.proved <= costs.min(initial=math.inf) * (1 + 1e-12)
+        assert search.lower_bound <= costs.min(initial=math.inf) * (1 + 1e-12)
     assert best == pytest.approx(costs.min(initial=math.inf), rel=1e-11)
     return nodes
 
@@ -103,72 +110,72 @@ def ask_noisy_model(seed, rows):
 @pytest.mark.parametrize("seed", range(6))
 def test_no_node_loses_a_solution_where_trees_disagree(seed, searches, monkeypatch):
     ask_noisy_model(seed, 8)
-    priced = sum(
-        check_every_node(trees, candidates, *goals, slack)
+    with_dual = sum(
+        check_every_node(trees, candidates, *goals, ratio)
         for trees, candidates, goals in searches
-        for slack in (1, 2)
+        for ratio in (1, 2)
     )
-    # Frames that are too large for prices still come out right, from many more nodes.
-    monkeypatch.setattr("whycert.trees.search.nearest.prover._FIRST_NODES", 2)
-    monkeypatch.setattr("whycert.trees.search.nearest.prover._MOST_NODES_PRICED", 2)
+    # Subforests that are too large for a dual still come out right, from many more nodes.
+    monkeypatch.setattr(tuning, "FIRST_NODES", 2)
+    monkeypatch.setattr(tuning, "MOST_DUAL_NODES", 2)
     plain = sum(
         check_every_node(trees, candidates, *goals) for trees, candidates, goals in searches
     )
-    assert priced < 2 * plain
+    assert with_dual < 2 * plain
 
 
-def reaches_barred(nodes, at, choices):
-    """Whether any of the choices goes from a frame's node into a barred subtree."""
+def reaches_excluded(nodes, at, assignments):
+    """Whether any of the assignments goes from a subforest's node into an excluded subtree."""
     node = nodes[at]
-    if not len(choices) or node["best"] == BARRED or node["feature"] == LEAF:
-        return len(choices) and node["best"] == BARRED
-    left, right = choices[:, node["feature"]] <= node["cut"], at + 1 + nodes[at + 1]["size"]
-    return reaches_barred(nodes, at + 1, choices[left]) or reaches_barred(
-        nodes, right, choices[~left]
+    if not len(assignments) or node["best"] == EXCLUDED or node["feature"] == LEAF:
+        return len(assignments) and node["best"] == EXCLUDED
+    left, right = assignments[:, node["feature"]] <= node["cut"], at + 1 + nodes[at + 1]["size"]
+    return reaches_excluded(nodes, at + 1, assignments[left]) or reaches_excluded(
+        nodes, right, assignments[~left]
     )
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_no_node_bars_a_solution_that_has_nothing_to_spare(seed, searches):
-    """The goal is moved until only the best choices of a span under a limit just meet it."""
+def test_reduced_cost_fixing_keeps_a_solution_that_has_no_slack(seed, searches):
+    """The goal is moved until only the best assignments in some domains just meet it."""
     ask_noisy_model(seed, 8)
-    random, barring = np.random.default_rng(seed), 0
+    random, excluding = np.random.default_rng(seed), 0
     for trees, candidates, (goal,) in searches:
-        choices, costs = choices_of(candidates)
-        sums = np.empty((len(choices), len(trees.base)))
-        fill_totals(trees._replace(divisor=1.0, link=0), candidates.cells[choices], sums)
-        for at, middle in enumerate(random.choice(choices, 100)):
+        assignments, costs = assignments_of(candidates)
+        sums = np.empty((len(assignments), len(trees.base)))
+        fill_totals(trees._replace(divisor=1.0, link=0), candidates.cells[assignments], sums)
+        for at, middle in enumerate(random.choice(assignments, 100)):
             domains = middle[:, None] + random.integers(0, 3, (5, 2)) * [-1, 1]
             domains = domains.clip(candidates.domains[:, :1], candidates.domains[:, 1:])
-            inside = ((domains[:, 0] <= choices) & (choices <= domains[:, 1])).all(axis=1)
+            inside = ((domains[:, 0] <= assignments) & (assignments <= domains[:, 1])).all(axis=1)
             limit, losers = random.choice(costs[inside]) + 1e-9, goal.losers[: 1 + at % 3]
             margins = sums[:, goal.winner] - sums[:, losers].max(axis=1)
             margins[~inside | (costs >= limit)] = -np.inf
             base = trees.base.copy()
             base[goal.winner] -= margins.max() - 2**-20
             base.flags.writeable = False
-            # With this divisor no choice is accepted, so that the limit stays as it is.
-            prover = Prover(trees._replace(base=base, divisor=math.nan), candidates, goal)
-            prover._heed(losers)
-            prover.begin(domains)
-            prover.advance(limit, 1, Budget(1))
-            quest, wanted = (
-                prover._quest,
-                choices[(margins == margins.max()) & (costs < prover.limit)],
+            # With this divisor no assignment is accepted, so that the limit stays as it is.
+            search = BranchAndBound(trees._replace(base=base, divisor=math.nan), candidates, goal)
+            search._impose(losers)
+            search.start(domains)
+            search.advance(limit, 1, Budget(1))
+            stack, wanted = (
+                search._workspace.arrays,
+                assignments[(margins == margins.max()) & (costs < search.limit)],
             )
-            if quest.state[STAGE] == nearest.PRUNED:
+            if stack.round["stage"] == PROPAGATED:
                 continue
-            spans = quest.spans[1 : quest.state[TOP] + 1, None]
+            spans = stack.domains[ROOT : stack.round["top"] + 1, None]
             assert ((spans[..., 0] <= wanted) & (wanted <= spans[..., 1])).all(2).any(0).all()
-            root, end = quest.starts[1, [0, -1]]
-            barring += (quest.nodes["best"][root:end] == BARRED).any()
+            root, end = stack.starts[ROOT, [0, -1]]
+            excluding += (stack.nodes["best"][root:end] == EXCLUDED).any()
             while root < end:
-                assert not reaches_barred(quest.nodes, root, wanted)
-                root += quest.nodes[root]["size"]
-    assert barring > 50
+                assert not reaches_excluded(stack.nodes, root, wanted)
+                root += stack.nodes[root]["size"]
+    assert excluding > 50
 
 
-def test_no_node_loses_a_solution_among_categories_gaps_and_links(searches):
+def test_no_node_loses_a_solution_among_categories_missing_values_and_links(searches):
     for seed in range(42):
         case = made_case(seed)
         for row, target, random in case.questions(seed, 4):
@@ -180,16 +187,19 @@ def test_no_node_loses_a_solution_among_categories_gaps_and_links(searches):
             check_every_node(trees, candidates, goal)
 
 
-def test_a_scout_improves_the_dearest_solution_with_true_ones(searches):
+def test_neighbourhood_search_improves_the_dearest_solution_with_true_ones(searches):
     ask_noisy_model(0, 8)
     for trees, candidates, (goal,) in searches:
-        choices, costs = solutions(trees, candidates, goal)
-        scout, choice = Scout(trees, candidates, goal), choices[costs.argmax()]
+        assignments, costs = solutions(trees, candidates, goal)
+        search, assignment = (
+            NeighbourhoodSearch(trees, candidates, goal),
+            assignments[costs.argmax()],
+        )
         for _ in range(40):
-            found = scout.look(choice, approach.cost_of(candidates, choice) - 1e-9, Budget(10**6))
-            choice = choice if found is None else found
-            assert (choices == choice).all(axis=1).any()
-        assert approach.cost_of(candidates, choice) == pytest.approx(costs.min())
+            found = search.improve(assignment, candidates.cost(assignment) - 1e-9, Budget(10**6))
+            assignment = assignment if found is None else found
+            assert (assignments == assignment).all(axis=1).any()
+        assert candidates.cost(assignment) == pytest.approx(costs.min())
 
 
 def test_the_allowance_covers_a_boosted_models_rounding():
@@ -198,7 +208,7 @@ def test_the_allowance_covers_a_boosted_models_rounding():
     X = random.integers(0, 4, (600, 6)).astype(float)
     model = xgboost.XGBClassifier(n_estimators=40, max_depth=3, n_jobs=1)
     explainer = whycert.TreeExplainer(model.fit(X, X.sum(axis=1) % 6), data=X)
-    forest = explainer._subjects.reference.forests.accepted
+    forest = explainer._models.reference.forests.accepted
     trees, points = forest.trees, locate(forest.grid, X)
     rounded, exact = np.empty((2, len(X), 6))
     fill_totals(trees._replace(link=0), points, rounded)
@@ -207,20 +217,19 @@ def test_the_allowance_covers_a_boosted_models_rounding():
     assert trees.blur / 100 < error < trees.allowance * trees.unit - trees.blur
 
 
-def test_trees_that_score_other_labels_are_entered_at_a_leaf(searches):
+def test_a_tree_that_scores_only_other_labels_is_not_searched(searches):
     ask_noisy_model(2, 1)  # boosted, with a tree for each of four labels in turn
     ((trees, candidates, (goal,)),) = searches
-    prover = Prover(trees, candidates, goal)
-    prover._heed(goal.losers)
-    prover.begin(candidates.domains)
-    prover.advance(math.inf, 0, Budget(0))
-    for loser, entries in zip(goal.losers, prover._quest.roots, strict=True):
-        matters = np.isin(np.arange(len(entries)) % 4, [goal.winner, loser])
-        assert (entries[matters] == trees.roots[matters]).all()
-        assert (trees.nodes["feature"][entries[~matters]] == LEAF).all()
-        assert not trees.scores[trees.nodes["leaf"][entries[~matters]]][
-            :, [goal.winner, loser]
-        ].any()
+    matters = np.isin(np.arange(len(trees.roots)) % 4, [goal.winner, goal.losers[0]])
+    work = []
+    for kept in (slice(None), matters):
+        part = trees._replace(roots=trees.roots[kept].copy(), scored=trees.scored[kept].copy())
+        part.roots.flags.writeable = trees.roots.flags.writeable  # or Numba would compile anew
+        part.scored.flags.writeable = trees.scored.flags.writeable
+        budget = Budget(0)
+        BranchAndBound(part, candidates, goal).advance(1e-300, 1, budget)
+        work.append(-budget.left)
+    assert work[0] - work[1] == (~matters).sum()
 
 
 @pytest.mark.parametrize("norm", ["l1", "l2"])

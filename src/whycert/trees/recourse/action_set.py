@@ -1,28 +1,23 @@
-"""Turns constraints into a row's menu: in each cell, the nearest value that they allow."""
+"""Turns constraints into a row's candidates: in each cell, the nearest value that they allow."""
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import TopologicalSorter
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from whycert.features.domain import Categorical, Domain, Numeric
-from whycert.trees.model.arrays import HIGH, LOW, MISSING_CELL, Floats, Ints
+from whycert.trees.model.arrays import MISSING_CELL, Floats, Ints
 from whycert.trees.model.grid import Grid
 from whycert.trees.recourse.columns import Columns
 from whycert.trees.recourse.number_set import DOWN, UP, NumberSet
 from whycert.trees.results.constraints import Constraint
 from whycert.trees.results.metric import Metric
-from whycert.trees.search.nearest.candidate_layout import (
-    CostFunction,
-    RowValues,
-    SharedValues,
-    fill_candidates,
-)
+from whycert.trees.search.nearest.candidate_layout import CostFunction, ValueLists, fill_candidates
 from whycert.trees.search.nearest.candidates import Candidates
 
 _NOTHING = np.empty(0)
@@ -30,11 +25,11 @@ _NOTHING = np.empty(0)
 
 @dataclass(frozen=True)
 class FeatureActions:
-    """One feature's own constraints."""
+    """What one feature's own constraints allow."""
 
     directions: tuple[int, ...]  # UP and DOWN; none if it is immutable
-    fills: bool
-    numbers: NumberSet | None  # of a number
+    fills: bool  # whether a missing value may be filled in
+    numbers: NumberSet | None  # that it may change to; None for a categorical feature
     codes: tuple[int, ...]  # of the categories that it may change to
 
 
@@ -53,11 +48,10 @@ class ActionSet:
         may_go_missing: bool = False,
     ) -> None:
         self.grid, self.domain, self.columns = grid, domain, columns
-        self.may_go_missing = may_go_missing
-        self.constraints = tuple(constraints)
+        self.constraints, self.may_go_missing = tuple(constraints), may_go_missing
         own, position = defaultdict(list), {name: at for at, name in enumerate(domain.names)}
         self.links: list[tuple[int, int]] = []
-        self.max_changes = len(position)
+        self.max_changes = width = len(position)
         for each in self.constraints:
             if each.kind == "order":
                 self.links.append((position[each.features[0]], position[each.features[1]]))
@@ -65,213 +59,183 @@ class ActionSet:
                 self.max_changes = min(self.max_changes, each.values[0])
             elif each.features:
                 own[each.features[0]].append(each)
-        self.by_feature = [
-            _feature_actions(feature, own[feature.name]) for feature in domain.features
-        ]
-        self._entries: dict[tuple[int, int], Floats] = {}
-        linked = {at for pair in self.links for at in pair}
-        # The features whose options depend on more of a row than its cell.
-        self._unstocked = [
+        self.by_feature = [_actions(feature, own[feature.name]) for feature in domain.features]
+        # The features whose candidates depend on more of a row than its cell.
+        self._unshared = {at for pair in self.links for at in pair} | {
             at
-            for at, allowed in enumerate(self.by_feature)
-            if at in linked
-            or self._may_vanish(at)
-            or (allowed.directions and allowed.numbers and allowed.numbers.step)
-        ]
-        self._ordered = np.array(
-            [self._is_sorted(at, 0.0) and at not in grid.by_sets for at in range(len(position))]
-        )
-        self._most_options = int(grid.sizes.sum())
+            for at, each in enumerate(self.by_feature)
+            if self._is_erasable(at) or (each.directions and each.numbers and each.numbers.step)
+        }
+        self._known_edges: dict[tuple[int, int], Floats] = {}
+        self._is_number = np.array([each.numbers is not None for each in self.by_feature])
+        self._ordered = np.array([self._is_sorted(at, 0.0) for at in range(width)])
+        self._ordered[list(grid.by_sets)] = False
         self._cell_starts = np.cumsum([0, *(grid.sizes + 1).tolist()], dtype=np.int32)
-        self._no_extras = RowValues(
-            np.zeros(len(position) + 1, np.int32), _NOTHING, np.empty(0, np.int32)
-        )
+        self._no_values = ValueLists(np.zeros(width + 1, np.int32), _NOTHING, np.empty(0, np.int32))
 
     def under(self, constraints: Iterable[Constraint]) -> "ActionSet":
-        """The offers of other constraints."""
+        """The action set of other constraints."""
         return ActionSet(self.grid, self.domain, self.columns, constraints, self.may_go_missing)
 
-    def links_of(self, row: Floats) -> list[tuple[int, int]]:
-        """The links that bind a row, which are those between values that it has."""
-        return [pair for pair in self.links if not np.isnan(row[list(pair)]).any()]
-
     def candidates(self, row: Floats, point: Ints, metric: Metric) -> Candidates:
-        """The menu of a checked row that keeps its links, given its cells."""
-        stock, links, ordered = self._stock, self.links_of(row), self._ordered
-        own, extras, width = self._unstocked, self._no_extras, len(row)
+        """The candidates of a checked row that keeps its links, given its cells."""
+        links = [pair for pair in self.links if not np.isnan(row[list(pair)]).any()]
+        unshared, ordered, own = self._unshared, self._ordered, self._no_values
         if point.min() == MISSING_CELL:
-            gaps = point == MISSING_CELL
-            own, ordered = sorted({*own, *np.flatnonzero(gaps).tolist()}), ordered & ~gaps
-        if own:
-            extras = self._extras(own, row.tolist(), links, metric)
-        room = self._most_options + len(extras.values)
-        candidates = Candidates(
-            domains=np.empty((width, 2), np.int32),
-            originals=np.empty(width, np.int32),
+            missing = point == MISSING_CELL
+            unshared, ordered = {*unshared, *np.flatnonzero(missing).tolist()}, ordered & ~missing
+        if unshared:
+            own = self._own_values(sorted(unshared), row.tolist(), links, metric)
+        room = self._cell_starts.item(-1) + len(own.values)
+        out = Candidates(
+            domains=np.empty((len(row), 2), np.int32),
+            originals=np.empty(len(row), np.int32),
             ordered=ordered,
             cells=np.empty(room, np.int32),
             values=np.empty(room),
             costs=np.empty(room),
             cell_starts=self._cell_starts,
-            lasts=np.empty(self._cell_starts[-1], np.int32),
+            last_by_cell=np.empty(self._cell_starts[-1], np.int32),
             links=np.array(links, np.int32).reshape(-1, 2),
             additive=metric.norm != "linf",
-            whole=False,
+            integral=False,
             max_changes=self.max_changes,
         )
-        cost = CostFunction(*metric.cost_terms)
-        end, whole = fill_candidates(stock, extras, cost, np.array(row), point, candidates)
-        return candidates._replace(
-            cells=candidates.cells[:end],
-            values=candidates.values[:end],
-            costs=candidates.costs[:end],
-            whole=whole,
-        )
-
-    @cached_property
-    def _stock(self) -> SharedValues:
-        runs, unstocked = [], set(self._unstocked)
-        for at, allowed in enumerate(self.by_feature):
-            for way in (DOWN, UP):
-                values = _NOTHING
-                if allowed.numbers is None:
-                    values = np.array(allowed.codes, float)
-                elif way in allowed.directions and at not in unstocked and len(self.grid.cuts[at]):
-                    values = self._entries_of(at, allowed.numbers, 0.0, way)
-                cells = np.flatnonzero(np.isfinite(values))
-                runs.append((values[cells], cells if allowed.numbers else values))
-        return SharedValues(
-            starts=np.cumsum([0, *(len(values) for values, _ in runs)], dtype=np.int32),
-            values=np.concatenate([values for values, _ in runs]),
-            cells=np.concatenate([cells for _, cells in runs]).astype(np.int32),
-            is_number=np.array([allowed.numbers is not None for allowed in self.by_feature]),
-        )
-
-    def _extras(
-        self, features: list[int], owns: list[float], links: list[tuple[int, int]], metric: Metric
-    ) -> RowValues:
-        lines = {at: self._options(at, owns[at]) for at in features}
-        self._add_pushed_values(lines, owns, links)
-        sizes = np.zeros(len(owns) + 1, np.int32)
-        for at, values in lines.items():
-            sizes[at + 1] = len(values)
-            if len(values) > 2 and not self._is_sorted(at, owns[at]):
-                order = np.argsort(metric.sizes(at, owns[at], values[1:]), kind="stable")
-                values[1:] = values[1:][order]
-        return RowValues(
-            starts=sizes.cumsum(dtype=np.int32),
-            values=np.concatenate(list(lines.values())),
-            cells=np.concatenate([self._cells(*each) for each in lines.items()], dtype=np.int32),
-        )
+        given = self._shared_values, own, self._is_number, CostFunction(*metric.cost_terms)
+        end, integral = fill_candidates(*given, np.array(row), point, out)
+        cells, values, costs = out.cells[:end], out.values[:end], out.costs[:end]
+        return out._replace(cells=cells, values=values, costs=costs, integral=integral)
 
     def project(self, candidates: Candidates, rows: Floats) -> Ints:
-        """For each checked row, a choice like it, which has its cells if the row is allowed."""
-        choices = np.tile(candidates.originals, (len(rows), 1))
-        for at in np.flatnonzero(candidates.domains[:, LOW] < candidates.domains[:, HIGH]).tolist():
-            (first, last), home, column = (
-                candidates.domains[at],
-                candidates.originals[at],
-                rows[:, at],
-            )
-            values, own = candidates.values[first : last + 1], candidates.values[home]
-            if self._is_sorted(at, own):  # Rounding towards home keeps the cell, and every link.
+        """For each checked row, an assignment like it, which has its cells if it is allowed."""
+        assignments = np.tile(candidates.originals, (len(rows), 1))
+        for at, (first, last) in enumerate(candidates.domains.tolist()):
+            if first == last:
+                continue
+            values, original = candidates.values[first : last + 1], candidates.originals[at]
+            column, own = rows[:, at], candidates.values[original]
+            if self._is_sorted(at, own):  # Rounding towards the row keeps the cell, and every link.
                 above, below = column > own, column < own
-                choices[above, at] = first + values.searchsorted(column[above], "right") - 1
-                choices[below, at] = first + values.searchsorted(column[below])
+                assignments[above, at] = first + values.searchsorted(column[above], "right") - 1
+                assignments[below, at] = first + values.searchsorted(column[below])
             else:
-                by_cell = np.full(self.grid.sizes[at] + 1, home)  # The last is the missing cell.
+                by_cell = np.full(
+                    self.grid.sizes[at] + 1, original
+                )  # The last is the missing cell.
                 by_cell[candidates.cells[first : last + 1]] = np.arange(first, last + 1)
-                choices[:, at] = by_cell[self._cells(at, column)]
-        return choices
+                assignments[:, at] = by_cell[self._cells(at, column)]
+        return assignments
+
+    @cached_property
+    def _shared_values(self) -> ValueLists:
+        """Two lists a feature: the values that a row takes on going down, and on going up."""
+        lists = []
+        for at, each in enumerate(self.by_feature):
+            is_shared = at not in self._unshared and len(self.grid.cuts[at])
+            for direction in (DOWN, UP):
+                values = np.array(each.codes, float)
+                if each.numbers and is_shared and direction in each.directions:
+                    values = self._edges(at, each.numbers, 0.0, direction)
+                cells = np.flatnonzero(np.isfinite(values))
+                lists.append((values[cells], cells if each.numbers else values))
+        return _joined([0, *(len(values) for values, _ in lists)], lists)
+
+    def _own_values(
+        self, features: list[int], row: list[float], links: list[tuple[int, int]], metric: Metric
+    ) -> ValueLists:
+        """One list a feature, which is empty but for the given features."""
+        lists = {at: self._values(at, row[at]) for at in features}
+        self._add_forced_values(lists, row, links)
+        sizes = np.zeros(len(row) + 1, np.int32)
+        for at, values in lists.items():
+            sizes[at + 1] = len(values)
+            if len(values) > 2 and not self._is_sorted(at, row[at]):
+                order = np.argsort(metric.sizes(at, row[at], values[1:]), kind="stable")
+                values[1:] = values[1:][order]
+        return _joined(sizes, [(values, self._cells(at, values)) for at, values in lists.items()])
 
     def _is_sorted(self, at: int, own: float) -> bool:
-        """Whether a feature's options are numbers in their own order, and not by size of change."""
-        return self.by_feature[at].numbers is not None and not (
-            math.isnan(own) or self._may_vanish(at)
-        )
+        """Whether a feature's candidates are in order of value, and not of size of change."""
+        return bool(self.by_feature[at].numbers) and not (math.isnan(own) or self._is_erasable(at))
 
-    def _may_vanish(self, at: int) -> bool:
+    def _is_erasable(self, at: int) -> bool:
         return self.may_go_missing and self.domain.features[at].missing
 
     def _cells(self, at: int, values: Floats) -> NDArray[np.intp]:
-        cells = (
-            values
-            if self.by_feature[at].numbers is None
-            else self.grid.cuts[at].searchsorted(values)
-        )
+        cells = self.grid.cuts[at].searchsorted(values) if self._is_number[at] else values
         return np.where(np.isnan(values), MISSING_CELL, cells).astype(np.intp)
 
-    def _options(self, at: int, own: float) -> Floats:
+    def _values(self, at: int, own: float) -> Floats:
         """A feature's own value among its others if they are sorted, and else before them."""
-        allowed, is_gap = self.by_feature[at], math.isnan(own)
-        if is_gap and (not allowed.fills or any(at in pair for pair in self.links)):
+        each, is_missing = self.by_feature[at], math.isnan(own)
+        if is_missing and (not each.fills or any(at in pair for pair in self.links)):
             return np.array([own])
-        gap = [math.nan] if self._may_vanish(at) and not is_gap else []
-        if allowed.numbers is None:
-            return np.array([own, *(code for code in allowed.codes if code != own), *gap], float)
-        if is_gap:
-            return np.append(own, self._fillings(at, allowed.numbers))
+        erased = [math.nan] if self._is_erasable(at) and not is_missing else []
+        if each.numbers is None:
+            return np.array([own, *(code for code in each.codes if code != own), *erased], float)
+        if is_missing:
+            return np.append(own, self._fillings(at, each.numbers))
         below, above = (
-            self._beyond(at, allowed.numbers, own, way) if way in allowed.directions else _NOTHING
-            for way in (DOWN, UP)
+            self._beyond(at, each.numbers, own, sign) if sign in each.directions else _NOTHING
+            for sign in (DOWN, UP)
         )
-        return np.concatenate([[own], below, above, gap] if gap else [below, [own], above])
+        return np.concatenate([[own], below, above, erased] if erased else [below, [own], above])
 
-    def _beyond(self, at: int, numbers: NumberSet, own: float, way: int) -> Floats:
+    def _beyond(self, at: int, numbers: NumberSet, own: float, direction: int) -> Floats:
         """The nearest allowed value of each cell on one side of the row's, in ascending order."""
-        cell = self.grid.cuts[at].searchsorted(own)
-        entries = self._entries_of(at, numbers, own, way)
-        entries = entries[cell + 1 :] if way == UP else entries[:cell]
-        return entries[np.isfinite(entries)]
+        cell, edges = self.grid.cuts[at].searchsorted(own), self._edges(at, numbers, own, direction)
+        edges = edges[cell + 1 :] if direction == UP else edges[:cell]
+        return edges[np.isfinite(edges)]
 
-    def _entries_of(self, at: int, numbers: NumberSet, own: float, way: int) -> Floats:
+    def _edges(self, at: int, numbers: NumberSet, own: float, direction: int) -> Floats:
         """For each cell, the first allowed value met on entering it, or else infinity."""
-        if (known := self._entries.get((at, way))) is None:
+        if (edges := self._known_edges.get((at, direction))) is None:
             cuts = self.grid.cuts[at]
             lows, highs = np.append(-np.inf, np.nextafter(cuts, np.inf)), np.append(cuts, np.inf)
-            known = numbers.first_from(lows if way == UP else highs, way, own)
-            known = np.where((lows <= known) & (known <= highs), known, np.inf)
+            edges = numbers.first_from(lows if direction == UP else highs, direction, own)
+            edges = np.where((lows <= edges) & (edges <= highs), edges, np.inf)
             if numbers.step is None:  # Only steps depend on the row.
-                self._entries[at, way] = known
-        return known
+                self._known_edges[at, direction] = edges
+        return edges
 
     def _fillings(self, at: int, numbers: NumberSet) -> Floats:
         """For each cell, the allowed value that is nearest to the column's median."""
         middle = 0.0 if (column := self.columns[at]) is None else column.middle
-        around = [numbers.first_from(np.array([middle]), way, middle) for way in (DOWN, UP)]
-        beyond = [self._beyond(at, numbers, middle, way) for way in (DOWN, UP)]
+        around = [numbers.first_from(np.array([middle]), sign, middle) for sign in (DOWN, UP)]
+        beyond = [self._beyond(at, numbers, middle, sign) for sign in (DOWN, UP)]
         values: Floats = np.concatenate([*around, *beyond])
         values = values[np.isfinite(values)]
         values = values[np.argsort(abs(values / 2 - middle / 2), kind="stable")]
         firsts: NDArray[np.intp] = np.unique(self._cells(at, values), return_index=True)[1]
         return values[np.sort(firsts)]
 
-    def _add_pushed_values(
-        self, lines: dict[int, Floats], owns: list[float], links: Collection[tuple[int, int]]
+    def _add_forced_values(
+        self, lists: dict[int, Floats], row: list[float], links: Collection[tuple[int, int]]
     ) -> None:
-        """Add each value to which a link can push a feature when its partner moves."""
-        for way in (UP, DOWN) if links else ():
-            pushers = defaultdict(list)
-            for pusher, partner in (pair[::way] for pair in links):
-                pushers[partner].append(pusher)
-            for at in TopologicalSorter(pushers).static_order():
-                allowed = self.by_feature[at]
-                for pusher in pushers[at] if way in allowed.directions else ():
-                    edges = lines[pusher][way * lines[pusher] > way * owns[at]]
-                    pushed = (
-                        allowed.numbers.first_from(edges, way, owns[at])
-                        if allowed.numbers
-                        else _NOTHING
-                    )
-                    lines[at] = np.union1d(lines[at], pushed[np.isfinite(pushed)])
+        """Add each value to which a link can force a feature, when the other feature moves."""
+        for direction in (UP, DOWN) if links else ():
+            causes = defaultdict(list)
+            for cause, effect in (pair[::direction] for pair in links):
+                causes[effect].append(cause)
+            for at in TopologicalSorter(causes).static_order():
+                if (numbers := self.by_feature[at].numbers) and direction in self.by_feature[
+                    at
+                ].directions:
+                    for cause in causes[at]:
+                        passing = lists[cause][direction * lists[cause] > direction * row[at]]
+                        forced = numbers.first_from(passing, direction, row[at])
+                        lists[at] = np.union1d(lists[at], forced[np.isfinite(forced)])
 
 
-def _feature_actions(
-    feature: Numeric | Categorical, constraints: list[Constraint]
-) -> FeatureActions:
+def _joined(sizes: Sequence[int] | Ints, lists: Sequence[tuple[Floats, ArrayLike]]) -> ValueLists:
+    values, cells = map(np.concatenate, zip(*lists, strict=True))
+    return ValueLists(np.cumsum(sizes, dtype=np.int32), values, cells.astype(np.int32))
+
+
+def _actions(feature: Numeric | Categorical, constraints: list[Constraint]) -> FeatureActions:
     given = {each.kind: each.values for each in constraints}
-    barred = {UP: "decrease_only", DOWN: "increase_only"}
-    directions = tuple(way for way in barred if not given.keys() & {"immutable", barred[way]})
+    against = {UP: "decrease_only", DOWN: "increase_only"}
+    directions = tuple(sign for sign in against if not given.keys() & {"immutable", against[sign]})
     fills = not given.keys() & {"immutable", "stays_missing"}
     if isinstance(feature, Numeric):
         return FeatureActions(directions, fills, NumberSet.of(feature, constraints), ())

@@ -1,23 +1,22 @@
 """The nearest row that gets a wanted label, with a proved lower bound."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from whycert.trees.kernels.evaluation import decide
-from whycert.trees.model.arrays import HIGH, LOW, Ints
+from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.forest import Forest
 from whycert.trees.recourse.metric import distance_bound
 from whycert.trees.recourse.problem import Problem, Solution
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.nearest.driver import NearestSearch
 
-_CELLS_A_CHUNK = 1_000_000
-_ROWS_A_TRY = 512
-_SEEDS = 3
-_TIDYING_WORK = 1_000_000
+_CELLS_A_CHUNK = 1_000_000  # of the data: a few megabytes, and quick enough for Ctrl-C
+_ROWS_A_BATCH = 512  # The cheapest rows are labelled first, and usually one batch has a solution.
+_WARM_STARTS = 3  # Greedy searches from a few rows end in different local optima.
+_TIE_BREAK_WORK = 1_000_000  # It proves nothing that is reported, so a short search will do.
 
 
 def nearest(problem: Problem, budget: Budget) -> Solution:
@@ -26,77 +25,73 @@ def nearest(problem: Problem, budget: Budget) -> Solution:
     candidates, goals = problem.candidates(), problem.goals()
     # A label and a probability are two cut-offs on one score, so the stricter implies the other.
     for forest in problem.forests:
-        approach = NearestSearch(forest.trees, candidates, goals, budget)
-        approach.run(_seeds(problem, forest, approach))
-        bound = max(bound, distance_bound(problem.metric, approach.bound))
-        if approach.choice is None:
+        search = NearestSearch(forest.trees, candidates, goals, budget)
+        if search.run(until_hard=True):
+            for goal, solution in _solutions_in_data(problem, forest, search):
+                search.heuristics.warm_start(goal, solution)
+            search.run()
+        bound = max(bound, distance_bound(problem.metric, search.lower_bound))
+        if (best := search.incumbent.assignment) is None:
             break
-        for choice in (_tidied(problem, approach, approach.choice), approach.choice):
-            row = candidates.values[choice]
+        for assignment in (_tie_broken(problem, search, best), best):
+            row, found = candidates.values[assignment], search.incumbent.first_found
             if len(problem.properties) == 1 or problem.accepts(row):
-                found = approach.first_found
-                return Solution.of(
-                    problem, row, bound, (found - started, time.thread_time() - found)
-                )
+                seconds = found - started, time.thread_time() - found
+                return Solution.of(problem, row, bound, seconds)
     return Solution.of(problem, None, bound, (time.thread_time() - started, 0.0))
 
 
-def _seeds(problem: Problem, forest: Forest, approach: NearestSearch) -> Iterator[tuple[int, Ints]]:
-    """Choices like rows of the data that get a wanted label: some, if any row of it would serve.
+def _solutions_in_data(
+    problem: Problem, forest: Forest, search: NearestSearch
+) -> list[tuple[int, Ints]]:
+    """A few assignments like rows of the data that beat the incumbent, each with its goal.
 
-    The budget does not stop this while a row has nothing else to show.
+    Users are promised a row if the data has one, so for a first row only the deadline stops this.
     """
-    candidates, goals, budget = approach.candidates, approach.goals, approach.budget
-
-    def is_over() -> bool:
-        return (
-            budget.interrupted if approach.choice is None and not problem.frozen else budget.spent
-        )
-
-    data, size = problem.data, max(1, _CELLS_A_CHUNK // len(problem.row))
-    winners = [goal.winner for goal in goals]
-    for start in range(0, 0 if data is None else len(data), size):
-        if is_over():
-            return
-        choices = problem.actions.project(candidates, data[start : start + size])  # type: ignore[index]
-        budget.charge(4 * choices.size)
-        allowed = (choices != candidates.originals).sum(axis=1) <= candidates.max_changes
-        for lesser, greater in candidates.links:
-            allowed &= (
-                candidates.values[choices[:, lesser]] <= candidates.values[choices[:, greater]]
-            )
-        choices = choices[allowed]
-        costs = (np.sum if candidates.additive else np.max)(candidates.costs[choices], axis=1)
-        choices = choices[np.argsort(costs, kind="stable")][: (costs < approach.to_beat).sum()]
-        for first in range(0, len(choices), _ROWS_A_TRY):
-            if is_over():
-                return
-            tried = choices[first : first + _ROWS_A_TRY]
-            labels = decide(forest, candidates.cells[tried])
-            budget.charge(len(tried) * len(forest.roots) * (forest.trees.depth + 1) // 2)
-            if hits := np.flatnonzero(np.isin(labels, winners))[:_SEEDS].tolist():
-                yield from ((winners.index(labels[at]), tried[at]) for at in hits)
-                return
+    budget, data, winners = search.budget, problem.data, [goal.winner for goal in search.goals]
+    is_promised = search.incumbent.assignment is None and not problem.frozen
+    size = max(1, _CELLS_A_CHUNK // len(problem.row))
+    for chunk in () if data is None else np.split(data, range(size, len(data), size)):
+        if budget.interrupted if is_promised else budget.spent:
+            break
+        assignments = _cheaper_than_incumbent(problem, search, chunk)
+        for first in range(0, len(assignments), _ROWS_A_BATCH):
+            if budget.interrupted if is_promised else budget.spent:
+                break
+            batch = assignments[first : first + _ROWS_A_BATCH]
+            labels = decide(forest, search.candidates.cells[batch])
+            budget.charge(len(batch) * len(forest.roots) * (forest.trees.depth + 1) // 2)
+            if hits := np.flatnonzero(np.isin(labels, winners))[:_WARM_STARTS].tolist():
+                return [(winners.index(labels[at]), batch[at]) for at in hits]
+    return []
 
 
-def _tidied(problem: Problem, approach: NearestSearch, choice: Ints) -> Ints:
-    """A choice that is no farther in L0 or L-infinity, where ties abound, and small in L1."""
-    norm, candidates = problem.metric.norm, approach.candidates
+def _cheaper_than_incumbent(problem: Problem, search: NearestSearch, rows: Floats) -> Ints:
+    """The allowed assignments like some rows that cost less than the incumbent, cheapest first."""
+    candidates, values = search.candidates, search.candidates.values
+    like = problem.actions.project(candidates, rows)
+    search.budget.charge(4 * like.size)
+    is_allowed = (like != candidates.originals).sum(axis=1) <= candidates.max_changes
+    for lesser, greater in candidates.links:
+        is_allowed &= values[like[:, lesser]] <= values[like[:, greater]]
+    like = like[is_allowed]
+    costs = (np.sum if candidates.additive else np.max)(candidates.costs[like], axis=1)
+    return like[np.argsort(costs, kind="stable")[: (costs < search.incumbent.limit).sum()]]
+
+
+def _tie_broken(problem: Problem, search: NearestSearch, best: Ints) -> Ints:
+    """A solution that is no farther in L0 or L-infinity, where ties abound, and small in L1."""
+    norm, costs = problem.metric.norm, search.candidates.costs
     if norm not in ("l0", "linf"):
-        return choice
-    most = (
-        candidates.costs[choice]
-        if norm == "l0"
-        else np.full(len(choice), candidates.costs[choice].max())
-    )
-    domains = candidates.domains.copy()
+        return best
+    most = costs[best] if norm == "l0" else np.full(len(best), costs[best].max())
+    domains = search.candidates.domains.copy()
     for at, (first, last) in enumerate(domains.tolist()):
-        within = first + np.flatnonzero(candidates.costs[first : last + 1] <= most[at])
-        domains[at, LOW], domains[at, HIGH] = within[0], within[-1]
-    sized = replace(problem, metric=replace(problem.metric, norm="l1")).candidates()
-    budget = approach.budget.renewed(_TIDYING_WORK)
-    tidying = NearestSearch(
-        approach.trees, sized._replace(domains=domains), approach.goals, budget, choice
-    )
-    tidying.run(())
-    return choice if tidying.choice is None else tidying.choice
+        within = first + np.flatnonzero(costs[first : last + 1] <= most[at])
+        domains[at] = within[0], within[-1]
+    in_l1 = replace(problem, metric=replace(problem.metric, norm="l1")).candidates()
+    budget = search.budget.renewed(_TIE_BREAK_WORK)
+    second = NearestSearch(search.trees, in_l1._replace(domains=domains), search.goals, budget)
+    second.incumbent.offer(None, best)
+    second.run()
+    return best if second.incumbent.assignment is None else second.incumbent.assignment

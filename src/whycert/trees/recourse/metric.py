@@ -10,7 +10,7 @@ from whycert.features.domain import Domain, Numeric
 from whycert.trees.queries.options import by_feature, positive
 from whycert.trees.recourse.columns import Columns
 from whycert.trees.results.metric import NORM_NAMES, Metric, Norm
-from whycert.trees.search.nearest.driver import ROUNDING
+from whycert.trees.search.nearest.candidates import ROUNDING
 
 Scale = Literal["range"] | Mapping[str, float] | None
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from whycert.trees.model.precision import EXACT_DECIMALS, PRECISIONS, decimal, i
 from whycert.trees.results.constraints import Constraint
 
 UP, DOWN = 1, -1
-_HUGE = 1e30
+_HUGE = 1e30  # An end beyond this is a float type's own limit, and nobody's bound.
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class NumberSet:
 
     @classmethod
     def of(cls, feature: Numeric, constraints: Iterable[Constraint]) -> Self:
-        """The line that a feature's own constraints leave."""
+        """The numbers that a feature's own constraints allow."""
         given = {each.kind: each.values for each in constraints}
         low, high = given.get("bounds") or given.get("data_range") or (-math.inf, math.inf)
         whole, listed = feature.whole or "whole" in given, given.get("allowed")
@@ -44,31 +44,31 @@ class NumberSet:
 
     def is_empty(self) -> bool:
         """Whether it holds no value, from whatever value the steps start."""
-        unstepped = NumberSet(self.low, self.high, self.bits, self.whole, None, self.listed)
+        unstepped = replace(self, step=None)
         return bool(np.isinf(unstepped.first_from(np.array([self.low]), UP, 0.0)[0]))
 
-    def is_unbounded(self, way: int) -> bool:
+    def is_unbounded(self, direction: int) -> bool:
         """Whether nothing but the size of a float limits it, going UP or DOWN."""
-        return self.listed is None and (self.high if way == UP else -self.low) > _HUGE
+        return self.listed is None and (self.high if direction == UP else -self.low) > _HUGE
 
-    def first_from(self, edges: Floats, way: int, own: float) -> Floats:
-        """The first value at or past each edge, going UP or DOWN; or that way's infinity.
+    def first_from(self, edges: Floats, direction: int, own: float) -> Floats:
+        """The first value at or past each edge, going UP or DOWN; or else infinity of that sign.
 
         Steps are counted from `own`.
         """
-        # Going down is going up in a mirror.
-        low, high = (self.low, self.high) if way == UP else (-self.high, -self.low)
-        found = np.maximum(way * edges, low)
+        # Going down is going up among the negated numbers.
+        low, high = (self.low, self.high) if direction == UP else (-self.high, -self.low)
+        found = np.maximum(direction * edges, low)
         if self.bits < 64:
             found = -round_down(-found, PRECISIONS[self.bits])
         if self.listed is not None:
-            listed = np.append(np.sort(way * np.array(self.listed)), np.inf)
+            listed = np.append(np.sort(direction * np.array(self.listed)), np.inf)
             found = listed[listed.searchsorted(found)]
         elif self.step is not None:
-            found = self._stepped(found, way * own)
+            found = self._stepped(found, direction * own)
         elif self.whole:
             found = np.ceil(found)
-        return np.where(found <= high, way * found + 0.0, way * np.inf)  # never -0.0
+        return np.where(found <= high, direction * found + 0.0, direction * np.inf)  # never -0.0
 
     def lattice(self, own: float) -> tuple[float, float, float]:
         """The step, or 0; where it starts; and the power of ten that makes its values whole."""
@@ -79,14 +79,15 @@ class NumberSet:
         return self.step, float(start), 10.0**places if places <= 22 else math.inf
 
     def _stepped(self, edges: Floats, own: float) -> Floats:
-        step, start, ten = self.lattice(own)
+        step, start, scale = self.lattice(own)
         if self.whole and not start.is_integer():
             return np.full(len(edges), np.inf)
         with np.errstate(over="ignore", invalid="ignore"):
             counts = np.ceil((edges - start) / step)
+            # The division rounds, so try the multiples on both sides of its result.
             values = start + (counts + np.arange(-1, 3)[:, None]) * step
             values = np.where(
-                abs(values) * ten < EXACT_DECIMALS, np.rint(values * ten) / ten, values
+                abs(values) * scale < EXACT_DECIMALS, np.rint(values * scale) / scale, values
             )
             values = in_precision(values, self.bits)
             found = np.where(values >= edges, values, np.inf).min(axis=0)

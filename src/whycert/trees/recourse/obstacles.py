@@ -50,11 +50,9 @@ def _has_solution(problem: Problem, constraints: list[Constraint], budget: Budge
     candidates = problem.candidates()
     budget.charge(_WORK_A_FEATURE * len(candidates.originals) + 4 * len(candidates.costs))
     for forest in problem.forests:
-        choice, settled = SolutionFinder(forest.trees, candidates, problem.goals()).find(
-            candidates.domains, budget
-        )
-        if choice is None:
-            return False if settled else None
-        if problem.accepts(candidates.values[choice]):
+        finder = SolutionFinder(forest.trees, candidates, problem.goals())
+        if (outcome := finder.find(candidates.domains, budget)).witness is None:
+            return False if outcome.refuted else None
+        if problem.accepts(candidates.values[outcome.witness]):
             return True
     return None

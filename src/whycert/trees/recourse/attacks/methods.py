@@ -15,11 +15,11 @@ from whycert.trees.recourse.number_set import DOWN, UP
 from whycert.trees.recourse.problem import Problem, Solution
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.nearest.candidates import Candidates
+from whycert.trees.search.workspace import LONGEST_SLICE
 
-CANDIDATES = 1000  # rows of the data for Opt-attack, and random samples for the MUC attack
+STARTS = 1000  # rows of the data for Opt-attack, and random samples for the MUC attack
 ITERATIONS = 1000  # T
-_WORK_A_SLICE = 8_000_000
-_QUERIES_A_RAY = 50
+_QUERIES_A_RAY = 50  # about: it only sizes the slices of work
 
 
 def opt_attack(problem: Problem, budget: Budget) -> Solution:
@@ -58,15 +58,15 @@ class _Attacker:
         point = candidates.cells[candidates.originals]
         self._attack = rays.new_attack(self._trees, axes, cuts, problem.wanted, point)
         self._query_work = len(self._trees.roots) * self._trees.depth // 4 + 2 * len(axes) + 1
-        self._rays_a_slice = min(max(_WORK_A_SLICE // (_QUERIES_A_RAY * self._query_work), 1), 100)
+        self._rays_a_slice = min(max(LONGEST_SLICE // (_QUERIES_A_RAY * self._query_work), 1), 100)
 
     def data_rows(self) -> Iterator[Floats]:
-        """The data in a random order, with the row's own category wherever its own is barred."""
+        """The data in a random order, with the row's own category for any that is not allowed."""
         problem, data = self._problem, self._problem.data
         if data is not None:
             order = self._random.permutation(len(data))
-            for start in range(0, len(data), CANDIDATES):
-                rows = data[order[start : start + CANDIDATES]]
+            for start in range(0, len(data), STARTS):
+                rows = data[order[start : start + STARTS]]
                 for at in self._axes["feature"][self._axes["is_category"]].tolist():
                     is_allowed = np.isin(rows[:, at], problem.actions.by_feature[at].codes)
                     rows[~is_allowed, at] = problem.row[at]
@@ -75,62 +75,57 @@ class _Attacker:
     def samples(self, region: Region, witness: Floats) -> Iterator[Floats]:
         """The search's own witness, since samples can all miss; then samples of the region."""
         yield witness[None, :]
-        rows = np.tile(self._problem.row, (CANDIDATES, 1))
+        rows = np.tile(self._problem.row, (STARTS, 1))
         for axis in self._axes:
             at = axis["feature"]
             if axis["is_category"]:
                 ends = region.domains[at, LOW], region.domains[at, HIGH] + 1
-                rows[:, at] = self._candidates.values[self._random.integers(*ends, CANDIDATES)]
+                rows[:, at] = self._candidates.values[self._random.integers(*ends, STARTS)]
             else:
-                own, tau = (
-                    float(axis["origin"]),
-                    float(region.reaches[at]) * float(self._ranges[at]),
-                )
+                own, tau = float(axis["original"]), region.reaches.item(at) * self._ranges.item(at)
                 low = max(own - tau, min(own, axis["low"]))
                 high = min(own + tau, max(own, axis["high"]))
-                shares = self._random.random(CANDIDATES)
+                shares = self._random.random(STARTS)
                 rows[:, at] = low * (1 - shares) + high * shares
         yield rows
 
     def start(self, batches: Iterable[Floats]) -> None:
         """Find the best first direction. Only a deadline stops this before it has one."""
-        axes, count = self._axes, 0
+        axes, budget, count = self._axes, self._budget, 0
         for rows in batches if len(axes) else ():
             values = rows[:, axes["feature"]]
-            partners = np.where(axes["is_category"], values, 0).astype(np.int32, order="C")
-            values = np.where(axes["is_category"], partners != axes["home_cell"], values)
+            categories = np.where(axes["is_category"], values, 0).astype(np.int32, order="C")
+            values = np.where(axes["is_category"], categories != axes["original_cell"], values)
             for first in range(0, len(rows), self._rays_a_slice):
-                if count >= CANDIDATES or (
-                    self._budget.spent if count else self._budget.interrupted
-                ):
+                if count >= STARTS or (budget.spent if count else budget.interrupted):
                     return
                 part = slice(first, first + self._rays_a_slice)
-                tried = np.ascontiguousarray(values[part]), partners[part]
-                count += rays.try_starts(self._trees, self._attack, *tried, CANDIDATES - count)
+                tried = np.ascontiguousarray(values[part]), categories[part]
+                count += rays.try_starts(self._trees, self._attack, *tried, STARTS - count)
                 self._charge()
 
     def finish(self, bound: float, started: float) -> Solution:
         """Optimise the direction, and give the best point seen."""
         attack, axes, problem, row = self._attack, self._axes, self._problem, None
         middle, done = time.thread_time(), 0
-        has_ray = attack.figures[rays.DISTANCE] < math.inf
+        has_ray = attack.progress["distance"] < math.inf
         while has_ray and done < ITERATIONS and not self._budget.spent:
             count = min(self._rays_a_slice, ITERATIONS - done)
             gaussians = self._random.standard_normal((count, len(axes)))
-            rays.optimise(self._trees, attack, gaussians, np.empty(len(axes)))
+            rays.optimise(self._trees, attack, gaussians)
             done += count
             self._charge()
-        if attack.figures[rays.NEAREST] < math.inf:
+        if attack.progress["nearest_distance"] < math.inf:
             row = problem.row.copy()
-            for at in np.flatnonzero(attack.nearest != axes["origin"]).tolist():
+            for at in np.flatnonzero(attack.nearest != axes["original"]).tolist():
                 numbers = problem.actions.by_feature[axes["feature"][at]].numbers
                 value = in_precision(attack.nearest[at], numbers.bits) if numbers else None
-                row[axes["feature"][at]] = attack.nearest_partners[at] if value is None else value
+                row[axes["feature"][at]] = attack.nearest_categories[at] if value is None else value
         return Solution.of(problem, row, bound, (middle - started, time.thread_time() - middle))
 
     def _charge(self) -> None:
-        self._budget.charge(int(self._attack.state[rays.QUERIES]) * self._query_work)
-        self._attack.state[rays.QUERIES] = 0
+        self._budget.charge(int(self._attack.progress["queries"]) * self._query_work)
+        self._attack.progress["queries"] = 0
 
 
 def _axes(
@@ -140,26 +135,23 @@ def _axes(
     cut_starts = np.cumsum([0, *map(len, problem.forest.grid.cuts)])
     axes = []
     for at in features:
-        feature, own, weight = (
-            problem.actions.by_feature[at],
-            problem.row[at],
-            problem.metric.weights[at],
-        )
+        feature, own = problem.actions.by_feature[at], problem.row[at]
         if at in problem.frozen or not feature.directions or math.isnan(own):
             continue
+        weight = problem.metric.weights[at]
         cells = at, candidates.cells[candidates.originals[at]], cut_starts[at], cut_starts[at + 1]
-        if feature.numbers is None:
+        if (numbers := feature.numbers) is None:
             if feature.codes:
                 axes.append((*cells, True, 0.0, 0.0, 1.0, 1 / weight, weight, 1.0, 0.0, 1.0))
             continue
-        low, high = (
-            feature.numbers.first_from(
-                np.array([-way * np.inf if -way in feature.directions else own]), way, own
-            )[0]
-            for way in (UP, DOWN)
+        low = numbers.first_from(
+            np.array([-np.inf if DOWN in feature.directions else own]), UP, own
+        )
+        high = numbers.first_from(
+            np.array([np.inf if UP in feature.directions else own]), DOWN, own
         )
         if low <= high:
-            stride = (problem.metric.scales[at] or 1.0) / weight
-            mu = float(ranges[at]) / stride
-            axes.append((*cells, False, own, low, high, stride, mu, *feature.numbers.lattice(own)))
+            unit = (problem.metric.scales[at] or 1.0) / weight
+            mu = float(ranges[at]) / unit
+            axes.append((*cells, False, own, *low, *high, unit, mu, *numbers.lattice(own)))
     return np.array(axes, rays.AXIS)

@@ -1,193 +1,279 @@
-"""Branch and bound on a menu, in rounds: each finds a choice under a limit, or proves a bound."""
+"""Depth-first branch and bound, in rounds whose limit on cost rises as in iterative deepening.
+
+Invariant: that of `stack.py`. So a round that empties its stack proves its limit a lower bound.
+"""
 
 import math
 
 import numpy as np
 
 from whycert.compiler import inlined, kernel, subroutine
-from whycert.trees.kernels.arithmetic import NO_SPLIT, meets, undecided_split
+from whycert.trees.kernels.arithmetic import meets
 from whycert.trees.kernels.boxes import copy_first, copy_words
-from whycert.trees.model.arrays import HIGH, LOW, Goal, Ints, Trees
-from whycert.trees.search.nearest.candidates import Candidates, fill_box, fill_cells, price
-from whycert.trees.search.nearest.lagrangian import bar_losers
-from whycert.trees.search.nearest.literals import Ledger, enter_nodes, hand_out_slots, link_slots
-from whycert.trees.search.nearest.propagation import (
-    DEAREST,
-    FOREST,
-    FRONTIER,
-    IS_READY,
-    LIMIT,
-    NO_OPTION,
-    NO_ROOM,
+from whycert.trees.kernels.evaluation import fill_totals
+from whycert.trees.kernels.status import (
+    FOUND,
+    NEEDS_LEVELS,
+    NEEDS_NODES,
     OPEN,
-    PROVED,
-    RATE,
+    PAUSED,
     REFUTED,
-    SOURCE,
-    SPARE,
-    STAGE,
-    TOP,
-    WEIGHTS,
     WORK,
-    Quest,
-    force,
-    get_ready,
-    prune,
-    scan,
-    shortfall,
-    sides,
 )
-from whycert.trees.search.nearest.subgradient import choose_cut, haggle
-
-FOUND, EXHAUSTED, PAUSED, BRANCHING, NEEDS_NODES, NEEDS_LEVELS = range(6)
-PRUNED, PRICED, BRANCHED = range(3)  # how far a round has had to go
-_GROWTH = (3.0, 1.6, 1.3)  # of the limit, after a round that went so far
-_SMALL_FRAME = 1000  # nodes: too few for the limit to be worth lowering
+from whycert.trees.model.arrays import HIGH, LOW, Goal, Ints, Trees
+from whycert.trees.search import workspace
+from whycert.trees.search.budget import Budget
+from whycert.trees.search.nearest import branching, tuning
+from whycert.trees.search.nearest.candidates import (
+    NO_FEATURE,
+    Candidates,
+    cost_and_changes,
+    fill_cells,
+)
+from whycert.trees.search.nearest.lagrangian import fix_candidates, fix_leaves
+from whycert.trees.search.nearest.literals import Dual, index_literals, new_dual
+from whycert.trees.search.nearest.propagation import deficit_of, propagate
+from whycert.trees.search.nearest.stack import (
+    BOUNDED,
+    BRANCHED,
+    COST,
+    FOREST,
+    HEADROOM,
+    PROPAGATED,
+    ROOT,
+    Stack,
+    new_stack,
+)
+from whycert.trees.search.nearest.subgradient import minimise_bound
 
 
 @inlined
-def _copy_span(source: Ints, target: Ints) -> None:
+def _copy_domains(source: Ints, target: Ints) -> None:
     for feature in range(len(source)):
         target[feature, LOW], target[feature, HIGH] = source[feature, LOW], source[feature, HIGH]
 
 
 @inlined
-def _start_round(quest: Quest, ceiling: float) -> None:
-    state, marks = quest.state, quest.marks
-    growth = _GROWTH[state[STAGE]]
-    limit = max(marks[LIMIT], marks[FRONTIER]) * growth
-    # The last round is the dearest, so never take one that falls just short of it.
-    marks[LIMIT] = ceiling if limit * math.sqrt(growth) > min(ceiling, marks[DEAREST]) else limit
-    _copy_span(quest.spans[FOREST], quest.spans[1])
-    state[TOP], state[SOURCE], state[STAGE] = 1, FOREST, PRUNED
+def _start_round(candidates: Candidates, stack: Stack, ceiling: float) -> None:
+    """Raise the limit, and put the whole question back on the stack."""
+    current, growth, dearest = stack.round, tuning.GROWTH[stack.round.stage], 0.0
+    for domain in candidates.domains:
+        dearest += max(candidates.costs[domain[LOW]], candidates.costs[domain[HIGH]])
+    limit = max(current.limit, current.frontier) * growth
+    # The last round is the hardest, so never run one that falls just short of it.
+    current.limit = ceiling if limit * math.sqrt(growth) > min(ceiling, dearest) else limit
+    current.top, current.source, current.stage = ROOT, FOREST, PROPAGATED
+    _copy_domains(stack.domains[FOREST], stack.domains[ROOT])
 
 
 @inlined
-def _backs_down(quest: Quest, most: float) -> bool:
-    """Lower the limit of a round that has yet to branch, if its prices show it to be too high."""
-    limit, rates = quest.marks[LIMIT], quest.rates[1]
-    refutable = max(limit - most / rates[RATE] * rates[SPARE], limit / 4)
+def _lower_limit(stack: Stack, bound: float) -> bool:
+    """Lower the limit of a round that has yet to branch, if that looks like much easier progress.
+
+    The cost multiplier is the slope of the bound against the limit, so it predicts the limit that
+    the dual alone would refute. The round retreats to 10% above that, but by half at most.
+    """
+    limit, own = stack.round.limit, stack.multipliers[ROOT]
+    refutable = max(limit - bound / own[COST] * own[HEADROOM], limit / 4)
     lower = max(1.1 * refutable, limit / 2)
-    if refutable > 1.15 * quest.marks[PROVED] and 1.1 * lower < limit:
-        quest.marks[LIMIT] = lower
-    return bool(quest.marks[LIMIT] < limit)
+    if refutable > 1.15 * stack.round.lower_bound and 1.1 * lower < limit:
+        stack.round.limit = lower
+    return bool(stack.round.limit < limit)
 
 
 @subroutine
-def _is_found(trees: Trees, goal: Goal, candidates: Candidates, quest: Quest) -> bool:
-    """Whether the quest's choice meets the goal under the limit, which then falls to its cost."""
-    cost = price(candidates, quest.choice)[0]
-    fill_cells(candidates, quest.choice, quest.point)
-    quest.state[WORK] += len(trees.roots) * (trees.depth + len(trees.base)) // 4
-    if cost < quest.marks[LIMIT] and meets(trees, goal, quest.point, quest.sums):
-        quest.marks[LIMIT] = cost
+def _accept_trial(trees: Trees, goal: Goal, candidates: Candidates, stack: Stack) -> bool:
+    """Whether the allowed `trial` assignment is a solution. If so, its cost becomes the limit."""
+    cost = cost_and_changes(candidates, stack.trial)[0]
+    fill_cells(candidates, stack.trial, stack.point)
+    stack.state[WORK] += len(trees.roots) * (trees.depth + len(trees.base)) // 4
+    if cost < stack.round.limit and meets(trees, goal, stack.point, stack.sums):
+        stack.round.limit = cost
         return True
     return False
 
 
 @inlined
-def _divide(quest: Quest, level: int, feature: int, cut: int, left_first: bool) -> None:
-    """Give one side of a cut to the next level. This level keeps the other for later."""
-    _copy_span(quest.spans[level], quest.spans[level + 1])
-    copy_first(quest.rates[level], quest.rates[level + 1], quest.rates.shape[1])
-    quest.spans[level + left_first, feature, HIGH] = cut
-    quest.spans[level + 1 - left_first, feature, LOW] = cut + 1
-    quest.state[TOP], quest.state[SOURCE] = level + 1, level
+def _headroom(candidates: Candidates, stack: Stack) -> float:
+    """What a solution may cost beyond the cheapest assignment, if costs add up."""
+    if not candidates.additive:
+        return np.inf  # Propagation alone enforces a limit on the greatest cost.
+    headroom: float = stack.round.limit - cost_and_changes(candidates, stack.cheapest)[0]
+    # A whole cost under the limit is at most ceil - 1. The rest keeps this divisor above 0.
+    return np.ceil(headroom) - 0.999 if candidates.integral else headroom
+
+
+@inlined
+def _push(stack: Stack, feature: int, cut: int, below_first: bool) -> None:
+    """Give one side of a cut to a new top level. The old top keeps the other side for later."""
+    level = stack.round.top
+    _copy_domains(stack.domains[level], stack.domains[level + 1])
+    copy_first(stack.multipliers[level], stack.multipliers[level + 1], stack.multipliers.shape[1])
+    stack.domains[level + below_first, feature, HIGH] = cut
+    stack.domains[level + 1 - below_first, feature, LOW] = cut + 1
+    stack.round.top, stack.round.stage = level + 1, BRANCHED
+
+
+@subroutine
+def _process(trees: Trees, goal: Goal, candidates: Candidates, stack: Stack, dual: Dual) -> int:
+    """Bound the top level, once it is propagated, and branch on it unless the bound narrows it.
+
+    Returns REFUTED if it holds no solution, FOUND, or OPEN.
+    """
+    current, level = stack.round, stack.round.top
+    deficit = deficit_of(trees, candidates, stack, level, stack.cheapest)
+    if deficit == 0:
+        copy_words(stack.cheapest, stack.trial)
+        if _accept_trial(trees, goal, candidates, stack):
+            current.top = current.source = level - 1  # Nothing else in it is cheaper.
+            return FOUND
+    size = stack.starts[level, len(goal.losers)] - stack.starts[level, 0]
+    feature, cut, below_first = branching.NO_BRANCH
+    if size == 0:
+        feature, cut, below_first = branching.near_tie(trees, goal, candidates, stack, level)
+        if feature == NO_FEATURE:
+            return REFUTED
+    elif size <= len(dual.nodes):
+        current.stage, headroom = max(current.stage, BOUNDED), _headroom(candidates, stack)
+        index_literals(trees, candidates, stack, dual, level, headroom)
+        bound, is_promising = minimise_bound(
+            trees, candidates, stack, dual, headroom, deficit + 1.0
+        )
+        if bound < 0:
+            return REFUTED
+        fix_leaves(stack, dual, level, bound)
+        narrowed = fix_candidates(stack, dual, level, bound)
+        if is_promising and _accept_trial(trees, goal, candidates, stack):
+            return FOUND
+        may_lower = current.stage == BOUNDED and size > tuning.LEAST_RETREAT_NODES
+        if may_lower and headroom < np.inf and _lower_limit(stack, bound):
+            return OPEN
+        feature, cut, below_first = branching.most_fractional(
+            candidates, dual, stack.domains[level]
+        )
+        if narrowed and feature == NO_FEATURE:
+            return OPEN
+    if feature == NO_FEATURE:
+        feature, cut, below_first = branching.first_split(trees, candidates, stack, level)
+    _push(stack, feature, cut, below_first)
+    return OPEN
 
 
 @kernel
-def seek(
+def _search(
     trees: Trees,
     goal: Goal,
     candidates: Candidates,
-    quest: Quest,
-    ledger: Ledger,
+    stack: Stack,
+    dual: Dual,
     ceiling: float,
-    work: int,
+    pause_at: int,
 ) -> int:
-    """Search for a choice that meets the goal, in rounds whose limit on cost rises to `ceiling`.
+    """Run rounds until one has FOUND a solution, or REFUTED all that cost less than `ceiling`.
 
-    The spans of levels 1 to TOP hold every such choice under the limit that has not been ruled out.
-    After FOUND, the quest's `choice` is one. BRANCHING is a pause as a round first has to branch.
-    Another call carries on, and counts its WORK from 0.
+    It also pauses, with OPEN, when a round first has to branch. Another call carries on.
     """
-    state, marks, margins = quest.state, quest.marks, len(goal.losers)
-    state[WORK] = 0
-    if not state[IS_READY]:
-        get_ready(trees, goal, candidates, quest)
+    current = stack.round
     while True:
-        limit = marks[LIMIT] = min(marks[LIMIT], ceiling)
-        level, source = state[TOP], state[SOURCE]
-        if level == 0:
-            marks[PROVED] = max(marks[PROVED], limit)
-            if limit == ceiling:
-                return EXHAUSTED
-            _start_round(quest, ceiling)
+        current.limit = min(current.limit, ceiling)
+        level, stage = current.top, current.stage
+        if level < ROOT:
+            current.lower_bound = max(current.lower_bound, current.limit)
+            if current.limit == ceiling:
+                return REFUTED
+            _start_round(candidates, stack, ceiling)
             continue
-        if state[WORK] >= work:
+        if stack.state[WORK] >= pause_at:
             return PAUSED
-        if level + 1 == len(quest.spans):
+        if level + 1 == len(stack.domains):
             return NEEDS_LEVELS
-        if source == FOREST:
-            marks[FRONTIER] = quest.rates[level, SPARE] = 0.0
-            for margin in range(margins):
-                quest.rates[level, WEIGHTS + margin] = 1 / margins
-        elif source != level:
-            start, end = quest.starts[source, 0], quest.starts[source, margins]
-            if end + (end - start) > len(quest.nodes):
-                return NEEDS_NODES
-
-        status, narrowed = OPEN, True
-        while status == OPEN and narrowed:
-            status, source = prune(trees, goal, candidates, quest, source, level, limit), level
-            if status == OPEN:
-                status, narrowed = force(candidates, quest, level)
-        if status == NO_ROOM:
-            return NEEDS_NODES
-        state[TOP] = state[SOURCE] = level - 1
+        status = propagate(trees, goal, candidates, stack)
+        if status == OPEN:
+            current.source = level
+            status = _process(trees, goal, candidates, stack, dual)
         if status == REFUTED:
-            continue
-        lack = shortfall(trees, candidates, quest, level, quest.anchor)
-        if lack == 0:
-            copy_words(quest.anchor, quest.choice)
-            if _is_found(trees, goal, candidates, quest):
-                return FOUND  # Nothing else in this span is cheaper.
+            current.top = current.source = level - 1
+        elif status in (FOUND, NEEDS_NODES) or stage != current.stage == BRANCHED:
+            return status
 
-        domains, start = quest.spans[level], quest.starts[level, 0]
-        size, cut, toll = quest.starts[level, margins] - start, NO_OPTION, NO_OPTION
-        if 0 < size <= len(ledger.entries):
-            state[STAGE] = max(state[STAGE], PRICED)
-            spare = limit - price(candidates, quest.anchor)[0] if candidates.additive else np.inf
-            spare = np.ceil(spare) - 0.999 if candidates.whole else spare
-            enter_nodes(trees, candidates, quest, ledger, level)
-            hand_out_slots(quest, ledger, level)
-            link_slots(candidates, quest, ledger, spare)
-            most, is_hopeful = haggle(trees, candidates, quest, ledger, level, spare, lack + 1.0)
-            if most < 0:
-                continue
-            narrowed = bar_losers(quest, ledger, level, most)
-            feature, cut, left_first = choose_cut(candidates, ledger, domains)
-            state[TOP] = state[SOURCE] = level
-            if is_hopeful and _is_found(trees, goal, candidates, quest):
-                return FOUND
-            may_back_down = state[STAGE] == PRICED and size > _SMALL_FRAME and spare < np.inf
-            if (may_back_down and _backs_down(quest, most)) or (narrowed and cut == NO_OPTION):
-                continue
-        if size == 0:  # The margins are constant here, and within rounding of zero.
-            fill_box(trees, candidates, domains, quest.box)
-            at, visits = undecided_split(trees, goal, quest.box, quest.pending)
-            state[WORK] += visits
-            if at == NO_SPLIT:
-                continue
-            feature = trees.nodes[at].feature
-            toll = scan(trees, candidates, domains, trees.nodes[at], quest.anchor[feature])[1]
-        elif cut == NO_OPTION:
-            feature = quest.nodes[start].feature
-            toll = sides(trees, candidates, domains, quest.nodes[start], quest.anchor[feature])[1]
-        if toll != NO_OPTION:  # Part the toll from the anchor, and pay it first.
-            left_first = toll < quest.anchor[feature]
-            cut = toll if left_first else toll - 1
-        _divide(quest, level, feature, cut, left_first)
-        if state[STAGE] != BRANCHED:
-            state[STAGE] = BRANCHED
-            return BRANCHING
+
+class BranchAndBound:
+    """The complete search for one goal.
+
+    Several losers are lazy constraints. It starts with one, since what refutes that refutes the
+    goal, and adds another whenever it finds an assignment that fails to beat it.
+    """
+
+    def __init__(self, trees: Trees, candidates: Candidates, goal: Goal) -> None:
+        self._trees, self._candidates, self._goal = trees, candidates, goal
+        self._impose(goal.losers[:1])
+        self.start(candidates.domains)
+
+    @property
+    def lower_bound(self) -> float:
+        """No assignment in the domains that costs less meets the goal."""
+        return float(self._round["lower_bound"])
+
+    @property
+    def limit(self) -> float:
+        """That of the latest round."""
+        return float(self._round["limit"])
+
+    def start(self, domains: Ints, limit: float = math.inf, lower_bound: float = 0.0) -> None:
+        """Start again on some domains, with a round under a limit, and given a lower bound."""
+        current, self._workspace.arrays.domains[: ROOT + 1] = self._round, domains
+        current["limit"], current["lower_bound"] = limit, lower_bound
+        current["top"], current["source"], current["stage"] = ROOT, FOREST, PROPAGATED
+        self.finished = False  # whether it has refuted all under the last ceiling that it was given
+
+    def advance(
+        self, ceiling: float, work: int, budget: Budget, *, until_branching: bool = False
+    ) -> Ints | None:
+        """Do about so much more work, and return a solution under the ceiling if one turns up."""
+
+        def call(stack: Stack, pause_at: int) -> int:
+            given = self._trees, self._imposed, self._candidates, stack, self._dual_for(stack)
+            return _search(*given, ceiling, pause_at)
+
+        until = budget.left - work
+        while True:
+            status = self._workspace.run(call, budget.left - until, budget)
+            self.finished, trial = status == REFUTED, self._workspace.arrays.trial
+            if status == FOUND:
+                if not self._add_violated_loser(trial):
+                    return trial.copy()
+            elif status != OPEN or until_branching:
+                return None
+
+    def _add_violated_loser(self, assignment: Ints) -> bool:
+        """Start again with one more loser, if the winner fails to beat any. Return whether so."""
+        winner, losers = self._goal
+        if len(self._imposed.losers) == len(losers):
+            return False
+        totals = np.empty((1, len(self._trees.base)))
+        fill_totals(self._trees, self._candidates.cells[assignment][None, :], totals)
+        first = max(sorted([winner, *losers.tolist()]), key=totals[0].item)  # the earliest of a tie
+        if first != winner:
+            domains, limit, bound = (
+                self._workspace.arrays.domains[FOREST],
+                self.limit,
+                self.lower_bound,
+            )
+            self._impose(np.append(self._imposed.losers, np.int32(first)))
+            self.start(domains, max(limit, bound, tuning.FIRST_LIMIT), bound)
+        return bool(first != winner)
+
+    def _impose(self, losers: Ints) -> None:
+        width, sizes = len(self._candidates.domains), (tuning.FIRST_NODES, workspace.FIRST_LEVELS)
+        stack = new_stack(self._trees, width, len(losers), *sizes)
+        by_level = "domains", "starts", "slack", "multipliers"
+        self._imposed, self._round = Goal(self._goal.winner, losers), stack.round
+        self._workspace = workspace.Workspace(stack, by_node=["nodes"], by_level=by_level)
+        self._dual: Dual | None = None
+
+    def _dual_for(self, stack: Stack) -> Dual:
+        """The dual's arrays, which hold nothing between calls, and grow with the stack's."""
+        room = min(len(stack.nodes), tuning.MOST_DUAL_NODES)
+        if self._dual is None or len(self._dual.nodes) < room:
+            self._dual = new_dual(self._trees, self._candidates, len(self._imposed.losers), room)
+        return self._dual

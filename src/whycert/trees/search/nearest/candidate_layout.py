@@ -1,41 +1,31 @@
-"""Lays out a row's menu from the values that all rows share."""
+"""Fills in a row's `Candidates`, mostly from values that all rows share.
+
+Invariant: each feature gets its values in the order given, which must be that of `candidates.py`.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from whycert.compiler import inlined, kernel, subroutine
-from whycert.trees.model.arrays import HIGH, LOW, Floats, Ints
+from whycert.trees.model.arrays import HIGH, LOW, MISSING_CELL, Floats, Ints, Mask
 from whycert.trees.search.nearest.candidates import Candidates
 
 _GREATEST_SIZE = 1e140  # No change counts as larger, so that sums of costs stay finite.
+_ANY_CELL = 2**31 - 1
 
 
-class SharedValues(NamedTuple):
-    """Two runs of values for each feature, each in the order of their cells.
+class ValueLists(NamedTuple):
+    """Lists of values with their cells, end to end. List k is `starts[k] : starts[k + 1]`."""
 
-    A row is offered those of the first run that lie in a cell below its own, and those of the
-    second that lie in one above.
-    """
-
-    starts: Ints  # feature f's runs begin at starts[2 * f] and starts[2 * f + 1]
-    values: Floats
-    cells: Ints
-    is_number: NDArray[np.bool_]  # by feature: whether the row's own value goes between the runs
-
-
-class RowValues(NamedTuple):
-    """Whole lines of options, for the features whose line the stock cannot give this row."""
-
-    starts: Ints  # by feature. Most lines are empty.
+    starts: Ints
     values: Floats
     cells: Ints
 
 
 class CostFunction(NamedTuple):
-    """A change costs `(weight * abs(new - old) / scale) ** power`; or `weight ** power`."""
+    """A change costs `(weight * abs(new - old) / scale) ** power`, or else `weight ** power`."""
 
     scales: Floats  # NaN where every change has the same size
     weights: Floats
@@ -43,68 +33,58 @@ class CostFunction(NamedTuple):
 
 
 @inlined
-def _cost(tariff: CostFunction, feature: int, old: float, new: float) -> float:
-    size = abs(new - old) / tariff.scales[feature] * tariff.weights[feature]
-    size = min(tariff.weights[feature] if math.isnan(size) else size, _GREATEST_SIZE)
-    return size * size if tariff.power == 2 else size
-
-
-@inlined
-def _append(candidates: Candidates, end: int, value: float, cell: int) -> int:
-    candidates.values[end], candidates.cells[end] = value, cell
-    return end + 1
+def _cost(function: CostFunction, feature: int, old: float, new: float) -> float:
+    size = abs(new - old) / function.scales[feature] * function.weights[feature]
+    size = min(function.weights[feature] if math.isnan(size) else size, _GREATEST_SIZE)
+    return size * size if function.power == 2 else size
 
 
 @subroutine
-def _take(
-    stock: SharedValues, feature: int, own: float, cell: int, candidates: Candidates, end: int
-) -> int:
-    """Append a feature's options from the stock, and return where they end."""
-    if not stock.is_number[feature]:
-        end = _append(candidates, end, own, cell)
-    for at in range(stock.starts[2 * feature], stock.starts[2 * feature + 1]):
-        if stock.cells[at] >= cell:
-            break
-        end = _append(candidates, end, stock.values[at], stock.cells[at])
-    if stock.is_number[feature]:
-        end = _append(candidates, end, own, cell)
-    for at in range(stock.starts[2 * feature + 1], stock.starts[2 * feature + 2]):
-        if stock.cells[at] > cell:
-            end = _append(candidates, end, stock.values[at], stock.cells[at])
+def _append(out: Candidates, end: int, lists: ValueLists, which: int, low: int, high: int) -> int:
+    """Append a list's values whose cells lie from `low` to `high`, and return the new end."""
+    for at in range(lists.starts[which], lists.starts[which + 1]):
+        if low <= lists.cells[at] <= high:
+            out.values[end], out.cells[end], end = lists.values[at], lists.cells[at], end + 1
     return end
 
 
 @kernel
 def fill_candidates(
-    stock: SharedValues,
-    extras: RowValues,
-    tariff: CostFunction,
+    shared: ValueLists,
+    own: ValueLists,
+    is_number: Mask,
+    function: CostFunction,
     row: Floats,
     point: Ints,
-    candidates: Candidates,
+    out: Candidates,
 ) -> tuple[int, bool]:
-    """Fill a menu that has room enough, and in which `ordered` is set.
+    """Fill `out`, which has room enough and its `ordered` set. Return its size and `integral`.
 
-    Returns how many options it has, and whether all their costs are whole.
+    A feature takes its list in `own` unless that is empty. Otherwise it has two lists in `shared`,
+    for the cells below the row's and those above. An original number goes between those, and an
+    original category before them.
     """
-    end, whole = 0, True
-    for feature, own in enumerate(row):
-        first = end
-        for at in range(extras.starts[feature], extras.starts[feature + 1]):
-            end = _append(candidates, end, extras.values[at], extras.cells[at])
+    end, integral = 0, True
+    for feature, value in enumerate(row):
+        first, cell = end, point[feature]
+        end = _append(out, end, own, feature, MISSING_CELL, _ANY_CELL)
+        original = first  # if it is a category, or missing
         if end == first:
-            end = _take(stock, feature, own, point[feature], candidates, end)
-        candidates.domains[feature, LOW], candidates.domains[feature, HIGH] = first, end - 1
-        home = first  # also for a missing value, which equals nothing
-        for option in range(first, end):
-            candidates.costs[option] = _cost(tariff, feature, own, candidates.values[option])
-            whole &= candidates.costs[option] == np.floor(candidates.costs[option])
-            home = option if candidates.values[option] == own else home
-        candidates.originals[feature], candidates.costs[home] = home, 0.0
-        if candidates.ordered[feature]:
-            start, last = candidates.cell_starts[feature], first - 1
-            for cell in range(candidates.cell_starts[feature + 1] - start):
-                while last + 1 < end and candidates.cells[last + 1] < cell:
+            end = _append(out, end + (not is_number[feature]), shared, 2 * feature, 0, cell - 1)
+            if is_number[feature]:
+                original, end = end, end + 1
+            out.values[original], out.cells[original] = value, cell
+            end = _append(out, end, shared, 2 * feature + 1, cell + 1, _ANY_CELL)
+        for candidate in range(first, end):
+            out.costs[candidate] = _cost(function, feature, value, out.values[candidate])
+            integral &= out.costs[candidate] == np.floor(out.costs[candidate])
+            original = candidate if out.values[candidate] == value else original
+        out.domains[feature, LOW], out.domains[feature, HIGH] = first, end - 1
+        out.originals[feature], out.costs[original] = original, 0.0
+        if out.ordered[feature]:
+            start, last = out.cell_starts[feature], first - 1
+            for at in range(start, out.cell_starts[feature + 1]):
+                while last + 1 < end and out.cells[last + 1] < at - start:
                     last += 1
-                candidates.lasts[start + cell] = last
-    return end, whole
+                out.last_by_cell[at] = last
+    return end, integral

@@ -1,14 +1,14 @@
 """The values that a row's features may change to, and what each costs.
 
-A feature's *options* lie in a line, and cost no less the farther they are from its *home*, the
-row's own value. A *choice* holds one option for each feature, and a *span* a run of them. A span's
-*anchor*, its option nearest to home in every feature, is therefore its cheapest choice.
+A *candidate* is an index into arrays that hold every feature's values, end to end. An *assignment*
+gives each feature one candidate, and a feature's *domain* is a range of its candidates.
+
+Invariant: within a feature, costs never fall with distance from the candidate of the row's original
+value. So the cheapest assignment in some domains takes the candidate nearest to that one in each.
 """
 
+import math
 from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.boxes import is_categorical
@@ -21,99 +21,107 @@ from whycert.trees.model.arrays import (
     RANGE_WORDS,
     Floats,
     Ints,
+    Mask,
     Trees,
 )
 
+NO_CANDIDATE = NO_FEATURE = -1
+ROUNDING = 1e-10  # Sums of costs round, so two that differ by less than this share count as equal.
+
 
 class Candidates(NamedTuple):
-    """Every feature's options, end to end."""
+    """One row's candidates, and the constraints between its features."""
 
-    domains: Ints  # by feature: its first and last option
-    originals: Ints
-    ordered: NDArray[np.bool_]  # by feature: whether every split cuts its line in one place
-    cells: Ints
+    domains: Ints  # by feature: its LOW and HIGH candidate
+    originals: Ints  # by feature: the candidate of its original value
+    ordered: Mask  # by feature: whether each split sends just its first few candidates left
+    cells: Ints  # by candidate, as are the next two
     values: Floats
     costs: Floats
-    cell_starts: Ints  # by feature: where its cells start in `lasts`, from the cell -1 on
-    lasts: Ints  # by cell of an ordered feature: the last option in that cell or before it
+    cell_starts: Ints  # by feature: where its part of `last_by_cell` starts, with the cell -1
+    last_by_cell: Ints  # of an ordered feature: the last candidate in that cell or before it
     links: Ints  # pairs of features, the first of which may not exceed the second
-    additive: bool  # a choice costs the sum of its options' costs, or else the greatest
-    whole: bool  # every cost is a whole number
+    additive: bool  # An assignment costs the sum of its candidates' costs, or else the greatest.
+    integral: bool  # Every cost is a whole number.
     max_changes: int
+
+    def cost(self, assignment: Ints) -> float:
+        """What an assignment costs."""
+        costs = self.costs[assignment].tolist()
+        return math.fsum(costs) if self.additive else max(costs)
+
+    def limit_under(self, assignment: Ints) -> float:
+        """What another assignment must cost less than, to count as cheaper."""
+        return self.cost(assignment) * (1 - ROUNDING * self.additive)
 
 
 @inlined
-def combined(candidates: Candidates, total: float, old: float, new: float) -> float:
-    """A choice's cost once one option's cost has risen from `old` to `new`."""
+def raised_cost(candidates: Candidates, total: float, old: float, new: float) -> float:
+    """An assignment's cost, once that of one feature has risen from `old` to `new`."""
     return total + (new - old) if candidates.additive else max(total, new)
 
 
 @subroutine
-def price(candidates: Candidates, choice: Ints) -> tuple[float, int]:
-    """A choice's cost, and how many features it changes."""
+def cost_and_changes(candidates: Candidates, assignment: Ints) -> tuple[float, int]:
+    """An assignment's cost, and how many features it changes."""
     cost, changes = 0.0, 0
-    for feature, option in enumerate(choice):
-        cost = combined(candidates, cost, 0.0, candidates.costs[option])
-        changes += option != candidates.originals[feature]
+    for feature, candidate in enumerate(assignment):
+        cost = raised_cost(candidates, cost, 0.0, candidates.costs[candidate])
+        changes += candidate != candidates.originals[feature]
     return cost, changes
 
 
 @inlined
-def clamped(domains: Ints, feature: int, option: int) -> int:
-    """The span's option that is nearest to the given one."""
-    return min(max(option, domains[feature, LOW]), domains[feature, HIGH])
+def clamped(domains: Ints, feature: int, candidate: int) -> int:
+    """The candidate of a feature's domain that is nearest to the given one."""
+    return min(max(candidate, domains[feature, LOW]), domains[feature, HIGH])
 
 
 @inlined
 def last_up_to(candidates: Candidates, feature: int, cell: int) -> int:
-    """An ordered feature's last option whose cell is at most `cell`; or else its first less 1."""
-    return candidates.lasts[candidates.cell_starts[feature] + cell + 1]  # type: ignore[no-any-return]
+    """An ordered feature's last candidate whose cell is at most `cell`, or its first less 1."""
+    return candidates.last_by_cell[candidates.cell_starts[feature] + cell + 1]  # type: ignore[no-any-return]
 
 
 @subroutine
-def is_allowed(candidates: Candidates, choice: Ints) -> bool:
-    """Whether a choice keeps the links, and changes few enough features."""
-    for link in range(len(candidates.links)):
-        if (
-            candidates.values[choice[candidates.links[link, 0]]]
-            > candidates.values[choice[candidates.links[link, 1]]]
-        ):
+def is_allowed(candidates: Candidates, assignment: Ints) -> bool:
+    """Whether an assignment keeps the links, and changes few enough features."""
+    for link in candidates.links:
+        if candidates.values[assignment[link[0]]] > candidates.values[assignment[link[1]]]:
             return False
-    return price(candidates, choice)[1] <= candidates.max_changes
+    return cost_and_changes(candidates, assignment)[1] <= candidates.max_changes
 
 
 @subroutine
-def follow_links(candidates: Candidates, domains: Ints) -> bool:
-    """Drop the options that break a link whatever else is chosen. False if a feature has none.
+def propagate_links(candidates: Candidates, domains: Ints) -> bool:
+    """Make the domains bounds-consistent with the links. False if that would empty one.
 
-    The row itself keeps its links, so afterwards the anchor keeps them too.
+    The original row keeps its links, so afterwards the cheapest assignment keeps them too.
     """
     values, moved = candidates.values, True
     while moved:
         moved = False
-        for link in range(len(candidates.links)):
-            lesser, greater = candidates.links[link, 0], candidates.links[link, 1]
-            if values[domains[lesser, LOW]] > values[domains[greater, HIGH]]:
+        for link in candidates.links:
+            lesser, greater = domains[link[0]], domains[link[1]]
+            if values[lesser[LOW]] > values[greater[HIGH]]:
                 return False
-            while values[domains[greater, LOW]] < values[domains[lesser, LOW]]:
-                domains[greater, LOW] += 1
-                moved = True
-            while values[domains[lesser, HIGH]] > values[domains[greater, HIGH]]:
-                domains[lesser, HIGH] -= 1
-                moved = True
+            while values[greater[LOW]] < values[lesser[LOW]]:
+                greater[LOW], moved = greater[LOW] + 1, True
+            while values[lesser[HIGH]] > values[greater[HIGH]]:
+                lesser[HIGH], moved = lesser[HIGH] - 1, True
     return True
 
 
 @subroutine
-def fill_cells(candidates: Candidates, choice: Ints, point: Ints) -> None:
-    """Set `point` to a choice's cells."""
-    for feature, option in enumerate(choice):
-        point[feature] = candidates.cells[option]
+def fill_cells(candidates: Candidates, assignment: Ints, point: Ints) -> None:
+    """Set `point` to an assignment's cells."""
+    for feature, candidate in enumerate(assignment):
+        point[feature] = candidates.cells[candidate]
 
 
 @subroutine
 def fill_box(trees: Trees, candidates: Candidates, domains: Ints, box: Ints) -> None:
-    """Set `box` to the least box of cells that holds a span."""
+    """Set `box` to the least box of cells that holds the domains."""
     for word in range(len(box)):
         box[word] = 0
     for feature in range(len(domains)):
@@ -122,8 +130,7 @@ def fill_box(trees: Trees, candidates: Candidates, domains: Ints, box: Ints) -> 
             box[at + LOW], box[at + HIGH] = candidates.cells[first], candidates.cells[last]
             continue
         box[at + LOW], box[at + HIGH] = trees.most_cells, -1
-        for option in range(first, last + 1):
-            cell = candidates.cells[option]
+        for cell in candidates.cells[first : last + 1]:
             if cell == MISSING_CELL:
                 box[at + MISSING] = 1
                 continue

@@ -1,126 +1,134 @@
-"""The bound by prices, under which the trees must agree on the features and share what is spare.
+"""The Lagrangian bound on a subproblem's margins, and reduced-cost fixing.
 
-Each tree takes its best leaf, but pays the price of every claim that the leaf implies. Each feature
-picks its best option, and earns the price of every claim that the option keeps, less a *rate* on
-its cost. A real choice keeps every claim of its leaves, so any prices and rate of 0 or more bound
-its margin. This is the Lagrangian dual. Several margins are added with positive *weights*.
+Two kinds of constraint are relaxed: that the features satisfy the literals of each tree's leaf, and
+that their costs fit in the headroom. Each tree then takes its best leaf alone, less the multipliers
+of the literals that the leaf implies. Each feature takes its best interval alone, plus the
+multipliers of the literals that hold there, less the cost multiplier times its cost.
+
+Invariant: a solution meets both kinds, so any multipliers of 0 or more give a bound on the weighted
+sum of its margins, which is itself at least 0. A bound below 0 refutes the subproblem.
 """
 
 import numpy as np
 
 from whycert.compiler import inlined, subroutine
+from whycert.trees.kernels.status import WORK
 from whycert.trees.model.arrays import HIGH, LOW
-from whycert.trees.search.nearest.literals import (
-    ABOVE,
-    BELOW,
-    NO_SLOT,
-    SHELVES,
-    SLOTS,
-    SPLITS,
-    TREES,
-    Ledger,
-)
-from whycert.trees.search.nearest.propagation import BARRED, RATE, WEIGHTS, WORK, Quest
+from whycert.trees.search.nearest.literals import ABOVE, BELOW, NO_VAR, Dual
+from whycert.trees.search.nearest.stack import COST, EXCLUDED, MARGINS, Stack
 
-_SAFETY = 1e-8  # of the size of the terms: more than rounding can do to a sum of millions
+_SAFETY = 1e-8  # of the terms' magnitude: more than rounding can do to a sum of millions
 
 
 @subroutine
-def weigh_leaves(quest: Quest, ledger: Ledger, level: int) -> None:
-    """Make each leaf worth its loss, times its margin's weight."""
-    nodes, starts = quest.nodes, quest.starts[level]
-    for margin in range(len(ledger.slack)):
-        weight = quest.rates[level, WEIGHTS + margin]
+def weigh_leaves(stack: Stack, dual: Dual, level: int) -> None:
+    """Set each leaf's value from its loss and its margin's weight."""
+    nodes, starts = stack.nodes, stack.starts[level]
+    for margin, weight in enumerate(stack.multipliers[level, MARGINS:]):
         for at in range(starts[margin], starts[margin + 1]):
-            entry = ledger.entries[np.uint64(at - starts[0])]
-            entry.worth = -np.inf if nodes[np.uint64(at)].best == BARRED else -weight * entry.loss
-    quest.state[WORK] += ledger.counts[SPLITS] // 3
+            entry = dual.nodes[np.uint64(at - starts[0])]
+            is_excluded = nodes[np.uint64(at)].best == EXCLUDED
+            entry.reduced = -np.inf if is_excluded else -weight * entry.loss
+    stack.state[WORK] += dual.counts.splits // 3
 
 
 @inlined
-def _due(ledger: Ledger, side: int, slot: int, outer: int) -> float:
-    """What a claim adds to the dues of the way to it."""
-    return ledger.dues[side, slot] - ledger.dues[side, outer]  # type: ignore[no-any-return]
+def _penalty(dual: Dual, side: int, var: int, last: int) -> float:
+    """The multipliers that a literal implies, less those that the path to it already does."""
+    return dual.cumulative[side, var] - dual.cumulative[side, last]  # type: ignore[no-any-return]
 
 
 @inlined
-def _pick_leaves(ledger: Ledger) -> float:
-    """Work out each subtree's worth after prices, and return the sum for the trees."""
-    entries, dues, prices, looser = ledger.entries, ledger.dues, ledger.prices, ledger.looser
-    slots = ledger.counts[SLOTS]
-    for count in range(NO_SLOT + 1, slots):
-        up, down = np.uint64(count), np.uint64(slots - count)
-        dues[ABOVE, up] = prices[ABOVE, up] + dues[ABOVE, looser[ABOVE, up]]
-        dues[BELOW, down] = prices[BELOW, down] + dues[BELOW, looser[BELOW, down]]
-    for split in range(ledger.counts[SPLITS] - 1, -1, -1):
-        entry = entries[ledger.splits[np.uint64(split)]]
-        below = entries[entry.below].worth - _due(ledger, BELOW, entry.slot, entry.outer_below)
-        above = entries[entry.above].worth - _due(ledger, ABOVE, entry.slot, entry.outer_above)
-        entry.worth, entry.takes_above = above if above > below else below, above > below
+def _solve_trees(dual: Dual) -> float:
+    """Find each subtree's best leaf from the bottom up, and return the sum over the trees."""
+    entries, sums, multipliers, implied = (
+        dual.nodes,
+        dual.cumulative,
+        dual.multipliers,
+        dual.implied,
+    )
+    stop = dual.counts.vars
+    for var in range(NO_VAR + 1, stop):
+        up, down = np.uint64(var), np.uint64(stop - var)
+        sums[ABOVE, up] = multipliers[ABOVE, up] + sums[ABOVE, implied[ABOVE, up]]
+        sums[BELOW, down] = multipliers[BELOW, down] + sums[BELOW, implied[BELOW, down]]
+    for split in range(dual.counts.splits - 1, -1, -1):
+        entry = entries[dual.splits[np.uint64(split)]]
+        below = entries[entry.below].reduced - _penalty(dual, BELOW, entry.var, entry.last_below)
+        above = entries[entry.above].reduced - _penalty(dual, ABOVE, entry.var, entry.last_above)
+        entry.reduced, entry.takes_above = above if above > below else below, above > below
     total = 0.0
-    for root in ledger.roots[: ledger.counts[TREES]]:
-        total += entries[root.node].worth
+    for tree in dual.trees[: dual.counts.trees]:
+        total += entries[tree.root].reduced
     return total
 
 
 @subroutine
-def bound(quest: Quest, ledger: Ledger, level: int) -> tuple[float, float]:
-    """A bound on the weighted margins, and the share of what is spare that the features spend."""
-    below, above, rate = ledger.prices[BELOW], ledger.prices[ABOVE], quest.rates[level, RATE]
-    allowed, leaves = rate, _pick_leaves(ledger)
-    for margin, slack in enumerate(ledger.slack):
-        allowed += quest.rates[level, WEIGHTS + margin] * slack
-    profits, spent, size = 0.0, 0.0, allowed - leaves
-    for shelf in ledger.shelves[: ledger.counts[SHELVES]]:
-        forgone = earned = 0.0
-        best, picked = -rate * shelf.cost, shelf.first
-        for slot in range(shelf.first, shelf.stop):
-            forgone, earned = forgone + below[slot], earned + above[slot]
-            profit = earned - forgone - rate * ledger.costs[slot]
-            picked = np.uint32(slot + 1) if profit > best else picked
-            best = profit if profit > best else best
-        shelf.profit, shelf.picked = best, picked
-        profits, size = profits + best + forgone, size + forgone + earned
-        spent += shelf.cost if picked == shelf.first else ledger.costs[picked - 1]
-    quest.state[WORK] += ledger.counts[SPLITS] + 2 * ledger.counts[TREES] + ledger.counts[SHELVES]
-    return allowed + leaves + profits + _SAFETY * size, spent
+def lagrangian_bound(stack: Stack, dual: Dual, level: int) -> tuple[float, float]:
+    """Solve the relaxation. Return the bound, and the share of the headroom that it uses."""
+    cost_multiplier = constant = stack.multipliers[level, COST]
+    for margin, slack in enumerate(dual.slack):
+        constant += stack.multipliers[level, MARGINS + margin] * slack
+    tree_terms = _solve_trees(dual)
+    feature_terms, used, magnitude = 0.0, 0.0, constant - tree_terms
+    for block in dual.blocks[: dual.counts.blocks]:
+        # Going up past a cut gains its ABOVE multiplier, and loses its BELOW one.
+        lost = gained = 0.0
+        best, chosen = -cost_multiplier * block.cost, block.first
+        for var in range(block.first, block.stop):
+            lost, gained = (
+                lost + dual.multipliers[BELOW, var],
+                gained + dual.multipliers[ABOVE, var],
+            )
+            value = gained - lost - cost_multiplier * dual.costs[var]
+            chosen = np.uint32(var + 1) if value > best else chosen
+            best = value if value > best else best
+        block.best, block.chosen = best, chosen
+        feature_terms, magnitude = feature_terms + best + lost, magnitude + lost + gained
+        used += block.cost if chosen == block.first else dual.costs[chosen - 1]
+    stack.state[WORK] += dual.counts.splits + 2 * dual.counts.trees + dual.counts.blocks
+    return constant + tree_terms + feature_terms + _SAFETY * magnitude, used
 
 
 @subroutine
-def bar_losers(quest: Quest, ledger: Ledger, level: int, most: float) -> bool:
-    """Bar the subtrees and options that lose more than `most`, the bound that was just worked out.
+def fix_leaves(stack: Stack, dual: Dual, level: int, bound: float) -> None:
+    """Exclude each subtree whose reduced cost exceeds the bound that was just computed.
 
-    The frame also takes the prices. Returns whether the span narrowed.
+    The subforest also takes the multipliers, for the subproblems below it to start from.
     """
-    entries, nodes, start = ledger.entries, quest.nodes, quest.starts[level, 0]
-    # From the root down, a worth becomes the least that will do.
-    for root in ledger.roots[: ledger.counts[TREES]]:
-        entries[root.node].worth -= most
-    for at in ledger.splits[: ledger.counts[SPLITS]]:
+    entries, nodes, start = dual.nodes, stack.nodes, stack.starts[level, 0]
+    # From the root down, `reduced` is overwritten with the least value that a solution can have.
+    for tree in dual.trees[: dual.counts.trees]:
+        entries[tree.root].reduced -= bound
+    for at in dual.splits[: dual.counts.splits]:
         entry, node = entries[at], nodes[start + at]
-        node.left_price = ledger.prices[BELOW, entry.slot]
-        node.right_price = ledger.prices[ABOVE, entry.slot]
+        node.left_multiplier = dual.multipliers[BELOW, entry.var]
+        node.right_multiplier = dual.multipliers[ABOVE, entry.var]
         for side in range(2):
             child = entry.above if side == ABOVE else entry.below
-            outer = entry.outer_above if side == ABOVE else entry.outer_below
-            least = entry.worth + _due(ledger, side, entry.slot, outer)
-            if entries[child].worth < least:
-                nodes[start + child].best = BARRED
-            entries[child].worth = least
+            last = entry.last_above if side == ABOVE else entry.last_below
+            least = entry.reduced + _penalty(dual, side, entry.var, last)
+            if entries[child].reduced < least:
+                nodes[start + child].best = EXCLUDED
+            entries[child].reduced = least
+    stack.state[WORK] += dual.counts.splits
 
-    domains, rate, narrowed = quest.spans[level], quest.rates[level, RATE], False
-    for shelf in ledger.shelves[: ledger.counts[SHELVES]]:
-        least, net = shelf.profit - most, 0.0
-        first = last = shelf.picked
-        if -rate * shelf.cost >= least:
-            first = shelf.first
-        for slot in range(shelf.first, shelf.stop):
-            net += ledger.prices[ABOVE, slot] - ledger.prices[BELOW, slot]
-            if net - rate * ledger.costs[slot] >= least:
-                first, last = min(first, slot + 1), max(last, slot + 1)
-        if first > shelf.first:
-            domains[shelf.feature, LOW], narrowed = ledger.cuts[first - 1] + 1, True
-        if last < shelf.stop:
-            domains[shelf.feature, HIGH], narrowed = ledger.cuts[last], True
-    quest.state[WORK] += ledger.counts[SPLITS]
+
+@subroutine
+def fix_candidates(stack: Stack, dual: Dual, level: int, bound: float) -> bool:
+    """Trim the domains' intervals whose reduced cost exceeds the bound. Return whether any does."""
+    domains, cost_multiplier, narrowed = stack.domains[level], stack.multipliers[level, COST], False
+    for block in dual.blocks[: dual.counts.blocks]:
+        least, net = block.best - bound, 0.0
+        first = last = block.chosen
+        if -cost_multiplier * block.cost >= least:
+            first = block.first
+        for var in range(block.first, block.stop):
+            net += dual.multipliers[ABOVE, var] - dual.multipliers[BELOW, var]
+            if net - cost_multiplier * dual.costs[var] >= least:
+                first, last = min(first, var + 1), max(last, var + 1)
+        if first > block.first:
+            domains[block.feature, LOW], narrowed = dual.cuts[first - 1] + 1, True
+        if last < block.stop:
+            domains[block.feature, HIGH], narrowed = dual.cuts[last], True
     return narrowed

@@ -1,8 +1,11 @@
-"""A frame, indexed for the bound by prices.
+"""Indexes a subforest's literals for the Lagrangian bound.
 
-Each split gets a *slot*. Slots are sorted by cut, and a feature's slots are its *shelf*. Each side
-of a slot is a *claim* on the feature: that its option is at most the cut, or above it. A claim
-implies its *looser* claim, which is the next one of the same tree, feature and side.
+Each split has a Boolean *variable*, which says whether its feature's candidate is above its cut.
+Variables are numbered by feature and then by cut, and a feature's variables are its *block*. Each
+has two *literals*, BELOW and ABOVE. A block's cuts divide its feature's domain into *intervals*.
+
+Invariant: an assignment satisfies every literal on its path through a tree, and every literal that
+those imply. A literal's `implied` one is the next weaker of the same tree, feature and side.
 """
 
 from typing import NamedTuple
@@ -11,201 +14,222 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whycert.compiler import inlined, subroutine
-from whycert.trees.model.arrays import LEAF, LOW, Floats, Ints, Records, Trees
+from whycert.trees.kernels.status import WORK
+from whycert.trees.model.arrays import LEAF, LOW, Floats, Ints, Record, Records, Trees
 from whycert.trees.search.nearest.candidates import Candidates
-from whycert.trees.search.nearest.propagation import BARRED, WORK, Quest, right_child, scan
+from whycert.trees.search.nearest.propagation import scan_for_crossing
+from whycert.trees.search.nearest.stack import EXCLUDED, MARGINS, Stack, right_child
 
-Places = NDArray[np.uint32]  # Numba need not check these for counting from the end.
+Indices = NDArray[np.uint32]  # Unsigned, so that Numba need not check for counting from the end.
 
-BELOW, ABOVE = 0, 1  # the sides of a slot
-NO_SLOT = 0  # a slot whose prices are always 0
+BELOW, ABOVE = 0, 1
+NO_VAR = 0  # a variable whose multipliers are always 0
 NOWHERE = 2**31 - 1  # in place of a node or a cut
 
-SPLITS, SLOTS, TREES, SHELVES = range(4)  # the places in Ledger.counts
-
-# A node. A leaf has a `loss` against its tree's best, and NOWHERE for `below`. A split has the
-# children `below` and `above`, and its subtree stops at `end`. Its `kin` is the nearest split of
-# the same feature on the way to it, and its `outer` slots are those of the nearest such claims.
-_LINKS = ("below", "above", "end", "kin", "slot", "outer_below", "outer_above")
-ENTRY = np.dtype(
-    [("worth", "f8"), *[(name, "u4") for name in (*_LINKS, "loss", "takes_above")]], align=True
+COUNTS = np.dtype([(name, "i4") for name in ("splits", "vars", "trees", "blocks")])
+DUAL_NODE = np.dtype(
+    [
+        (
+            "reduced",
+            "f8",
+        ),  # the best leaf below it: its weighted margin, less the path's multipliers
+        *[(name, "u4") for name in ("below", "above")],  # children. A leaf has NOWHERE below.
+        ("end", "u4"),  # of the subtree
+        ("ancestor", "u4"),  # the nearest one that splits the same feature
+        ("var", "u4"),
+        *[(name, "u4") for name in ("last_below", "last_above")],  # that feature's, on the way here
+        ("loss", "u4"),  # of a leaf, against its tree's best
+        ("takes_above", "u4"),  # whether the way to that best leaf does
+    ],
+    align=True,
 )
+TREE = np.dtype([(name, "u4") for name in ("root", "margin", "latest_var")], align=True)
+BLOCK = np.dtype(
+    [
+        ("cost", "f8"),  # of the interval below all of its cuts, as in `Dual.costs`
+        ("best", "f8"),  # the best interval's value, up to a constant
+        *[(name, "u4") for name in ("feature", "first", "stop")],  # variables first to stop - 1
+        ("chosen", "u4"),  # The best interval is above the cuts of the variables before this one.
+    ],
+    align=True,
+)
+# A feature, while its variables are numbered: its least and greatest cut.
+FEATURE = np.dtype([(name, "i4") for name in ("low", "high", "latest_split")], align=True)
 
-# A tree, with its latest slot while those are linked.
-ROOT = np.dtype([(name, "u4") for name in ("node", "margin", "latest")], align=True)
 
-# A feature's slots, from `first` to before `stop`. The option that it `picked` is above the cuts of
-# the slots before that one. `cost` is that of the cheapest option below them all.
-_ENDS = [(name, "u4") for name in ("feature", "first", "stop", "picked")]
-SHELF = np.dtype([("cost", "f8"), ("profit", "f8"), *_ENDS], align=True)
+class Dual(NamedTuple):
+    """The Lagrangian dual of one subproblem at a time. Nodes count from the subforest's start."""
 
-# A feature while slots are handed out: its least and greatest cut, and its latest split.
-TALLY = np.dtype([(name, "i4") for name in ("low", "high", "latest")], align=True)
-
-
-class Ledger(NamedTuple):
-    """Scratch space for one frame at a time. Nodes count from the frame's start."""
-
-    counts: Ints
-    entries: Records
-    splits: Places  # in preorder
-    roots: Records
-    shelves: Records
-    tallies: Records
-    places: Ints  # by option: 0 between uses
-    queue: Places
+    counts: Record
+    nodes: Records
+    splits: Indices  # in preorder
+    trees: Records
+    blocks: Records
+    features: Records  # scratch space for numbering the variables
+    buckets: Ints  # by candidate: for sorting them by counting, and 0 between uses
+    queue: Indices
     slack: Floats  # by margin
-    left_over: Floats  # by margin: of the slack, after the losses of the trees' chosen leaves
-    owners: Places  # by slot, from here on: its tree
+    slack_left: Floats  # by margin, after the losses of the trees' best leaves
+    saved_level: Floats  # the level's multipliers that gave the least bound
+    tree_of: Indices  # by variable, from here on
     cuts: Ints
-    costs: Floats  # of the cheapest option from its cut to the next, as a share of what is spare
-    above: Floats  # 1 if the feature picked an option above the cut
-    shares: Floats  # how often it did so lately
-    looser: Places  # by side and slot, from here on
-    prices: Floats
-    kept: Floats  # the prices that gave the least bound
-    dues: Floats  # the sum of the prices of a claim and all looser ones
-    claimed: Floats  # 1 if the tree's chosen leaf implies the claim
-    heading: Floats
+    costs: Floats  # of the interval above its cut: its least share of the headroom
+    is_above: Floats  # 1 if its block's best interval is above its cut
+    average: Floats  # of `is_above`, over recent steps
+    implied: Indices  # by side and variable, from here on
+    multipliers: Floats
+    saved: Floats  # the multipliers that gave the least bound
+    cumulative: Floats  # the sum of the multipliers of a literal and of all that it implies
+    is_needed: Floats  # 1 if the path to its tree's best leaf implies it
+    direction: Floats  # of the last subgradient step
 
 
-def new_ledger(trees: Trees, candidates: Candidates, margins: int, room: int) -> Ledger:
-    """A ledger for any frame of at most `room` nodes."""
-    slots, width = room // 2 + 1, len(candidates.originals)
-    figures, places = np.empty((13, slots)), np.empty((4, slots), np.uint32)
-    return Ledger(
-        counts=np.empty(SHELVES + 1, np.int32),
-        entries=np.empty(room, ENTRY),
-        splits=places[0],
-        roots=np.empty(margins * len(trees.roots), ROOT),
-        shelves=np.empty(width, SHELF),
-        tallies=np.empty(width, TALLY),
-        places=np.zeros(len(candidates.costs), np.int32),
-        queue=np.empty(4 * slots, np.uint32),
+def new_dual(trees: Trees, candidates: Candidates, margins: int, room: int) -> Dual:
+    """Arrays for the dual of any subforest of at most `room` nodes."""
+    most_vars, width = room // 2 + 1, len(candidates.originals)
+    floats, indices = np.empty((13, most_vars)), np.empty((4, most_vars), np.uint32)
+    return Dual(
+        counts=np.empty(1, COUNTS)[0],
+        nodes=np.empty(room, DUAL_NODE),
+        splits=indices[0],
+        trees=np.empty(margins * len(trees.roots), TREE),
+        blocks=np.empty(width, BLOCK),
+        features=np.empty(width, FEATURE),
+        buckets=np.zeros(len(candidates.costs), np.int32),
+        queue=np.empty(4 * most_vars, np.uint32),
         slack=np.empty(margins),
-        left_over=np.empty(margins),
-        owners=places[1],
-        cuts=np.empty(slots, np.int32),
-        costs=figures[0],
-        above=figures[1],
-        shares=figures[2],
-        looser=places[2:],
-        prices=figures[3:5],
-        kept=figures[5:7],
-        dues=figures[7:9],
-        claimed=figures[9:11],
-        heading=figures[11:],
+        slack_left=np.empty(margins),
+        saved_level=np.empty(MARGINS + margins),
+        tree_of=indices[1],
+        cuts=np.empty(most_vars, np.int32),
+        costs=floats[0],
+        is_above=floats[1],
+        average=floats[2],
+        implied=indices[2:],
+        multipliers=floats[3:5],
+        saved=floats[5:7],
+        cumulative=floats[7:9],
+        is_needed=floats[9:11],
+        direction=floats[11:],
     )
 
 
 @subroutine
-def enter_nodes(
-    trees: Trees, candidates: Candidates, quest: Quest, ledger: Ledger, level: int
-) -> None:
-    """List the trees and splits of a frame, every split of which cuts its span.
-
-    Also counts the splits at each cut. Until slots are handed out, a split's `slot` holds its cut.
-    """
-    nodes, domains, start = quest.nodes, quest.spans[level], quest.starts[level, 0]
-    for tally in ledger.tallies:
-        tally.low, tally.high, tally.latest = NOWHERE, -1, NOWHERE
+def _list_nodes(trees: Trees, candidates: Candidates, stack: Stack, dual: Dual, level: int) -> None:
+    """List the trees and splits, and count the splits at each cut. For now, `var` holds the cut."""
+    nodes, domains, start = stack.nodes, stack.domains[level], stack.starts[level, 0]
+    for feature in dual.features:
+        feature.low, feature.high, feature.latest_split = NOWHERE, -1, NOWHERE
     count = splits = 0
-    for margin in range(len(ledger.slack)):
-        next_root, top, losses = quest.starts[level, margin], 0, 0
-        for at in range(next_root, quest.starts[level, margin + 1]):
-            node, entry = nodes[at], ledger.entries[at - start]
+    for margin, slack in enumerate(stack.slack[level]):
+        next_root, best, loss_bits = stack.starts[level, margin], 0, 0
+        for at in range(next_root, stack.starts[level, margin + 1]):
+            node, entry = nodes[at], dual.nodes[at - start]
             if at == next_root:
-                root, count = ledger.roots[count], count + 1
-                root.node, root.margin, root.latest = at - start, margin, NO_SLOT
-                next_root, top = at + node.size, node.best
+                tree, count = dual.trees[count], count + 1
+                tree.root, tree.margin, tree.latest_var = at - start, margin, NO_VAR
+                next_root, best = at + node.size, node.best
             if node.feature == LEAF:
-                entry.below, entry.loss = NOWHERE, top - node.best
-                losses |= 0 if node.best == BARRED else top - node.best
+                entry.below, entry.loss = NOWHERE, best - node.best
+                loss_bits |= 0 if node.best == EXCLUDED else best - node.best
                 continue
-            ledger.splits[splits], splits = at - start, splits + 1
+            dual.splits[splits], splits, cut = at - start, splits + 1, node.cut
             entry.below, entry.above = at + 1 - start, right_child(nodes, at) - start
-            entry.end, entry.slot, entry.loss = at + node.size - start, node.cut, 0
             if not candidates.ordered[node.feature]:
-                # Its far side claims an option from the toll on, and its near side claims nothing.
-                anchor, node.left_price, node.right_price = quest.anchor[node.feature], 0.0, 0.0
-                near_left, toll = scan(trees, candidates, domains, node, anchor)
+                # Such candidates rise in cost, and fall on either side in any order. So the far
+                # side implies only "the crossing or above", and the near side implies nothing.
+                cheapest = stack.cheapest[node.feature]
+                near_left, crossing = scan_for_crossing(trees, candidates, domains, node, cheapest)
                 if not near_left:
                     entry.below, entry.above = entry.above, entry.below
-                entry.slot = toll - 1 if anchor == domains[node.feature, LOW] else NOWHERE
-                quest.state[WORK] += abs(toll - anchor) // 8
-            if entry.slot != NOWHERE:
-                tally = ledger.tallies[node.feature]
-                tally.low, tally.high = min(tally.low, entry.slot), max(tally.high, entry.slot)
-                ledger.places[entry.slot] += 1
-        # Every sum of losses is a multiple of the lowest bit in any, which counts for whole votes.
-        slack = quest.slack[level, margin]
-        ledger.slack[margin] = slack - slack % max(losses & -losses, 1)
-    ledger.counts[SPLITS], ledger.counts[TREES] = splits, count
-    quest.state[WORK] += 3 * splits + len(candidates.originals) // 4
+                cut = crossing - 1 if cheapest == domains[node.feature, LOW] else NOWHERE
+                node.left_multiplier = node.right_multiplier = 0.0
+                stack.state[WORK] += abs(crossing - cheapest) // 8
+            entry.end, entry.var, entry.loss = at + node.size - start, cut, 0
+            if cut != NOWHERE:
+                feature = dual.features[node.feature]
+                feature.low, feature.high = min(feature.low, cut), max(feature.high, cut)
+                dual.buckets[cut] += 1
+        # A sum of losses is a multiple of the lowest bit set in any, so the slack rounds down to
+        # one. That is a whole vote in a fully grown forest.
+        dual.slack[margin] = slack - slack % max(loss_bits & -loss_bits, 1)
+    dual.counts.splits, dual.counts.trees = splits, count
+    stack.state[WORK] += 3 * splits + len(domains) // 4
 
 
 @subroutine
-def hand_out_slots(quest: Quest, ledger: Ledger, level: int) -> None:
-    """Sort the splits by counting, and tie each to the claims on the way to it."""
-    entries, places, slot, shelves = ledger.entries, ledger.places, NO_SLOT + 1, 0
-    for feature, tally in enumerate(ledger.tallies):
-        if tally.low <= tally.high:
-            shelf, shelves = ledger.shelves[shelves], shelves + 1
-            shelf.feature, shelf.first = feature, slot
-            for cut in range(tally.low, tally.high + 1):
-                places[cut], slot = slot, slot + places[cut]
-            shelf.stop = slot
-            quest.state[WORK] += (tally.high - tally.low) // 8
-    ledger.counts[SLOTS], ledger.counts[SHELVES] = slot, shelves
+def _number_vars(stack: Stack, dual: Dual, level: int) -> None:
+    """Sort the splits into blocks by counting, and find the literals on the way to each."""
+    entries, buckets, var, blocks = dual.nodes, dual.buckets, NO_VAR + 1, 0
+    for at, feature in enumerate(dual.features):
+        if feature.low <= feature.high:
+            block, blocks = dual.blocks[blocks], blocks + 1
+            block.feature, block.first = at, var
+            for cut in range(feature.low, feature.high + 1):
+                buckets[cut], var = var, var + buckets[cut]
+            block.stop = var
+            stack.state[WORK] += (feature.high - feature.low) // 8
+    dual.counts.vars, dual.counts.blocks = var, blocks
 
-    start, tree = quest.starts[level, 0], -1
-    for at in ledger.splits[: ledger.counts[SPLITS]]:
-        node, entry = quest.nodes[start + at], entries[at]
-        tree += tree + 1 < ledger.counts[TREES] and at == ledger.roots[tree + 1].node
-        cut = entry.slot
-        entry.slot = entry.outer_below = entry.outer_above = NO_SLOT
+    start, tree, trees = stack.starts[level, 0], -1, dual.counts.trees
+    for at in dual.splits[: dual.counts.splits]:
+        node, entry = stack.nodes[start + at], entries[at]
+        tree += tree + 1 < trees and at == dual.trees[tree + 1].root
+        cut = entry.var
+        entry.var = entry.last_below = entry.last_above = NO_VAR
         if cut == NOWHERE:
             continue
-        slot = entry.slot = places[cut]
-        places[cut] += 1
-        ledger.owners[slot], ledger.cuts[slot] = tree, cut
-        ledger.prices[BELOW, slot], ledger.prices[ABOVE, slot] = node.left_price, node.right_price
-        tally = ledger.tallies[node.feature]
-        kin, tally.latest = tally.latest, at
-        while kin != NOWHERE and entries[kin].end <= at:
-            kin = entries[kin].kin
-        entry.kin = kin
-        if kin != NOWHERE:
-            outer = entries[kin]
+        var = entry.var = buckets[cut]
+        buckets[cut], dual.tree_of[var], dual.cuts[var] = var + 1, tree, cut
+        dual.multipliers[BELOW, var] = node.left_multiplier
+        dual.multipliers[ABOVE, var] = node.right_multiplier
+        feature = dual.features[node.feature]
+        ancestor, feature.latest_split = feature.latest_split, at
+        while ancestor != NOWHERE and entries[ancestor].end <= at:
+            ancestor = entries[ancestor].ancestor
+        entry.ancestor = ancestor
+        if ancestor != NOWHERE:
+            outer = entries[ancestor]
             is_above = (at >= max(outer.below, outer.above)) == (outer.above > outer.below)
-            entry.outer_below = outer.outer_below if is_above else outer.slot
-            entry.outer_above = outer.slot if is_above else outer.outer_above
+            entry.last_below = outer.last_below if is_above else outer.var
+            entry.last_above = outer.var if is_above else outer.last_above
 
 
 @inlined
-def _share(candidates: Candidates, anchor: int, low: int, high: int, spare: float) -> float:
-    """What the cheapest option from `low` to `high` adds to the anchor, as a share of `spare`."""
-    extra = candidates.costs[min(max(anchor, low), high)] - candidates.costs[anchor]
-    return extra / spare if low <= high else np.inf
+def _least_share(costs: Floats, cheapest: int, low: int, high: int, headroom: float) -> float:
+    """The least share of the headroom that a candidate from `low` to `high` uses."""
+    extra = costs[min(max(cheapest, low), high)] - costs[cheapest]
+    return extra / headroom if low <= high else np.inf
 
 
 @subroutine
-def link_slots(candidates: Candidates, quest: Quest, ledger: Ledger, spare: float) -> None:
-    """Give each slot its cost and its looser claims, and clear its figures."""
-    cuts, looser = ledger.cuts, ledger.looser
-    for shelf in ledger.shelves[: ledger.counts[SHELVES]]:
-        anchor, tally = quest.anchor[shelf.feature], ledger.tallies[shelf.feature]
-        for cut in range(tally.low, tally.high + 1):
-            ledger.places[cut] = 0
-        shelf.cost = _share(candidates, anchor, 0, cuts[shelf.first], spare)
-        for slot in range(shelf.first, shelf.stop):
-            high = cuts[slot + 1] if slot + 1 < shelf.stop else NOWHERE
-            ledger.costs[slot] = _share(candidates, anchor, cuts[slot] + 1, high, spare)
-            root = ledger.roots[ledger.owners[slot]]
-            before, root.latest = root.latest if root.latest >= shelf.first else NO_SLOT, slot
-            looser[BELOW, before], looser[ABOVE, slot], looser[BELOW, slot] = slot, before, NO_SLOT
+def _link_vars(costs: Floats, stack: Stack, dual: Dual, headroom: float) -> None:
+    """Give each interval its cost and each literal the one that it implies, and clear the rest."""
+    cuts, implied = dual.cuts, dual.implied
+    for block in dual.blocks[: dual.counts.blocks]:
+        cheapest, feature = stack.cheapest[block.feature], dual.features[block.feature]
+        for cut in range(feature.low, feature.high + 1):
+            dual.buckets[cut] = 0
+        block.cost = _least_share(costs, cheapest, 0, cuts[block.first], headroom)
+        for var in range(block.first, block.stop):
+            high = cuts[var + 1] if var + 1 < block.stop else NOWHERE
+            dual.costs[var] = _least_share(costs, cheapest, cuts[var] + 1, high, headroom)
+            tree = dual.trees[dual.tree_of[var]]
+            lower = tree.latest_var if tree.latest_var >= block.first else NO_VAR
+            implied[BELOW, lower], implied[ABOVE, var], implied[BELOW, var] = var, lower, NO_VAR
+            tree.latest_var = var
     for side in range(2):
-        ledger.prices[side, NO_SLOT] = ledger.dues[side, NO_SLOT] = ledger.above[NO_SLOT] = 0.0
-        looser[side, NO_SLOT] = NO_SLOT
-        for slot in range(ledger.counts[SLOTS]):
-            ledger.claimed[side, slot] = ledger.heading[side, slot] = ledger.shares[slot] = 0.0
+        dual.multipliers[side, NO_VAR] = dual.cumulative[side, NO_VAR] = dual.is_above[NO_VAR] = 0.0
+        implied[side, NO_VAR] = NO_VAR
+        for var in range(dual.counts.vars):
+            dual.is_needed[side, var] = dual.direction[side, var] = dual.average[var] = 0.0
+
+
+@inlined
+def index_literals(
+    trees: Trees, candidates: Candidates, stack: Stack, dual: Dual, level: int, headroom: float
+) -> None:
+    """Set up the dual of a level that has just been propagated."""
+    _list_nodes(trees, candidates, stack, dual, level)
+    _number_vars(stack, dual, level)
+    _link_vars(candidates.costs, stack, dual, headroom)

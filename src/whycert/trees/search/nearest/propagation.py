@@ -1,341 +1,302 @@
-"""Frames under a limit on cost: each holds the part of the forest that a span can pay to reach.
+"""Prunes a subproblem's subforest by cost and by slack, and narrows its domains to match.
 
-A frame has one group of trees for each margin, winner minus loser, end to end in preorder. Leaves
-are whole numbers of `Trees.unit`, rounded in the winner's favour. An ordered feature's `cut` is the
-last option that goes left.
+Invariant: each solution in a level's domains has the same margins in the level's subforest, with
+its slack, as in the whole forest. Only paths that no solution takes are dropped or EXCLUDED.
 
-A split's *near* side is the one that the span's anchor takes. Its far side has a *toll*: the
-cheapest option that goes there. A path pays each feature's highest toll, and is cut off once that
-reaches the limit.
+The cheapest assignment takes a split's *near* side. The *crossing* is the cheapest candidate that
+takes its far side. A path costs at least what the cheapest assignment would with each feature
+moved to its dearest crossing on the path, and is dropped once that reaches the limit.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.arithmetic import margin_units
 from whycert.trees.kernels.boxes import goes_left
-from whycert.trees.model.arrays import (
-    HIGH,
-    LEAF,
-    LOW,
-    SPLIT_FIELDS,
-    Floats,
-    Goal,
-    Ints,
-    Longs,
-    Record,
-    Records,
-    Trees,
-)
+from whycert.trees.kernels.status import NEEDS_NODES, OPEN, REFUTED, WORK
+from whycert.trees.model.arrays import HIGH, LEAF, LOW, Goal, Ints, Record, Trees
 from whycert.trees.search.nearest.candidates import (
+    NO_CANDIDATE,
     Candidates,
     clamped,
-    combined,
-    follow_links,
+    cost_and_changes,
     last_up_to,
-    price,
+    propagate_links,
+    raised_cost,
+)
+from whycert.trees.search.nearest.stack import (
+    EXCLUDED,
+    FOREST,
+    HEADROOM,
+    MARGINS,
+    ROOT,
+    Stack,
+    right_child,
 )
 
-NO_OPTION = -1
-BARRED = -(2**31) + 1  # the value of a leaf that no wanted choice reaches
-FOREST = 0  # the level whose frame is the forest itself
-REFUTED, OPEN, NO_ROOM = range(3)
+_NO_NODE = -1
 
-# The places in Quest.state. SOURCE is the frame that the top span has yet to be cut out of.
-TOP, SOURCE, WORK, STAGE, IS_READY = range(5)
-
-# The places in Quest.marks. A round looks under LIMIT, and nothing under PROVED meets the goal. No
-# path of the forest was cut off for less than FRONTIER, and no choice costs more than DEAREST.
-LIMIT, PROVED, FRONTIER, DEAREST = range(4)
-
-# The places in a level of Quest.rates. RATE is the price of all that is SPARE of the limit, and one
-# weight for each margin follows.
-RATE, SPARE, WEIGHTS = range(3)
-
-# `size` counts a subtree's nodes, and `best` is its greatest leaf. The prices are for `duals.py`.
-TWIG = np.dtype(
-    [*SPLIT_FIELDS, ("size", "i4"), ("best", "i4"), ("left_price", "f4"), ("right_price", "f4")],
-    align=True,
-)
-
-# A split on the current path whose sides are both open: its copy, the option that its feature had
-# paid for before it, and where and how the right side goes on. `right` is LEAF once it is entered.
-FORK = np.dtype(
-    [
-        *[(name, "i4") for name in ("copy", "paid", "right", "right_paid", "changes")],
-        ("cost", "f8"),
-    ],
-    align=True,
-)
-
-
-class Quest(NamedTuple):
-    """Everything that a paused search for cheap choices needs in order to go on."""
-
-    state: Longs
-    marks: Floats
-    nodes: Records
-    roots: Ints  # by margin and tree: where to enter the forest
-    spans: Ints  # by level, as are the next three. Level 0 keeps the whole question's.
-    starts: Longs  # a margin's trees are nodes[starts[level, margin] : starts[level, margin + 1]]
-    slack: Longs  # by margin: how far the trees' best leaves overshoot what is needed
-    rates: Floats
-    anchor: Ints  # of the top span
-    choice: Ints
-    paid: Ints  # scratch space, from here on
-    point: Ints
-    box: Ints
-    pending: Ints
-    sums: Floats
-    forks: Records
-
-
-@inlined
-def right_child(nodes: Records, at: int) -> int:
-    """Where a split's right child lies in a frame."""
-    return at + 1 + nodes[at + 1].size  # type: ignore[no-any-return]
+# Where the depth-first copy of a tree stands: the next node to read, the next place to write, the
+# number of open splits, and the cost and number of changes that the path needs.
+Cursor = tuple[int, int, int, float, int]
 
 
 @subroutine
-def get_ready(trees: Trees, goal: Goal, candidates: Candidates, quest: Quest) -> None:
-    """Set DEAREST and the roots. A tree that scores neither label is entered at any one leaf."""
-    quest.state[IS_READY] = True
-    for ends in candidates.domains:
-        quest.marks[DEAREST] += max(candidates.costs[ends[LOW]], candidates.costs[ends[HIGH]])
-    for margin, loser in enumerate(goal.losers):
-        for tree, root in enumerate(trees.roots):
-            at, matters = root, trees.scored[tree, goal.winner] or trees.scored[tree, loser]
-            while not matters and trees.nodes[at].feature != LEAF:
-                at = trees.nodes[at].left
-            quest.roots[margin, tree] = at
-
-
-@subroutine
-def scan(
-    trees: Trees, candidates: Candidates, domains: Ints, split: Record, start: int
+def scan_for_crossing(
+    trees: Trees, candidates: Candidates, domains: Ints, split: Record, cheapest: int
 ) -> tuple[bool, int]:
-    """Whether an option goes left, and the span's cheapest option that goes the other way."""
-    left, toll = goes_left(trees, split, candidates.cells[start]), NO_OPTION
-    for option in range(start + 1, domains[split.feature, HIGH] + 1):
-        if goes_left(trees, split, candidates.cells[option]) != left:
-            toll = option
+    """Whether the near side is the left, and the crossing, for a split that is on cells."""
+    cells, costs, crossing = candidates.cells, candidates.costs, NO_CANDIDATE
+    left = goes_left(trees, split, cells[cheapest])
+    for candidate in range(cheapest + 1, domains[split.feature, HIGH] + 1):
+        if goes_left(trees, split, cells[candidate]) != left:
+            crossing = candidate
             break
-    for option in range(start - 1, domains[split.feature, LOW] - 1, -1):
-        if goes_left(trees, split, candidates.cells[option]) != left:
-            if toll == NO_OPTION or candidates.costs[option] < candidates.costs[toll]:
-                toll = option
+    for candidate in range(cheapest - 1, domains[split.feature, LOW] - 1, -1):
+        if goes_left(trees, split, cells[candidate]) != left:
+            if crossing == NO_CANDIDATE or costs[candidate] < costs[crossing]:
+                crossing = candidate
             break
-    return left, toll
+    return left, crossing
 
 
 @inlined
-def sides(
-    trees: Trees, candidates: Candidates, domains: Ints, split: Record, anchor: int
+def crossing_of(
+    trees: Trees, candidates: Candidates, domains: Ints, split: Record, cheapest: int
 ) -> tuple[bool, int]:
-    """Whether a frame's split has its near side on the left, and the far side's toll."""
+    """Whether the near side is the left, and the crossing, for any split of a subforest."""
     feature, cut = split.feature, split.cut
     if not candidates.ordered[feature]:
-        return scan(trees, candidates, domains, split, anchor)
-    if anchor <= cut:
-        return True, cut + 1 if cut < domains[feature, HIGH] else NO_OPTION
-    return False, cut if cut >= domains[feature, LOW] else NO_OPTION
-
-
-@inlined
-def _write_leaf(copy: Record, value: int) -> None:
-    copy.feature, copy.size, copy.best = LEAF, 1, value
+        return scan_for_crossing(trees, candidates, domains, split, cheapest)
+    if cheapest <= cut:
+        return True, cut + 1 if cut < domains[feature, HIGH] else NO_CANDIDATE
+    return False, cut if cut >= domains[feature, LOW] else NO_CANDIDATE
 
 
 @inlined
 def _write_split(copy: Record, split: Record, cut: int, left: float, right: float) -> None:
-    copy.feature, copy.cut, copy.left_price, copy.right_price = split.feature, cut, left, right
+    copy.feature, copy.cut = split.feature, cut
     copy.missing_left, copy.categorical = split.missing_left, split.categorical
+    copy.left_multiplier, copy.right_multiplier = left, right
 
 
 @inlined
-def _translate(
-    trees: Trees, candidates: Candidates, node: Record, winner: int, loser: int, to: Record
-) -> None:
-    """Write a node of the forest as a frame would hold it."""
-    if node.feature == LEAF:
-        scores = trees.scores
-        _write_leaf(to, margin_units(trees, scores[node.leaf, winner], scores[node.leaf, loser]))
-    elif candidates.ordered[node.feature]:
-        _write_split(to, node, last_up_to(candidates, node.feature, node.cut), 0.0, 0.0)
+def _copy_leaf(stack: Stack, value: int, end: int, depth: int) -> Cursor:
+    """Write a leaf, finish the splits that it completes, and go on to the next right child."""
+    nodes, path = stack.nodes, stack.path
+    nodes[end].feature, nodes[end].size, nodes[end].best = LEAF, 1, value
+    end += 1
+    while depth and path[depth - 1].right == _NO_NODE:
+        depth, at = depth - 1, path[depth - 1].copy
+        split, left, right = nodes[at], nodes[at + 1], nodes[right_child(nodes, at)]
+        stack.required[split.feature] = path[depth].required
+        if end == at + 3 and left.best == right.best:  # Two equal leaves become one.
+            split.feature, end = LEAF, at + 1
+        split.size, split.best = end - at, max(left.best, right.best)
+    if not depth:
+        return _NO_NODE, end, depth, 0.0, 0
+    parent = path[depth - 1]
+    at, parent.right = parent.right, _NO_NODE
+    stack.required[nodes[parent.copy].feature] = parent.right_required
+    return at, end, depth, parent.cost, parent.changes
+
+
+@inlined
+def _copy_split(
+    trees: Trees,
+    candidates: Candidates,
+    stack: Stack,
+    domains: Ints,
+    split: Record,
+    right: int,
+    limit: float,
+    cursor: Cursor,
+) -> tuple[Cursor, float]:
+    """Copy a split if the path can afford its far side, or else skip to its near child.
+
+    The cursor comes in at the left child. Also returns the cost of a side that the limit cut off.
+    """
+    (left, end, depth, cost, changes), feature, costs = cursor, split.feature, candidates.costs
+    near_left, crossing = crossing_of(trees, candidates, domains, split, stack.cheapest[feature])
+    if not candidates.ordered[feature]:
+        stack.state[WORK] += (domains[feature, HIGH] - domains[feature, LOW]) // 8
+    skipped = left if near_left else right, end, depth, cost, changes
+    if crossing == NO_CANDIDATE:
+        return skipped, np.inf
+    before = stack.required[feature]
+    crossing = before if costs[crossing] < costs[before] else crossing
+    far_cost = raised_cost(candidates, cost, costs[before], costs[crossing])
+    far_changes = changes + (before == candidates.originals[feature])
+    if far_cost >= limit:
+        return skipped, far_cost
+    if far_changes > candidates.max_changes:
+        return skipped, np.inf
+    _write_split(stack.nodes[end], split, split.cut, split.left_multiplier, split.right_multiplier)
+    opened = stack.path[depth]
+    opened.copy, opened.required, opened.right = end, before, right
+    if near_left:
+        opened.right_required, opened.cost, opened.changes = crossing, far_cost, far_changes
     else:
-        _write_split(to, node, node.cut, 0.0, 0.0)
-
-
-@inlined
-def _close(nodes: Records, at: int, end: int) -> int:
-    """Finish a copied split, as one leaf if its sides are the same leaf. Return where it ends."""
-    left, right = nodes[at + 1], nodes[right_child(nodes, at)]
-    if end == at + 3 and left.best == right.best:
-        _write_leaf(nodes[at], left.best)
-        return at + 1
-    nodes[at].size, nodes[at].best = end - at, max(left.best, right.best)
-    return end
+        opened.right_required, opened.cost, opened.changes = before, cost, changes
+        stack.required[feature], cost, changes = crossing, far_cost, far_changes
+    return (left, end + 1, depth + 1, cost, changes), np.inf
 
 
 @subroutine
-def prune(
-    trees: Trees,
-    goal: Goal,
-    candidates: Candidates,
-    quest: Quest,
-    source: int,
-    level: int,
-    limit: float,
-) -> int:
-    """Copy what a level's span reaches of frame `source` for less than `limit`. Set the anchor.
+def _find_cheapest(candidates: Candidates, stack: Stack, domains: Ints) -> tuple[float, int]:
+    """Set the cheapest assignment. Return its cost, infinite if none is allowed, and changes."""
+    if not propagate_links(candidates, domains):
+        return np.inf, 0
+    for feature, original in enumerate(candidates.originals):
+        stack.cheapest[feature] = stack.required[feature] = clamped(domains, feature, original)
+    stack.state[WORK] += len(domains) // 3 + 8
+    cost, changes = cost_and_changes(candidates, stack.cheapest)
+    return cost if changes <= candidates.max_changes else np.inf, changes
 
-    A subtree is barred when even its best leaf loses more than the slack, and a constant tree is
-    left out. Only the FOREST can give NO_ROOM: the caller makes room for a copy of any other frame.
-    """
-    domains, anchor, paid, state = quest.spans[level], quest.anchor, quest.paid, quest.state
-    nodes, forks, margins, loading = quest.nodes, quest.forks, len(goal.losers), source == FOREST
-    if not follow_links(candidates, domains):
-        return REFUTED
-    for feature, home in enumerate(candidates.originals):
-        anchor[feature] = paid[feature] = clamped(domains, feature, home)
-    least_cost, least_changes = price(candidates, anchor)
-    state[WORK] += len(anchor) // 3 + 8
-    if least_cost >= limit or least_changes > candidates.max_changes:
-        return REFUTED
 
-    tree = 0 if loading else quest.starts[source, 0]
-    end = tree if loading or source == level else quest.starts[source, margins]
-    frontier = np.inf
+@subroutine
+def _load(trees: Trees, goal: Goal, candidates: Candidates, stack: Stack) -> int:
+    """Make the ROOT's subforest from the whole forest. A constant tree joins the slack."""
+    nodes, domains, limit, winner = stack.nodes, stack.domains[ROOT], stack.round.limit, goal.winner
+    stack.round.frontier = stack.multipliers[ROOT, HEADROOM] = 0.0
+    least_cost, least_changes = _find_cheapest(candidates, stack, domains)
+    if least_cost >= limit:
+        return REFUTED
+    end, frontier = 0, np.inf
     for margin, loser in enumerate(goal.losers):
-        if loading:
-            tree, stop, needed = 0, len(trees.roots), (goal.winner > loser) - trees.allowance
-            slack = margin_units(trees, trees.base[goal.winner], trees.base[loser]) - needed
-        else:
-            stop, slack = quest.starts[source, margin + 1], quest.slack[source, margin]
-        quest.starts[level, margin] = end
-        while tree < stop:
-            root, cost, changes, depth, work = end, least_cost, least_changes, 0, 0
-            if loading:
-                at, floor = quest.roots[margin, tree], BARRED + 1
-                tree += 1
-            else:
-                at, slack = tree, slack - nodes[tree].best
-                floor = max(-slack, BARRED + 1)
-                tree += nodes[tree].size
-            while True:
-                work += 1
-                if loading:
-                    if end == len(nodes):
-                        return NO_ROOM
-                    node, left, right = nodes[end], trees.nodes[at].left, trees.nodes[at].right
-                    _translate(trees, candidates, trees.nodes[at], goal.winner, loser, node)
-                else:
-                    node, left, right = nodes[at], at + 1, LEAF
-                    if node.best < floor:
-                        node = nodes[end]
-                        _write_leaf(node, BARRED)
-                    elif node.feature != LEAF:
-                        right = right_child(nodes, at)
-
-                if node.feature == LEAF:
-                    _write_leaf(nodes[end], node.best)
-                    end += 1
-                    while depth and forks[depth - 1].right == LEAF:
-                        depth -= 1
-                        paid[nodes[forks[depth].copy].feature] = forks[depth].paid
-                        end = _close(nodes, forks[depth].copy, end)
-                    if not depth:
-                        break
-                    fork = forks[depth - 1]
-                    at, cost, changes = fork.right, fork.cost, fork.changes
-                    paid[nodes[fork.copy].feature], fork.right = fork.right_paid, LEAF
+        needed = (winner > loser) - trees.allowance  # The earlier label wins a tie.
+        slack = margin_units(trees, trees.base[winner], trees.base[loser]) - needed
+        stack.starts[ROOT, margin] = end
+        stack.multipliers[ROOT, MARGINS + margin] = 1 / len(goal.losers)
+        for tree, at in enumerate(trees.roots):
+            root, depth, cost, changes, work = end, 0, least_cost, least_changes, 0
+            is_scored = trees.scored[tree, winner] or trees.scored[tree, loser]
+            while at != _NO_NODE:
+                if end == len(nodes):
+                    return NEEDS_NODES
+                node, value, work = trees.nodes[at], 0, work + 1
+                if node.feature == LEAF or not is_scored:
+                    if is_scored:
+                        scores = trees.scores[node.leaf]
+                        value = margin_units(trees, scores[winner], scores[loser])
+                    at, end, depth, cost, changes = _copy_leaf(stack, value, end, depth)
                     continue
-
-                feature = node.feature
-                near_left, toll = sides(trees, candidates, domains, node, anchor[feature])
-                if not candidates.ordered[feature]:
-                    work += (domains[feature, HIGH] - domains[feature, LOW]) // 8
-                at = left if near_left else right
-                if toll == NO_OPTION:
-                    continue
-                before = paid[feature]
-                toll = before if candidates.costs[toll] < candidates.costs[before] else toll
-                far_cost = combined(
-                    candidates, cost, candidates.costs[before], candidates.costs[toll]
+                cut, cursor = node.cut, (node.left, end, depth, cost, changes)
+                if candidates.ordered[node.feature]:
+                    cut = last_up_to(candidates, node.feature, cut)
+                _write_split(nodes[end], node, cut, 0.0, 0.0)
+                (at, end, depth, cost, changes), cut_off = _copy_split(
+                    trees, candidates, stack, domains, nodes[end], node.right, limit, cursor
                 )
-                far_changes = changes + (before == candidates.originals[feature])
-                if far_cost >= limit:
-                    frontier = min(frontier, far_cost)
-                elif far_changes <= candidates.max_changes:
-                    _write_split(nodes[end], node, node.cut, node.left_price, node.right_price)
-                    fork = forks[depth]
-                    fork.copy, fork.paid, fork.right = end, before, right
-                    at, end, depth = left, end + 1, depth + 1
-                    if near_left:
-                        fork.right_paid, fork.cost, fork.changes = toll, far_cost, far_changes
-                    else:
-                        fork.right_paid, fork.cost, fork.changes = before, cost, changes
-                        paid[feature], cost, changes = toll, far_cost, far_changes
-            state[WORK] += work
-            if nodes[root].best < floor:
-                return REFUTED
-            slack += nodes[root].best
-            end = root if nodes[root].feature == LEAF else end
-        if loading:
-            quest.marks[FRONTIER] = frontier
+                frontier = min(frontier, cut_off)
+            stack.state[WORK] += work
+            slack, end = slack + nodes[root].best, root if nodes[root].feature == LEAF else end
+        stack.round.frontier, stack.slack[ROOT, margin] = frontier, slack
         if slack < 0:
             return REFUTED
-        quest.slack[level, margin] = slack
-    quest.starts[level, margins] = end
+    stack.starts[ROOT, len(goal.losers)] = end
     return OPEN
 
 
 @subroutine
-def force(candidates: Candidates, quest: Quest, level: int) -> tuple[int, bool]:
-    """Narrow the span wherever a tree can afford only one side of its root.
+def _prune(trees: Trees, candidates: Candidates, stack: Stack, source: int, level: int) -> int:
+    """Make a level's subforest from its parent's, or in place from its own.
 
-    Returns OPEN or REFUTED, and whether the span narrowed.
+    A subtree is EXCLUDED when even its best leaf loses more than the slack.
     """
-    nodes, domains, narrowed = quest.nodes, quest.spans[level], False
-    for margin in range(quest.slack.shape[1]):
-        tree = quest.starts[level, margin]
-        while tree < quest.starts[level, margin + 1]:
-            at, floor = tree, max(nodes[tree].best - quest.slack[level, margin], BARRED + 1)
+    nodes, starts, margins = stack.nodes, stack.starts, stack.slack.shape[1]
+    tree, domains, limit = starts[source, 0], stack.domains[level], stack.round.limit
+    end = tree if source == level else starts[source, margins]
+    if source != level and end + (end - tree) > len(nodes):
+        return NEEDS_NODES
+    least_cost, least_changes = _find_cheapest(candidates, stack, domains)
+    if least_cost >= limit:
+        return REFUTED
+    for margin in range(margins):
+        stop, slack = starts[source, margin + 1], stack.slack[source, margin]
+        starts[level, margin] = end
+        while tree < stop:
+            root, depth, cost, changes, work = end, 0, least_cost, least_changes, 0
+            at, tree, slack = tree, tree + nodes[tree].size, slack - nodes[tree].best
+            least = max(-slack, EXCLUDED + 1)  # that the tree must give
+            while at != _NO_NODE:
+                node, work = nodes[at], work + 1
+                if node.best < least or node.feature == LEAF:
+                    value = EXCLUDED if node.best < least else node.best
+                    at, end, depth, cost, changes = _copy_leaf(stack, value, end, depth)
+                    continue
+                cursor, right = (at + 1, end, depth, cost, changes), right_child(nodes, at)
+                (at, end, depth, cost, changes), _ = _copy_split(
+                    trees, candidates, stack, domains, node, right, limit, cursor
+                )
+            stack.state[WORK] += work
+            if nodes[root].best < least:
+                return REFUTED
+            slack, end = slack + nodes[root].best, root if nodes[root].feature == LEAF else end
+        stack.slack[level, margin] = slack
+    starts[level, margins] = end
+    return OPEN
+
+
+@subroutine
+def _narrow(candidates: Candidates, stack: Stack, level: int) -> tuple[int, bool]:
+    """Narrow the domains wherever the slack leaves a tree only one way down from its root.
+
+    Returns OPEN or REFUTED, and whether the subforest needs pruning again.
+    """
+    nodes, narrowed = stack.nodes, False
+    for margin, slack in enumerate(stack.slack[level]):
+        tree = stack.starts[level, margin]
+        while tree < stack.starts[level, margin + 1]:
+            at, least = tree, max(nodes[tree].best - slack, EXCLUDED + 1)
             while nodes[at].feature != LEAF and candidates.ordered[nodes[at].feature]:
-                feature, cut, right = nodes[at].feature, nodes[at].cut, right_child(nodes, at)
-                if nodes[right].best < floor:
-                    domains[feature, HIGH], at = min(domains[feature, HIGH], cut), at + 1
-                elif nodes[at + 1].best < floor:
-                    domains[feature, LOW], at = max(domains[feature, LOW], cut + 1), right
+                domain, cut = stack.domains[level, nodes[at].feature], nodes[at].cut
+                if nodes[right_child(nodes, at)].best < least:
+                    domain[HIGH], at = min(domain[HIGH], cut), at + 1
+                elif nodes[at + 1].best < least:
+                    domain[LOW], at = max(domain[LOW], cut + 1), right_child(nodes, at)
                 else:
                     break
-                if domains[feature, LOW] > domains[feature, HIGH]:
-                    return REFUTED, True
+                if domain[LOW] > domain[HIGH]:
+                    return REFUTED, False
                 narrowed = True
             tree += nodes[tree].size
     return OPEN, narrowed
 
 
 @subroutine
-def shortfall(trees: Trees, candidates: Candidates, quest: Quest, level: int, choice: Ints) -> int:
-    """The most that a margin lacks, up to rounding, at a choice that the level's frame is for."""
-    nodes, most, work = quest.nodes, 0, 0
-    for margin in range(quest.slack.shape[1]):
-        slack, tree = quest.slack[level, margin], quest.starts[level, margin]
-        lack = -slack
-        while tree < quest.starts[level, margin + 1]:
+def propagate(trees: Trees, goal: Goal, candidates: Candidates, stack: Stack) -> int:
+    """Prune and narrow the top level to a fixed point. Return OPEN, REFUTED or NEEDS_NODES."""
+    source, level, status, narrowed = stack.round.source, stack.round.top, OPEN, True
+    while narrowed:
+        if source == FOREST:
+            status = _load(trees, goal, candidates, stack)
+        else:
+            status = _prune(trees, candidates, stack, source, level)
+        if status != OPEN:
+            break
+        source, (status, narrowed) = level, _narrow(candidates, stack, level)
+    return status
+
+
+@subroutine
+def deficit_of(trees: Trees, candidates: Candidates, stack: Stack, level: int, trial: Ints) -> int:
+    """The most that any margin lacks at an assignment. It can be a solution only if this is 0."""
+    nodes, most, work = stack.nodes, 0, 0
+    for margin, slack in enumerate(stack.slack[level]):
+        tree, deficit = stack.starts[level, margin], -slack
+        while tree < stack.starts[level, margin + 1]:
             at = tree
             while nodes[at].feature != LEAF:
-                node, option = nodes[at], choice[nodes[at].feature]
+                node, candidate = nodes[at], trial[nodes[at].feature]
                 if candidates.ordered[node.feature]:
-                    left = option <= node.cut
+                    left = candidate <= node.cut
                 else:
-                    left = goes_left(trees, node, candidates.cells[option])
+                    left = goes_left(trees, node, candidates.cells[candidate])
                 at, work = at + 1 if left else right_child(nodes, at), work + 1
-            lack += slack + 1 if nodes[at].best == BARRED else nodes[tree].best - nodes[at].best
+            leaf = nodes[at].best
+            deficit += slack + 1 if leaf == EXCLUDED else nodes[tree].best - leaf
             tree += nodes[tree].size
-        most = max(most, lack)
-    quest.state[WORK] += work // 2 + len(choice) // 8
+        most = max(most, deficit)
+    stack.state[WORK] += work // 2 + len(trial) // 8
     return most

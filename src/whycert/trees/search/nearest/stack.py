@@ -1,0 +1,107 @@
+"""The state of a branch and bound: a stack of subproblems, each with its pruned subforest.
+
+A *solution* is an allowed assignment that meets the goal and costs less than the round's limit.
+
+Invariant: every solution lies in the domains of some level from ROOT to `round.top`, and in that
+level's subforest it reaches no EXCLUDED leaf.
+
+A subforest has one group of trees for each margin (the winner's total less a loser's), end to end
+in preorder. Leaves are whole numbers of `Trees.unit`, rounded in the winner's favour.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from whycert.compiler import inlined
+from whycert.trees.model.arrays import SPLIT_FIELDS, Floats, Ints, Longs, Record, Records, Trees
+
+FOREST, ROOT = 0, 1  # Level 0 has the question's own domains, and the whole forest.
+EXCLUDED = -(2**31) + 1  # the `best` of a subtree that no solution reaches
+PROPAGATED, BOUNDED, BRANCHED = range(3)  # stages: the strongest means that a round has needed
+
+# The places in a level's multipliers. HEADROOM is the limit less the cheapest assignment's cost,
+# and COST multiplies the share of it that is used. One weight for each margin follows.
+COST, HEADROOM, MARGINS = range(3)
+
+ROUND = np.dtype(
+    [
+        ("limit", "f8"),  # It may fall during a round, but never rise.
+        ("lower_bound", "f8"),  # on the cost of meeting the goal: the best finished round's limit
+        ("frontier", "f8"),  # the least cost of a path that the limit cut out of the forest
+        ("top", "i8"),  # the level to work on; 0 once the round is finished
+        ("source", "i8"),  # the level whose subforest must first be pruned to give the top's
+        ("stage", "i8"),
+    ]
+)
+
+SUBFOREST_NODE = np.dtype(
+    [
+        *SPLIT_FIELDS,  # but an ordered feature's `cut` is the last candidate that goes left
+        ("size", "i4"),  # of the subtree, in nodes
+        ("best", "i4"),  # its greatest leaf
+        ("left_multiplier", "f4"),  # of the split's two literals, which subproblems inherit
+        ("right_multiplier", "f4"),
+    ],
+    align=True,
+)
+
+# A split that is being copied, and both of whose sides are kept.
+OPEN_SPLIT = np.dtype(
+    [
+        ("copy", "i4"),  # where its copy is
+        ("required", "i4"),  # what the path down to it requires of its feature
+        ("right", "i4"),  # the right child, until the copying enters it
+        ("right_required", "i4"),  # the path's state there, as are the next two
+        ("changes", "i4"),
+        ("cost", "f8"),
+    ],
+    align=True,
+)
+
+
+class Stack(NamedTuple):
+    """Everything that a paused branch and bound needs in order to go on."""
+
+    state: Longs  # holds only the WORK
+    round: Record
+    nodes: Records
+    domains: Ints  # by level, as are the next three
+    starts: Longs  # a margin's trees are nodes[starts[level, margin] : starts[level, margin + 1]]
+    slack: Longs  # by margin: how far the sum of the trees' best leaves exceeds what is needed
+    multipliers: Floats
+    cheapest: Ints  # the cheapest assignment of the top level
+    trial: Ints  # an assignment to be checked; after FOUND, a solution
+    required: Ints  # by feature: the dearest candidate that the path being copied needs
+    path: Records  # scratch space, from here on
+    point: Ints
+    box: Ints
+    pending: Ints
+    sums: Floats
+
+
+def new_stack(trees: Trees, width: int, margins: int, nodes: int, levels: int) -> Stack:
+    """A stack for rows of `width` features, with room for so many nodes and levels."""
+    return Stack(
+        state=np.zeros(1, np.int64),
+        round=np.zeros(1, ROUND)[0],
+        nodes=np.empty(nodes, SUBFOREST_NODE),
+        domains=np.empty((levels, width, 2), np.int32),
+        starts=np.empty((levels, margins + 1), np.int64),
+        slack=np.empty((levels, margins), np.int64),
+        multipliers=np.empty((levels, MARGINS + margins)),
+        cheapest=np.empty(width, np.int32),
+        trial=np.empty(width, np.int32),
+        required=np.empty(width, np.int32),
+        path=np.empty(trees.depth + 1, OPEN_SPLIT),
+        point=np.empty(width, np.int32),
+        box=np.empty(trees.set_starts[-1], np.int32),
+        pending=np.empty(trees.depth + 2, np.int32),
+        sums=np.empty(len(trees.base)),
+    )
+
+
+@inlined
+def right_child(nodes: Records, at: int) -> int:
+    """Where a split's right child lies in a subforest. The left one follows the split."""
+    return at + 1 + nodes[at + 1].size  # type: ignore[no-any-return]
