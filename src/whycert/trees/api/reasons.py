@@ -93,7 +93,7 @@ class ReasonMethods:
         rows = self._models.read(table := as_table(X))
         options = _options(rows, solver, widen, smallest, prefer, avoid)
         found = run(partial(find_reason, options), rows, read_budget(budget, timeout), n_jobs)
-        return Reasons(tuple(found), table.row_labels)
+        return Reasons.of(found, table)
 
     def alternatives(
         self,
@@ -166,7 +166,7 @@ class ReasonMethods:
         )
         task = partial(find_dependence, _options(rows, solver, widen), seen)
         found = run(task, rows, read_budget(budget, timeout), n_jobs)
-        return Dependences(tuple(found), table.row_labels)
+        return Dependences.of(found, table)
 
     def importance(
         self,

@@ -137,7 +137,7 @@ class RecourseMethods:
         given = _Given("counterfactual", limited, target, method, norm, scale, weights, seed)
         task = partial(find_counterfactual, _options(rows, given))
         found = _run(task, rows, budget, timeout, n_jobs)
-        return Counterfactuals(found, table.row_labels)
+        return Counterfactuals.of(found, table)
 
     def radius(self, row: Any, **options: Any) -> Radius:
         """Prove how far a row is from every other label, over every value that the model accepts.
@@ -179,7 +179,7 @@ class RecourseMethods:
             rows = replace(rows, schema=replace(rows.schema, free=free))
         given = _Given("radius", {}, None, "exact", norm, scale, weights, 0, missing)
         found = _run(partial(find_radius, _options(rows, given)), rows, budget, timeout, n_jobs)
-        return Radii(found, table.row_labels)
+        return Radii.of(found, table)
 
     def advice(self, row: Any, target: Any = None, **options: Any) -> Advice:
         """Find plans that a person can follow: round steps, each with a range proved to work.
@@ -235,7 +235,7 @@ class RecourseMethods:
         given = _Given("advice", limited, target, method, norm, scale, weights, seed)
         task = partial(find_advice, _options(rows, given), require_count("plans", plans, least=1))
         found = _run(task, rows, budget, timeout, n_jobs)
-        return AdviceTable(found, table.row_labels)
+        return AdviceTable.of(found, table)
 
 
 class _Given(NamedTuple):

@@ -13,6 +13,8 @@ from whycert.trees.results.base import HtmlTable, Result
 if TYPE_CHECKING:
     import pandas as pd
 
+    from whycert.features.tables import Table
+
 _ROWS_SHOWN = 20
 
 
@@ -38,6 +40,9 @@ class ResultTable(Result, Sequence[Item]):
 
     items: tuple[Item, ...]
     row_labels: tuple[Any, ...] = field(compare=False)
+    index_names: tuple[Any, ...] = field(
+        default=(), compare=False
+    )  # one for each level; not stored
 
     kind: ClassVar[str]  # in the stored form
     item_type: ClassVar[Any]
@@ -45,6 +50,11 @@ class ResultTable(Result, Sequence[Item]):
     _key: ClassVar[str] = "results"  # of the items in the stored form
     _header: ClassVar[tuple[str, str, str]] = ("Row", "Result", "Status")
     _line: ClassVar[str] = "{}: {} ({})"  # a format for those three cells
+
+    @classmethod
+    def of(cls, items: Iterable[Item], table: "Table") -> Self:
+        """The results of a user's table."""
+        return cls(tuple(items), table.row_labels, tuple(getattr(table.index, "names", ())))
 
     @overload
     def __getitem__(self, index: int) -> Item: ...
@@ -67,7 +77,13 @@ class ResultTable(Result, Sequence[Item]):
 
         labelled = zip(self.row_labels, self.items, strict=True)
         lines = [(at, record) for at, item in labelled for record in item._records()]
-        index = pd.Index([at for at, _ in lines])
+        labels, names = [at for at, _ in lines], self.index_names
+        if len(names) > 1:
+            index: pd.Index[Any] = pd.MultiIndex.from_tuples(labels, names=names)
+        else:
+            index = (
+                pd.Index(labels, name=names[0], tupleize_cols=False) if names else pd.Index(labels)
+            )
         return pd.DataFrame([record for _, record in lines], index, self._columns())
 
     def to_dict(self) -> dict[str, Any]:
