@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from whycert.cli.options import RunOptions
 from whycert.cli.outputs import write_lines, write_page, write_table
 from whycert.cli.runs import Record, Run, completed, digest, progress, say, stream
-from whycert.cli.views import entry_of, status_of, view_of
+from whycert.cli.views import caveats_of, entry_of, status_of, view_of
 from whycert.display import counted, show
 from whycert.report.page import Section
+from whycert.trees.results.caveats import CaveatCounter
 
 if TYPE_CHECKING:
     from whycert.trees.results.importance import Importance
@@ -23,9 +24,11 @@ Records = Callable[[], Iterable[Record]]  # which can be read more than once
 def deliver(run: Run, options: RunOptions, *, image: Path | None = None) -> Counter[str]:
     """Give the user a result for each row. Return how many have each status."""
     statuses: Counter[str] = Counter()
+    caveats = CaveatCounter()
     if (out := options.out) is None:
         for record in stream(run, options):
             statuses[status_of(record)] += 1
+            caveats.update(caveats_of(record))
             name = f" ({show(record['id'])})" if "id" in record else ""
             text = view_of(record).text()
             print(
@@ -33,7 +36,7 @@ def deliver(run: Run, options: RunOptions, *, image: Path | None = None) -> Coun
                 end="\n" * (1 + ("\n" in text)),
                 flush=True,
             )
-        print(_summary(statuses))
+        print(_summary(statuses, caveats))
         return statuses
 
     with completed(run, options, out) as journal:
@@ -48,14 +51,16 @@ def deliver(run: Run, options: RunOptions, *, image: Path | None = None) -> Coun
                 )
                 yield from (place | line for line in view_of(record).lines())
 
-        statuses.update(map(status_of, records()))
+        for record in records():
+            statuses[status_of(record)] += 1
+            caveats.update(caveats_of(record))
         if out.suffix.lower() == ".jsonl":
             write_lines(out, journal)
         elif out.suffix.lower() == ".html":
             write_page(out, [section_of(records, image=image)], _sources(run))
         else:
             write_table(out, lines())
-    say(f"Wrote {out}. {_summary(statuses)}")
+    say(f"Wrote {out}. {_summary(statuses, caveats)}")
     return statuses
 
 
@@ -89,7 +94,7 @@ def deliver_importance(
                     for own in table.itertuples(index=False)
                 ),
             )
-    say(f"Wrote {out}. {found.title}.")
+    say(" ".join([f"Wrote {out}. {found.title}.", *map(str, found.caveats)]))
 
 
 def section_of(
@@ -116,9 +121,9 @@ def section_of(
     )
 
 
-def _summary(statuses: Counter[str]) -> str:
+def _summary(statuses: Counter[str], caveats: CaveatCounter) -> str:
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
-    return f"{counted(statuses.total(), 'row')}: {counts}."
+    return " ".join([f"{counted(statuses.total(), 'row')}: {counts}.", *map(str, caveats.merged())])
 
 
 def _sources(run: Run) -> list[tuple[str, str]]:

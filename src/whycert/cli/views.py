@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from whycert.cli.runs import Record
 from whycert.display import show
 from whycert.report.page import Entry, Passage
+from whycert.trees.results.caveats import Caveat, restored_caveats
 
 
 class View(Protocol):
@@ -45,6 +46,11 @@ def status_of(record: Record) -> str:
     return str(record["status"])
 
 
+def caveats_of(record: Record) -> tuple[Caveat, ...]:
+    """The caveats of a result about a row of a tree model. A verdict's are of another kind."""
+    return restored_caveats(record) if "domain" in record else ()
+
+
 def entry_of(record: Record, view: View) -> Entry:
     """A record as a row of the report."""
     label = show(record["prediction"]) if "prediction" in record else ""
@@ -75,12 +81,15 @@ class _Advice:
             "advice",
             "obstacles",
         )
-        return [{name: own.get(name) for name in columns} for own in self._advice._records()]
+        caveats = {"caveats": " ".join(self._advice._warnings())}
+        return [
+            {name: own.get(name) for name in columns} | caveats for own in self._advice._records()
+        ]
 
     def passages(self) -> list[Passage]:
         advice = self._advice
         plans = [Passage(heading, items=sentences) for heading, sentences in advice._sections()]
-        return [Passage("Advice", notes=[advice._headline()]), *plans]
+        return [Passage("Advice", notes=[advice._headline(), *advice._warnings()]), *plans]
 
 
 class _Reason:
@@ -105,14 +114,15 @@ class _Reason:
         }
         line |= {"rule": reason.widened.premise} if reason.widened else {}
         line |= {} if reason.smallest is None else {"smallest": reason.smallest}
-        return [line | ({"advice": self._advice.lines()[0]["advice"]} if self._advice else {})]
+        line |= {"advice": self._advice.lines()[0]["advice"]} if self._advice else {}
+        return [line | {"caveats": " ".join(reason._warnings())}]
 
     def passages(self) -> list[Passage]:
         reason = self._reason
         held = reason._lines() or ["any row"]
         witnesses = [f"Without {show(flip.feature)}: {flip}" for flip in reason.flips]
         return [
-            Passage(f"Always {show(reason.prediction)} when", items=held),
+            Passage(f"Always {show(reason.prediction)} when", items=held, notes=reason._warnings()),
             *(self._advice.passages() if self._advice else ()),
             Passage("Scope and witnesses", notes=reason._notes(), items=witnesses, folded=True),
         ]

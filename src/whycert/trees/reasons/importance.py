@@ -10,6 +10,7 @@ import numpy as np
 from whycert.display import json_value, listing
 from whycert.errors import InputError
 from whycert.trees.queries.options import label_position
+from whycert.trees.results.caveats import CaveatCounter
 from whycert.trees.results.importance import Importance, ImportanceMethod
 from whycert.trees.results.reasons import Reason
 
@@ -21,6 +22,7 @@ class _Tally:
     rows: Counter[int] = field(default_factory=Counter)
     uses: defaultdict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     unproved: int = 0
+    caveats: CaveatCounter = field(default_factory=CaveatCounter)
 
 
 def target_position(labels: Sequence[Any], method: ImportanceMethod, target: Any) -> int | None:
@@ -45,6 +47,7 @@ def importance_of(
         tally.rows[size] += 1
         tally.uses[size].update(reason.features)
         tally.unproved += not reason.minimal
+        tally.caveats.update(reason.caveats)
     if method == "share" and target is not None and target not in tallies:
         raise InputError(
             f"No row is predicted {labels[target]!r}, so that label has no shares. "
@@ -73,6 +76,7 @@ def importance_of(
         n_rows=sum(tally.rows.total() for tally in counting),
         n_unproved=sum(tally.unproved for tally in counting),
         model_fingerprint=first.model_fingerprint,
+        caveats=CaveatCounter(c for tally in counting for c in tally.caveats.merged()).merged(),
     )
 
 

@@ -220,7 +220,7 @@ class Advice(RecourseQuestion):
             lines.append("Take all the steps of a plan together.")
         if self.status == "feasible":
             lines.append("A smaller change may also work.")
-        return [*lines, _DISCLAIMER]
+        return [*lines, *self._warnings(), _DISCLAIMER]
 
     def _sentence(self, step: Step) -> str:
         text = self._instruction(step)

@@ -6,20 +6,33 @@ from typing import Any
 
 from whycert.display import html_card, json_value
 from whycert.features.domain import Domain
+from whycert.trees.results.caveats import Caveat, restored_caveats
 
 Changes = tuple[tuple[str, Any], ...]  # new values by name, in the model's order; None is missing
 HtmlTable = tuple[Sequence[str], Iterable[Sequence[str]]]  # a header, and lines
 
 
 class Result:
-    """A frozen value that reads as a headline, some items and some notes, in text or in HTML."""
+    """A frozen value that reads as a headline, items, notes and caveats, in text or in HTML."""
+
+    @property
+    def caveats(self) -> tuple[Caveat, ...]:
+        """What a reader must know before trusting the result, such as an unseen category."""
+        return ()
 
     def __str__(self) -> str:
         items = (f"  {line}" for line in self._lines())
-        return "\n".join([self._headline(), *items, *self._notes()])
+        return "\n".join([self._headline(), *items, *self._notes(), *self._warnings()])
 
     def _repr_html_(self) -> str:
-        return html_card(self._headline(), *self._table(), self._notes())
+        return html_card(self._headline(), *self._table(), [*self._notes(), *self._warnings()])
+
+    def _warnings(self) -> list[str]:
+        return [str(caveat) for caveat in self.caveats]
+
+    def _stored_caveats(self) -> dict[str, Any]:
+        caveats = [caveat.to_dict() for caveat in self.caveats]
+        return {"caveats": caveats} if caveats else {}
 
     def _headline(self) -> str:
         raise NotImplementedError
@@ -50,12 +63,21 @@ class RowResult(Result):
         The values that each feature may take.
     model_fingerprint
         A digest of the model's trees, arithmetic and labels.
+    model_caveats
+        Those of the `caveats` that hold for every row.
     """
 
     prediction: Any
     values: tuple[Any, ...] = field(repr=False)
     domain: Domain = field(repr=False)
     model_fingerprint: str = field(repr=False)
+    model_caveats: tuple[Caveat, ...] = field(default=(), repr=False)
+
+    @property
+    def caveats(self) -> tuple[Caveat, ...]:
+        """What a reader must know before trusting the result, such as an unseen category."""
+        own = [Caveat("unseen", tuple(unseen.items()))] if (unseen := self.unseen) else []
+        return (*own, *self.model_caveats)
 
     @property
     def unseen(self) -> dict[str, Any]:
@@ -69,7 +91,8 @@ class RowResult(Result):
         return {name: json_value(value) for name, value in self._cells(changes).items()}
 
     def _stored_model(self) -> dict[str, Any]:
-        return {"domain": self.domain.to_list(), "model_fingerprint": self.model_fingerprint}
+        model = {"domain": self.domain.to_list(), "model_fingerprint": self.model_fingerprint}
+        return model | self._stored_caveats()
 
     @staticmethod
     def _restored(saved: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
@@ -80,6 +103,7 @@ class RowResult(Result):
             "values": tuple(row[name] for name in domain.names),
             "domain": domain,
             "model_fingerprint": saved["model_fingerprint"],
+            "model_caveats": tuple(c for c in restored_caveats(saved) if c.kind != "unseen"),
         }
 
 

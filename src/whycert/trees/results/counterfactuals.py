@@ -10,6 +10,7 @@ from whycert import stored
 from whycert.display import json_value, show
 from whycert.features.domain import Categorical, is_ignored, with_nan
 from whycert.trees.results.base import Changes, HtmlTable, Result, stored_changes
+from whycert.trees.results.caveats import Caveat
 from whycert.trees.results.constraints import clauses
 from whycert.trees.results.question import RecourseQuestion, Status
 from whycert.trees.results.tables import ResultTable
@@ -173,6 +174,11 @@ class Radius(Result):
         return self.nearest.status
 
     @property
+    def caveats(self) -> tuple[Caveat, ...]:
+        """Those of the row."""
+        return self.nearest.caveats
+
+    @property
     def exact(self) -> bool:
         """Whether no larger radius holds, apart from rounding."""
         return self.status in ("optimal", "impossible")
@@ -190,7 +196,12 @@ class Radius(Result):
     def to_dict(self) -> dict[str, Any]:
         """The radius as strict JSON, with null for infinity."""
         own = {"radius": _finite(self.radius), "exact": self.exact, "missing": self.missing}
-        return stored.header("radius") | own | {"nearest": self.nearest.to_dict()}
+        return (
+            stored.header("radius")
+            | own
+            | {"nearest": self.nearest.to_dict()}
+            | self._stored_caveats()
+        )
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from whycert import stored
 from whycert.display import counted, json_value, show
 from whycert.trees.results.base import HtmlTable, Result
+from whycert.trees.results.caveats import Caveat, restored_caveats
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,6 +37,8 @@ class Importance(Result):
         How many of them were not proved minimal. These may credit features that are not needed.
     model_fingerprint
         A digest of the model's trees, arithmetic and labels.
+    caveats
+        Those of the reasons that count, merged into one of each kind.
     """
 
     method: ImportanceMethod
@@ -46,6 +49,7 @@ class Importance(Result):
     n_rows: int
     n_unproved: int
     model_fingerprint: str
+    caveats: tuple[Caveat, ...] = ()
 
     @property
     def scores(self) -> dict[str, float]:
@@ -77,7 +81,9 @@ class Importance(Result):
         """A pandas frame by feature, highest first, with `score` and a column for each label."""
         import pandas as pd
 
-        columns = {f"predicted {label}": own for label, own in self.label_values}
+        columns: dict[str, Any] = {f"predicted {label}": own for label, own in self.label_values}
+        if self.caveats:
+            columns["caveats"] = " ".join(self._warnings())
         index = pd.Index(self.features, name="feature")
         return pd.DataFrame({"score": self.values} | columns, index=index).loc[list(self.ranking)]
 
@@ -92,6 +98,7 @@ class Importance(Result):
             "n_rows": self.n_rows,
             "n_unproved": self.n_unproved,
             "model_fingerprint": self.model_fingerprint,
+            **self._stored_caveats(),
         }
 
     @classmethod
@@ -108,6 +115,7 @@ class Importance(Result):
                 n_rows=saved["n_rows"],
                 n_unproved=saved["n_unproved"],
                 model_fingerprint=saved["model_fingerprint"],
+                caveats=restored_caveats(saved),
             )
 
     def __repr__(self) -> str:

@@ -8,6 +8,7 @@ from whycert import stored
 from whycert.display import counted, json_value, show
 from whycert.features.domain import Categorical, with_nan
 from whycert.trees.results.base import Changes, HtmlTable, Result, RowResult, stored_changes
+from whycert.trees.results.caveats import Caveat
 from whycert.trees.results.rules import Condition, Rule
 from whycert.trees.results.tables import ResultTable
 
@@ -186,11 +187,6 @@ class Reason(RowResult):
         if free := len(self.values) - len(self.features):
             others = counted(free, "other feature" if self.features else "feature")
             notes.append(f"The {others} may take {self.domain}.")
-        if self.unseen:
-            names = ", ".join(
-                f"{show(name)} = {show(value)}" for name, value in self.unseen.items()
-            )
-            notes.append(f"Unseen in training, and treated as the model treats that: {names}.")
         if self.smallest is not None:
             notes.append(self._note_on_size())
         if self.unproved:
@@ -264,6 +260,11 @@ class Alternatives(Result, Sequence[Reason]):
         """The features in every listed reason. If `complete`, no reason does without them."""
         return tuple(name for name in self[0].features if all(name in r.features for r in self))
 
+    @property
+    def caveats(self) -> tuple[Caveat, ...]:
+        """Those of the row, which all its reasons share."""
+        return self[0].caveats
+
     def to_frame(self) -> "pd.DataFrame":
         """A pandas frame with a line for each reason."""
         return Reasons(self.items, tuple(range(len(self)))).to_frame().reset_index(drop=True)
@@ -274,6 +275,7 @@ class Alternatives(Result, Sequence[Reason]):
             "reasons": [reason.to_dict() for reason in self],
             "complete": self.complete,
             "settled": self.settled,
+            **self._stored_caveats(),
         }
 
     @classmethod

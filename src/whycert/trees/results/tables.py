@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar, overlo
 from whycert import stored
 from whycert.display import counted, json_value, show
 from whycert.trees.results.base import HtmlTable, Result
+from whycert.trees.results.caveats import Caveat, CaveatCounter
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,6 +21,10 @@ _ROWS_SHOWN = 20
 
 class TableItem(Protocol):
     """What a table needs of one row's result."""
+
+    @property
+    def caveats(self) -> tuple[Caveat, ...]:
+        """See `Result.caveats`."""
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON."""
@@ -71,12 +76,23 @@ class ResultTable(Result, Sequence[Item]):
     def __iter__(self) -> Iterator[Item]:
         return iter(self.items)
 
+    @property
+    def caveats(self) -> tuple[Caveat, ...]:
+        """The rows' caveats, merged into one of each kind."""
+        return CaveatCounter(caveat for item in self for caveat in item.caveats).merged()
+
     def to_frame(self) -> "pd.DataFrame":
         """A pandas frame of the results, each under its row's own label."""
         import pandas as pd
 
         labelled = zip(self.row_labels, self.items, strict=True)
-        lines = [(at, record) for at, item in labelled for record in item._records()]
+        lines = [
+            (at, record | {"caveats": " ".join(map(str, item.caveats))})
+            for at, item in labelled
+            for record in item._records()
+        ]
+        records = [record for _, record in lines]
+        columns = self._columns() + ["caveats"] * any(record["caveats"] for record in records)
         labels, names = [at for at, _ in lines], self.index_names
         if len(names) > 1:
             index: pd.Index[Any] = pd.MultiIndex.from_tuples(labels, names=names)
@@ -84,7 +100,7 @@ class ResultTable(Result, Sequence[Item]):
             index = (
                 pd.Index(labels, name=names[0], tupleize_cols=False) if names else pd.Index(labels)
             )
-        return pd.DataFrame([record for _, record in lines], index, self._columns())
+        return pd.DataFrame(records, index, columns)
 
     def to_dict(self) -> dict[str, Any]:
         """The results as strict JSON."""
