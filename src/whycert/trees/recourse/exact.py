@@ -22,9 +22,10 @@ _TIE_BREAK_WORK = 1_000_000  # It proves nothing that is reported, so a short se
 def nearest(problem: Problem, budget: Budget) -> Solution:
     """Solve a problem by branch and bound."""
     started, bound = time.thread_time(), 0.0
-    candidates, goals = problem.candidates(), problem.goals()
+    candidates = problem.candidates()
     # A label and a probability are two cut-offs on one score, so the stricter implies the other.
-    for forest in problem.forests:
+    for wanted in problem.properties:
+        forest, goals = wanted.forest, wanted.goals(problem.totals)
         search = NearestSearch(forest.trees, candidates, goals, budget)
         if search.run(until_hard=True):
             for goal, solution in _solutions_in_data(problem, forest, search):

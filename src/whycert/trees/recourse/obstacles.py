@@ -49,8 +49,8 @@ def _has_solution(problem: Problem, constraints: list[Constraint], budget: Budge
     problem = problem.under(problem.actions.under(constraints))
     candidates = problem.candidates()
     budget.charge(_WORK_A_FEATURE * len(candidates.originals) + 4 * len(candidates.costs))
-    for forest in problem.forests:
-        finder = SolutionFinder(forest.trees, candidates, problem.goals())
+    for wanted in problem.properties:
+        finder = SolutionFinder(wanted.forest.trees, candidates, wanted.goals(problem.totals))
         if (outcome := finder.find(candidates.domains, budget)).witness is None:
             return False if outcome.refuted else None
         if problem.accepts(candidates.values[outcome.witness]):

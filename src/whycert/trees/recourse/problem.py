@@ -42,11 +42,6 @@ class Problem:
         return self.properties[-1].forest
 
     @property
-    def forests(self) -> list[Forest]:
-        """The forest of each property."""
-        return [each.forest for each in self.properties]
-
-    @property
     def wanted(self) -> Ints:
         """The labels that would do."""
         return np.array(self.properties[-1].labels, np.int32)
