@@ -59,8 +59,12 @@ class _WitnessSearch:
         self, query: Query, oracle: Oracle, seen: dict[int, Floats], witness: Ints
     ) -> None:
         self._query, self._oracle, self._witness = query, oracle, witness
-        self._grid, self._seen, self._budget = query.forest.grid, seen, query.fresh_budget()
-        self._seen_cells = {at: self._cells_of(at, values) for at, values in seen.items()}
+        self._grid, self._budget = query.forest.grid, query.fresh_budget()
+        self._seen = {
+            at: _ends_of_cells(values, self._grid.cuts[at]) if self._is_number(at) else values
+            for at, values in seen.items()
+        }
+        self._seen_cells = {at: self._cells_of(at, values) for at, values in self._seen.items()}
         self._allowed = {at: all_cells(self._grid, query.domain, at) for at in seen}
 
     def keep_to_data(self) -> bool | None:
@@ -132,6 +136,18 @@ class _WitnessSearch:
         return Outcome(refuted=settled)
 
     def _cells_of(self, at: int, values: Floats) -> Ints:
-        numeric = not isinstance(self._query.domain.features[at], Categorical)
-        cells = self._grid.cuts[at].searchsorted(values) if numeric else values
+        cells = self._grid.cuts[at].searchsorted(values) if self._is_number(at) else values
         return np.where(np.isnan(values), MISSING_CELL, cells).astype(np.int32)
+
+    def _is_number(self, at: int) -> bool:
+        return not isinstance(self._query.domain.features[at], Categorical)
+
+
+def _ends_of_cells(values: Floats, cuts: Floats) -> Floats:
+    """Of sorted distinct numbers, the least and the greatest in each cell, and NaN if it is last.
+
+    No other can be the nearest to a row in another cell, so a row's work does not grow with `data`.
+    """
+    starts = np.concatenate([[0], values.searchsorted(np.append(cuts, np.inf), "right")])
+    ends = np.union1d(starts, starts - 1)
+    return values[ends[(ends >= 0) & (ends < len(values))]]

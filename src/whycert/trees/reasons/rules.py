@@ -1,8 +1,10 @@
 """From a proved box to a rule in the user's values, with bounds that are short and still true."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,15 +14,17 @@ from whycert.features.domain import Categorical, Domain, Numeric
 from whycert.trees.model.arrays import MISSING_CELL, Floats
 from whycert.trees.model.forest import round_down
 from whycert.trees.model.grid import Grid
+from whycert.trees.queries.data_scans import scan_work
 from whycert.trees.queries.query import Query
 from whycert.trees.reasons.boxes import all_cells
 from whycert.trees.reasons.inflation import InflatedBox
 from whycert.trees.results.rules import Condition, Rule
+from whycert.trees.search.budget import UNLIMITED
 
 _LOSS = 0.01  # of the feature's scale: how far rounding may move a bound inward
 _NOISE = 2.0**-21  # of a bound: how far a float32 cast moves a round threshold
 _ZERO = 1e-30  # libraries put a threshold of 0 at most this far from it
-_MOST_DIGITS = 17
+_MOST_DIGITS = 17  # tell any two float64 apart
 _CONTEXT = Context(prec=2 * _MOST_DIGITS)
 
 
@@ -51,6 +55,7 @@ def rule_of(query: Query, box: InflatedBox) -> Rule:
         row=query.row,
         domains=(query.domain, query.schema.usual),
         data=query.model.data,
+        work=scan_work(query.budget),
     )
 
 
@@ -80,13 +85,15 @@ def rounded_rule(
     row: Floats,
     domains: tuple[Domain, Domain],
     data: Floats | None,
+    work: int = UNLIMITED,
 ) -> Rule:
     """The rule of some ranges, over a free and a usual domain.
 
-    Rounding never drops the row itself, nor a row of `data` that the exact ranges cover.
+    Rounding never drops the row itself, nor a row of `data` that the exact ranges cover. Those
+    rows are not looked for if that takes more than so much `work`.
     """
     free, usual = domains
-    covered = None if data is None else _covered(ranges, free, data)
+    covered = None if data is None else _covered(ranges, free, data, work)
     conditions = []
     for at, proved in ranges.items():
         feature, like_data = free.features[at], usual.features[at]
@@ -94,7 +101,7 @@ def rounded_rule(
             conditions.append(Condition.of_categories(feature, proved.codes, proved.missing))
             continue
         inside = row[at : at + 1]
-        if data is not None:
+        if data is not None and covered is not None:
             inside = np.append(inside, data[covered, at])
         whole = isinstance(like_data, Numeric) and like_data.whole
         bounds = _printed(proved, feature, float(row[at]), inside[~np.isnan(inside)], whole)
@@ -108,13 +115,25 @@ def rounded_rule(
     )
 
 
-def _covered(ranges: dict[int, ProvedRange], domain: Domain, data: Floats) -> NDArray[np.intp]:
-    rows = np.arange(len(data))
-    for at, proved in ranges.items():
-        rows = rows[proved.holds(data[rows, at])]
+def _covered(
+    ranges: dict[int, ProvedRange], domain: Domain, data: Floats, work: int
+) -> NDArray[np.intp] | None:
+    """The rows of the data within the ranges, or None if `work` is too little: a unit a cell."""
+    tests: list[tuple[int, Callable[[Floats], Any]]] = [
+        (at, proved.holds) for at, proved in ranges.items()
+    ]
     for at, feature in enumerate(domain.features):
-        if isinstance(feature, Categorical) and feature.categories:
-            rows = rows[data[rows, at] != len(feature.categories)]  # The proof omits unseen labels.
+        if (
+            isinstance(feature, Categorical) and feature.categories
+        ):  # The proof omits unseen labels.
+            tests.append((at, partial(np.not_equal, len(feature.categories))))
+    if work < len(data):
+        return None
+    rows = np.arange(len(data))
+    for at, test in tests:
+        if (work := work - len(rows)) < 0:
+            return None
+        rows = rows[test(data[rows, at])]
     return rows
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from whycert.trees.kernels.evaluation import decide
 from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.forest import Forest
+from whycert.trees.queries.data_scans import scan_work
 from whycert.trees.recourse.metric import distance_bound
 from whycert.trees.recourse.problem import Problem, Solution
 from whycert.trees.search.budget import Budget
@@ -47,18 +48,19 @@ def _solutions_in_data(
 ) -> list[tuple[int, Ints]]:
     """A few assignments like rows of the data that beat the incumbent, each with its goal.
 
-    Users are promised a row if the data has one, so for a first row only the deadline stops this.
+    The scan may overdraw a small budget, but only for a row that has nothing else to show.
     """
     budget, data, winners = search.budget, problem.data, [goal.winner for goal in search.goals]
-    is_promised = search.incumbent.assignment is None and not problem.frozen
+    is_first = search.incumbent.assignment is None and not problem.frozen
+    ends_at = budget.left - (scan_work(budget) if is_first else max(budget.left // 2, 0))
     size = max(1, _CELLS_A_CHUNK // len(problem.row))
     for chunk in () if data is None else np.split(data, range(size, len(data), size)):
-        if budget.interrupted if is_promised else budget.spent:
+        if budget.left <= ends_at or budget.interrupted:
             break
         assignments = _cheaper_than_incumbent(problem, search, chunk)
         for first in range(0, len(assignments), _ROWS_A_BATCH):
-            if budget.interrupted if is_promised else budget.spent:
-                break
+            if budget.left <= ends_at or budget.interrupted:
+                return []
             batch = assignments[first : first + _ROWS_A_BATCH]
             labels = decide(forest, search.candidates.cells[batch])
             budget.charge(len(batch) * len(forest.roots) * (forest.trees.depth + 1) // 2)

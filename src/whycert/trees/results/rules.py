@@ -87,7 +87,8 @@ class Rule:
         The features whose conditions were not proved to be as wide as they can be.
     covered, data_rows
         How many rows of the explainer's `data` the rule covers, and how many there are. None
-        without `data`, or if the rule was not widened.
+        without `data`, or if the rule was not widened. `covered` is also None if `data` is too
+        large to go through within the budget.
     """
 
     prediction: Any
@@ -117,6 +118,10 @@ class Rule:
         if self.covered is not None and self.data_rows is not None:
             notes.append(
                 f"This covers {self.covered:,} of {counted(self.data_rows, 'row')} in data."
+            )
+        elif self.data_rows is not None:
+            notes.append(
+                "The budget ran out before the rows of data that this covers were counted."
             )
         if self.unproved:
             names = ", ".join(map(show, self.unproved))

@@ -8,6 +8,7 @@ import numpy as np
 
 from whycert.trees.model.arrays import HIGH, LOW, Floats, Records
 from whycert.trees.model.precision import in_precision
+from whycert.trees.queries.data_scans import scan_work
 from whycert.trees.recourse.attacks import rays
 from whycert.trees.recourse.attacks.regions import Region, grow_region, ranges_of
 from whycert.trees.recourse.metric import distance_bound
@@ -64,8 +65,12 @@ class _Attacker:
         """The data in a random order, with the row's own category for any that is not allowed."""
         problem, data = self._problem, self._problem.data
         if data is not None:
-            order = self._random.permutation(len(data))
-            for start in range(0, len(data), STARTS):
+            affordable = max(self._budget.left, scan_work(self._budget)) // self._query_work + 1
+            if affordable < len(data):  # Even a shuffle of every row could outlast the budget.
+                order = self._random.choice(len(data), affordable, replace=False)
+            else:
+                order = self._random.permutation(len(data))
+            for start in range(0, len(order), STARTS):
                 rows = data[order[start : start + STARTS]]
                 for at in self._axes["feature"][self._axes["is_category"]].tolist():
                     is_allowed = np.isin(rows[:, at], problem.actions.by_feature[at].codes)
@@ -90,14 +95,19 @@ class _Attacker:
         yield rows
 
     def start(self, batches: Iterable[Floats]) -> None:
-        """Find the best first direction. Only a deadline stops this before it has one."""
+        """Find the best first direction. Until it has one, this may overdraw a small budget."""
         axes, budget, count = self._axes, self._budget, 0
+        ends_at = budget.left - scan_work(budget)
         for rows in batches if len(axes) else ():
             values = rows[:, axes["feature"]]
             categories = np.where(axes["is_category"], values, 0).astype(np.int32, order="C")
             values = np.where(axes["is_category"], categories != axes["original_cell"], values)
             for first in range(0, len(rows), self._rays_a_slice):
-                if count >= STARTS or (budget.spent if count else budget.interrupted):
+                if (
+                    count >= STARTS
+                    or budget.left <= (0 if count else ends_at)
+                    or budget.interrupted
+                ):
                     return
                 part = slice(first, first + self._rays_a_slice)
                 tried = np.ascontiguousarray(values[part]), categories[part]
