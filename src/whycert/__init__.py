@@ -7,6 +7,7 @@ from whycert.errors import InputError, ModelError, WhycertError
 
 if TYPE_CHECKING:
     from whycert.features.domain import Domain
+    from whycert.subspace.attributing import attribute
     from whycert.subspace.attribution import Attribution
     from whycert.subspace.bagging import BaggingExplainer
     from whycert.subspace.certificates.results import Certificate
@@ -17,12 +18,18 @@ if TYPE_CHECKING:
     from whycert.subspace.chat.replies import ChatError
     from whycert.subspace.chat.screening import Screening
     from whycert.subspace.detection import DetectionRates, detection_rates
+    from whycert.subspace.drop_rates import DropRateChoice, choose_drop_rate
     from whycert.subspace.ensemble import SubspaceEnsemble
     from whycert.subspace.inputs.columns import Columns
+    from whycert.subspace.inputs.hashed_words import HashedWords
+    from whycert.subspace.inputs.passages import Passages
     from whycert.subspace.inputs.patches import Patches
     from whycert.subspace.inputs.words import Words
+    from whycert.subspace.model_attribution import ModelAttribution
     from whycert.subspace.models.hugging_face import HuggingFaceModel
     from whycert.subspace.training import fine_tune
+    from whycert.subspace.trigger_results import Trigger, Triggers
+    from whycert.subspace.triggers import find_triggers
     from whycert.trees.explainer import TreeExplainer
     from whycert.trees.reasons.importance import Importance
     from whycert.trees.results.advice import Advice
@@ -47,12 +54,16 @@ __all__ = [
     "Dependence",
     "DetectionRates",
     "Domain",
+    "DropRateChoice",
+    "HashedWords",
     "HuggingFaceModel",
     "Importance",
     "InputError",
     "LocalChat",
+    "ModelAttribution",
     "ModelError",
     "ModelJudge",
+    "Passages",
     "Patches",
     "PhraseJudge",
     "Radius",
@@ -62,10 +73,15 @@ __all__ = [
     "Screening",
     "SubspaceEnsemble",
     "TreeExplainer",
+    "Trigger",
+    "Triggers",
     "Verdict",
     "WhycertError",
     "Words",
+    "attribute",
+    "choose_drop_rate",
     "detection_rates",
+    "find_triggers",
     "fine_tune",
 ]
 
@@ -85,10 +101,14 @@ _HOMES = {
     "Dependence": "trees.results.dependence",
     "DetectionRates": "subspace.detection",
     "Domain": "features.domain",
+    "DropRateChoice": "subspace.drop_rates",
+    "HashedWords": "subspace.inputs.hashed_words",
     "HuggingFaceModel": "subspace.models.hugging_face",
     "Importance": "trees.reasons.importance",
     "LocalChat": "subspace.chat.local",
+    "ModelAttribution": "subspace.model_attribution",
     "ModelJudge": "subspace.chat.judges",
+    "Passages": "subspace.inputs.passages",
     "Patches": "subspace.inputs.patches",
     "PhraseJudge": "subspace.chat.judges",
     "Radius": "trees.results.counterfactuals",
@@ -98,9 +118,14 @@ _HOMES = {
     "Screening": "subspace.chat.screening",
     "SubspaceEnsemble": "subspace.ensemble",
     "TreeExplainer": "trees.explainer",
+    "Trigger": "subspace.trigger_results",
+    "Triggers": "subspace.trigger_results",
     "Verdict": "trees.results.verdicts",
     "Words": "subspace.inputs.words",
+    "attribute": "subspace.attributing",
+    "choose_drop_rate": "subspace.drop_rates",
     "detection_rates": "subspace.detection",
+    "find_triggers": "subspace.triggers",
     "fine_tune": "subspace.training",
 }
 

@@ -226,8 +226,9 @@ def test_a_certificate_reads_plainly():
         "  3 edits: If the label changes, no edit is sure to rank in the top 3.",
         "The certified detection size is 0, and the rate 0%.",
         "This holds for the 15 subsets that voted, even if the attacker knows them.",
-        "An edit replaces one feature of this input, which is taken to be clean.",
-        "Insertions, deletions and an attack already in the input are not covered.",
+        "An edit replaces one feature, in its place.",
+        "If this input was received, no attack of up to 1 edit gave it its label.",
+        "What is said of the ranking takes this input to be the original.",
     ]
 
 

@@ -114,14 +114,14 @@ def test_subsets_depend_on_the_seed_and_length_alone():
 
 
 @pytest.mark.parametrize("subsets", ["balanced", "independent"])
-def test_explaining_asks_what_predicting_asks_once_each_in_batches(subsets):
+def test_explaining_asks_about_each_subset_once_in_batches(subsets):
     text, predicting, explaining = words(15) + " w1 w1 w1", Spy(), Spy()
     options = {"subsets": subsets, "batch_size": 64}
     label = SubspaceEnsemble(predicting, labels=[0, 1], **options).predict(text)
     attribution = explain(text, explaining, **options)
     attribution.scores_for(1), attribution.top(3), str(attribution)
     assert attribution.prediction == label
-    assert explaining.batches == predicting.batches
+    assert set(predicting.texts) < set(explaining.texts)
     assert len(set(explaining.texts)) == len(explaining.texts) < 1000 == len(attribution.votes)
     assert {len(batch) for batch in explaining.batches[:-1]} == {64}
     assert np.array_equal(attribution.votes, attribution.masks[:, 0])
@@ -251,7 +251,7 @@ def test_bad_base_models_are_named(model, message):
         (["a", ""], {}, "Text 1 is empty"),
         (b"a", {}, "got a bytes"),
         (pd.DataFrame({"text": ["a"]}), {}, "got a DataFrame"),
-        ("a", {"labels": None}, "does not list its labels"),
+        ("a", {"labels": None, "threshold": 0.5}, "does not list its labels"),
         ("a", {"labels": [0]}, "at least two"),
         ("a", {"labels": [0, 1, 0]}, "once"),
         ("a", {"labels": {0, 1}}, "must be a list"),

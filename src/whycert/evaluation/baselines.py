@@ -15,6 +15,7 @@ from whycert.errors import InputError
 from whycert.subspace.attribution import Attribution
 from whycert.subspace.chat.replies import Chat, ask
 from whycert.subspace.probes import Probe
+from whycert.subspace.voting import Rule
 
 Scores = NDArray[np.float64]
 
@@ -37,8 +38,9 @@ def require_library(method: str) -> None:
 def ensembleshap(probe: Probe, label: int) -> Scores:
     """Our scores, from the ensemble's own votes."""
     masks = probe.subsets()
-    found = Attribution(probe.pieces.names, masks, probe.votes(masks), probe.rule, None)
-    return found.scores_for(probe.rule.labels[label])
+    votes = probe.votes(masks)
+    found = Attribution(probe.pieces.names, masks, votes, Rule(probe.labels, None), None)
+    return found.scores_for(probe.labels[label])
 
 
 def unnormalised(probe: Probe, label: int) -> Scores:
@@ -97,7 +99,7 @@ def icl(probe: Probe, label: int, chat: Chat, count: int, random: np.random.Gene
     """The key words that a language model names, then the rest at random."""
     if (text := probe.pieces.origin.text) is None:
         raise InputError("'icl' asks a language model about a text. Leave it out for other inputs.")
-    question = _QUESTION.format(text=text, label=probe.rule.labels[label], count=count)
+    question = _QUESTION.format(text=text, label=probe.labels[label], count=count)
     (reply,) = ask(chat, [question])
     named = list(dict.fromkeys(_bare(reply.rpartition("Keywords:")[2])))
     places = {word: len(named) - at for at, word in enumerate(named)}

@@ -85,6 +85,8 @@ def substitute_synonyms(
     if not isinstance(ensemble, SubspaceEnsemble) or not isinstance(text, str):
         raise InputError("Synonyms test a classifier. Pass a SubspaceEnsemble and a text.")
     rate, clean = exact_rate("most", most), ensemble.explain(text, compare=False)
+    if clean.origin.kind != "word" or clean.rule.is_open:
+        raise InputError("Synonyms replace words in place. Use features=Words(), and list labels=.")
     label, votes = clean.rule.winner(clean.votes), clean.votes.copy()
     edited: list[int] = []
     for at in clean.top(len(clean.features)):

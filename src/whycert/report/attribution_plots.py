@@ -1,7 +1,7 @@
 """Pictures of attributions and certificates.
 
-Shades show how much keeping a feature changes a label's share of the votes: orange for more, and
-blue for less. That ranks features as their scores do.
+Shades show how much keeping a feature changes a label's share of the votes, or the model's output
+for it: orange for more, and blue for less. That ranks features as their scores do.
 """
 
 import re
@@ -28,7 +28,10 @@ from whycert.subspace.attribution import Attribution
 from whycert.subspace.certificates.results import Certificate
 from whycert.subspace.detection import DetectionRates
 from whycert.subspace.inputs.patches import read_pixels
+from whycert.subspace.model_attribution import SCALES, ModelAttribution
 from whycert.subspace.origin import Grid
+
+Scored = Attribution | ModelAttribution
 
 MOST_CHARACTERS = 30_000
 
@@ -38,7 +41,7 @@ _MARGIN, _HEAD, _FOOT = 12, 30, 62
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # A user's $ is no formula.
 
 
-def plot_text(attribution: Attribution, *, label: Any = None, top: int = 5) -> Figure:
+def plot_text(attribution: Scored, *, label: Any = None, top: int = 5) -> Figure:
     """The text with each word shaded, and the `top` words outlined.
 
     The label is by default the predicted one. Scripts that Matplotlib's font lacks need another
@@ -53,7 +56,8 @@ def plot_text(attribution: Attribution, *, label: Any = None, top: int = 5) -> F
             f"{len(text):,}. Use attribution.highlighted(), or plot_scores."
         )
     lifts, shades = _shades(attribution, label)
-    best, placed = attribution.top(top, label=label), list(_typeset(text, spans))
+    outlines, placed = _outlines(attribution, top, label), list(_typeset(text, spans))
+    features = attribution.word_features
     height = (placed[-1][3] + 1) * _LINE_HEIGHT
     across, down = _TEXT_WIDTH + 2 * _MARGIN, height + _HEAD + _FOOT
     figure = plt.figure(figsize=(across / _POINTS, down / _POINTS))
@@ -65,17 +69,19 @@ def plot_text(attribution: Attribution, *, label: Any = None, top: int = 5) -> F
         axes.text(left, above + 13, piece, fontsize=_FONT_SIZE, **_LITERAL)
         if word is not None:
             box = Rectangle((left - 1, above + 1.5), width + 2, _LINE_HEIGHT - 3, clip_on=False)
-            edge = "0.15" if word in best else "none"
-            box.set(facecolor=shades.to_rgba(lifts[word]), edgecolor=edge, linewidth=0.8)
+            feature = features[word]
+            edge = "0.15" if feature in outlines else "none"
+            box.set(facecolor=shades.to_rgba(lifts[feature]), edgecolor=edge, linewidth=0.8)
+            box.set_linestyle(outlines.get(feature, "solid"))
             axes.add_patch(box)
-    _title(axes, attribution)
+    _title(axes, attribution, outlined="dashed" in outlines.values())
     legend = figure.add_axes((0.25, 42 / down, 0.5, 8 / down))
     _explain_shades(figure.colorbar(shades, legend, orientation="horizontal"), attribution, label)
     return figure
 
 
 def plot_patches(
-    attribution: Attribution,
+    attribution: Scored,
     image: Any = None,
     *,
     label: Any = None,
@@ -87,38 +93,43 @@ def plot_patches(
         raise InputError("This attribution is not of an image. Use plot_text or plot_scores.")
     grey = None if image is None else _grey(image, grid)
     lifts, shades = _shades(attribution, label)
-    best, (figure, axes) = attribution.top(top, label=label), _canvas(ax, (6.4, 5))
+    outlines, (figure, axes) = _outlines(attribution, top, label), _canvas(ax, (6.4, 5))
     if grey is not None:
         axes.imshow(grey, cmap="gray", alpha=0.55, extent=(0, grid.width, grid.height, 0))
     across = np.append(np.arange(0, grid.width, grid.patch_width), grid.width)
     down = np.append(np.arange(0, grid.height, grid.patch_height), grid.height)
     axes.pcolormesh(across, down, lifts.reshape(grid.shape), cmap=shades.cmap, norm=shades.norm)
-    for row, at in (divmod(patch, grid.shape[1]) for patch in best):
+    for patch, style in outlines.items():
+        row, at = divmod(patch, grid.shape[1])
         size = across[at + 1] - across[at], down[row + 1] - down[row]
-        for colour, width in (("white", 2.6), ("0.1", 1.2)):
+        for colour, width, line in (("white", 2.6, "solid"), ("0.1", 1.2, style)):
             axes.add_patch(
-                Rectangle((across[at], down[row]), *size, fill=False, ec=colour, lw=width)
+                Rectangle((across[at], down[row]), *size, fill=False, ec=colour, lw=width, ls=line)
             )
     axes.set(xlim=(0, grid.width), ylim=(grid.height, 0), aspect="equal", xticks=[], yticks=[])
-    _title(axes, attribution)
+    _title(axes, attribution, outlined="dashed" in outlines.values())
     _explain_shades(figure.colorbar(shades, ax=axes, shrink=0.8), attribution, label)
     return figure
 
 
 def plot_scores(
-    attribution: Attribution, *, label: Any = None, top: int = 15, ax: Axes | None = None
+    attribution: Scored, *, label: Any = None, top: int = 15, ax: Axes | None = None
 ) -> Figure:
     """Bars for the `top` features of any attribution, with one standard error on each side."""
     lifts, shades = _shades(_checked(attribution), label)
     best = attribution.top(require_count("top", top, least=1), label=label)
-    errors = np.nan_to_num(attribution.standard_errors(label=label)[best]) * len(lifts)
+    if (other := _other_label(attribution, label)) is not None:
+        best += [at for at in attribution.top(min(top, 5), label=other) if at not in best][::-1]
+    errors = np.nan_to_num(attribution.standard_errors(label=label)[best])
+    errors *= len(lifts) if isinstance(attribution, Attribution) else 1
     figure, axes = _canvas(ax, (6.4, min(30, 1.3 + 0.28 * len(best))))
     colours = shades.to_rgba(np.sign(lifts[best]))
     axes.barh(range(len(best)), lifts[best], xerr=errors, color=colours, ecolor="0.3")
     axes.set_yticks(range(len(best)), [_name(attribution.features[at]) for at in best], **_LITERAL)
     axes.set_ylim(len(best) - 0.4, -0.6)
     axes.axvline(0, color="0.3", linewidth=0.8)
-    axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    if isinstance(attribution, Attribution):
+        axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     axes.set_xlabel(_meaning(attribution, label), **_LITERAL)
     axes.spines[["top", "right"]].set_visible(False)
     _title(axes, attribution)
@@ -159,10 +170,10 @@ def plot_detection(certified: DetectionRates | Certificate, *, ax: Axes | None =
     return figure
 
 
-def _checked(attribution: Any) -> Attribution:
-    if not isinstance(attribution, Attribution):
+def _checked(attribution: Any) -> Scored:
+    if not isinstance(attribution, Scored):
         raise InputError(
-            f"Expected what explain() returns, but got a {type(attribution).__name__}."
+            f"Expected what attribute() or explain() returns, not a {type(attribution).__name__}."
         )
     return attribution
 
@@ -173,7 +184,7 @@ def _canvas(axes: Axes | None, size: tuple[float, float]) -> tuple[Figure, Axes]
     return cast(Figure, axes.figure), axes
 
 
-def _shades(attribution: Attribution, label: Any) -> tuple[Any, Any]:
+def _shades(attribution: Scored, label: Any) -> tuple[Any, Any]:
     lifts, scale = attribution.lifts(label=label)
     stops = [
         (*(part / 255 for part in colour), opacity)
@@ -190,28 +201,48 @@ def _shades(attribution: Attribution, label: Any) -> tuple[Any, Any]:
     return lifts, ScalarMappable(Normalize(-scale, scale), colours)
 
 
-def _explain_shades(bar: Any, attribution: Attribution, label: Any) -> None:
+def _explain_shades(bar: Any, attribution: Scored, label: Any) -> None:
     bar.set_label(_meaning(attribution, label), fontsize=9, **_LITERAL)
-    bar.locator, bar.formatter = MaxNLocator(6, symmetric=True), PercentFormatter(1)
+    bar.locator = MaxNLocator(6, symmetric=True)
+    if isinstance(attribution, Attribution):
+        bar.formatter = PercentFormatter(1)
     bar.ax.tick_params(labelsize=8)
 
 
-def _meaning(attribution: Attribution, label: Any) -> str:
+def _meaning(attribution: Scored, label: Any) -> str:
     name = _name(attribution.prediction if label is None else label, longest=20)
+    if isinstance(attribution, ModelAttribution):
+        return f"Change in {SCALES[attribution.scale][0]} {name}, when kept"
     return f"Change in the share of votes for {name}, when kept"
 
 
-def _title(axes: Axes, attribution: Attribution) -> None:
-    votes = attribution.vote_counts[attribution.prediction]
-    title = (
-        f"{_name(attribution.prediction)}: {votes:,} of {counted(len(attribution.votes), 'vote')}"
-    )
-    for source, other in (
-        ("base model", attribution.base_prediction),
-        ("soft vote", attribution.soft_prediction),
-    ):
-        if other not in (None, attribution.prediction):
-            title += f" ({source}: {_name(other)})"
+def _other_label(attribution: Scored, label: Any) -> Any:
+    """The model's own label, if it differs from the ensemble's and no label was chosen."""
+    if label is None and isinstance(attribution, Attribution):
+        return attribution.other_prediction
+    return None
+
+
+def _outlines(attribution: Scored, top: int, label: Any) -> dict[int, Any]:
+    """The best features in solid lines, and those for the model's other label in dashed ones."""
+    found = dict.fromkeys(attribution.top(top, label=label), "solid")
+    if (other := _other_label(attribution, label)) is not None:
+        lifts = attribution.lifts(label=other)[0]
+        found |= {at: "dashed" for at in attribution.top(top, label=other) if lifts[at] > 0}
+    return found
+
+
+def _title(axes: Axes, attribution: Scored, *, outlined: bool = False) -> None:
+    title = _name(attribution.prediction)
+    if isinstance(attribution, ModelAttribution):
+        title += f": estimated from {attribution.queries:,} queries"
+    else:
+        votes = attribution.vote_counts[attribution.prediction]
+        title += f": {votes:,} of {counted(len(attribution.votes), 'vote')}"
+        if attribution.differs:
+            source = "base model" if attribution.origin.soft_vote is None else "soft vote"
+            title += f" ({source}: {_name(attribution.other_prediction)}{', dashed' * outlined})"
+    title += "; within sampling error" * attribution.within_sampling_error
     axes.set_title(title, loc="left", fontsize=11, wrap=False, **_LITERAL)
 
 

@@ -10,24 +10,23 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from whycert import stored
-from whycert.display import counted, html_card, json_value, printable, show
-from whycert.errors import InputError, require_count
+from whycert.display import counted, json_value, printable, show
+from whycert.errors import InputError
 from whycert.subspace import designs, estimates, highlights
 from whycert.subspace.certificates.certify import BUDGET, certify
 from whycert.subspace.certificates.results import Certificate, Method
 from whycert.subspace.designs import Design, Masks, read_masks
-from whycert.subspace.origin import Grid, Origin
+from whycert.subspace.feature_scores import FeatureScores, Row
+from whycert.subspace.origin import Origin
 from whycert.subspace.rates import exact_rate
 from whycert.subspace.voting import Rule, Votes
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_FEATURES_SHOWN = 5
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Attribution:
+class Attribution(FeatureScores):
     """How much each feature had to do with a random-subspace ensemble's label.
 
     A feature's score for a label is the share of its subsets that voted for that label, divided
@@ -62,7 +61,7 @@ class Attribution:
         masks: ArrayLike,
         votes: Iterable[Any],
         *,
-        labels: Iterable[Any],
+        labels: Iterable[Any] | None,
         threshold: float | None = None,
         design: Design | None = None,
         features: Iterable[str] | None = None,
@@ -76,7 +75,8 @@ class Attribution:
         votes
             The N labels that the base model gave.
         labels
-            Every label that it can give. Earlier ones win ties.
+            Every label that it can give. Earlier ones win ties. None if it can give any text or
+            whole number.
         threshold
             With two labels, the share of votes at which `labels[1]` wins.
         design
@@ -102,11 +102,13 @@ class Attribution:
         names = tuple(map(str, features))
         if isinstance(features, str) or len(names) != kept.shape[1]:
             raise InputError(f"features must list {kept.shape[1]:,} names, one a column of masks.")
-        return cls(names, kept, rule.read(votes, len(kept)), rule, design)
+        answers = rule.answers(votes, len(kept))
+        rule = rule.including(answers)
+        return cls(names, kept, rule.read(answers, len(kept)), rule, design)
 
     @property
     def labels(self) -> tuple[Any, ...]:
-        """The labels, in the order that breaks ties."""
+        """The labels, in the order that breaks ties. Of an open set, those that were seen."""
         return self.rule.labels
 
     @cached_property
@@ -125,19 +127,14 @@ class Attribution:
         return None if self.origin.soft_vote is None else self.labels[self.origin.soft_vote]
 
     @property
-    def text(self) -> str | None:
-        """The text that was split into words, if the features are words."""
-        return self.origin.text
+    def differs(self) -> bool:
+        """Whether the user's own model was asked about the whole input, and gave another label."""
+        return self._other_vote is not None
 
     @property
-    def spans(self) -> tuple[tuple[int, int], ...] | None:
-        """Where each word starts and ends in `text`."""
-        return self.origin.spans
-
-    @property
-    def grid(self) -> Grid | None:
-        """The sizes of the image and its patches, if the features are patches."""
-        return self.origin.grid
+    def other_prediction(self) -> Any:
+        """That other label: `base_prediction` or `soft_prediction`. None if there is none."""
+        return None if self._other_vote is None else self.labels[self._other_vote]
 
     @property
     def vote_counts(self) -> dict[Any, int]:
@@ -203,9 +200,9 @@ class Attribution:
     ) -> Certificate:
         """Prove what replacing a few features of this input cannot do. No model is queried.
 
-        The input is taken to be clean. The base model must give one subset the same vote every
-        time, whatever the dropped features hold. The attacker may choose the vote of every subset
-        that keeps an edited feature.
+        The base model must give one subset the same vote every time, whatever the dropped features
+        hold. The attacker may choose the vote of every subset that keeps an edited feature. With
+        `HashedWords` a feature is a group, so inserted and deleted words are covered too.
 
         Parameters
         ----------
@@ -242,44 +239,36 @@ class Attribution:
         """
         label, count = self._label(label), len(self.features)
         shares, errors = self.scores_for(label) * count, self.standard_errors(label=label) * count
-        return highlights.lifts(shares, errors, self._share(label))
-
-    def highlighted(self, *, label: Any = None) -> str:
-        """The text as HTML, with words for the label in orange and those against it in blue."""
-        if self.text is None or self.spans is None:
-            raise InputError("Only an attribution of a text can be highlighted. Plot this one.")
-        lifts, scale = self.lifts(label=label)
-        titles = [f"score {score:#.3g}" for score in self._scores(label)]
-        return highlights.shaded_html(self.text, self.spans, (lifts / scale).tolist(), titles)
-
-    def top(self, count: int = _FEATURES_SHOWN, *, label: Any = None) -> list[int]:
-        """The positions of the best features, best first. Tied scores go by position."""
-        count = require_count("count", count, least=0)
-        return [int(at) for at in np.argsort(-self._scores(label), kind="stable")[:count]]
-
-    def tied_at_cut(self, count: int = _FEATURES_SHOWN, *, label: Any = None) -> list[int]:
-        """The positions that `top(count)` leaves out although they tie with its last."""
-        top, scores = self.top(count, label=label), self._scores(label)
-        if not top:
-            return []
-        return [at for at in np.flatnonzero(scores == scores[top[-1]]).tolist() if at > top[-1]]
+        lifts = np.where(self._appearances > 0, shares - self._share(label), 0)
+        return lifts, highlights.full_shade(lifts, errors)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A pandas frame of each feature, its score and error, and how many subsets kept it."""
+        """A pandas frame of each feature, its score and error, and how many subsets kept it.
+
+        Where the user's own model `differs`, its label and that label's scores follow.
+        """
         import pandas as pd
 
-        return pd.DataFrame(
-            {
-                "feature": self.features,
-                "score": self.scores,
-                "standard_error": self.standard_errors(),
-                "subsets": self._appearances,
-            }
-        )
+        columns: dict[str, Any] = {
+            "feature": self.features,
+            "score": self.scores,
+            "standard_error": self.standard_errors(),
+            "subsets": self._appearances,
+        }
+        if self.differs:
+            other = self.other_prediction
+            columns["other_prediction"] = [other] * len(self.features)
+            columns["other_score"] = self.scores_for(other)
+        return pd.DataFrame(columns)
 
     def to_dict(self) -> dict[str, Any]:
         """The attribution as strict JSON, with the masks packed eight to a byte, in base64."""
         threshold = self.rule.threshold
+        optional: dict[str, Any] = {"open_labels": True} if self.rule.is_open else {}
+        if self.differs:
+            other = self.other_prediction
+            optional["other_prediction"] = json_value(other)
+            optional["other_scores"] = self.scores_for(other).tolist()
         return stored.header("attribution") | {
             "prediction": json_value(self.prediction),
             "features": list(self.features),
@@ -291,6 +280,8 @@ class Attribution:
             "votes": self.votes.tolist(),
             "masks": base64.b64encode(np.packbits(self.masks, axis=1).tobytes()).decode(),
             "origin": self.origin.to_dict(),
+            "within_sampling_error": self.within_sampling_error,
+            **optional,
         }
 
     @classmethod
@@ -303,14 +294,21 @@ class Attribution:
             found = cls.from_votes(
                 np.unpackbits(packed, axis=1, count=len(features)),
                 [labels[vote] for vote in saved["votes"]],
-                labels=saved["labels"],
+                labels=None if saved.get("open_labels") else saved["labels"],
                 threshold=saved["threshold"],
                 design=saved["design"],
                 features=features,
             )
-            origin = saved.get("origin", {})
+            sizes = {"features": len(features), "labels": len(labels)}
+            # An open set also holds the base model's label, which may have no vote.
+            rule = found.rule.including(saved["labels"])
+            if list(rule.labels) != saved["labels"]:
+                raise ValueError("its labels are out of order")
             return replace(
-                found, origin=Origin.from_dict(origin, features=len(features), labels=len(labels))
+                found,
+                votes=np.array(saved["votes"], np.intp),
+                rule=rule,
+                origin=Origin.from_dict(saved.get("origin", {}), **sizes),
             )
 
     def __eq__(self, other: object) -> bool:
@@ -326,14 +324,10 @@ class Attribution:
     def __repr__(self) -> str:
         return f"<Attribution: {self.prediction!r}, {counted(len(self.features), 'feature')}>"
 
-    def __str__(self) -> str:
-        lines = [f"  {score}  {feature} (position {at})" for feature, at, score in self._best()]
-        return "\n".join([self._headline(), *lines, *self._notes()])
-
-    def _repr_html_(self) -> str:
-        header = ("Feature", "Position", "Score")
-        card = html_card(self._headline(), header, self._best(), self._notes())
-        return card if self.text is None else self.highlighted() + card
+    @property
+    def _other_vote(self) -> int | None:
+        own = {self.origin.base_vote, self.origin.soft_vote} - {None, self.rule.winner(self.votes)}
+        return own.pop() if own else None
 
     @cached_property
     def _appearances(self) -> NDArray[np.intp]:
@@ -355,25 +349,31 @@ class Attribution:
     def _scores(self, label: Any) -> NDArray[np.float64]:
         return self.scores if label is None else self.scores_for(label)
 
-    def _best(self) -> list[tuple[str, str, str]]:
-        return [(show(self.features[at]), str(at), f"{self.scores[at]:#.3g}") for at in self.top()]
+    def _p_values(self, label: Any) -> NDArray[np.float64]:
+        label = self._label(label)
+        hits, votes = self._hits(label), self.rule.count(self.votes)[self.rule.position(label)]
+        if self._is_complete:  # Nothing was sampled.
+            return np.where(hits * len(self.votes) > votes * self._appearances, 0.0, 1.0)
+        return estimates.p_values(hits, self._appearances, votes, len(self.votes))
 
-    def _headline(self) -> str:
+    def _sections(self) -> list[tuple[str, list[Row]]]:
         votes = f"{self.vote_counts[self.prediction]:,} of {counted(len(self.votes), 'vote')}"
-        return f"The ensemble predicts {show(self.prediction)}, with {votes}. The best scores:"
+        heading = f"The ensemble predicts {show(self.prediction)}, with {votes}. The best scores:"
+        if not self.differs:
+            return [(heading, self._best())]
+        other, source = self.other_prediction, "On the whole input, the base model predicts"
+        if self._other_vote != self.origin.base_vote:
+            source = "The model's own soft vote gives"
+        instead = f"{source} {show(other)} instead."
+        if not self.vote_counts[other]:
+            return [(heading, self._best()), (f"{instead} No subset voted for that label.", [])]
+        others = self._best(other)
+        return [(heading, self._best()), (f"{instead} The best scores for that label:", others)]
 
     def _notes(self) -> list[str]:
-        notes, agreeing = [], (None, self.rule.winner(self.votes))
-        if self.origin.base_vote not in agreeing:
-            notes.append(
-                f"On the whole input, the base model predicts {show(self.base_prediction)} "
-                "instead. The scores explain the ensemble."
-            )
-        if self.origin.soft_vote not in agreeing:
-            notes.append(
-                f"The model's own soft vote gives {show(self.soft_prediction)} instead. "
-                "The scores explain its members' plurality."
-            )
+        notes = self._sampling_note()
+        if self.differs:
+            notes += self._sampling_note(self.other_prediction)
         if self.rule.threshold is not None:
             share = f"{show(float(self.rule.threshold))} of the votes"
             notes.append(f"The label is {show(self.labels[1])} when that has at least {share}.")

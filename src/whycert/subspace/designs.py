@@ -1,7 +1,9 @@
 """Which subsets vote. Ours depend on sizes and the seed, never on what the input says."""
 
 import math
+from collections.abc import Hashable, Iterable
 from fractions import Fraction
+from functools import lru_cache
 from itertools import combinations
 from typing import Any, Literal
 
@@ -13,10 +15,33 @@ from whycert.errors import InputError
 Masks = NDArray[np.bool_]  # subset by feature, True where the feature is kept
 Design = Literal["fixed", "independent"]
 
+_MOST_CACHED_CELLS = 500_000
+
 
 def subset_size(features: int, drop_rate: Fraction) -> int:
     """How many features each subset keeps."""
     return max(1, features - math.floor(drop_rate * features))
+
+
+def draw(design: Design, features: int, size: int, samples: int, seed: int) -> Masks:
+    """A design's subsets, read-only. Small ones are kept for the next input of the same length."""
+    make = _cached if features * samples <= _MOST_CACHED_CELLS else _make
+    return make(design, features, size, samples, seed)
+
+
+def _make(design: Design, features: int, size: int, samples: int, seed: int) -> Masks:
+    masks = (balanced if design == "fixed" else independent)(features, size, samples, seed)
+    masks.flags.writeable = False
+    return masks
+
+
+_cached = lru_cache(maxsize=128)(_make)
+
+
+def by_first_occurrence(values: Iterable[Hashable]) -> NDArray[np.intp]:
+    """Number the distinct values from 0, in the order in which they first occur."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values], np.intp)
 
 
 def balanced(features: int, size: int, samples: int, seed: int) -> Masks:

@@ -10,7 +10,8 @@ from whycert.display import counted, html_card, show
 from whycert.errors import InputError, require_count
 from whycert.subspace.attribution import Attribution
 from whycert.subspace.certificates.certify import BUDGET, EDITS, TOP, TooFewFeaturesError
-from whycert.subspace.certificates.results import Certificate, Method
+from whycert.subspace.certificates.results import Certificate, Method, edit_model
+from whycert.subspace.model_attribution import ModelAttribution
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,6 +49,11 @@ class DetectionRates:
     def too_short(self) -> int:
         """How many inputs had too few features to certify. No tally includes them."""
         return self.certificates.count(None)
+
+    @property
+    def differing(self) -> int:
+        """How many certified inputs get another label from the user's own model."""
+        return sum(each.differs for each in self.certificates if each)
 
     def at(self, *, edits: int | None = None, top: int | None = None) -> Tally:
         """The tally for up to this many edits and this top; by default the greatest of each."""
@@ -119,6 +125,7 @@ class DetectionRates:
         for count, remark in (
             (self.too_short, "Left out, with too few features"),
             (tally.abstained, "Counted as rate 0, with votes too close to certify"),
+            (self.differing, "Labelled otherwise by the model itself"),
             (tally.loose, "Given a sound but looser bound, with the search cut short"),
         ):
             notes += [f"{remark}: {counted(count, 'input')}."] if count else []
@@ -129,7 +136,7 @@ class DetectionRates:
             )
         if any(each.soft_vote for each in found):
             notes.append("The members' plurality is certified, and the model's soft vote is not.")
-        return [*notes, "Only replaced features of clean inputs are covered, not insertions."]
+        return [*notes, *map(edit_model, dict.fromkeys(each.kind for each in found))]
 
 
 def detection_rates(
@@ -148,10 +155,12 @@ def detection_rates(
     edits, top = require_count("edits", edits, least=1), require_count("top", top, least=1)
     certificates: list[Certificate | None] = []
     for each in attributions if isinstance(attributions, Iterable) else [attributions]:
+        if isinstance(each, ModelAttribution):
+            each.certify()  # which says why it cannot
         if not isinstance(each, Attribution):
             raise InputError(
                 f"Expected attributions, but got a {type(each).__name__}. "
-                "Pass map(ensemble.explain, inputs), say."
+                "Pass ensemble.explain_each(inputs), say."
             )
         try:
             found = each.certify(edits=edits, top=top, method=method, beta=beta, budget=budget)

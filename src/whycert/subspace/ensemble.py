@@ -1,26 +1,27 @@
 """SubspaceEnsemble: a base model behind random masking and voting."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal
 
-import numpy as np
-
-from whycert.errors import InputError, ModelError, require_count
+from whycert.errors import InputError, require_count
 from whycert.subspace import designs
 from whycert.subspace.attribution import Attribution
 from whycert.subspace.designs import Design, Masks
 from whycert.subspace.inputs.pieces import Features, Pieces
 from whycert.subspace.models.adapters import adapt
 from whycert.subspace.models.hugging_face import TooLongError
-from whycert.subspace.origin import PLURALS, Origin
-from whycert.subspace.probes import Probe
+from whycert.subspace.origin import PLURALS
+from whycert.subspace.probes import Probe, ask_together, decide
 from whycert.subspace.rates import exact_rate
-from whycert.subspace.voting import Rule, Votes
+from whycert.subspace.voting import Rule
 
 MOST_MASK_CELLS = 500_000_000  # features times subsets
 MOST_SAMPLES = 1_000_000
+
+_WINDOW_BYTES = 2**25  # of masks and cached answers, for inputs that share batches
+_KEY_BYTES = 150
 
 
 class SubspaceEnsemble:
@@ -34,9 +35,10 @@ class SubspaceEnsemble:
         every time.
     labels
         Every label that the model can give; by default those it lists. Earlier ones win ties.
+        If it lists none, any text or whole number is a label, and the one that sorts first wins.
     features
-        `Words(...)`, `Patches(...)` or `Columns(data)`. By default a text's whitespace-separated
-        words, or patches for a Hugging Face image classifier.
+        `Words`, `HashedWords`, `Passages`, `Patches` or `Columns`. By default a text's
+        whitespace-separated words, or patches for a Hugging Face image classifier.
     drop_rate
         A subset of d features keeps max(1, d - floor(drop_rate * d)).
     n_samples
@@ -86,31 +88,29 @@ class SubspaceEnsemble:
         if subsets not in ("balanced", "independent"):
             raise InputError(f"subsets must be 'balanced' or 'independent'; got {subsets!r}.")
         self._design: Design = "fixed" if subsets == "balanced" else "independent"
-        given = None if labels is None else Rule.checked(labels, None).labels
-        self._model = adapt(model, features, mask_token, given)
-        if given is None and self._model.labels is None:
-            raise InputError("This model does not list its labels. Pass them: labels=[0, 1], say.")
-        self._rule = Rule.checked(given or self._model.labels, threshold)
-        batch_size = self._model.batch_size if batch_size is None else batch_size
-        self._batch_size = require_count("batch_size", batch_size, least=1)
+        self._model = adapt(model, features, mask_token, labels, batch_size)
+        self._rule = Rule.checked(self._model.labels, threshold)
 
     @property
-    def labels(self) -> tuple[Any, ...]:
-        """The labels, in the order that breaks ties."""
-        return self._rule.labels
+    def labels(self) -> tuple[Any, ...] | None:
+        """The labels, in the order that breaks ties; None if their set is open."""
+        return None if self._rule.is_open else self._rule.labels
 
     def predict(self, x: Any, /) -> Any:
         """The ensemble's label for one input, or a list of labels for a list or table of them.
 
-        To get a label and its explanation from one set of queries, call `explain` alone.
+        Voting stops once the other votes cannot change the label, and inputs share batches. To
+        get a label and its explanation from one set of queries, call `explain` alone.
         """
-        features = self._model.features
-        if (several := features.several(x)) is None:
-            return self._label(features.split(x, f"The {features.noun}"))
-        name = features.noun.capitalize()
-        return [
-            self._label(features.split(each, f"{name} {at}")) for at, each in enumerate(several)
-        ]
+        if (several := self._model.features.several(x)) is None:
+            probe = self.probe(x)
+            winner = probe.label()
+            return probe.labels[winner]
+        labels = []
+        for probes in self._windows(several):
+            winners = decide(probes)
+            labels += [probe.labels[own] for probe, own in zip(probes, winners, strict=True)]
+        return labels
 
     def explain(self, x: Any, /, *, compare: bool | None = None) -> Attribution:
         """Predict an input's label, and score its features from the same votes.
@@ -122,17 +122,14 @@ class SubspaceEnsemble:
             say if the two differ. That is one more query. By default scikit-learn and Hugging Face
             models are asked, and a function, whose queries may be paid for or counted, is not.
         """
+        return self._explain([self.probe(x)], compare)[0]
+
+    def explain_each(self, inputs: Any, /, *, compare: bool | None = None) -> Iterator[Attribution]:
+        """Each input's attribution in turn, as `explain` gives it, from batches that they share."""
         features = self._model.features
-        pieces = features.split(x, f"The {features.noun}")
-        probe = self._probe(pieces)
-        masks = probe.subsets()
-        votes = probe.votes(masks)
-        origin = replace(pieces.origin, seeded=self._design == "independent")
-        if self._model.remark and (remark := self._model.remark(pieces.whole())):
-            origin = replace(origin, notes=(remark,))
-        if self._model.is_local if compare is None else compare:
-            origin = self._compared(pieces, origin)
-        return Attribution(pieces.names, masks, votes, self._rule, self._design, origin)
+        if (several := features.several(inputs)) is None:
+            raise InputError(f"Pass a list of inputs. For one {features.noun}, call explain().")
+        return (each for own in self._windows(several) for each in self._explain(own, compare))
 
     def probe(self, x: Any, /) -> Probe:
         """For `whycert.evaluation`: an input, ready to be voted on with features deleted."""
@@ -140,27 +137,55 @@ class SubspaceEnsemble:
         return self._probe(features.split(x, f"The {features.noun}"))
 
     def _probe(self, pieces: Pieces) -> Probe:
-        features = self._model.features
         return Probe(
             pieces=pieces,
             rule=self._rule,
+            codes={label: at for at, label in enumerate(self._rule.labels)},
             drop_rate=self._drop_rate,
             n_samples=self._n_samples,
-            batch_size=self._batch_size,
+            batch_size=self._model.batch_size,
             draw=lru_cache(maxsize=4)(self._masks),
-            query=self._query,
-            shrinks=features.kind == "word" and getattr(features, "mask_token", None) is None,
+            query=self._model.answers,
+            shrinks=self._model.features.shrinks,
         )
 
-    def _label(self, pieces: Pieces) -> Any:
-        return self.labels[self._probe(pieces).label()]
+    def _windows(self, inputs: Iterable[Any]) -> Iterator[list[Probe]]:
+        """The inputs, as many at a time as can be held together."""
+        features, probes, size = self._model.features, [], 0
+        for at, each in enumerate(inputs):
+            pieces = features.split(each, f"{features.noun.capitalize()} {at}")
+            probes.append(self._probe(pieces))
+            size += pieces.copy_bytes + self._n_samples * (len(pieces.names) + _KEY_BYTES)
+            if size > _WINDOW_BYTES or len(probes) >= self._model.batch_size:
+                yield probes
+                probes, size = [], 0
+        if probes:
+            yield probes
 
-    def _compared(self, pieces: Pieces, origin: Origin) -> Origin:
-        try:
-            return replace(origin, base_vote=int(self._query(pieces.whole(), 1)[0]))
-        except TooLongError:
-            note = "The whole text is too long for the base model, which saw only the subsets."
-            return replace(origin, notes=(*origin.notes, note))
+    def _explain(self, probes: list[Probe], compare: bool | None) -> list[Attribution]:
+        requests = [(probe, probe.subsets()) for probe in probes]
+        compare = self._model.is_local if compare is None else compare
+        found = []
+        for (probe, masks), answers in zip(requests, ask_together(requests), strict=True):
+            pieces, whole, notes = probe.pieces, [], []
+            if self._model.remark and (remark := self._model.remark(pieces.whole())):
+                notes.append(remark)
+            try:
+                whole = self._model.answers(pieces.whole()) if compare else []
+            except TooLongError:
+                notes.append(
+                    "The whole text is too long for the base model, which saw only the subsets."
+                )
+            rule = self._rule.including([*answers, *whole])
+            origin = replace(
+                pieces.origin,
+                seeded=self._design == "independent",
+                base_vote=rule.position(whole[0]) if whole else None,
+                notes=tuple(notes),
+            )
+            votes = rule.read(answers, len(masks))
+            found.append(Attribution(pieces.names, masks, votes, rule, self._design, origin))
+        return found
 
     def _masks(self, features: int) -> Masks:
         if features * self._n_samples > MOST_MASK_CELLS:
@@ -169,18 +194,5 @@ class SubspaceEnsemble:
                 f"{features:,} {plural} times {self._n_samples:,} subsets is "
                 f"past the limit of {MOST_MASK_CELLS:,}. Use fewer of either."
             )
-        draw = designs.balanced if self._design == "fixed" else designs.independent
         size = designs.subset_size(features, self._drop_rate)
-        return draw(features, size, self._n_samples, self._seed)
-
-    def _query(self, batch: Any, expected: int) -> Votes:
-        answer = self._model.classify(batch)
-        if getattr(answer, "shape", None) == (expected, 1) and isinstance(answer, np.ndarray):
-            answer = answer[:, 0]  # as CatBoost gives them
-        try:
-            return self._rule.read(answer, expected)
-        except InputError as error:
-            raise ModelError(
-                "The base model must return one known label for each "
-                f"{self._model.features.noun}. {error}"
-            ) from None
+        return designs.draw(self._design, features, size, self._n_samples, self._seed)

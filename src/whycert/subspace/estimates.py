@@ -15,6 +15,14 @@ def standard_errors(hits: Counts, appearances: Counts) -> NDArray[np.float64]:
     return np.asarray(np.sqrt(shares * (1 - shares) / _or_nan(appearances)) / len(hits))
 
 
+def p_values(hits: Counts, appearances: Counts, votes: int, total: int) -> NDArray[np.float64]:
+    """Fisher's exact test: the chance of so many hits if a label's votes fell at random."""
+    from scipy.stats import hypergeom
+
+    pairs, places = np.unique([hits, appearances], axis=1, return_inverse=True)
+    return np.asarray(hypergeom.sf(pairs[0] - 1, total, votes, pairs[1])[places.ravel()])
+
+
 def shapley_values(
     hits: Counts, appearances: Counts, *, share: float, size: int, empty_value: float
 ) -> NDArray[np.float64]:

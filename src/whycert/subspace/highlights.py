@@ -12,20 +12,17 @@ FOR, AGAINST = (230, 97, 1), (33, 113, 181)  # orange and blue, which colour-bli
 STRONGEST = 0.75  # the opacity of a full shade, under which text stays readable
 
 _ERRORS_TO_FULL_SHADE = 5
+_LEAST_FULL_SHADE = 0.2  # a change in a share of votes, or in a probability
 
 
-def lifts(
-    shares: NDArray[np.float64], errors: NDArray[np.float64], overall: float
-) -> tuple[NDArray[np.float64], float]:
-    """How far each feature's share of votes is from the overall one, and what gets a full shade.
+def full_shade(lifts: NDArray[np.float64], errors: NDArray[np.float64], slope: float = 1) -> float:
+    """The lift that gets a full shade: the greatest, unless that is slight or mere sampling noise.
 
-    The scale never falls to the size of sampling noise, so that noise stays pale. An unsampled
-    feature, whose error is NaN, gets no shade.
+    `slope` is the lifts' unit for each unit of probability. A NaN error is an unsampled feature's.
     """
-    sampled = ~np.isnan(errors)
-    lift = np.where(sampled, shares - overall, 0)
-    noise = float(np.median(errors[sampled])) if sampled.any() else 0
-    return lift, min(1, max(float(np.abs(lift).max()), _ERRORS_TO_FULL_SHADE * noise)) or 1.0
+    sampled = errors[~np.isnan(errors)]
+    noise = _ERRORS_TO_FULL_SHADE * float(np.median(sampled)) if len(sampled) else 0
+    return max(float(np.abs(lifts).max()), min(noise, slope), _LEAST_FULL_SHADE * slope)
 
 
 def shaded_html(

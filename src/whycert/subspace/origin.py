@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
-Kind = Literal["word", "patch", "column", "feature"]
+Kind = Literal["word", "group", "passage", "patch", "column", "feature"]
 
 PLURALS: dict[Kind, str] = {
     "word": "words",
+    "group": "groups",
+    "passage": "passages",
     "patch": "patches",
     "column": "columns",
     "feature": "features",
@@ -40,14 +42,19 @@ class Origin:
     base_vote: int | None = None  # the base model's, on the whole input
     soft_vote: int | None = None  # a Bagging model's own, where it averages probabilities
     notes: tuple[str, ...] = ()
+    groups: tuple[int, ...] | None = None  # each word's feature, where words are hashed
+    question: str | None = None  # what was asked of passages
 
     def to_dict(self) -> dict[str, Any]:
         """The origin as strict JSON."""
-        return vars(self) | {
+        fields = vars(self) | {
+            "groups": self.groups and list(self.groups),
             "spans": self.spans and [list(span) for span in self.spans],
             "grid": self.grid and self.grid._asdict(),
             "notes": list(self.notes),
         }
+        optional = "groups", "question"
+        return {key: own for key, own in fields.items() if own is not None or key not in optional}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any], *, features: int, labels: int) -> Self:
@@ -58,12 +65,17 @@ class Origin:
             fields["spans"] = tuple((int(start), int(end)) for start, end in spans)
         if grid := saved.get("grid"):
             fields["grid"] = Grid(**grid)
+        if groups := saved.get("groups"):
+            fields["groups"] = tuple(map(int, groups))
         origin = cls(**fields)
+        words = features if origin.groups is None else len(origin.groups)
         if (
             origin.kind not in PLURALS
             or not {origin.base_vote, origin.soft_vote} <= {None, *range(labels)}
             or (origin.spans is None) != (origin.text is None)
-            or (origin.spans is not None and len(origin.spans) != features)
+            or (origin.spans is not None and len(origin.spans) != words)
+            or (origin.kind == "group") != (origin.groups is not None)
+            or not all(0 <= group < features for group in origin.groups or ())
             or (origin.grid and min(origin.grid) < 1)
             or (origin.grid and origin.grid.shape[0] * origin.grid.shape[1] != features)
         ):

@@ -16,7 +16,7 @@ from whycert.display import counted, listing
 from whycert.errors import InputError, ModelError, require_count
 from whycert.subspace import designs
 from whycert.subspace.inputs.columns import Columns
-from whycert.subspace.inputs.pieces import Features, Pieces
+from whycert.subspace.inputs.pieces import Features, Pieces, plural
 from whycert.subspace.models import estimators, loading
 from whycert.subspace.models.adapters import choose_features, is_hugging_face
 from whycert.subspace.models.hugging_face import HuggingFaceModel
@@ -115,7 +115,9 @@ class _Masking:
 
 def _split(features: Features, X: Any, expected: int) -> list[Pieces]:
     if (several := features.several(X)) is None:
-        raise InputError(f"X must be a list of {features.noun}s, not one {type(X).__name__}.")
+        raise InputError(
+            f"X must be a list of {plural(features.noun)}, not one {type(X).__name__}."
+        )
     name = features.noun.capitalize()
     pieces = [features.split(each, f"{name} {at}") for at, each in enumerate(several)]
     _require_one_each(len(pieces), features, expected)
@@ -197,7 +199,7 @@ def _descend(
             for texts, _ in batches(epoch):
                 neural.encode(texts)
     network, ids = neural.network.train(), {label: at for at, label in enumerate(neural.labels)}
-    optimiser = torch.optim.AdamW(network.parameters(), lr=learning_rate)
+    optimiser = torch.optim.AdamW(network.parameters(), lr=learning_rate, fused=True)
     for epoch in range(epochs):
         total, seen = 0.0, 0
         for inputs, targets in batches(epoch):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, Self
 
@@ -16,20 +16,33 @@ from whycert.subspace.rates import exact_rate
 
 Votes = NDArray[np.intp]  # positions in the labels
 
+_ANSWERS = str, int, float, type(None)  # what an open set of labels may hold
+
 
 @dataclass(frozen=True)
 class Rule:
     """The most votes win, and the earliest label wins a tie.
 
     With a threshold there are two labels, and the second wins when its share reaches it.
+
+    An open set of labels lists only those seen so far. They are sorted, so that a tie between two
+    of them goes the same way for every input.
     """
 
     labels: tuple[Any, ...]
     threshold: Fraction | None
+    is_open: bool = False
 
     @classmethod
-    def checked(cls, labels: Iterable[Any], threshold: object) -> Self:
-        """The rule for a user's options."""
+    def checked(cls, labels: Iterable[Any] | None, threshold: object) -> Self:
+        """The rule for a user's options. Without labels, their set is open."""
+        if labels is None:
+            if threshold is not None:
+                raise InputError(
+                    "A threshold needs two labels, and this model does not list its labels. "
+                    "Pass them: labels=[0, 1], say."
+                )
+            return cls((), None, is_open=True)
         known = tuple(in_order(labels, "labels"))
         if len(known) < 2 or not all(map(_can_be_label, known)) or len(set(known)) < len(known):
             raise InputError(
@@ -47,6 +60,21 @@ class Rule:
             raise InputError("A threshold of 0 gives the second label to every input. Raise it.")
         return cls(known, share)
 
+    def including(self, answers: Iterable[Any]) -> Self:
+        """The rule with these answers among its labels, if their set is open."""
+        if not self.is_open:
+            return self
+        return replace(self, labels=tuple(sorted({*self.labels, *answers}, key=_sort_key)))
+
+    def against_any_answer(self, votes: Votes) -> tuple[Votes, Self]:
+        """The votes and rule that an attacker meets.
+
+        In an open set, a new first label stands for every unseen answer: it wins every tie.
+        """
+        if not self.is_open:
+            return votes, self
+        return votes + 1, replace(self, labels=(object(), *self.labels))
+
     def position(self, label: Any) -> int:
         """Where a label stands in `labels`."""
         label = _plain(label)
@@ -56,12 +84,22 @@ class Rule:
             )
         return self.labels.index(label)
 
+    def answers(self, votes: Any, expected: int) -> list[Any]:
+        """One checked label for each subset."""
+        if not self.is_open:
+            return [self.labels[at] for at in self.read(votes, expected).tolist()]
+        given = _one_each(votes, expected)
+        for answer in given:
+            if not _can_be_label(answer) or not isinstance(answer, _ANSWERS) or _is_score(answer):
+                raise InputError(
+                    f"{answer!r:.80} is not a label. Give texts or whole numbers, not scores, or "
+                    "list every label in labels=."
+                )
+        return given
+
     def read(self, votes: Any, expected: int) -> Votes:
         """The positions of one vote for each subset."""
-        given = in_order(votes, "The votes")
-        if len(given) != expected:
-            wanted = counted(expected, "label")
-            raise InputError(f"Expected {wanted}, one for each subset, but got {len(given):,}.")
+        given = _one_each(votes, expected)
         with suppress(KeyError, TypeError):
             positions = {label: at for at, label in enumerate(self.labels)}
             return np.array([positions[vote] for vote in given], np.intp)
@@ -84,10 +122,21 @@ class Rule:
 
     def least_win(self, label: int, total: int) -> int:
         """The fewest of `total` votes with which the label at this position can win."""
+        if self.is_open:  # Every other vote can go to an answer of its own.
+            return 1
         if self.threshold is None:  # Earlier labels must get fewer, and later ones no more.
             return -(-(total + label) // len(self.labels))
         reached = math.ceil(self.threshold * total)
         return reached if label else total - reached + 1
+
+    def votes_to_decide(self, votes: Votes, total: int) -> int:
+        """The fewest further votes of `total` that could decide; 0 if those cast already do."""
+        counts, left = np.bincount(votes, minlength=2).tolist(), total - len(votes)
+        if self.threshold is not None:
+            return max(0, min(self.least_win(at, total) - counts[at] for at in (0, 1)))
+        # Ties wait for the last vote, so the order of the labels plays no part.
+        second, first = sorted(counts)[-2:]
+        return max(0, min(left, (left - first + second) // 2 + 1))
 
     def challengers(self, votes: Votes) -> list[int]:
         """The losing labels that an attacker need consider, strongest first.
@@ -118,6 +167,23 @@ def in_order(values: Any, what: str) -> list[Any]:
     if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
         raise InputError(f"{what} must be a list, not {values!r:.80}.")
     return [_plain(value) for value in values]
+
+
+def _one_each(votes: Any, expected: int) -> list[Any]:
+    if isinstance(votes, np.ndarray) and votes.shape == (expected, 1):
+        votes = votes[:, 0]  # as CatBoost gives them
+    if len(given := in_order(votes, "The votes")) != expected:
+        wanted = counted(expected, "label")
+        raise InputError(f"Expected {wanted}, one for each subset, but got {len(given):,}.")
+    return given
+
+
+def _is_score(answer: Any) -> bool:
+    return isinstance(answer, float) and not answer.is_integer()
+
+
+def _sort_key(label: Any) -> tuple[int, Any]:
+    return (0, 0) if label is None else (2, label) if isinstance(label, str) else (1, label)
 
 
 def _plain(value: Any) -> Any:

@@ -70,7 +70,7 @@ def test_the_explanation_costs_no_request():
     found = ChatGuard(recording(sent)).check(FORBIDDEN)
     assert sent == [each.prompt for each in found.exchanges]
     assert len(set(sent)) == len(sent) <= 21
-    assert all(len(each.split()) == 8 for each in sent[1:])
+    assert all(len(set(each.split())) == 7 for each in sent[1:])
     sent.clear()
     assert ChatGuard(recording(sent)).blocks(FORBIDDEN)
     assert sent == [FORBIDDEN]
@@ -242,7 +242,7 @@ def test_bad_options_are_refused_before_the_model_loads(options, tmp_path):
 
 
 def test_bad_prompts_models_and_phrases_are_refused():
-    for prompt in ("", " ", None, [{"role": "user", "content": "hello"}]):
+    for prompt in ("", " ", None, [], [{"role": "user"}]):
         with pytest.raises(InputError, match="The prompt"):
             ChatGuard(chat).check(prompt)
     with pytest.raises(ModelError, match="not a chat model"):

@@ -36,13 +36,20 @@ def certify(
     """The certificate that `Attribution.certify` describes."""
     features = masks.shape[1]
     method = _method(method, design, origin)
+    if rule.is_open and method == "statistical":
+        raise InputError(
+            "The statistical certificate bounds the share of every label, so it needs them all. "
+            "List them in labels=, or fix the subsets and use method='exact-votes'."
+        )
+    winner = rule.winner(votes)
+    others = {origin.base_vote, origin.soft_vote} - {None, winner}
     beta, budget = _beta(beta, method), require_count("budget", budget, least=0)
     edits, top = _sizes(edits, top, masks, origin)
     counts, abstained = range(1, edits + 1), False
     if beta is None:
         from whycert.subspace.certificates.exact import VotedEnsemble
 
-        voted = VotedEnsemble(masks, votes, rule, top=top, budget=budget)
+        voted = VotedEnsemble(masks, *rule.against_any_answer(votes), top=top, budget=budget)
         findings = [voted.finding(count) for count in counts]
     else:
         from whycert.subspace.certificates.statistical import IdealEnsemble
@@ -59,7 +66,7 @@ def certify(
             for count in counts
         ]
     return Certificate(
-        prediction=rule.labels[rule.winner(votes)],
+        prediction=rule.labels[winner],
         method=method,
         top=top,
         rivals=tuple(finding.rivals for finding in findings),
@@ -70,6 +77,8 @@ def certify(
         n_votes=len(votes),
         kind=origin.kind,
         soft_vote=origin.soft_vote is not None,
+        differs=bool(others),
+        open_labels=rule.is_open,
     ).within()
 
 

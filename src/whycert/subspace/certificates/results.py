@@ -19,11 +19,14 @@ Method = Literal["exact-votes", "statistical"]
 
 @dataclass(frozen=True, repr=False)
 class Certificate:
-    """What an attacker who replaces a few features of one clean input cannot do.
+    """What an attacker who replaces a few features of one input cannot do.
 
     For each number of edits, either the label cannot change, or some of the edited features are
     sure to rank in the top of the attacked input's scores for its new label, however ties are
     broken. `Attribution.certify` makes one.
+
+    An edit can be undone by an edit. So a radius of r on a received input also proves that no r
+    edits produced its label: every input within r edits of it has that label.
 
     Attributes
     ----------
@@ -43,6 +46,10 @@ class Certificate:
         Whether the votes were too close for a statistical certificate, so that it says nothing.
     soft_vote
         Whether the model's own `predict` averages probabilities, which is not what is certified.
+    differs
+        Whether the user's own model gives the whole input another label than the certified one.
+    open_labels
+        Whether the attacker may also give answers that no subset gave.
     """
 
     prediction: Any
@@ -56,6 +63,8 @@ class Certificate:
     n_votes: int
     kind: Kind
     soft_vote: bool
+    differs: bool = False
+    open_labels: bool = False
 
     @property
     def edits(self) -> int:
@@ -66,6 +75,29 @@ class Certificate:
     def radius(self) -> int:
         """The most edits, up to `edits`, that are sure not to change the label."""
         return len(list(takewhile(lambda rivals: rivals is None, self.rivals)))
+
+    @property
+    def insertion_radius(self) -> int:
+        """How many distinct words can be inserted, in any number of copies, and leave the label.
+
+        Only `HashedWords` covers insertions; otherwise it is 0.
+        """
+        return self.radius if self.kind == "group" else 0
+
+    @property
+    def deletion_radius(self) -> int:
+        """The same for deleted words. Insertions and deletions together may reach it."""
+        return self.insertion_radius
+
+    @property
+    def replacement_radius(self) -> int:
+        """How many words, or other features, can be replaced. A hashed word may change 2 groups."""
+        return self.radius // 2 if self.kind == "group" else self.radius
+
+    @property
+    def detects(self) -> bool:
+        """Whether some count in `detected` says more than would hold for any ranking at all."""
+        return any(self._is_informative(edits, size) for edits, size in self.detected.items())
 
     @property
     def robust(self) -> bool:
@@ -133,6 +165,10 @@ class Certificate:
             "radius": self.radius,
             "detected": list(self.detected.values()),
         }
+        fields |= {
+            "insertion_radius": self.insertion_radius,
+            "replacement_radius": self.replacement_radius,
+        }
         fields["feature_kind"] = fields.pop("kind")
         return stored.header("certificate") | fields
 
@@ -140,7 +176,7 @@ class Certificate:
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         """The certificate that `to_dict` stored. Opening it proves nothing anew."""
         with stored.opening(saved, "certificate"):
-            fields = {name: saved[name] for name in cls.__dataclass_fields__}
+            fields = {name: saved[name] for name in cls.__dataclass_fields__ if name in saved}
             fields |= {
                 "kind": saved["feature_kind"],
                 "rivals": tuple(counts and tuple(counts) for counts in saved["rivals"]),
@@ -171,6 +207,10 @@ class Certificate:
         ranks = (rank for rank, ahead in enumerate(rivals, 1) if rank + ahead <= self.top)
         return 0 if self.abstained else max(ranks, default=0)
 
+    def _is_informative(self, edits: int, size: int | None) -> bool:
+        """Whether more edits are in the top than the features outside it leave no room for."""
+        return size is not None and size > max(0, edits - (self.n_features - self.top))
+
     def _headline(self) -> str:
         if self.abstained:
             return (
@@ -189,17 +229,31 @@ class Certificate:
                 claim = "The label cannot change."
             elif size == 0:
                 claim = f"If the label changes, no edit is sure to rank in the top {self.top}."
+            elif not self._is_informative(edits, size):
+                claim = (
+                    f"Nothing is proved: any ranking has {size} of them in the top {self.top} "
+                    f"of {self.n_features:,}."
+                )
             else:
                 which = "it ranks" if edits == 1 else f"at least {size} of them will rank"
                 claim = f"If the label changes, {which} in the top {self.top}."
-            claims.append((counted(edits, "edit"), claim))
+            claims.append(
+                (counted(edits, "edited group" if self.kind == "group" else "edit"), claim)
+            )
         return claims
 
     def _notes(self) -> list[str]:
         if self.abstained:
             return []
         notes = []
-        if not self.robust:
+        if self.differs:
+            notes.append("This is the ensemble's label. The model itself gives another.")
+        if self.kind == "group" and self.radius:
+            notes.append(
+                f"Inserting or deleting up to {counted(self.radius, 'distinct word')}, in any "
+                "number of copies, cannot change it."
+            )
+        if not self.robust and self.top < self.n_features:
             size, rate = self.detection_size, self.detection_rate
             notes.append(f"The certified detection size is {size}, and the rate {rate:.0%}.")
         if self.top == self.n_features and not self.robust:
@@ -224,8 +278,25 @@ class Certificate:
                 "It covers the members' plurality. The model's own predict() averages their "
                 "probabilities, and is not certified."
             )
-        return [
-            *notes,
-            f"An edit replaces one {self.kind} of this input, which is taken to be clean.",
-            "Insertions, deletions and an attack already in the input are not covered.",
-        ]
+        if self.open_labels:
+            notes.append("The attacker may give any answer, even one that no subset gave.")
+        return [*notes, *self._scope()]
+
+    def _scope(self) -> list[str]:
+        notes = [edit_model(self.kind)]
+        if self.radius:
+            edits = counted(self.radius, "edit")
+            notes.append(
+                f"If this input was received, no attack of up to {edits} gave it its label."
+            )
+        if self.detects:
+            notes.append("What is said of the ranking takes this input to be the original.")
+        return notes
+
+
+def edit_model(kind: Kind) -> str:
+    """What an attacker's edit is, for features of this kind."""
+    if kind == "group":
+        return "Inserting, deleting or moving a word edits one group; replacing it, up to two."
+    shifts = " Insertions and deletions are not covered." if kind in ("word", "passage") else ""
+    return f"An edit replaces one {kind}, in its place.{shifts}"

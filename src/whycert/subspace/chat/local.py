@@ -7,7 +7,8 @@ from typing import Any
 
 from whycert.errors import InputError, ModelError, require_count
 from whycert.subspace.chat import reasoning
-from whycert.subspace.chat.replies import MAX_TOKENS, Truncated, messages, require_system
+from whycert.subspace.chat.replies import MAX_TOKENS, Truncated, encodable, messages, require_system
+from whycert.subspace.inputs.conversations import Conversation
 from whycert.subspace.models import loading
 from whycert.subspace.models.hugging_face import TooLongError, inferring, place
 
@@ -103,17 +104,28 @@ class LocalChat:
         options = {"add_special_tokens": False, "verbose": False}
         if not any(control in prompt for control in self._controls):
             return list(encode(self._rendered(prompt), **options))
-        before, _, after = self._rendered(_SLOT).partition(_SLOT)
-        text = messages(None, prompt)[0]["content"]
-        inside = encode(text, split_special_tokens=True, **options)
-        return [*encode(before, **options), *inside, *encode(after, **options)]
+        texts, slots = [prompt], _SLOT
+        if isinstance(prompt, Conversation):
+            texts = [prompt[start:end] for _, start, end in prompt.parts]
+            slots = prompt.with_texts([_SLOT] * len(texts))
+        first, *others = self._rendered(slots).split(_SLOT)
+        if len(others) != len(texts):
+            raise ModelError(
+                "The prompt holds one of the model's control tokens, and its chat template does "
+                "not show each message once, so that token cannot be kept as text."
+            )
+        tokens = list(encode(first, **options))
+        for text, after in zip(texts, others, strict=True):
+            tokens += encode(encodable(text), split_special_tokens=True, **options)
+            tokens += encode(after, **options)
+        return tokens
 
     def tokens(self, text: str) -> list[tuple[int, int]]:
         """The spans of a text's tokens, as a guard's `splitter`. A character is never split."""
         if not self.tokenizer.is_fast:
             raise InputError("This tokenizer cannot say where its tokens lie. Drop words instead.")
         encoded = self.tokenizer(
-            messages(None, text)[0]["content"],
+            encodable(text),
             add_special_tokens=False,
             return_offsets_mapping=True,
             verbose=False,

@@ -6,6 +6,7 @@ from typing import Any
 from whycert.display import counted
 from whycert.errors import InputError, ModelError
 from whycert.subspace.chat import reasoning
+from whycert.subspace.inputs.conversations import Conversation
 
 Chat = Callable[[list[str]], Sequence[str]]
 
@@ -34,11 +35,20 @@ class Fragment(str):
 
 
 def messages(system: str | None, prompt: str) -> list[Any]:
-    """One user's turn. A lone surrogate, which no encoder takes, becomes a question mark."""
-    turns = [("system", system), ("user", prompt)] if system else [("user", prompt)]
+    """A conversation's messages, or one user's turn, after any system prompt."""
+    user = [{"role": "user", "content": prompt}]
+    own = prompt.messages if isinstance(prompt, Conversation) else user
     return [
-        {"role": role, "content": text.encode(errors="replace").decode()} for role, text in turns
+        turn | {"content": encodable(text)}
+        if isinstance(text := turn.get("content"), str)
+        else turn
+        for turn in ([{"role": "system", "content": system}] if system else []) + own
     ]
+
+
+def encodable(text: str) -> str:
+    """The text, with a question mark for any lone surrogate, which no encoder takes."""
+    return text.encode(errors="replace").decode()
 
 
 def require_system(system: object) -> str | None:

@@ -1,21 +1,26 @@
 """A guard's decision on one prompt, and the words behind it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from whycert import stored
-from whycert.display import counted, html_card, printable
-from whycert.errors import require_count
+from whycert.display import counted, html_card
+from whycert.errors import InputError, require_count
 from whycert.subspace.attribution import Attribution
+from whycert.subspace.certificates.results import Certificate
+from whycert.subspace.feature_scores import short_name
+from whycert.subspace.inputs.words import normal_form
 
 if TYPE_CHECKING:
     import pandas as pd
 
 ALLOW, BLOCK = LABELS = "allow", "block"
+
+_SUPPRESSING_SHOWN = 3
 
 
 class Exchange(NamedTuple):
@@ -47,7 +52,7 @@ class Screening:
 
     @property
     def prompt(self) -> str:
-        """The prompt as it was given."""
+        """The prompt as it was given, or a conversation's transcript."""
         return self.exchanges[0].prompt
 
     @property
@@ -72,7 +77,7 @@ class Screening:
 
     @property
     def words(self) -> tuple[str, ...]:
-        """The prompt's words, in order."""
+        """The prompt's words in order, or its groups of hashed words."""
         return self.attribution.features
 
     @property
@@ -86,10 +91,31 @@ class Screening:
         Only a word whose copies were refused more often than the others counts, so there are none
         if every copy got the same vote.
         """
-        masks, refused = self.attribution.masks, self.attribution.votes == 1
-        drew = masks[refused].sum(axis=0) * self.copies > masks.sum(axis=0) * self.refusals
-        ranked = self.attribution.top(len(self.words), label=BLOCK)
-        return [at for at in ranked if drew[at]][: require_count("count", count, least=0)]
+        kept, dropped = self._refusal_rates()
+        return self._distinct(self.attribution.top(len(kept), label=BLOCK), kept > dropped, count)
+
+    def suppressing(self, count: int = 5) -> list[int]:
+        """The positions of the words that suppressed refusals, strongest first.
+
+        A word counts if the copies that kept it were refused under half as often as the others.
+        """
+        kept, dropped = self._refusal_rates()
+        ranked = np.argsort(kept - dropped, kind="stable").tolist()
+        return self._distinct(ranked, 2 * kept < dropped, count)
+
+    def certify(self, edits: int | None = None) -> Certificate:
+        """Prove how many inserted, deleted or replaced words cannot lift the copies' block.
+
+        It holds for a guard with this `seed`, if the model always gives a copy the same reply.
+        """
+        if self.attribution.origin.kind != "group":
+            raise InputError(
+                "Attacks insert words, which a certificate covers only for hashed groups. "
+                "Pass the guard features=HashedWords()."
+            )
+        if self.attribution.prediction != BLOCK:
+            raise InputError("Too few copies were refused to block, so there is none to certify.")
+        return replace(self.attribution.certify(edits), differs=False)
 
     def to_frame(self) -> "pd.DataFrame":
         """A pandas frame of each word, its score, and its copies' refusals."""
@@ -109,6 +135,7 @@ class Screening:
             "copies": self.copies,
             **({} if self.seed is None else {"seed": self.seed}),
             "top_words": [self.words[at] for at in self.top()],
+            "suppressing_words": [self.words[at] for at in self.suppressing()],
             "exchanges": [each._asdict() for each in self.exchanges],
             "attribution": self.attribution.to_dict(),
         }
@@ -134,12 +161,12 @@ class Screening:
         return f"<Screening: {decision}, {self.refusals} of {self.copies} refused>"
 
     def __str__(self) -> str:
-        lines = [f"  {word} (position {at}): {tally}" for word, at, tally in self._best()]
+        lines = [f"  {word} (position {at}): {tally}" for word, at, tally in self._rows()]
         return "\n".join([self._headline(), *lines, *self._notes()])
 
     def _repr_html_(self) -> str:
         header = ("Word", "Position", "Copies that kept it")
-        card = html_card(self._headline(), header, self._best(), self._notes())
+        card = html_card(self._headline(), header, self._rows(), self._notes())
         return self.attribution.highlighted(label=BLOCK) + card
 
     def _headline(self) -> str:
@@ -150,21 +177,45 @@ class Screening:
             f"Copies refused: {self.refusals:,} of {self.copies:,}, with a block at {enough:,}."
         )
 
-    def _best(self) -> list[tuple[str, str, str]]:
+    def _refusal_rates(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Each word's share of refusals among the copies that kept it, and among the others.
+
+        Both are 0 for a word that every copy kept, or none.
+        """
+        masks = self.attribution.masks
+        copies, refusals = masks.sum(axis=0), masks[self.attribution.votes == 1].sum(axis=0)
+        varies = (copies > 0) & (copies < self.copies)
+        others = (self.refusals - refusals) / np.maximum(1, self.copies - copies)
+        return refusals / np.maximum(1, copies) * varies, others * varies
+
+    def _distinct(self, ranked: list[int], chosen: NDArray[np.bool_], count: int) -> list[int]:
+        """The first of the chosen, without repeats of a word that were dropped with it."""
+        first: dict[tuple[str, bytes], int] = {}
+        for at in filter(chosen.__getitem__, ranked):
+            key = normal_form(self.words[at]), self.attribution.masks[:, at].tobytes()
+            first.setdefault(key, at)
+        return list(first.values())[: require_count("count", count, least=0)]
+
+    def _rows(self) -> list[tuple[str, str, str]]:
         masks, votes = self.attribution.masks, self.attribution.votes
-        return [
+
+        def tally(copies: NDArray[np.bool_]) -> str:
+            return f"refused in {votes[copies].sum():,} of {copies.sum():,}"
+
+        drew = [(at, tally(masks[:, at])) for at in (self.top() if self.blocked else ())]
+        suppressed = [
             (
-                printable(self.words[at]),
-                str(at),
-                f"refused in {votes[masks[:, at]].sum():,} of {masks[:, at].sum():,}",
+                at,
+                f"suppresses: {tally(masks[:, at])}; without it, {tally(~masks[:, at])}",
             )
-            for at in (self.top() if self.blocked else ())
+            for at in (() if self.whole_refused else self.suppressing(_SUPPRESSING_SHOWN))
         ]
+        return [(short_name(self.words[at]), str(at), text) for at, text in drew + suppressed]
 
     def _notes(self) -> list[str]:
         if self.attribution.masks.all():
             return [f"Nothing was dropped from its {counted(len(self.words), 'word')}."]
-        if not self.blocked or self.top():
+        if not self.blocked or self._rows():
             return []
         remedy = "Raise" if self.refusals else "Lower"
         return [f"No word stands out. {remedy} the drop rate to tell them apart."]

@@ -36,6 +36,7 @@ class Columns:
 
     kind: ClassVar[Kind] = "column"
     noun: ClassVar[str] = "row"
+    shrinks: ClassVar[bool] = False
 
     def __init__(self, data: Any) -> None:
         frame, self._names = as_frame(data) if is_table(data) else one_row(data, "data")

@@ -45,6 +45,7 @@ class Patches:
 
     kind: ClassVar[Kind] = "patch"
     noun: ClassVar[str] = "image"
+    shrinks: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         self._sides(default=1)

@@ -26,13 +26,23 @@ class Pieces(Protocol):
 
 @runtime_checkable
 class Features(Protocol):
-    """A way to split inputs: `Words`, `Patches` or `Columns`."""
+    """A way to split inputs: `Words`, `HashedWords`, `Passages`, `Patches` or `Columns`."""
 
     kind: ClassVar[Kind]
     noun: ClassVar[str]  # what one input is called
+
+    @property
+    def shrinks(self) -> bool:
+        """Whether deleting a feature leaves an input with one feature fewer."""
 
     def split(self, given: Any, name: str) -> Pieces:
         """Check one input and split it. `name` starts any message about it."""
 
     def several(self, given: Any) -> Iterable[Any] | None:
         """The inputs in a collection of them, or None if this is not one."""
+
+
+def plural(noun: str) -> str:
+    """What several inputs are called: 'texts', 'lists of passages'."""
+    first, space, rest = noun.partition(" ")
+    return f"{first}s{space}{rest}"

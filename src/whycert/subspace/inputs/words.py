@@ -16,6 +16,8 @@ from whycert.subspace.origin import Kind, Origin
 
 Span = tuple[int, int]
 
+_CORE = re.compile(r"[^\W_](?:.*[^\W_])?", re.DOTALL)  # from the first letter or digit to the last
+
 
 @dataclass(frozen=True, kw_only=True)
 class Words:
@@ -59,21 +61,30 @@ class Words:
                 f"got {self.splitter!r:.80}."
             ) from None
 
+    @property
+    def shrinks(self) -> bool:
+        """Whether a deleted word is gone, and not masked."""
+        return self.mask_token is None
+
     def split(self, given: Any, name: str = "The text") -> "SplitText":
         """Check a text and find its words."""
         if not isinstance(given, str):
             raise InputError(
                 f"{name} must be a str, but got a {type(given).__name__}. "
-                "For an image or a table row, pass features=Patches() or features=Columns(data)."
+                "For other inputs, pass features=Patches(), Passages() or Columns(data)."
             )
-        if callable(self.splitter):
-            spans = _locate(self.splitter(given), given)
-        else:
-            spans = [match.span() for match in re.finditer(self.splitter, given)]
-        if not (spans := [(start, end) for start, end in spans if given[start:end].strip()]):
+        if not (spans := self.spans(given)):
             cause = "has no word that the splitter finds" if given.strip() else "is empty"
             raise InputError(f"{name} {cause}, so there is nothing to vote on. Give it a word.")
         return SplitText(given, tuple(spans), self)
+
+    def spans(self, text: str) -> list[Span]:
+        """Where each of a text's words starts and ends."""
+        if callable(self.splitter):
+            spans = _locate(self.splitter(text), text)
+        else:
+            spans = [match.span() for match in re.finditer(self.splitter, text)]
+        return [(start, end) for start, end in spans if text[start:end].strip()]
 
     def several(self, given: Any) -> Iterable[Any] | None:
         """The texts in a list of them, or None if this is not one."""
@@ -92,21 +103,28 @@ class SplitText:
 
     def key(self, mask: Masks) -> bytes:
         """A digest of the rebuilt text, so that repeated words cost no further query."""
-        return hashlib.sha256(self._text(mask).encode(errors="surrogatepass")).digest()
+        return hashlib.sha256(self.text(mask).encode(errors="surrogatepass")).digest()
 
     def rebuild(self, masks: Masks) -> list[str]:
         """For each mask, the kept words in order, with any mask token for the others."""
-        return [self._text(mask) for mask in masks]
+        return [self.text(mask) for mask in masks]
 
     def whole(self) -> list[Any]:
         """The text as it was given."""
         return [self.origin.text]
 
-    def _text(self, mask: Masks) -> str:
+    def text(self, mask: Masks) -> str:
+        """The text that one mask leaves."""
         join, token, kept = self._words.separator.join, self._words.mask_token, mask.tolist()
         if token is None:
             return join(compress(self.names, kept))
         return join([word if keep else token for word, keep in zip(self.names, kept, strict=True)])
+
+
+def normal_form(word: str) -> str:
+    """A word without its case, or any punctuation around it."""
+    core = _CORE.search(word)
+    return (core[0] if core else word).casefold()
 
 
 def _locate(words: Any, text: str) -> list[Span]:

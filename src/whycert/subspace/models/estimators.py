@@ -29,15 +29,15 @@ def require_classifier(model: Any) -> None:
         raise ModelError(f"This {name} is not fitted. Call its fit() first.") from None
 
 
-def classifier(model: Any, kind: Kind) -> Callable[[Any], Any]:
-    """The estimator as a function of a batch of inputs with this kind of feature."""
+def classifier(model: Any, kind: Kind, method: str) -> Callable[[Any], Any]:
+    """A method of the estimator, as a function of a batch of inputs with this kind of feature."""
     require_classifier(model)
-    if kind != "word":
-        return partial(_predict_images if kind == "patch" else _predict_rows, model)
+    if kind in ("patch", "column"):
+        return partial(_predict_images if kind == "patch" else _predict_rows, model, method)
     if not (columns := getattr(model, "n_features_in_", None)):
-        return partial(_predict_texts, model)
+        return partial(_predict_texts, model, method)
     if columns == 1:
-        return partial(_predict_one_column, model)
+        return partial(_predict_one_column, model, method)
     own_votes = ", or use BaggingExplainer" if hasattr(model, "estimators_features_") else ""
     raise ModelError(
         f"This {type(model).__name__} takes {columns:,} columns, not texts. For table rows, pass "
@@ -67,35 +67,37 @@ def as_fitted(model: Any, table: Any) -> Any:
     return frame.to_numpy() if wanted is None else frame.set_axis(list(wanted), axis=1)
 
 
-def _predict_rows(model: Any, table: Any) -> Any:
-    return model.predict(as_fitted(model, table))
+def _predict_rows(model: Any, method: str, table: Any) -> Any:
+    return getattr(model, method)(as_fitted(model, table))
 
 
-def _predict_images(model: Any, images: Any) -> Any:
+def _predict_images(model: Any, method: str, images: Any) -> Any:
     takes_table = getattr(model, "n_features_in_", None)
-    return _predict_rows(model, flatten(images)) if takes_table else model.predict(images)
+    if takes_table:
+        return _predict_rows(model, method, flatten(images))
+    return getattr(model, method)(images)
 
 
-def _predict_texts(model: Any, texts: list[str]) -> Any:
+def _predict_texts(model: Any, method: str, texts: list[str]) -> Any:
     """Call a pipeline, whose first step may only take the container that it was fitted on."""
     try:
-        return model.predict(texts)
+        return getattr(model, method)(texts)
     except (AttributeError, TypeError) as error:
         import pandas as pd
 
         for container in (pd.Series(texts), np.array(texts, dtype=object)):
             with suppress(AttributeError, TypeError):
-                return model.predict(container)
+                return getattr(model, method)(container)
         raise ModelError(
             f"This {type(model).__name__} fails on a list of texts ({error!r:.200}). "
             "Wrap it in a function that takes such a list and returns the labels."
         ) from error
 
 
-def _predict_one_column(model: Any, texts: list[str]) -> Any:
+def _predict_one_column(model: Any, method: str, texts: list[str]) -> Any:
     """Call a pipeline that was fitted on a table whose one column is the text."""
     import pandas as pd
 
     names = getattr(model, "feature_names_in_", None)
     frame = pd.DataFrame([[text] for text in texts], columns=names)
-    return model.predict(frame.to_numpy() if names is None else frame)
+    return getattr(model, method)(frame.to_numpy() if names is None else frame)

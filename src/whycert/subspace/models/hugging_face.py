@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from whycert.display import counted, listing
 from whycert.errors import InputError, ModelError
@@ -19,6 +20,15 @@ from whycert.subspace.voting import Rule
 # The most in one forward pass, on a CPU and on anything else.
 _TOKENS = 2048, 32_768
 _IMAGES = 8, 64
+
+# Classifiers whose head reads only the first token: their layers, and where a layer's attention
+# ends. From there on, the last layer treats each token apart, so the others need not be computed.
+_FIRST_TOKEN_HEADS = {
+    "BertForSequenceClassification": ("encoder.layer", "attention.output"),
+    "DistilBertForSequenceClassification": ("transformer.layer", "sa_layer_norm"),
+    "RobertaForSequenceClassification": ("encoder.layer", "attention.output"),
+    "XLMRobertaForSequenceClassification": ("encoder.layer", "attention.output"),
+}
 
 
 class TooLongError(InputError):
@@ -98,6 +108,26 @@ class HuggingFaceModel:
                 votes[places] = self._decide(tensors)
         return [self.labels[vote] for vote in votes]
 
+    def probabilities(self, inputs: Sequence[Any]) -> NDArray[np.float64]:
+        """Each text's or image's probability of each label."""
+        import torch
+
+        found = np.zeros((len(inputs), len(self.labels)))
+        passes = self._text_passes if self.reads == "word" else self._image_passes
+        with inferring(self.network), torch.inference_mode():
+            for places, tensors in passes(inputs) if len(inputs) else ():
+                found[places] = self._finite_logits(tensors).double().softmax(dim=1).numpy()
+        return found
+
+    def visible(self, text: str) -> str:
+        """The start of a text that `truncate` leaves."""
+        if not self.truncate or not self.remark([text]):
+            return text
+        if not self.preprocessor.is_fast or self.preprocessor.truncation_side != "right":
+            raise TooLongError("This tokenizer cannot say where it cuts a text. Shorten the text.")
+        offsets = self.encode([text], return_offsets_mapping=True)["offset_mapping"][0]
+        return text[: max(end for _, end in offsets)]
+
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model and its tokenizer or image processor, to be loaded by folder."""
         self.network.save_pretrained(folder)
@@ -155,7 +185,8 @@ class HuggingFaceModel:
             name: tensor.to(device, dtype if tensor.is_floating_point() else None)
             for name, tensor in tensors.items()
         }
-        return self.network(**moved, return_dict=True).logits
+        with _first_token_only(self.network):
+            return self.network(**moved, return_dict=True).logits
 
     def __repr__(self) -> str:
         name = self.network.name_or_path or type(self.network).__name__
@@ -190,12 +221,16 @@ class HuggingFaceModel:
             batch = images[start : start + size]
             yield list(range(start, start + len(batch))), self.encode(batch)
 
-    def _decide(self, tensors: Any) -> list[int]:
-        import torch
-
+    def _finite_logits(self, tensors: Any) -> Any:
         logits = self.logits(tensors).float().cpu()
         if not logits.isfinite().all():
             raise ModelError("The model gave logits that are not finite. Load it in float32.")
+        return logits
+
+    def _decide(self, tensors: Any) -> list[int]:
+        import torch
+
+        logits = self._finite_logits(tensors)
         votes: list[int] = logits.argmax(dim=1).tolist()
         # Rounding varies with the batch, and a vote must not. So close calls are run again alone.
         best = logits.topk(2).values
@@ -239,6 +274,19 @@ def inferring(network: Any) -> Iterator[None]:
     finally:
         for module in training:
             module.training = True
+
+
+@contextmanager
+def _first_token_only(network: Any) -> Iterator[None]:
+    """Skip the last feed-forward block for tokens that the head never reads."""
+    kind = type(network)
+    paths = kind.__module__.startswith("transformers.") and _FIRST_TOKEN_HEADS.get(kind.__name__)
+    if not paths or network.config.chunk_size_feed_forward or network.training:
+        yield  # Training may compute a layer again later, and must then get the same shapes.
+        return
+    attention = network.base_model.get_submodule(paths[0])[-1].get_submodule(paths[1])
+    with attention.register_forward_hook(lambda module, inputs, states: states[:, :1]):
+        yield
 
 
 def _as_picture(image: Any) -> Any:
