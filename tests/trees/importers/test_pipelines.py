@@ -29,6 +29,7 @@ from sklearn.preprocessing import (
     StandardScaler,
     TargetEncoder,
 )
+from sklearn.tree import DecisionTreeClassifier
 from support.libraries import catboost, fitted, forest, lightgbm, xgboost
 from support.steps import LABELS, NUMBERS, bins, by_kind, one_hot
 from support.through_library import applicants, assert_explained, no_warnings, numbers
@@ -192,6 +193,22 @@ def test_an_imbalanced_learn_pipeline_skips_its_sampler():
     X, y = numbers()
     model = pipeline.make_pipeline(StandardScaler(), samplers.SMOTE(random_state=0), forest())
     assert_explained(fitted(model, X[:350], y[:350]), X)
+
+
+@pytest.mark.parametrize(("labels", "oversamples"), [(2, False), (3, True)])
+def test_balanced_bagging_is_its_members_trees(labels, oversamples):
+    ensemble, samplers = (
+        pytest.importorskip(f"imblearn.{name}") for name in ("ensemble", "over_sampling")
+    )
+    X, y = numbers(labels, gaps=not oversamples)
+    tree, sampler = DecisionTreeClassifier(max_depth=3), samplers.SMOTE() if oversamples else None
+    model = ensemble.BalancedBaggingClassifier(
+        tree, 5, max_features=0.7, sampler=sampler, random_state=0
+    )
+    assert_explained(fitted(model, X, y), X)
+    model.set_params(estimator=make_pipeline(FunctionTransformer(np.negative), tree))
+    with pytest.raises(whycert.ModelError, match="made of Pipeline"):
+        whycert.TreeExplainer(fitted(model, X, y))
 
 
 def test_arrays_of_objects_and_sparse_matrices():

@@ -23,7 +23,7 @@ from whycert.errors import ModelError
 from whycert.trees.importers.ensemble import Column, Ensemble, Head, Labels, Positions, dense, flat
 from whycert.trees.importers.floats import LARGEST_FLOAT64, before_cast
 from whycert.trees.importers.kinds import require_fitted, require_one_output, require_unchanged
-from whycert.trees.importers.libraries.wrappers import read_wrapper
+from whycert.trees.importers.libraries.wrappers import read_wrapper, without_samplers
 from whycert.trees.importers.reading import Reading
 from whycert.trees.model.arrays import Floats
 from whycert.trees.model.assembly import NO_CHILD, Tree, join, scoring_one
@@ -170,8 +170,10 @@ class _Forest(_Trees):
 class _Bagging(_Forest):
     def __init__(self, model: Any) -> None:
         _Trees.__init__(self, model)
-        trees = self._copy_apart(model.estimators_, model.estimators_features_)
-        for at, member in enumerate(model.estimators_):  # A member may never have met some labels.
+        # imbalanced-learn puts each member in a Pipeline, after a sampler.
+        members = [without_samplers(member) for member in model.estimators_]
+        trees = self._copy_apart(members, model.estimators_features_)
+        for at, member in enumerate(members):  # A member may never have met some labels.
             scores = np.zeros((len(trees[at].left), len(self.labels)))
             scores[:, member.classes_] = trees[at].scores
             trees[at] = replace(trees[at], scores=scores)

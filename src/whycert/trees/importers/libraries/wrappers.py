@@ -52,6 +52,16 @@ class _AtThreshold:
         return self.labels[np.where(reached, self.label, 1 - self.label)]
 
 
+def without_samplers(member: Any) -> Any:
+    """The model that ends a Pipeline whose other steps only resample in training, or `member`."""
+    if not isinstance(member, Pipeline):
+        return member
+    require_unchanged(member, _own_kind(member, Pipeline))
+    if next(member._iter(with_final=False), None) is not None:  # It leaves samplers out.
+        return member
+    return without_samplers(member.steps[-1][1])
+
+
 def _own_kind(model: Any, kind: type) -> type:
     """The kind, or imbalanced-learn's Pipeline, which differs only in skipping its samplers."""
     ancestors = {(one.__module__, one.__name__): one for one in type(model).__mro__}
