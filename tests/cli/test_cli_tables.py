@@ -392,7 +392,10 @@ def test_a_spreadsheets_numbers_and_dates_match_the_labels_that_they_were(cli):
     one_hot(["x", "007", "2024-02-01", "1.50"])
     rows = [["n", "home"], [1, 7], [1, datetime(2024, 2, 1)], [1, 1.5]]
     assert predictions(cli, "a.xlsx", workbook(s=rows)) == [1, 2, 3]
-    assert values(read(cli, save("a.csv", "n,home\n1,1.5\n"))) == [[1, "1.5"]]
+    assert predictions(cli, "a.csv", "n,home\n1,2024/2/1\n") == [2]
+    assert "Write it like 2024-02-01" in refusal(cli, "a.csv", "n,home\n1,01/02/2024\n")
+    one_hot(["1.10", "2.0"])
+    assert values(read(cli, save("a.csv", "n,home\n1,1.1\n"))) == [[1, "1.1"]]
 
 
 @pytest.mark.parametrize("kind", [pd.Timestamp, date.fromisoformat])
@@ -414,6 +417,7 @@ def test_a_cell_or_line_past_the_limit_is_refused(cli):
     long = "x" * (sources.MOST_CELL_CHARACTERS + 1)
     message = "a cell has over 1,000,000 characters"
     assert f"line 3: {message}" in refusal(cli, "a.csv", CLEAN.replace("61", long))
+    assert f"line 1: {message}" in refusal(cli, "a.csv", long)
     assert "over 1,000,000 cells" in refusal(cli, "a.csv", CLEAN + "," * 1_000_000)
     one_hot(["own", "rent"])
     assert message in refusal(cli, "a.parquet", parquet([long]))

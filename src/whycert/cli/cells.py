@@ -100,6 +100,7 @@ class _Labels:
             self._loose.setdefault(loosely(text), []).append(label)
             if (value := _value_of(label)) is not None:
                 self._by_value.setdefault(value, []).append(label)
+        self._dated = [own[0] for value, own in self._by_value.items() if isinstance(value, date)]
         self._date = next((own for own in feature.categories if isinstance(own, date)), None)
 
     def read(self, cell: Any) -> Any:
@@ -108,23 +109,29 @@ class _Labels:
             return pd.NA
         if (text := usable_text(cell)) in self._exact:
             return self._exact[text]
-        alike = self._loose.get(loosely(text)) or [
-            label
-            for label in self._by_value.get(_value_of(cell), ())
-            # A spreadsheet turns 007 into a number. Two texts, such as 1.1 and 1.10, stay apart.
-            if not (isinstance(label, str) and isinstance(cell, str))
-        ]
+        alike = self._loose.get(loosely(text)) or self._equal_to(cell)
         if len(alike) > 1:
             raise InputError(f"{text!r:.80} could be any of {listing(alike)}. Write it exactly.")
         if alike:
             return alike[0]
         return pd.NA if _plain(text) in _MISSING else self._unseen(cell, text.strip())
 
+    def _equal_to(self, cell: Any) -> list[Any]:
+        """The labels that are the same date or number. A spreadsheet turns 007 into 7."""
+        labels = self._by_value.get(value := _value_of(cell), [])
+        if isinstance(cell, str) and isinstance(value, Decimal):  # But 1.1 is not version 1.10.
+            return [label for label in labels if not isinstance(label, str)]
+        return labels
+
     def _unseen(self, cell: Any, text: str) -> Any:
         _refuse_error(text)
         if self._date is not None:
             return _read_date(cell, self._date)
-        if isinstance(cell, date | time) and not any(isinstance(v, date) for v in self._by_value):
+        if self._dated and any(
+            map(str.isdigit, text)
+        ):  # It may be a known date, written otherwise.
+            _moment(cell, self._dated[0])
+        if isinstance(cell, date | time) and not self._dated:
             raise InputError(
                 f"{text} is stored as a date or time, but the categories are "
                 f"{listing(self._exact)}. Format the column as text, and enter the value again."
@@ -149,12 +156,17 @@ def _value_of(cell: Any) -> pd.Timestamp | Decimal | None:
     return None
 
 
-def _read_date(cell: Any, like: date) -> date:
-    """A date of the same type as a known one."""
+def _moment(cell: Any, example: object) -> pd.Timestamp:
     if not isinstance(moment := _value_of(cell), pd.Timestamp):
         raise InputError(
-            f"{text_of(cell)!r:.80} is not a date with its year first. Write it like {like}."
+            f"{text_of(cell)!r:.80} is not a date with its year first. Write it like {example}."
         )
+    return moment
+
+
+def _read_date(cell: Any, like: date) -> date:
+    """A date of the same type as a known one."""
+    moment = _moment(cell, like)
     if (moment.tzinfo is None) != (getattr(like, "tzinfo", None) is None):
         raise InputError(
             f"{moment} differs from the known dates in having a time zone. Write it like {like}."

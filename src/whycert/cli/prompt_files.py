@@ -55,12 +55,18 @@ def _lines(path: Path, name: str, stated: str | None) -> Any:
         say(f"{path}: {encoding_note(guess)}")
     with open_text(path, encoding) as file:
         lines = [line.rstrip("\r\n") for line in file if line.strip()]
+    if name.endswith(".json"):
+        return _parsed("\n".join(lines), str(path))
+    if name.endswith((".jsonl", ".ndjson")):
+        return [_parsed(line, f"prompt {at} of {path}") for at, line in enumerate(lines, start=1)]
+    return lines
+
+
+def _parsed(text: str, name: str) -> Any:
     try:
-        if name.endswith(".json"):
-            return json.loads("\n".join(lines))
-        return list(map(json.loads, lines)) if name.endswith((".jsonl", ".ndjson")) else lines
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"Cannot read {path} as JSON ({error}). Mend it.") from None
+        raise InputError(f"Cannot read {name} as JSON ({error}). Mend it.") from None
 
 
 def _case(record: Any, name: str) -> Case:

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,6 +18,7 @@ from whycert.errors import InputError
 
 MOST_COLUMNS = 1_000_000
 _SAMPLE_CHARACTERS = 1 << 16
+_LONG_RUN = re.compile(r'([^,;\t|"\r\n]{50})[^,;\t|"\r\n]+')
 # In a table with a few accents, other single-byte code pages cannot be told from Windows-1252.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -90,6 +92,7 @@ def _delimiter_of(path: Path, encoding: str) -> str:
         sample = file.read(_SAMPLE_CHARACTERS)
     if len(sample) == _SAMPLE_CHARACTERS:  # A line that is cut in two shows nothing.
         sample = sample.rpartition("\n")[0] or sample
+    sample = _LONG_RUN.sub(r"\1", sample)  # The sniffer's time is quadratic in a cell's length.
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(",;\t|"))
     return (dialect and dialect.delimiter) or ","
 
