@@ -1,5 +1,6 @@
 """One row under question, with the evidence that the real model has yet to confirm."""
 
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -15,6 +16,7 @@ from whycert.trees.queries.properties import HasLabel, Property
 from whycert.trees.results.base import Changes
 from whycert.trees.results.metric import differs
 from whycert.trees.search.budget import Budget
+from whycert.trees.search.sensitivity import sensitivities
 
 
 class Query:
@@ -42,6 +44,12 @@ class Query:
         self.label = int(self.totals.argmax())
         self.evidence, self.labels = [rows], [self.label]
         self.claims: list[tuple[Property, Floats]] = []
+
+    @cached_property
+    def weakest_first(self) -> list[int]:
+        """The features that the model splits on, by how much of the row's margin rests on each."""
+        own = sensitivities(self.forest.trees, self.point, self.label).tolist()
+        return sorted(self.model.forests.accepted.by_weight, key=own.__getitem__)
 
     def label_changes(self, forest: Forest | None = None) -> Property:
         """The property of having another label than the row's, on this forest or another copy."""

@@ -20,6 +20,7 @@ from whycert.errors import ModelError
 from whycert.features.rows import Checked
 from whycert.features.schema import Schema
 from whycert.trees.importers.prepared import PreparedModel, Rows
+from whycert.trees.model.arrays import Floats
 from whycert.trees.queries.options import read_jobs
 from whycert.trees.queries.query import Query
 from whycert.trees.search.budget import Budget
@@ -32,10 +33,18 @@ _MOST_ROWS_A_PART = 128  # A process returns its results a part at a time.
 _PARTS_A_WORKER = 8  # so that one slow part does not leave the other workers idle
 _MOST_ROWS_A_REPLAY = 256  # One call of the real model costs more than a typical search.
 _MOST_CELLS_A_REPLAY = 4_000_000  # bounds the memory of a wide model's witnesses
+_MOST_ROWS_A_BLOCK = 2048  # Larger blocks share more work, but are slower to answer Ctrl-C.
+
+
+@dataclass(frozen=True)
+class InBlocks(Generic[Item]):
+    """A task that starts with work which a block of rows can share."""
+
+    tasks: Callable[[PreparedModel, Floats], Sequence[Callable[[Query], Item]]]  # one for each row
 
 
 def run(
-    task: Callable[[Query], Item],
+    task: Callable[[Query], Item] | InBlocks[Item],
     rows: Rows,
     budget: Budget,
     n_jobs: int | None = 1,
@@ -69,6 +78,7 @@ def run(
         return
 
     size = max(1, min(_MOST_ROWS_A_PART, height // (_PARTS_A_WORKER * count)))
+    size = max(size, job.block_size(height, count))
     parts = (checked[start : start + size] for start in range(0, height, size))
     if client is not None:
         from whycert.cluster import on_cluster
@@ -85,7 +95,7 @@ def run(
 class _TableJob(Generic[Item]):
     """All that a worker needs apart from the rows."""
 
-    task: Callable[[Query], Item]
+    task: Callable[[Query], Item] | InBlocks[Item]
     model: PreparedModel
     schema: Schema
     budget: Budget
@@ -94,28 +104,40 @@ class _TableJob(Generic[Item]):
     def __call__(self, part: Checked) -> list[Item]:
         return list(self.results(part, 1))
 
+    def block_size(self, height: int, workers: int) -> int:
+        """How many of a table's rows a worker takes together."""
+        is_shared = isinstance(self.task, InBlocks)
+        return max(1, min(_MOST_ROWS_A_BLOCK, -(-height // workers))) if is_shared else 1
+
     def results(self, part: Checked, threads: int) -> Iterator[Item]:
         cancelled = Event()  # Only the main thread gets Ctrl-C, so the others watch this.
-        answer, places = partial(self._answer, part, cancelled), range(len(part.values))
+        size = self.block_size(height := len(part.values), threads)
+        answer, places = partial(self._answer, part, cancelled, size), range(0, height, size)
         try:
             if threads > 1:
                 pool = Parallel(threads, prefer="threads", return_as="generator")
                 answers = pool(map(delayed(answer), places))
             else:  # without joblib's costly pool
                 answers = map(answer, places)
-            for batch in _batches(answers):
+            for batch in _batches(chain.from_iterable(answers)):
                 queries, results = zip(*batch, strict=True)
                 replay(queries)
                 yield from results
         finally:
             cancelled.set()
 
-    def _answer(self, part: Checked, cancelled: Event, at: int) -> tuple[Query, Item]:
-        row, forests = part.values[at], self.model.forests
-        schema = self.schema.including(row, part.unseen(at))
-        forest = forests.over(schema.free) if self.restricted else forests.accepted
-        query = Query(self.model, forest, row, schema, self.budget.restarted(cancelled))
-        return query, self.task(query)
+    def _answer(
+        self, part: Checked, cancelled: Event, size: int, start: int
+    ) -> list[tuple[Query, Item]]:
+        rows, task, forests, answers = part.values, self.task, self.model.forests, []
+        block = rows[start : start + size]
+        tasks = task.tasks(self.model, block) if isinstance(task, InBlocks) else [task]
+        for at, own in enumerate(tasks, start):
+            schema = self.schema.including(rows[at], part.unseen(at))
+            forest = forests.over(schema.free) if self.restricted else forests.accepted
+            query = Query(self.model, forest, rows[at], schema, self.budget.restarted(cancelled))
+            answers.append((query, own(query)))
+        return answers
 
 
 def _batches(answers: Iterator[tuple[Query, Item]]) -> Iterator[list[tuple[Query, Item]]]:
