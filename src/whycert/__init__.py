@@ -31,10 +31,10 @@ if TYPE_CHECKING:
     from whycert.subspace.trigger_results import Trigger, Triggers
     from whycert.subspace.triggers import find_triggers
     from whycert.trees.explainer import TreeExplainer
-    from whycert.trees.reasons.importance import Importance
     from whycert.trees.results.advice import Advice
     from whycert.trees.results.counterfactuals import Counterfactual, Radius
     from whycert.trees.results.dependence import Dependence
+    from whycert.trees.results.importance import Importance
     from whycert.trees.results.reasons import Alternatives, Reason, Reasons
     from whycert.trees.results.rules import Condition, Rule
     from whycert.trees.results.verdicts import Verdict
@@ -104,7 +104,7 @@ _HOMES = {
     "DropRateChoice": "subspace.drop_rates",
     "HashedWords": "subspace.inputs.hashed_words",
     "HuggingFaceModel": "subspace.models.hugging_face",
-    "Importance": "trees.reasons.importance",
+    "Importance": "trees.results.importance",
     "LocalChat": "subspace.chat.local",
     "ModelAttribution": "subspace.model_attribution",
     "ModelJudge": "subspace.chat.judges",

@@ -24,7 +24,7 @@ import whycert
 import whycert.cluster
 from whycert.cli import explaining
 from whycert.cli.journal import Journal, journal_for
-from whycert.trees.queries import runner as sharing
+from whycert.trees.queries import runner
 
 WORDS = ["reasons", "model.skops", "rows.csv", "--data", "train.csv", "--widen"]
 # Even with no dashboard, a scheduler serves HTTP, and warns if its usual port is taken.
@@ -184,7 +184,7 @@ def test_jobs_print_in_row_order(cli, loans):
 def test_a_long_table_goes_to_processes_in_python(loans, monkeypatch):
     model, X = loans
     explainer = whycert.TreeExplainer(model, data=X)
-    monkeypatch.setattr(sharing, "LEAST_ROWS_FOR_PROCESSES", 10)
+    monkeypatch.setattr(runner, "LEAST_ROWS_FOR_PROCESSES", 10)
     alone = explainer.reasons(X[:50]), explainer.counterfactuals(X[:50])
     monkeypatch.setattr(type(model), "predict", None)  # which only this process would notice
     assert (

@@ -29,7 +29,7 @@ from whycert.subspace.certificates.results import Certificate
 from whycert.subspace.detection import DetectionRates
 from whycert.subspace.inputs.patches import read_pixels
 from whycert.subspace.model_attribution import SCALES, ModelAttribution
-from whycert.subspace.origin import Grid
+from whycert.subspace.origin import PatchGrid
 
 Scored = Attribution | ModelAttribution
 
@@ -251,7 +251,7 @@ def _name(value: Any, longest: int = 28) -> str:
     return name if len(name) <= longest else name[: longest - 1] + "…"
 
 
-def _grey(image: Any, grid: Grid) -> Any:
+def _grey(image: Any, grid: PatchGrid) -> Any:
     pixels, _ = read_pixels(image, "The image")
     if pixels.shape[:2] != grid[:2] and pixels.shape[1:] == grid[:2]:
         pixels = np.moveaxis(pixels, 0, -1)

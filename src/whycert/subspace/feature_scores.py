@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from whycert.display import counted, html_card, printable, show
 from whycert.errors import InputError, require_count
 from whycert.subspace import highlights
-from whycert.subspace.origin import Grid, Origin
+from whycert.subspace.origin import Origin, PatchGrid
 
 SHOWN = 5
 SIGNIFICANCE = 0.05  # the chance that sampling error alone makes any feature stand out
@@ -41,7 +41,7 @@ class FeatureScores(ABC):
         return self.origin.groups or tuple(range(len(self.spans or ())))
 
     @property
-    def grid(self) -> Grid | None:
+    def grid(self) -> PatchGrid | None:
         """The sizes of the image and its patches, if the features are patches."""
         return self.origin.grid
 

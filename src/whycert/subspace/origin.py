@@ -16,7 +16,7 @@ PLURALS: dict[Kind, str] = {
 }
 
 
-class Grid(NamedTuple):
+class PatchGrid(NamedTuple):
     """An image's size and its patches' size, in pixels. Patches are counted row by row."""
 
     height: int
@@ -37,7 +37,7 @@ class Origin:
     kind: Kind = "feature"
     text: str | None = None
     spans: tuple[tuple[int, int], ...] | None = None
-    grid: Grid | None = None
+    grid: PatchGrid | None = None
     seeded: bool = False  # whether independent draws are made once, and serve every input
     base_vote: int | None = None  # the base model's, on the whole input
     soft_vote: int | None = None  # a Bagging model's own, where it averages probabilities
@@ -64,7 +64,7 @@ class Origin:
         if spans := saved.get("spans"):
             fields["spans"] = tuple((int(start), int(end)) for start, end in spans)
         if grid := saved.get("grid"):
-            fields["grid"] = Grid(**grid)
+            fields["grid"] = PatchGrid(**grid)
         if groups := saved.get("groups"):
             fields["groups"] = tuple(map(int, groups))
         origin = cls(**fields)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from whycert.errors import InputError, require_count
 from whycert.subspace.designs import Masks
-from whycert.subspace.origin import Grid, Kind, Origin
+from whycert.subspace.origin import Kind, Origin, PatchGrid
 
 Container = Literal["array", "tensor", "pillow"]
 
@@ -64,7 +64,7 @@ class Patches:
                 "channels are: Patches(channels='first') or Patches(channels='last')."
             )
         height, width = pixels.shape[:2]
-        grid = Grid(height, width, *self._sides(-(-max(height, width) // _PATCHES_A_SIDE)))
+        grid = PatchGrid(height, width, *self._sides(-(-max(height, width) // _PATCHES_A_SIDE)))
         return SplitImage(pixels, grid, self._fill(pixels), container, channels_first=first)
 
     def several(self, given: Any) -> Iterable[Any] | None:
@@ -100,7 +100,7 @@ class SplitImage:
     def __init__(
         self,
         pixels: NDArray[Any],
-        grid: Grid,
+        grid: PatchGrid,
         fill: NDArray[Any],
         container: Container,
         *,
