@@ -38,7 +38,8 @@ def test_an_edit_two_imports_away_and_in_another_folder_is_compiled(tmp_path, st
     package = tmp_path / "whycert"
     (package / "far").mkdir(parents=True)
     (package / "__init__.py").touch()
-    shutil.copy(Path(whycert.__file__).with_name("compiler.py"), package)
+    for name in ("compiler.py", "uncompiled.py"):
+        shutil.copy(Path(whycert.__file__).with_name(name), package)
     (package / "caller.py").write_text(CALLER.format(statement=statement, call=call))
     (package / "far" / "callee.py").write_text(CALLEE)
     command = [sys.executable, "-B", "-c", "from whycert.caller import answer; print(answer())"]

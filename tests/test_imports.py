@@ -13,8 +13,8 @@ SOURCE = TESTS.parent / "src"
 
 # A part imports only from earlier lines, and so never from another part on its own line.
 ORDER = [
-    ["errors", "display", "compiler"],
-    ["stored", "workers", "features"],
+    ["errors", "display", "uncompiled"],
+    ["compiler", "stored", "workers", "features"],
     ["cluster", "trees.model"],
     ["trees.kernels", "trees.results"],
     ["trees.search", "trees.importers"],

@@ -1,4 +1,4 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled and cached. With NUMBA_DISABLE_JIT=1, they run as plain Python."""
 
 import hashlib
 import re
@@ -9,7 +9,11 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
+from numba.extending import intrinsic
+
+from whycert import uncompiled
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,6 +46,8 @@ def _digest(path: Path) -> str:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
+    if numba.config.DISABLE_JIT:
+        return cast(Function, uncompiled.with_numba_types(function))
     # Numba's cache misses a change to a callee in another file. It files code by this name.
     function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename))}"
     try:
@@ -59,6 +65,15 @@ def inlined(function: Function) -> Function:
     """Compile a small function into the inner loops that call it."""
     options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
     return cast(Function, numba.njit(**options)(function))
+
+
+def _popcount(_: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+# For kernels: the number of set bits in a word, and the C library's exp or expf.
+popcount: Any = uncompiled.popcount if numba.config.DISABLE_JIT else intrinsic(_popcount)
+exp: Any = uncompiled.exp if numba.config.DISABLE_JIT else np.exp
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

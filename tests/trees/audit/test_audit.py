@@ -18,8 +18,7 @@ from support.through_library import applicants, numbers
 import whycert
 from whycert.trees.audit.cp_sat import Choices, possible_counterexamples
 from whycert.trees.kernels.evaluation import locate
-from whycert.trees.search.feasibility import branch_and_bound as descent
-from whycert.trees.search.feasibility import driver as hunt
+from whycert.trees.search.feasibility import branch_and_bound, driver
 
 
 def stored(result):
@@ -80,8 +79,8 @@ def test_true_results_are_confirmed_without_the_search(explained, monkeypatch):
         *explainer.advice_table(X, **limits),
         *explainer.advice_table(X, target=0, mutable=["job", "income"]),
     ]
-    monkeypatch.setattr(descent, "descend", None)
-    monkeypatch.setattr(hunt, "find_point", None)
+    monkeypatch.setattr(branch_and_bound, "search", None)
+    monkeypatch.setattr(driver, "find_point", None)
     for result in results:
         statuses = {checker.verify(stored(result)).status for checker in (explainer, bare)}
         assert statuses == {"confirmed"} or (result.status, statuses) == (

@@ -1,4 +1,4 @@
-"""The priced search, the screening of rivals and the stakes, each against brute force."""
+"""The dual search, the bounds on rivals and the sensitivities, each against brute force."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -18,6 +18,7 @@ from whycert.trees.kernels.status import (
     OPEN,
     PAUSED,
     REFUTED,
+    WORK,
 )
 from whycert.trees.model.arrays import Goal
 from whycert.trees.model.assembly import CellSets, Tree
@@ -26,24 +27,25 @@ from whycert.trees.queries.oracle import SearchOracle
 from whycert.trees.reasons.boxes import all_cells, with_cells
 from whycert.trees.search import workspace
 from whycert.trees.search.budget import Budget
-from whycert.trees.search.feasibility import branch_and_bound as descent
-from whycert.trees.search.feasibility import driver as hunt
-from whycert.trees.search.feasibility import dual_driver as pricing
+from whycert.trees.search.feasibility import branch_and_bound, tuning
+from whycert.trees.search.feasibility.driver import DualSearch
 from whycert.trees.search.feasibility.rival_bounds import bound_rivals
-from whycert.trees.search.feasibility.tabulation import write_box
+from whycert.trees.search.feasibility.tabulation import tabulate, write_box
 from whycert.trees.search.sensitivity import sensitivities
 
 SECOND_WINS = Goal(1, np.array([0], np.int32))
 FIRST_WINS = Goal(0, np.array([1], np.int32))  # A tie is enough.
+ROOMY = SimpleNamespace(FIRST_LEVELS=64, Workspace=workspace.Workspace)
 
 
-def priced_search(made, goal, box, origin):
-    """The priced search alone, with no ascent to find its points. None if there is no need."""
+def dual_search(made, goal, box, origin):
+    """The dual search alone, with no ascent to find its points. None if there is no need."""
     trees, point = made.forest.trees, origin.copy()
-    stack = hunt.new_stack(trees, goal, box)
-    if descent.prepare(trees, goal, stack, origin, point) == REFUTED:
+    stack = branch_and_bound.new_stack(trees, goal).arrays
+    branch_and_bound.reset(stack, box)
+    if branch_and_bound.propagate_root(trees, goal, origin, point, stack) == REFUTED:
         return None
-    return pricing.PricedSearch.of_frame(trees, goal, stack, point)
+    return DualSearch(trees, goal, tabulate(trees, stack), point)
 
 
 def status_of(search, length=10**9):
@@ -72,7 +74,7 @@ def with_cutoff(made, value):
 
 
 @pytest.mark.parametrize("seed", range(150))
-def test_prices_agree_with_brute_force_on_every_kind_of_forest(seed):
+def test_the_dual_agrees_with_brute_force_on_every_kind_of_forest(seed):
     made = made_forest(seed)
     totals = totals_of(made.forest, made.points)
     for at, fixed in questions(made, seed, 12):
@@ -81,30 +83,30 @@ def test_prices_agree_with_brute_force_on_every_kind_of_forest(seed):
             lead = totals[:, rival] - totals[:, label]
             beats = inside & (lead >= 0 if rival < label else lead > 0)
             goal = Goal(rival, np.array([label], np.int32))
-            search = priced_search(made, goal, box_of(made, at, fixed), made.points[at])
+            search = dual_search(made, goal, box_of(made, at, fixed), made.points[at])
             status = status_of(search)
             if status == FOUND:
                 assert beats[made.row_of(search.point)]
             elif status == OPEN:  # It may leave a question open only where rounding decides.
-                assert lead[inside].max() > -0.01 or made.forest.trees.blur
+                assert lead[inside].max() > -0.01 or made.forest.trees.link_error
             else:
                 assert not (inside & (made.labels == rival)).any()
 
 
 @pytest.mark.parametrize("seed", range(120))
-def test_prices_find_the_one_best_point_and_prove_that_none_is_better(seed, monkeypatch):
+def test_the_dual_finds_the_best_point_and_proves_that_none_is_better(seed, monkeypatch):
     if seed % 2:
         monkeypatch.setattr(workspace, "FIRST_LEVELS", 1)
-        monkeypatch.setattr(pricing, "_ENTRIES_A_NODE", 0)
+        monkeypatch.setattr(tuning, "ENTRIES_A_NODE", 0)
     made = crowded_forest(seed)
     for at, fixed in [(0, np.zeros(4, bool)), *questions(made, seed, 2)]:
         inside, length = made.matching(at, fixed), 1 if seed % 2 else 10**9
         best, box = made.outputs[inside, 0].max(), box_of(made, at, fixed)
-        search = priced_search(with_cutoff(made, best - 1 / 128), SECOND_WINS, box, made.points[at])
+        search = dual_search(with_cutoff(made, best - 1 / 128), SECOND_WINS, box, made.points[at])
         assert status_of(search, length) == FOUND
         assert inside[made.row_of(search.point)]
         assert made.outputs[made.row_of(search.point), 0] == best
-        search = priced_search(with_cutoff(made, best), SECOND_WINS, box, made.points[at])
+        search = dual_search(with_cutoff(made, best), SECOND_WINS, box, made.points[at])
         assert status_of(search, length) == REFUTED
 
 
@@ -121,32 +123,30 @@ def slab_of(made, random):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_prices_keep_a_point_that_wins_with_nothing_to_spare(seed):
+def test_the_dual_keeps_a_point_that_wins_with_nothing_to_spare(seed):
     made, random = crowded_forest(seed), np.random.default_rng(seed)
     for _ in range(8):
         box, inside = slab_of(made, random)
         least = made.outputs[inside, 0].min()
         rule = replace(made.forest.arithmetic, cutoff=Cutoff(least))
         tied = SimpleNamespace(forest=replace(made.forest, arithmetic=rule))
-        search = priced_search(tied, FIRST_WINS, box, made.points[0])
+        search = dual_search(tied, FIRST_WINS, box, made.points[0])
         assert status_of(search) == FOUND
         assert inside[made.row_of(search.point)]
         assert made.outputs[made.row_of(search.point), 0] == least
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_no_point_pays_a_column_more_than_its_fund(seed):
+def test_no_points_multipliers_exceed_a_columns_term(seed):
     made = crowded_forest(seed)
     made = replace(made, trees=made.trees[: 4 + seed])  # Among many trees, an error can hide.
     made = with_cutoff(made, made.outputs.max() - 1 / 128)
-    search = priced_search(
-        made, SECOND_WINS, made.forest.grid.whole_box(made.domain), made.points[0]
-    )
+    search = dual_search(made, SECOND_WINS, made.forest.grid.whole_box(made.domain), made.points[0])
     assert search.advance(1, Budget()) != REFUTED
-    stack = search._space.arrays
+    stack = search.space.arrays
     trees, columns = stack.trees[0], stack.columns[0]
     leaves = stack.leaves[: trees["leaves"][-1]]
-    assert (leaves["worth"] <= trees["best"][leaves["tree"]]).all()
+    assert (leaves["reduced"] <= trees["best"][leaves["tree"]]).all()
     for column, following in pairwise(columns):
         entries = stack.entries[column["entries"] : following["entries"]]
         runs = stack.runs[entries["run"]]
@@ -155,10 +155,10 @@ def test_no_point_pays_a_column_more_than_its_fund(seed):
             reached = np.ones(len(leaves), bool)
             reached[entries["leaf"]] = False
             reached[entries["leaf"][~elsewhere]] = True
-            paid = np.zeros(len(trees) - 1, np.int64)
-            np.maximum.at(paid, runs["tree"][~elsewhere], entries["price"][~elsewhere])
-            is_possible = len(set(leaves["tree"][reached])) == len(paid)
-            assert paid.sum() <= column["fund"] or not is_possible
+            most = np.zeros(len(trees) - 1, np.int64)
+            np.maximum.at(most, runs["tree"][~elsewhere], entries["multiplier"][~elsewhere])
+            is_possible = len(set(leaves["tree"][reached])) == len(most)
+            assert most.sum() <= column["term"] or not is_possible
 
 
 def test_work_counts_the_positions_of_a_feature_with_thousands_of_categories():
@@ -170,35 +170,38 @@ def test_work_counts_the_positions_of_a_feature_with_thousands_of_categories():
     left, right, zeros = np.array([1, -1, -1]), np.array([2, -1, -1]), np.zeros(3, int)
     trees = [Tree(left, right, zeros, zeros + float(at), zeros > 0, ways) for at in (0, 1, 0, 1)]
     made = Made(trees, Domain((kind,)), Arithmetic((0.0,), cutoff=Cutoff(2.0)), sets)
-    search = priced_search(made, SECOND_WINS, box_of(made, 0, np.zeros(1, bool)), made.points[0])
+    search = dual_search(made, SECOND_WINS, box_of(made, 0, np.zeros(1, bool)), made.points[0])
     assert search.advance(1, Budget()) == REFUTED
-    assert search.work > size // 8
+    assert search.space.arrays.state[WORK] > size // 8
 
 
-def test_prices_refute_at_once_what_no_tree_alone_can():
+def test_the_dual_refutes_at_once_what_no_tree_alone_can():
     """Each pair of trees wants one feature both ways, so only half of them can have their way."""
     ways = [([0, 1], [0, 0]), ([0, 0], [0, 1])]
     made = stumps([(at, *way) for at in range(3) for way in ways] + [(0, [3, 0], [3, 0])])
-    search = priced_search(made, SECOND_WINS, box_of(made, 0, np.zeros(3, bool)), made.points[0])
+    search = dual_search(made, SECOND_WINS, box_of(made, 0, np.zeros(3, bool)), made.points[0])
     assert search.advance(1, Budget()) == REFUTED
 
 
-def test_prices_leave_a_close_call_to_the_librarys_arithmetic():
+def test_the_dual_leaves_a_near_tie_to_the_librarys_arithmetic():
     made = stumps([(0, [0, 2**-53], [0, 2**-53]), (1, [0.25, 0.25], [1, 1])])
     at = int(np.flatnonzero(made.labels == 0)[0])
-    search = priced_search(made, SECOND_WINS, box_of(made, at, np.zeros(3, bool)), made.points[at])
+    search = dual_search(made, SECOND_WINS, box_of(made, at, np.zeros(3, bool)), made.points[at])
     assert made.labels.any()
     assert status_of(search) == OPEN
 
 
-@pytest.mark.parametrize("limit", [None, "_MOST_ENTRIES", "_WORK_AN_ENTRY"])
+@pytest.mark.parametrize("limit", [None, "MOST_ENTRIES", "WORK_AN_ENTRY", "MOST_BYTES"])
 @pytest.mark.parametrize("seed", range(20))
-def test_a_hunt_is_right_whether_the_prices_settle_it_or_give_up(seed, limit, monkeypatch):
-    monkeypatch.setattr(hunt, "_FIRST_SLICE", 1)
-    monkeypatch.setattr(hunt, "_PATIENCE", 0)
+def test_the_answer_is_right_whether_the_dual_settles_it_or_gives_up(seed, limit, monkeypatch):
+    monkeypatch.setattr(tuning, "FIRST_SLICE", 1)
+    monkeypatch.setattr(tuning, "PASSES_BEFORE_DUAL", 0)
     monkeypatch.setattr(workspace, "FIRST_LEVELS", 1)
-    if limit:
-        monkeypatch.setattr(pricing, limit, 0)
+    if limit == "MOST_BYTES":  # The dual search cannot branch, and the plain one need not grow.
+        monkeypatch.setattr(workspace, "MOST_BYTES", 0)
+        monkeypatch.setattr(branch_and_bound, "workspace", ROOMY)
+    elif limit:
+        monkeypatch.setattr(tuning, limit, 0)
     made = crowded_forest(seed)
     made = with_cutoff(made, np.quantile(made.outputs, 0.995))
     assert_answers(made, SearchOracle, questions(made, seed, 10))
@@ -216,7 +219,7 @@ def test_one_solver_answers_many_questions_from_its_earlier_witnesses(seed):
         assert flipped[made.row_of(witness)] if flipped.any() else witness is None
 
 
-def test_screening_drops_many_rivals_and_never_one_that_can_win():
+def test_rival_bounds_drop_many_rivals_and_never_one_that_can_win():
     dropped = 0
     for seed in range(140):
         made = made_forest(seed)
@@ -229,7 +232,7 @@ def test_screening_drops_many_rivals_and_never_one_that_can_win():
     assert dropped > 200
 
 
-def test_a_stake_is_what_the_label_stands_to_lose():
+def test_a_sensitivity_is_what_the_label_stands_to_lose():
     made = stumps([(0, [5, 0], [2, 0]), (0, [1, 0], [0, 1]), (1, [1, 0], [4, 0])])
     np.testing.assert_allclose(sensitivities(made.forest.trees, made.points[0], 0), [3 + 2, 0, 0])
 
@@ -253,35 +256,35 @@ def test_trees_that_each_score_one_label_round_within_the_bound(seed):
 
 
 @pytest.mark.parametrize("seed", [seed for seed in range(60) if seed % 4])
-def test_prices_settle_a_best_point_that_loses_by_less_than_float32_can_round(seed):
+def test_the_dual_settles_a_best_point_that_loses_by_less_than_float32_can_round(seed):
     made = crowded_forest(seed)
     made = replace(made, arithmetic=replace(made.arithmetic, precision=np.float32))
     best, box = float(made.outputs.max()), box_of(made, 0, np.zeros(4, bool))
     for cutoff, status in ((best, REFUTED), (best - 1e-5, FOUND)):
-        search = priced_search(with_cutoff(made, cutoff), SECOND_WINS, box, made.points[0])
+        search = dual_search(with_cutoff(made, cutoff), SECOND_WINS, box, made.points[0])
         assert status_of(search) == status
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_a_sheets_box_holds_just_the_points_at_its_positions(seed):
+def test_a_tables_box_holds_just_the_points_at_its_positions(seed):
     made, random = crowded_forest(seed), np.random.default_rng(seed)
     made = with_cutoff(made, -99.0)
     trees, box = made.forest.trees, box_of(made, 0, np.zeros(4, bool))
-    sheets = priced_search(made, SECOND_WINS, box, made.points[0])._space.arrays
+    tables = dual_search(made, SECOND_WINS, box, made.points[0]).space.arrays
     expected, inside = np.ones((2, len(made.points)), bool)
-    for at, feature in enumerate(sheets.features):
-        cells = sheets.cells[sheets.cell_starts[at] : sheets.cell_starts[at + 1]].tolist()
+    for at, feature in enumerate(tables.features):
+        cells = tables.cells[tables.cell_starts[at] : tables.cell_starts[at + 1]].tolist()
         low, high = np.sort(random.integers(len(cells), size=2))
-        sheets.columns["low"][0, at], sheets.columns["high"][0, at] = low, high
+        tables.columns["low"][0, at], tables.columns["high"][0, at] = low, high
         own = [c if c < 0 else min(o for o in cells if o >= c) for c in made.points[:, feature]]
         expected &= np.isin(own, cells[low : high + 1])
-    box_and_members(trees, sheets, box, made.points, inside)
+    box_and_members(trees, tables, box, made.points, inside)
     np.testing.assert_array_equal(inside, expected)
 
 
 @numba.njit
-def box_and_members(trees, sheets, box, points, inside):
-    write_box(trees, sheets, 0, box)
+def box_and_members(trees, tables, box, points, inside):
+    write_box(trees, tables, 0, box)
     for at, point in enumerate(points):
         for feature, cell in enumerate(point):
             inside[at] &= holds(trees, box, feature, cell)

@@ -214,7 +214,7 @@ def test_the_allowance_covers_a_boosted_models_rounding():
     fill_totals(trees._replace(link=0), points, rounded)
     fill_totals(trees._replace(link=0, single=False), points, exact)
     error = np.ptp(rounded - exact, axis=1).max()
-    assert trees.blur / 100 < error < trees.allowance * trees.unit - trees.blur
+    assert trees.link_error / 100 < error < trees.allowance * trees.unit - trees.link_error
 
 
 def test_a_tree_that_scores_only_other_labels_is_not_searched(searches):

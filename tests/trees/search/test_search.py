@@ -11,13 +11,15 @@ from support.made_forests import made_forest
 from support.search_cases import assert_answers, box_of, label_changes, questions, stumps
 
 from whycert.trees.kernels.evaluation import decide, outputs_of
+from whycert.trees.kernels.status import FOUND
 from whycert.trees.model.arrays import Goal
 from whycert.trees.queries.oracle import SearchOracle
 from whycert.trees.queries.z3_oracle import Z3Oracle
 from whycert.trees.search import workspace
 from whycert.trees.search.budget import Budget
-from whycert.trees.search.feasibility import driver as hunt
-from whycert.trees.search.feasibility.coordinate_ascent import ascend
+from whycert.trees.search.feasibility import tuning
+from whycert.trees.search.feasibility.coordinate_ascent import ascend, new_ascent
+from whycert.trees.search.feasibility.driver import GoalSearch, find_point
 
 
 @pytest.mark.parametrize("seed", range(280))
@@ -36,8 +38,8 @@ def test_z3_agrees_with_brute_force(seed):
 
 @pytest.mark.parametrize("seed", range(70))
 def test_a_search_survives_pausing_and_growing_at_every_step(seed, monkeypatch):
-    for name in ("_FIRST_SLICE", "_FIRST_NODES"):
-        monkeypatch.setattr(hunt, name, 1)
+    for name in ("FIRST_SLICE", "FIRST_NODES"):
+        monkeypatch.setattr(tuning, name, 1)
     for name in ("LONGEST_SLICE", "FIRST_LEVELS"):
         monkeypatch.setattr(workspace, name, 1)
     made = made_forest(seed)
@@ -52,8 +54,8 @@ def test_one_label_can_be_asked_to_beat_all_others_at_once(seed):
         inside, box = made.matching(at, fixed), box_of(made, at, fixed)
         for target in range(labels):
             goal = Goal(target, np.delete(np.arange(labels, dtype=np.int32), target))
-            found = hunt.find_point(
-                [hunt.GoalSearch(made.forest.trees, goal, made.points[at])], box, Budget()
+            found = find_point(
+                [GoalSearch(made.forest.trees, goal, made.points[at])], box, Budget()
             )
             assert found.settled
             assert (found.witness is not None) == (made.labels[inside] == target).any()
@@ -71,17 +73,17 @@ def test_ascent_alone_finds_most_witnesses_and_only_true_ones():
             target = (made.labels[at] + 1) % len(trees.base)
             goal = Goal(int(target), np.delete(np.arange(len(trees.base), dtype=np.int32), target))
             inside, box = made.matching(at, fixed), box_of(made, at, fixed)
-            climb = hunt._new_climb(trees, goal, box)
+            ascent = new_ascent(trees, goal)
             possible += (made.labels[inside] == target).any()
-            if len(climb.movable) and ascend(trees, goal, box, made.points[at], climb, 20_000):
+            if ascend(trees, goal, box, made.points[at], ascent, 20_000) == FOUND:
                 found += 1
-                assert inside[made.row_of(climb.point)]
-                assert made.labels[made.row_of(climb.point)] == target
+                assert inside[made.row_of(ascent.point)]
+                assert made.labels[made.row_of(ascent.point)] == target
     assert found > 0.8 * possible > 50
 
 
 def test_a_search_without_memory_is_unsettled_and_never_a_proof(monkeypatch):
-    monkeypatch.setattr(hunt, "_FIRST_NODES", 1)
+    monkeypatch.setattr(tuning, "FIRST_NODES", 1)
     monkeypatch.setattr(workspace, "MOST_BYTES", 0)
     made = stumps([(0, [0, 1], [1, 0]), (0, [1, 0], [0, 1])])
     answer = SearchOracle(label_changes(made.forest, 0), made.domain, made.points[0]).search_fixed(

@@ -5,13 +5,12 @@ search counts the unedited features that could outrank the edited ones, and keep
 counts. Work is counted in 64-bit words read.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from whycert.compiler import inlined, kernel, subroutine
+from whycert.compiler import inlined, kernel, popcount, subroutine
 
 Bits = NDArray[np.uint64]
 
@@ -59,14 +58,6 @@ class Walk(NamedTuple):
     status: NDArray[np.int64]
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _popcount(_: Any, word: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
-
-    return word(word), emit
-
-
 @kernel
 def count_among(by_word: Bits, rows: Bits, among: Bits, counts: NDArray[np.int32]) -> None:
     """Count, for each feature, the subsets in both `rows` and `among` that keep it."""
@@ -75,7 +66,7 @@ def count_among(by_word: Bits, rows: Bits, among: Bits, counts: NDArray[np.int32
     for word in range(len(rows)):
         chosen = rows[word] & among[word]
         for feature in range(len(counts) if chosen else 0):
-            counts[feature] += np.int32(_popcount(by_word[word, feature] & chosen))
+            counts[feature] += np.int32(popcount(by_word[word, feature] & chosen))
 
 
 @kernel
@@ -182,7 +173,7 @@ def _slack(board: Board, walk: Walk) -> int:
         first, end = np.uint64(board.opponents[other, 0]), np.uint64(board.opponents[other, 1])
         votes = board.opponents[other, 2]
         for word in range(first, end):
-            votes += np.int64(_popcount(walk.open[edits, word]))
+            votes += np.int64(popcount(walk.open[edits, word]))
         needed = max(needed, votes)
     return int(board.total - (board.open - walk.gained[edits]) - needed)
 
@@ -197,7 +188,7 @@ def _weakest_group(board: Board, walk: Walk, size: int, slack: int) -> tuple[int
     most_lost, its_chances, work = 0, 1, 0
     for group in range(1, 1 << edits):  # A group is a bit for each member.
         work += 1
-        if _popcount(group) != size:
+        if popcount(group) != size:
             continue
         chances = first = second = third = 0
         for at in range(edits):
@@ -227,7 +218,7 @@ def _overlaps(board: Board, size: int, first: int, second: int, third: int) -> t
     thrice = np.int64(0)
     for word in range(columns.shape[1]):
         all_three = columns[first, word] & columns[second, word] & columns[third, word]
-        thrice += np.int64(_popcount(all_three))
+        thrice += np.int64(popcount(all_three))
     pairs = together[first, second] + together[first, third] + together[second, third]
     return int(pairs - 2 * thrice), int(thrice)
 
@@ -248,7 +239,7 @@ def _hits_lost(board: Board, walk: Walk, group: int, slack: int) -> int:
     for held in range(1, size + 1):
         subsets = np.int64(0)
         for word in range(words):
-            subsets += np.int64(_popcount(holding[held, word]))
+            subsets += np.int64(popcount(holding[held, word]))
         lost += min(int(subsets), slack)
     return lost
 
@@ -278,8 +269,6 @@ def _rivals(board: Board, walk: Walk, limit: np.float32, lost: int, chances: int
         if _is_suspect(board, walk, edits - 1, feature, limit):
             misses = np.int64(0)
             for word in range(board.opposing.shape[1]):
-                misses += np.int64(
-                    _popcount(walk.open[edits, word] & board.opposing[feature, word])
-                )
+                misses += np.int64(popcount(walk.open[edits, word] & board.opposing[feature, word]))
             rivals += misses * chances <= lost * board.appearances[feature]
     return rivals - edits

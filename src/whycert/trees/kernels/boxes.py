@@ -1,4 +1,8 @@
-"""How points and boxes meet splits."""
+"""How points and boxes meet splits.
+
+Invariant: a box holds a feature's cell if that lies from LOW to HIGH and, where the feature has a
+set, is in the set too. It holds the missing cell if MISSING is 1, whatever the range.
+"""
 
 from typing import Any
 
@@ -115,12 +119,12 @@ def project(trees: Trees, box: Ints, origin: Ints, point: Ints) -> None:
 
 
 @inlined
-def bears_on(trees: Trees, goal: Goal, tree: int) -> bool:
+def affects_goal(trees: Trees, goal: Goal, tree: int) -> bool:
     """Whether a tree scores a label of the goal. Most trees of a many-label booster do not."""
-    bears = trees.scored[tree, goal.winner]
+    affects = trees.scored[tree, goal.winner]
     for loser in goal.losers:
-        bears |= trees.scored[tree, loser]
-    return bool(bears)
+        affects |= trees.scored[tree, loser]
+    return bool(affects)
 
 
 @inlined

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from whycert.compiler import kernel
 from whycert.trees.kernels.arithmetic import evaluate
-from whycert.trees.model.arrays import MISSING_CELL, Floats, Ints, Trees
+from whycert.trees.model.arrays import AS_SUMMED, MISSING_CELL, Floats, Ints, Trees
 from whycert.trees.model.forest import Forest
 from whycert.trees.model.grid import Grid
 
@@ -26,6 +26,11 @@ def locate(grid: Grid, rows: Floats) -> Ints:
 def outputs_of(forest: Forest, points: Ints) -> Floats:
     """Each point's outputs, as the library computes them."""
     return _totals(forest.output_trees, points)
+
+
+def sums_of(forest: Forest, points: Ints) -> Floats:
+    """Each point's outputs before the link: the library's raw scores."""
+    return _totals(forest.output_trees._replace(link=AS_SUMMED), points)
 
 
 def totals_of(forest: Forest, points: Ints) -> Floats:

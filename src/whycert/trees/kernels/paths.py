@@ -1,4 +1,4 @@
-"""Points that reach chosen nodes."""
+"""Points that reach chosen nodes, for testing a copy against the real model."""
 
 from whycert.compiler import kernel
 from whycert.trees.kernels.boxes import copy_words, narrow, project

@@ -45,16 +45,16 @@ class Trees(NamedTuple):
     left_sets: Ints
     set_starts: Ints  # feature f's category set is box[set_starts[f] : set_starts[f + 1]]
     scores: Floats  # leaf by label
-    scored: NDArray[np.bool_]  # tree by label: whether any leaf has a score
+    scored: Mask  # tree by label: whether any leaf has a score
     base: Floats
     divisor: float
     link: int
     slope: float  # of the sigmoid
     switches: Floats
-    blur: float  # under the link, an earlier label can win from at most this far behind
-    single: bool  # the library computes in float32
+    link_error: float  # The link's rounding lets an earlier label win from at most this far behind.
+    float32: bool  # whether the library computes in it
     unit: float  # the search counts margins in whole multiples of this power of two
-    allowance: int  # units that the library's rounding may add, beyond the leaves' own padding
+    allowance: int  # units that the library's rounding may add, beyond the spare unit of each leaf
     depth: int  # the most splits on any path
     most_cells: int  # of any feature
 

@@ -29,7 +29,7 @@ class Cutoff:
     """The second of two labels wins exactly when one output's sum, times `sign`, exceeds `value`.
 
     That expresses any monotone link, calibration and probability threshold. Rounding can make one
-    waver just above `value`: the label then changes again past each of the `flickers`.
+    non-monotone just above `value`: the label then changes again past each of the `flickers`.
     """
 
     value: float
@@ -103,8 +103,8 @@ class Forest:
             link=link,
             slope=float(rule.slope),
             switches=_frozen(switches),
-            blur=self._blur,
-            single=rule.precision is np.float32,
+            link_error=self._link_error,
+            float32=rule.precision is np.float32,
             unit=unit,
             allowance=allowance,
             depth=int(self.depths.max()),
@@ -113,7 +113,7 @@ class Forest:
 
     @cached_property
     def rounding_error(self) -> float:
-        """A bound on how far the library's rounding can move the gap between two labels' sums."""
+        """A bound on how far the library's rounding can move the margin between two labels."""
         return self._error(self.trees.scores, self.trees.base)
 
     @cached_property
@@ -140,7 +140,7 @@ class Forest:
         return np.asarray(np.cumsum(is_leaf)[self.roots] - is_leaf[self.roots])
 
     @cached_property
-    def _blur(self) -> float:
+    def _link_error(self) -> float:
         """How far behind in the sums a label can be, and still win."""
         rule = self.arithmetic
         if (cutoff := rule.cutoff) is not None:
@@ -167,7 +167,7 @@ class Forest:
         # Each of two sums is rounded once for each tree that scores its label, and once in the
         # division, by at most eps / 2 of its size. The bound is doubled for the errors' own errors.
         limits = np.finfo(self.arithmetic.precision)
-        afterwards = (float(limits.smallest_normal) + self._blur) * self.arithmetic.divisor
+        afterwards = (float(limits.smallest_normal) + self._link_error) * self.arithmetic.divisor
         return float(2 * (additions + 2) * float(limits.eps) * size + afterwards)
 
     def _rounding(self, scores: Floats, base: Floats) -> tuple[float, int]:

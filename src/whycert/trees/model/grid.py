@@ -60,7 +60,7 @@ class Grid:
     @property
     def upper_edges(self) -> tuple[Floats, NDArray[np.intp]]:
         """The upper edges of all features' cells end to end, and where each feature's start."""
-        return self._tops, self._firsts
+        return self._upper_edges, self._cell_starts
 
     def whole_box(self, domain: Domain) -> Ints:
         """The box of a whole domain that has the grid's numbers."""
@@ -92,14 +92,14 @@ class Grid:
         return np.ceil(lows) if feature.whole else lows, np.append(cuts, feature.high)
 
     def plain_values(self, features: NDArray[np.intp], cells: Ints, near: Floats) -> Floats:
-        """Many a `plain_value` at once. Each is worked out on first use, and kept."""
-        places = self._firsts[features] + cells
-        places = 2 * places + (near > self._tops[places])
-        values: Floats = self._plain[places]
+        """`plain_value` for many cells at once. Each is worked out on first use, and kept."""
+        indices = self._cell_starts[features] + cells
+        indices = 2 * indices + (near > self._upper_edges[indices])
+        values: Floats = self._plain[indices]
         for at in np.isinf(values).nonzero()[0].tolist():
-            if math.isinf(value := self._plain[places[at]]):
+            if math.isinf(value := self._plain[indices[at]]):
                 value = self.plain_value(int(features[at]), int(cells[at]), near[at])
-            values[at] = self._plain[places[at]] = value
+            values[at] = self._plain[indices[at]] = value
         return values
 
     def plain_value(self, at: int, cell: int, near: float) -> float:
@@ -123,23 +123,23 @@ class Grid:
         return _shortest(high, low) if near > high else _shortest(low, high)
 
     @cached_property
-    def _firsts(self) -> NDArray[np.intp]:
-        """Where each feature's cell 0 is in a line of all cells. Its missing cell comes before."""
+    def _cell_starts(self) -> NDArray[np.intp]:
+        """Where each feature's cell 0 is among all cells end to end. Its missing one is before."""
         return np.cumsum([-MISSING_CELL, *(self.sizes - MISSING_CELL)], dtype=np.intp)
 
     @cached_property
-    def _tops(self) -> Floats:
-        """The cut above each cell of that line, or infinity where there is none."""
-        tops = np.full(self._firsts[-1], np.inf)
+    def _upper_edges(self) -> Floats:
+        """The cut above each of those cells, or infinity where there is none."""
+        edges = np.full(self._cell_starts[-1], np.inf)
         for at, feature in enumerate(self.domain.features):
-            own = tops[self._firsts[at] :][: self.sizes[at] - 1]
+            own = edges[self._cell_starts[at] :][: self.sizes[at] - 1]
             own[:] = np.arange(len(own)) if isinstance(feature, Categorical) else self.cuts[at]
-        return tops
+        return edges
 
     @cached_property
     def _plain(self) -> Floats:
         """Each cell's plain value from below, then from above; or infinity until it is needed."""
-        return np.full(2 * len(self._tops), np.inf)
+        return np.full(2 * len(self._upper_edges), np.inf)
 
     @cached_property
     def _set_ends(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

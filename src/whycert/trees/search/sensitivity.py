@@ -1,7 +1,8 @@
 """How much of a point's margin rests on each feature. It orders questions, and proves nothing.
 
-Imagine that each split on the way is free with some chance, and then goes to the side that is worse
-for the label. A feature's stake is how fast the expected margin falls as its own chance rises.
+Suppose that each split is free with some probability, and then goes to the side that is worse for
+the label. A feature's *sensitivity* is the slope at which the expected margin falls as that
+probability rises for its own splits.
 """
 
 import numpy as np
@@ -10,51 +11,52 @@ from whycert.compiler import inlined, kernel
 from whycert.trees.kernels.boxes import goes_left
 from whycert.trees.model.arrays import LEAF, Floats, Ints, Records, Trees
 
-_CHANCE = 1 / 3
+_FREE_PROBABILITY = 1 / 3  # under a half, so that the point's own path counts most
 _MOST_DETOURS = 2  # from the point's own path. Nodes beyond that are many, and count for little.
 
-# A split's child on the point's side is visited at `own`, and its other child, if at all, next.
+# `margin` is expected below the node, and `probability` is that of reaching it. The child on the
+# point's side is visited at `children`, and the other child, if at all, just after.
 _VISIT = np.dtype(
-    [("margin", "f8"), ("reach", "f8"), ("node", "i4"), ("detours", "i4"), ("own", "i8")]
+    [("margin", "f8"), ("probability", "f8"), ("node", "i4"), ("detours", "i4"), ("children", "i8")]
 )
 
 
 def sensitivities(trees: Trees, point: Ints, label: int) -> Floats:
-    """Each feature's stake."""
-    stakes = np.zeros(len(point))
+    """Each feature's sensitivity."""
+    slopes = np.zeros(len(point))
     room = min(len(trees.nodes), (trees.depth + 1) ** (_MOST_DETOURS + 1))
-    _add_stakes(trees, point, label, np.empty(room, _VISIT), stakes)
-    return stakes
+    _add_slopes(trees, point, label, np.empty(room, _VISIT), slopes)
+    return slopes
 
 
 @inlined
 def _list_visits(trees: Trees, root: int, point: Ints, visits: Records) -> int:
     """List a tree's nodes near the point's path, parents first. Return their number."""
-    visits[0].node, visits[0].detours, visits[0].reach = root, 0, 1.0
+    visits[0].node, visits[0].detours, visits[0].probability = root, 0, 1.0
     at, count = 0, 1
     while at < count:
         visit, at = visits[at], at + 1
         node = trees.nodes[visit.node]
         if node.feature != LEAF:
-            left, visit.own = goes_left(trees, node, point[node.feature]), count
+            left, visit.children = goes_left(trees, node, point[node.feature]), count
             for detour in range(1 + (visit.detours < _MOST_DETOURS)):
                 child, count = visits[count], count + 1
                 child.node = node.left if left != detour else node.right
-                child.detours, child.reach = visit.detours + detour, 0.0
+                child.detours, child.probability = visit.detours + detour, 0.0
     return count
 
 
 @inlined
 def _loss(visits: Records, at: int) -> float:
-    """What the label stands to lose at a split."""
-    own = visits[at].own
+    """How much lower the expected margin is on a split's other side, if it is lower."""
+    children = visits[at].children
     if visits[at].detours == _MOST_DETOURS:
         return 0.0
-    return max(0.0, visits[own].margin - visits[own + 1].margin)
+    return max(0.0, visits[children].margin - visits[children + 1].margin)
 
 
 @kernel
-def _add_stakes(trees: Trees, point: Ints, label: int, visits: Records, stakes: Floats) -> None:
+def _add_slopes(trees: Trees, point: Ints, label: int, visits: Records, slopes: Floats) -> None:
     for root in trees.roots:
         count = _list_visits(trees, root, point, visits)
         for at in range(count - 1, -1, -1):
@@ -64,12 +66,14 @@ def _add_stakes(trees: Trees, point: Ints, label: int, visits: Records, stakes: 
                 for score in trees.scores[node.leaf]:
                     visit.margin += trees.scores[node.leaf, label] - score
             else:
-                visit.margin = visits[visit.own].margin - _CHANCE * _loss(visits, at)
+                visit.margin = visits[visit.children].margin - _FREE_PROBABILITY * _loss(visits, at)
         for at in range(count):
             visit, feature = visits[at], trees.nodes[visits[at].node].feature
             if feature != LEAF:
                 loss = _loss(visits, at)
-                stakes[feature] += visit.reach * loss
-                visits[visit.own].reach = visit.reach * (1 - _CHANCE * (loss > 0))
+                slopes[feature] += visit.probability * loss
+                visits[visit.children].probability = visit.probability * (
+                    1 - _FREE_PROBABILITY * (loss > 0)
+                )
                 if loss > 0:
-                    visits[visit.own + 1].reach = visit.reach * _CHANCE
+                    visits[visit.children + 1].probability = visit.probability * _FREE_PROBABILITY

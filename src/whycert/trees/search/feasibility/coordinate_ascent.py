@@ -1,22 +1,28 @@
-"""Coordinate ascent: a quick way to find a point that meets a goal. It proves nothing."""
+"""Iterated coordinate ascent: a primal heuristic that looks for a point which meets a goal.
+
+Invariant: `paths` and `margins` are those of `point`, up to float error. They only guide
+the search. A point is accepted by `meets` alone, and finding none proves nothing.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from whycert.compiler import inlined, kernel, subroutine
 from whycert.trees.kernels.arithmetic import meets
 from whycert.trees.kernels.boxes import (
-    bears_on,
+    affects_goal,
     goes_left,
     holds,
     is_categorical,
     nearest_cell,
     project,
 )
-from whycert.trees.kernels.random import random_below
+from whycert.trees.kernels.random import SEED, random_below
 from whycert.trees.kernels.status import (
+    FOUND,
+    OPEN,
+    PAUSED,
     WORK,
 )
 from whycert.trees.model.arrays import (
@@ -30,211 +36,241 @@ from whycert.trees.model.arrays import (
     Goal,
     Ints,
     Longs,
+    Mask,
     Records,
     Trees,
 )
+from whycert.trees.search.feasibility import tuning
 
-SWEEPS, IDLE, PEAKS, FORKS, MOVABLE = range(2, 7)  # the places in Climb.state
-_LEAST_GAIN = 1e-9
-_KICKS = 3  # random moves made to leave a local maximum
-_NO_FORK = -1
+# In Ascent.state, after WORK and SEED. STEPS counts line searches, and IDLE those since the last
+# move. TESTS and MOVABLE are how much of those two arrays is in use.
+STEPS, IDLE, LOCAL_MAXIMA, TESTS, MOVABLE = range(2, 7)
+_NO_TEST = -1
 
-# The first node on a tree's path that tests a feature, and the feature's previous fork.
-FORK = np.dtype([("node", "i4"), ("tree", "i4"), ("previous", "i4")])
-# Where a tree's path ends, and its first fork. Any earlier fork of the tree is out of date.
-PATH = np.dtype([("leaf", "i4"), ("forks", "i4")])
+# The first node on a tree's path that tests a feature. `previous` chains that feature's tests, so
+# that a move revisits only the trees that it can affect.
+_TEST = np.dtype([("node", "i4"), ("tree", "i4"), ("previous", "i4")])
+# The leaf that a tree's path ends at, and where its tests start. Its earlier ones are out of date.
+_PATH = np.dtype([("leaf", "i4"), ("tests", "i4")])
 
 
-class Climb(NamedTuple):
+class Ascent(NamedTuple):
     """Everything that a paused ascent needs in order to go on."""
 
     point: Ints
-    movable: Ints  # begins with the features to which the box leaves a choice
+    movable: Ints  # the features to which the box leaves a choice
     state: Longs
-    margins: Floats  # the point's
-    paths: Records  # the point's, by tree
-    forks: Records  # with room for several paths through every tree
-    last_forks: Ints  # by feature
-    steps: Floats  # by cell and margin, the change from the cell before; all 0 between sweeps
-    ends: NDArray[np.bool_]  # by cell, whether a run ends there; all False between sweeps
-    sums: Floats
+    margins: Floats  # by loser
+    paths: Records  # by tree
+    tests: Records  # with room for several paths through every tree
+    last_tests: Ints  # by feature: the start of its chain
+    deltas: Floats  # by cell and margin, the change from the cell before; 0 between line searches
+    run_ends: Mask  # by cell: whether the next one reaches other leaves; False between them
+    totals: Floats  # scratch space, by label
+
+
+def new_ascent(trees: Trees, goal: Goal) -> Ascent:
+    """Room for an ascent."""
+    width, state = len(trees.set_starts) - 1, np.zeros(MOVABLE + 1, np.int64)
+    state[SEED] = 1
+    return Ascent(
+        point=np.empty(width, np.int32),
+        movable=np.empty(width, np.int32),
+        state=state,
+        margins=np.empty(len(goal.losers)),
+        paths=np.empty(len(trees.roots), _PATH),
+        tests=np.empty(4 * len(trees.roots) * trees.depth + 2, _TEST),
+        last_tests=np.empty(width, np.int32),
+        deltas=np.zeros((trees.most_cells + 2, len(goal.losers))),
+        run_ends=np.zeros(trees.most_cells + 2, bool),
+        totals=np.empty(len(trees.base)),
+    )
 
 
 @inlined
-def _gap(trees: Trees, goal: Goal, leaf: int, margin: int) -> float:
+def _margin(trees: Trees, goal: Goal, leaf: int, margin: int) -> float:
     return trees.scores[leaf, goal.winner] - trees.scores[leaf, goal.losers[margin]]  # type: ignore[no-any-return]
 
 
 @inlined
-def _walk(trees: Trees, climb: Climb, tree: int) -> None:
-    """Note the point's path through a tree."""
-    point, last_forks, path = climb.point, climb.last_forks, climb.paths[tree]
-    at, count = trees.roots[tree], climb.state[FORKS]
-    node, path.forks = trees.nodes[at], count
+def _trace_tree(trees: Trees, ascent: Ascent, tree: int) -> None:
+    """Record the point's path through a tree."""
+    point, last_tests, path = ascent.point, ascent.last_tests, ascent.paths[tree]
+    at, count = trees.roots[tree], ascent.state[TESTS]
+    node, path.tests = trees.nodes[at], count
     while node.feature != LEAF:
-        fork, last = climb.forks[count], last_forks[node.feature]
-        fork.node, fork.tree, fork.previous = at, tree, last
-        if last < path.forks:
-            last_forks[node.feature], count = count, count + 1
+        test, last = ascent.tests[count], last_tests[node.feature]
+        test.node, test.tree, test.previous = at, tree, last
+        if last < path.tests:
+            last_tests[node.feature], count = count, count + 1
         at = node.left if goes_left(trees, node, point[node.feature]) else node.right
         node = trees.nodes[at]
-    climb.state[WORK] += 2 * (count - path.forks) + 1
-    path.leaf, climb.state[FORKS] = node.leaf, count
+    ascent.state[WORK] += 2 * (count - path.tests) + 1
+    path.leaf, ascent.state[TESTS] = node.leaf, count
 
 
 @subroutine
-def _trace(trees: Trees, goal: Goal, climb: Climb) -> None:
-    """Note the point's paths and margins afresh."""
-    climb.state[FORKS] = 0
-    for feature in range(len(climb.point)):
-        climb.last_forks[feature] = _NO_FORK
+def _trace(trees: Trees, goal: Goal, ascent: Ascent) -> None:
+    """Record the point's paths and margins afresh."""
+    ascent.state[TESTS] = 0
+    for feature in range(len(ascent.point)):
+        ascent.last_tests[feature] = _NO_TEST
     for margin, loser in enumerate(goal.losers):
-        climb.margins[margin] = trees.base[goal.winner] - trees.base[loser]
-    for tree, path in enumerate(climb.paths):
-        if bears_on(trees, goal, tree):
-            _walk(trees, climb, tree)
+        ascent.margins[margin] = trees.base[goal.winner] - trees.base[loser]
+    for tree, path in enumerate(ascent.paths):
+        if affects_goal(trees, goal, tree):
+            _trace_tree(trees, ascent, tree)
             for margin in range(len(goal.losers)):
-                climb.margins[margin] += _gap(trees, goal, path.leaf, margin)
+                ascent.margins[margin] += _margin(trees, goal, path.leaf, margin)
 
 
 @subroutine
-def _move(trees: Trees, goal: Goal, climb: Climb, feature: int, cell: int) -> None:
+def _move(trees: Trees, goal: Goal, ascent: Ascent, feature: int, cell: int) -> None:
     """Change a feature of the point, and follow that in the trees whose paths test it."""
-    climb.point[feature], at = cell, climb.last_forks[feature]
-    if 2 * climb.state[FORKS] >= len(climb.forks):
-        _trace(trees, goal, climb)
+    ascent.point[feature], at = cell, ascent.last_tests[feature]
+    if 2 * ascent.state[TESTS] >= len(ascent.tests):
+        _trace(trees, goal, ascent)  # That clears out the tests that are out of date.
         return
-    climb.last_forks[feature] = _NO_FORK
-    while at != _NO_FORK:
-        fork = climb.forks[at]
-        path = climb.paths[fork.tree]
-        if at >= path.forks:
+    ascent.last_tests[feature] = _NO_TEST
+    while at != _NO_TEST:
+        test = ascent.tests[at]
+        path = ascent.paths[test.tree]
+        if at >= path.tests:
             old = path.leaf
-            _walk(trees, climb, fork.tree)
+            _trace_tree(trees, ascent, test.tree)
             for margin in range(len(goal.losers)):
-                gain = _gap(trees, goal, path.leaf, margin) - _gap(trees, goal, old, margin)
-                climb.margins[margin] += gain
-        at = fork.previous
+                gain = _margin(trees, goal, path.leaf, margin) - _margin(trees, goal, old, margin)
+                ascent.margins[margin] += gain
+        at = test.previous
 
 
 @inlined
-def _seems_met(trees: Trees, goal: Goal, climb: Climb) -> bool:
+def _seems_to_meet(trees: Trees, goal: Goal, ascent: Ascent) -> bool:
     """Whether the margins are enough. The library's arithmetic judges the close ones."""
-    least, band = np.inf, trees.unit * (trees.allowance + 1)
-    for margin in climb.margins:
+    least, error = np.inf, trees.unit * (trees.allowance + 1)
+    for margin in ascent.margins:
         least = min(least, margin)
-    return least > band or (least >= -band and meets(trees, goal, climb.point, climb.sums))
+    return least > error or (least >= -error and meets(trees, goal, ascent.point, ascent.totals))
 
 
 @inlined
-def _score_cells(trees: Trees, goal: Goal, climb: Climb, feature: int, low: int, high: int) -> None:
-    """Add what cells `low` to `high` gain in each tree to the steps, a run of cells at a time."""
-    point, steps, at, work = climb.point, climb.steps, climb.last_forks[feature], 0
-    while at != _NO_FORK:
-        fork, first = climb.forks[at], low
-        path = climb.paths[fork.tree]
-        while first <= high and at >= path.forks:
-            last, node = high, trees.nodes[fork.node]
+def _add_gains(trees: Trees, goal: Goal, ascent: Ascent, feature: int, low: int, high: int) -> None:
+    """Add to `deltas` what each tree gains at cells `low` to `high`, a run of cells at a time."""
+    point, deltas, at, work = ascent.point, ascent.deltas, ascent.last_tests[feature], 0
+    while at != _NO_TEST:
+        test, first = ascent.tests[at], low
+        path = ascent.paths[test.tree]
+        while first <= high and at >= path.tests:
+            last, node = high, trees.nodes[test.node]
             while node.feature != LEAF:
                 work += 1
-                swept = node.feature == feature
-                left = goes_left(trees, node, first if swept else point[node.feature])
-                if swept and (node.categorical or first == MISSING_CELL):
+                varies = node.feature == feature
+                left = goes_left(trees, node, first if varies else point[node.feature])
+                if varies and (node.categorical or first == MISSING_CELL):
                     last = first
-                elif swept and left:
+                elif varies and left:
                     last = min(last, node.cut)
                 node = trees.nodes[node.left if left else node.right]
             for margin in range(len(goal.losers)):
-                own = _gap(trees, goal, path.leaf, margin)
-                gain = _gap(trees, goal, node.leaf, margin) - own
-                steps[first - low, margin] += gain
-                steps[last + 1 - low, margin] -= gain * (last < high)
-            climb.ends[last - low], first = True, last + 1
-        at = fork.previous
-    climb.state[WORK] += work
+                own = _margin(trees, goal, path.leaf, margin)
+                gain = _margin(trees, goal, node.leaf, margin) - own
+                deltas[first - low, margin] += gain
+                deltas[last + 1 - low, margin] -= gain * (last < high)
+            ascent.run_ends[last - low], first = True, last + 1
+        at = test.previous
+    ascent.state[WORK] += work
 
 
 @inlined
-def _sweep(trees: Trees, goal: Goal, box: Ints, climb: Climb, feature: int) -> bool:
+def _line_search(trees: Trees, goal: Goal, box: Ints, ascent: Ascent, feature: int) -> bool:
     """Move one feature to the cell where the least margin is greatest. Return whether it moved."""
-    at, steps, current = RANGE_WORDS * feature, climb.steps, climb.point[feature]
+    at, deltas, current = RANGE_WORDS * feature, ascent.deltas, ascent.point[feature]
     low = MISSING_CELL if box[at + MISSING] else box[at + LOW]
-    high, totals = max(low, box[at + HIGH]), climb.sums[: len(goal.losers)]
-    _score_cells(trees, goal, climb, feature, low, high)
-    climb.state[WORK] += (high - low) // 4
+    high, margins = max(low, box[at + HIGH]), ascent.totals[: len(goal.losers)]
+    _add_gains(trees, goal, ascent, feature, low, high)
+    ascent.state[WORK] += (high - low) // 4
 
     chosen, best, first = current, -np.inf, low
-    for margin in range(len(totals)):
-        totals[margin] = climb.margins[margin]
+    for margin in range(len(margins)):
+        margins[margin] = ascent.margins[margin]
     for last in range(low, high + 1):
-        if not (climb.ends[last - low] or last == high or is_categorical(trees, feature)):
+        if not (ascent.run_ends[last - low] or last == high or is_categorical(trees, feature)):
             continue
-        least, climb.ends[last - low] = np.inf, False
-        for margin in range(len(totals)):
-            totals[margin] += steps[first - low, margin]
-            least, steps[first - low, margin] = min(least, totals[margin]), 0.0
+        least, ascent.run_ends[last - low] = np.inf, False
+        for margin in range(len(margins)):
+            margins[margin] += deltas[first - low, margin]
+            least, deltas[first - low, margin] = min(least, margins[margin]), 0.0
         cell, first = min(max(current, first, box[at + LOW]), last), last + 1
-        nearer = least > best - _LEAST_GAIN and abs(cell - current) < abs(chosen - current)
-        if (least > best + _LEAST_GAIN or nearer) and holds(trees, box, feature, cell):
+        nearer = least > best - tuning.LEAST_GAIN and abs(cell - current) < abs(chosen - current)
+        if (least > best + tuning.LEAST_GAIN or nearer) and holds(trees, box, feature, cell):
             chosen, best = cell, least
     if chosen != current:
-        _move(trees, goal, climb, feature, chosen)
+        _move(trees, goal, ascent, feature, chosen)
     return bool(chosen != current)
 
 
 @inlined
-def _begin(trees: Trees, goal: Goal, box: Ints, start: Ints, climb: Climb) -> None:
+def _restart(trees: Trees, goal: Goal, box: Ints, start: Ints, ascent: Ascent) -> None:
+    """Move to the point of the box that is nearest to `start`."""
     count = 0
     for feature in range(len(start)):
-        at, climb.movable[count] = RANGE_WORDS * feature, feature
+        at, ascent.movable[count] = RANGE_WORDS * feature, feature
         count += box[at + HIGH] - box[at + LOW] + box[at + MISSING] > 0
-    climb.state[MOVABLE], climb.state[IDLE], climb.state[PEAKS] = count, 0, 0
-    project(trees, box, start, climb.point)
-    _trace(trees, goal, climb)
+    ascent.state[MOVABLE], ascent.state[IDLE], ascent.state[LOCAL_MAXIMA] = count, 0, 0
+    project(trees, box, start, ascent.point)
+    _trace(trees, goal, ascent)
+
+
+@inlined
+def _perturb(trees: Trees, goal: Goal, box: Ints, ascent: Ascent) -> None:
+    """Leave a local maximum by a few random moves."""
+    state = ascent.state
+    state[IDLE], state[LOCAL_MAXIMA] = 0, state[LOCAL_MAXIMA] + 1
+    for _ in range(tuning.PERTURBATION_MOVES):
+        feature = ascent.movable[random_below(state, state[MOVABLE])]
+        cell = random_below(state, max(1, box[RANGE_WORDS * feature + HIGH] + 1))
+        _move(trees, goal, ascent, feature, nearest_cell(trees, box, feature, cell))
 
 
 @kernel
-def ascend(trees: Trees, goal: Goal, box: Ints, start: Ints, climb: Climb, limit: int) -> bool:
-    """Climb until `climb.point` meets the goal, or the work reaches `limit`.
+def ascend(trees: Trees, goal: Goal, box: Ints, start: Ints, ascent: Ascent, limit: int) -> int:
+    """Ascend until `ascent.point` meets the goal, or the work reaches `limit`.
 
-    A climb with no SWEEPS begins at the point of the box that is nearest to `start`.
+    An ascent with no STEPS begins near `start`. It ends OPEN if the box leaves nothing to move.
     """
-    state, point = climb.state, climb.point
-    moved = state[SWEEPS] == 0
+    state, point, totals = ascent.state, ascent.point, ascent.totals
+    moved = state[STEPS] == 0
     if moved:
-        _begin(trees, goal, box, start, climb)
-    movable = climb.movable[: state[MOVABLE]]
-    while not (moved and _seems_met(trees, goal, climb) and meets(trees, goal, point, climb.sums)):
-        if not len(movable) or (state[WORK] >= limit and state[SWEEPS]):
-            return False
+        _restart(trees, goal, box, start, ascent)
+    while not (moved and _seems_to_meet(trees, goal, ascent) and meets(trees, goal, point, totals)):
+        if not state[MOVABLE]:
+            return OPEN
+        if state[WORK] >= limit and state[STEPS]:
+            return PAUSED
         state[WORK] += 1
-        if state[IDLE] < len(movable):
-            feature = movable[state[SWEEPS] % len(movable)]
-            moved = climb.last_forks[feature] != _NO_FORK and _sweep(
-                trees, goal, box, climb, feature
-            )
-            state[SWEEPS] += 1
+        if state[IDLE] < state[MOVABLE]:
+            feature = ascent.movable[state[STEPS] % state[MOVABLE]]
+            is_tested = ascent.last_tests[feature] != _NO_TEST
+            moved = is_tested and _line_search(trees, goal, box, ascent, feature)
+            state[STEPS] += 1
             state[IDLE] = 1 if moved else state[IDLE] + 1
         else:
-            moved, state[IDLE], state[PEAKS] = True, 0, state[PEAKS] + 1
-            for _ in range(_KICKS):
-                feature = movable[random_below(state, len(movable))]
-                cell = random_below(state, max(1, box[RANGE_WORDS * feature + HIGH] + 1))
-                _move(trees, goal, climb, feature, nearest_cell(trees, box, feature, cell))
-    return True
+            _perturb(trees, goal, box, ascent)
+            moved = True
+    return FOUND
 
 
 @kernel
-def retreat(trees: Trees, goal: Goal, origin: Ints, climb: Climb, traced: bool) -> bool:
+def revert_changes(trees: Trees, goal: Goal, origin: Ints, ascent: Ascent, is_traced: bool) -> bool:
     """Undo each of the point's differences from `origin` that the goal seems to spare, in turn.
 
-    A point that the climb reached itself is `traced`. Returns whether it still meets the goal.
+    `is_traced` says that the ascent reached the point itself. Returns whether it meets the goal.
     """
-    if not traced:
-        _trace(trees, goal, climb)
-    for feature, cell in enumerate(climb.point):
+    if not is_traced:
+        _trace(trees, goal, ascent)
+    for feature, cell in enumerate(ascent.point):
         if cell != origin[feature]:
-            _move(trees, goal, climb, feature, origin[feature])
-            if not _seems_met(trees, goal, climb):
-                _move(trees, goal, climb, feature, cell)
-    return meets(trees, goal, climb.point, climb.sums)
+            _move(trees, goal, ascent, feature, origin[feature])
+            if not _seems_to_meet(trees, goal, ascent):
+                _move(trees, goal, ascent, feature, cell)
+    return meets(trees, goal, ascent.point, ascent.totals)

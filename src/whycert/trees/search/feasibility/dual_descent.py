@@ -1,117 +1,142 @@
-"""A joint bound on the trees that share a feature, kept from feature to feature as prices.
+"""The Lagrangian bound of a leaf table, lowered by block-coordinate descent in whole units.
 
-A leaf pays a price to each column in which it has entries, and a column's `fund` is at least what
-the leaves of any one point pay it. So no point's margin exceeds the trees' best worths plus the
-funds, whatever the prices are. `reprice` sets one column's prices to make that bound least.
+A leaf has a *multiplier* in each column where it has entries, and its *reduced value* is its margin
+less those. A column's *term* is at least the sum of its multipliers over the leaves of any one
+point.
 
-All of this need hold only for points that can still win: a sheet has dropped the others' leaves.
+Invariant: whatever the multipliers, no point that meets the goal has a margin above the sum of the
+trees' best reduced values and the columns' terms. The slack is that sum less what the goal needs.
 """
 
 from whycert.compiler import inlined
-from whycert.trees.model.arrays import Records
-from whycert.trees.search.feasibility.leaf_table import LEAST_WORTH, Notes, Sheet, next_mark
+from whycert.trees.model.arrays import Record, Records
+from whycert.trees.search.feasibility import tuning
+from whycert.trees.search.feasibility.leaf_table import LEAST_VALUE, LeafTable, Scratch, next_stamp
 
-_NO_LEAF = 2 * LEAST_WORTH  # the height of a run that leads to no leaf
-_UNSET = 1 << 62
-_GLANCES_A_UNIT = 4  # looks at a leaf or a position that take as long as one unit of work
+_NO_LEAF = 2 * LEAST_VALUE  # the value of a run that leads to no leaf
+_INFINITE = 1 << 62
 
 
 @inlined
-def _measure_runs(sheet: Sheet, notes: Notes, at: int) -> tuple[int, int, int]:
-    """Give each run the height of its best leaf, were this column free of charge.
+def _value_runs(table: LeafTable, scratch: Scratch, at: int) -> tuple[int, int, int]:
+    """Give each run its max-marginal: its best reduced value with this column's multipliers at 0.
 
-    Returns how many trees the column has, the sum of their best worths, and how many leaves.
+    Returns how many trees the column has, the sum of their best reduced values, and their leaves.
     """
-    column, following, mark = sheet.columns[at], sheet.columns[at + 1], next_mark(notes)
-    heights = notes.runs[column.runs : following.runs]
-    for own in heights:
-        own.height = _NO_LEAF
-    for entry in sheet.entries[column.entries : following.entries]:
-        note, gross = notes.leaves[entry.leaf], sheet.leaves[entry.leaf].worth + entry.price
-        note.gross, note.price, note.mark = gross, _UNSET, mark
-        notes.runs[entry.run].height = max(notes.runs[entry.run].height, gross)
-    count, bests, leaves, open_best = 0, 0, 0, 0
-    for place, run in enumerate(sheet.runs[column.runs : following.runs]):
-        if run.first == column.first:  # A tree begins. Its leaves with no entries suit every run.
-            tree, open_best = sheet.trees[run.tree], _NO_LEAF
-            for leaf in range(tree.leaves, sheet.trees[run.tree + 1].leaves):
-                worth = sheet.leaves[leaf].worth
-                open_best = max(open_best, _NO_LEAF if notes.leaves[leaf].mark == mark else worth)
-            count, bests, notes.trees[run.tree].height = count + 1, bests + tree.best, _UNSET
-            leaves += int(sheet.trees[run.tree + 1].leaves) - int(tree.leaves)
-        heights[place].height = max(heights[place].height, open_best)
+    column, following, stamp = table.columns[at], table.columns[at + 1], next_stamp(scratch)
+    values = scratch.runs[column.runs : following.runs]
+    for own in values:
+        own.value = _NO_LEAF
+    for entry in table.entries[column.entries : following.entries]:
+        own = scratch.leaves[entry.leaf]
+        restored = table.leaves[entry.leaf].reduced + entry.multiplier
+        own.restored, own.multiplier, own.stamp = restored, _INFINITE, stamp
+        scratch.runs[entry.run].value = max(scratch.runs[entry.run].value, restored)
+    count, bests, leaves, unrestricted = 0, 0, 0, 0
+    for index, run in enumerate(table.runs[column.runs : following.runs]):
+        if run.first == column.first:  # A tree begins. Every run leads to its leaves with no entry.
+            tree, unrestricted = table.trees[run.tree], _NO_LEAF
+            for leaf in range(tree.leaves, table.trees[run.tree + 1].leaves):
+                reduced = table.leaves[leaf].reduced
+                has_entries = scratch.leaves[leaf].stamp == stamp
+                unrestricted = max(unrestricted, _NO_LEAF if has_entries else reduced)
+            count, bests, scratch.trees[run.tree].least = count + 1, bests + tree.best, _INFINITE
+            leaves += int(table.trees[run.tree + 1].leaves) - int(tree.leaves)
+        values[index].value = max(values[index].value, unrestricted)
     return count, bests, leaves
 
 
 @inlined
-def _add_heights(runs: Records, heights: Records, notes: Notes, first: int, last: int) -> int:
-    """Total the heights at each position, with running maxima both ways. Return the peak's."""
-    positions = notes.positions
+def _sum_runs(runs: Records, values: Records, positions: Records, first: int, last: int) -> int:
+    """Total the runs' values at each position, and return the position with the greatest total.
+
+    A position's `before` and `after` become the greatest totals up to it and from it onwards.
+    """
     for position in positions[first : last + 2]:
         position.total = 0
-    for place, run in enumerate(runs):
-        positions[run.first].total += heights[place].height
-        positions[run.last + 1].total -= heights[place].height
-    total, peak, choice = 0, -_UNSET, 0
-    for place, position in enumerate(positions[first : last + 1]):
+    for index, run in enumerate(runs):
+        positions[run.first].total += values[index].value
+        positions[run.last + 1].total -= values[index].value
+    total, greatest, argmax = 0, -_INFINITE, 0
+    for index, position in enumerate(positions[first : last + 1]):
         total += position.total
-        choice = place if total > peak else choice
-        peak = max(peak, total)
-        position.total, position.before = total, peak
-    peak = -_UNSET
+        argmax = index if total > greatest else argmax
+        greatest = max(greatest, total)
+        position.total, position.before = total, greatest
+    greatest = -_INFINITE
     for position in positions[first : last + 1][::-1]:
-        position.after = peak = max(peak, position.total)
-    return first + choice
+        position.after = greatest = max(greatest, position.total)
+    return first + argmax
 
 
 @inlined
-def _charge(sheet: Sheet, notes: Notes, entries: Records) -> None:
-    """Charge each leaf what the lowest of its runs stands above the lowest of its tree's."""
-    for entry in entries:
-        above = notes.runs[entry.run].height - notes.trees[sheet.runs[entry.run].tree].height
-        notes.leaves[entry.leaf].price = min(notes.leaves[entry.leaf].price, above)
-    for entry in entries:
-        note = notes.leaves[entry.leaf]
-        entry.price = min(note.price, note.gross - LEAST_WORTH)
-        sheet.leaves[entry.leaf].worth = note.gross - entry.price
-
-
-@inlined
-def reprice(sheet: Sheet, notes: Notes, at: int, slack: int) -> tuple[int, int]:
-    """Bound a column's trees jointly, and rule out its hopeless ends.
-
-    Returns the new slack, and the work of looking through its positions and its trees' leaves.
-    """
-    column, following, positions = sheet.columns[at], sheet.columns[at + 1], notes.positions
-    slack, column.fund, column.choice = slack - column.fund, 0, column.low
-    if column.runs == following.runs:
-        return int(slack), 0
-    runs = sheet.runs[column.runs : following.runs]
-    heights = notes.runs[column.runs : following.runs]
-    count, bests, leaves = _measure_runs(sheet, notes, at)
-    work = (leaves + int(column.last) - int(column.first)) // _GLANCES_A_UNIT
-    column.choice = _add_heights(runs, heights, notes, column.first, column.last)
-    peak, others = positions[column.choice].total, slack - bests
-    while column.low <= column.high and others + positions[column.low].total < 0:
+def _trim(column: Record, positions: Records, needed: int) -> bool:
+    """Rule out the positions at either end whose total is too low. Return whether any is left."""
+    while column.low <= column.high and positions[column.low].total < needed:
         column.low += 1
     if column.low > column.high:
-        return -1, work
-    while others + positions[column.high].total < 0:
+        return False
+    while positions[column.high].total < needed:
         column.high -= 1
+    return True
 
-    # Where a whole run falls short of the peak, its tree takes a share of the shortfall. Leaves
-    # there then look worse to the other columns, and no position's total passes the peak.
-    for place, run in enumerate(runs):
-        own = heights[place]
-        if own.height != _NO_LEAF:
+
+@inlined
+def _raise_runs(
+    runs: Records, values: Records, scratch: Scratch, greatest: int, trees: int
+) -> None:
+    """Add to each run its tree's equal share of the amount by which it misses the greatest total.
+
+    No total then exceeds the greatest. The run's leaves get larger multipliers, and so look worse
+    to the other columns. Each tree's `least` becomes that of its runs' values.
+    """
+    positions = scratch.positions
+    for index, run in enumerate(runs):
+        own = values[index]
+        if own.value != _NO_LEAF:
             # Both running maxima take in the whole run, so no total in it exceeds the lesser.
             most = min(positions[run.last].before, positions[run.first].after)
-            own.height += (peak - most) // count
-            notes.trees[run.tree].height = min(notes.trees[run.tree].height, own.height)
-    _charge(sheet, notes, sheet.entries[column.entries : following.entries])
-    column.fund = peak
+            own.value += (greatest - most) // trees
+            scratch.trees[run.tree].least = min(scratch.trees[run.tree].least, own.value)
+
+
+@inlined
+def _set_multipliers(table: LeafTable, scratch: Scratch, entries: Records) -> None:
+    """A leaf's multiplier is the least value among its runs, less the least among its tree's."""
+    for entry in entries:
+        above = scratch.runs[entry.run].value - scratch.trees[table.runs[entry.run].tree].least
+        scratch.leaves[entry.leaf].multiplier = min(scratch.leaves[entry.leaf].multiplier, above)
+    for entry in entries:
+        own = scratch.leaves[entry.leaf]
+        entry.multiplier = min(own.multiplier, own.restored - LEAST_VALUE)
+        table.leaves[entry.leaf].reduced = own.restored - entry.multiplier
+
+
+@inlined
+def update_block(table: LeafTable, scratch: Scratch, at: int, slack: int) -> tuple[int, int]:
+    """Set one column's multipliers to make the bound least, given the other columns'.
+
+    Returns the new slack, and the work of reading its positions and its trees' leaves.
+    """
+    column, following, positions = table.columns[at], table.columns[at + 1], scratch.positions
+    slack, column.term, column.argmax = slack - column.term, 0, column.low
+    if column.runs == following.runs:
+        return int(slack), 0
+    runs = table.runs[column.runs : following.runs]
+    values = scratch.runs[column.runs : following.runs]
+    trees, bests, leaves = _value_runs(table, scratch, at)
+    work = (leaves + int(column.last) - int(column.first)) // tuning.READS_A_WORK_UNIT
+    column.argmax = _sum_runs(runs, values, positions, column.first, column.last)
+    # In the bound, the greatest total takes the place of these trees' best values and the term.
+    greatest, needed = positions[column.argmax].total, bests - slack
+    if not _trim(column, positions, needed):
+        return -1, work
+
+    _raise_runs(runs, values, scratch, greatest, trees)
+    _set_multipliers(table, scratch, table.entries[column.entries : following.entries])
+    column.term = greatest
     for run in runs:
         if run.first == column.first:
-            sheet.trees[run.tree].best = notes.trees[run.tree].height
-            column.fund -= notes.trees[run.tree].height
-    return others + peak, work
+            table.trees[run.tree].best = scratch.trees[run.tree].least
+            column.term -= scratch.trees[run.tree].least
+    return greatest - needed, work

@@ -1,29 +1,41 @@
-"""Branch and bound on priced sheets. It needs far fewer boxes than `descent`, each dearer."""
+"""Branch and bound on the Lagrangian bound: far fewer boxes than the plain search, each dearer.
+
+Invariant: the tables of levels 0 to TOP hold every point that meets the goal, apart from those in
+boxes that were dropped as NEAR_TIES. Both halves of a box inherit its multipliers.
+"""
 
 from whycert.compiler import inlined, kernel, subroutine
 from whycert.trees.kernels.arithmetic import NO_SPLIT, meets, undecided_split
-from whycert.trees.kernels.status import FOUND, NEEDS_LEVELS, NEEDS_NODES, PAUSED, REFUTED, WORK
-from whycert.trees.model.arrays import Floats, Goal, Ints, Records, Trees
-from whycert.trees.search.feasibility.dual_descent import reprice
+from whycert.trees.kernels.status import (
+    FOUND,
+    NEEDS_LEVELS,
+    NEEDS_NODES,
+    OPEN,
+    PAUSED,
+    REFUTED,
+    WORK,
+)
+from whycert.trees.model.arrays import Goal, Ints, Records, Trees
+from whycert.trees.search.feasibility import tuning
+from whycert.trees.search.feasibility.dual_descent import update_block
 from whycert.trees.search.feasibility.leaf_table import (
-    Notes,
-    Sheet,
-    Sheets,
-    cut_down,
-    next_mark,
+    NEAR_TIES,
+    TOP,
+    LeafTable,
+    Scratch,
+    TableStack,
+    next_stamp,
+    prune_table,
     push_copy,
-    sheet_at,
+    table_at,
 )
 from whycert.trees.search.feasibility.tabulation import write_box
 
-TOP, CLOSE_CALLS = 1, 2  # the places in Sheets.state
 _NO_COLUMN = -1
-_MOST_ROUNDS = 8
-_WORTH_A_ROUND = 5  # prices go round again while that takes off one part in so many of the slack
 
 
 @inlined
-def _size(columns: Records, first: int, stop: int) -> int:
+def _pass_work(columns: Records, first: int, stop: int) -> int:
     """The work of one pass over some columns."""
     entries = columns[stop].entries - columns[first].entries
     runs = columns[stop].runs - columns[first].runs
@@ -31,107 +43,119 @@ def _size(columns: Records, first: int, stop: int) -> int:
 
 
 @subroutine
-def _bound(sheets: Sheets, notes: Notes, level: int) -> bool:
-    """Cut a level's sheet down and reprice it. Return False if that refutes its box."""
-    sheet, own = sheet_at(sheets, level), sheets.levels[level]
-    columns = len(sheet.columns) - 1
-    sheets.state[WORK] += _size(sheet.columns, 0, columns) + len(sheet.trees)
-    slack = cut_down(sheet, notes, own.slack)
-    for _ in range(_MOST_ROUNDS):
+def _bound(tables: TableStack, scratch: Scratch, level: int) -> bool:
+    """Prune a level's table and update its multipliers. Return False if that refutes its box."""
+    table, own = table_at(tables, level), tables.levels[level]
+    columns = len(table.columns) - 1
+    tables.state[WORK] += _pass_work(table.columns, 0, columns) + len(table.trees)
+    slack = prune_table(table, scratch, own.slack)
+    for _ in range(tuning.MOST_ROUNDS):
         before = slack
-        for turn in range(own.turn, own.turn + columns):
+        for turn in range(own.first_column, own.first_column + columns):
             if slack < 0:
                 return False
             at = turn - columns * (turn >= columns)
-            slack, work = reprice(sheet, notes, at, slack)
-            sheets.state[WORK] += max(work, _size(sheet.columns, at, at + 1))
-        if _WORTH_A_ROUND * (before - slack) <= slack:
+            slack, work = update_block(table, scratch, at, slack)
+            tables.state[WORK] += max(work, _pass_work(table.columns, at, at + 1))
+        if tuning.LEAST_ROUND_GAIN * (before - slack) <= slack:
             break
     own.slack = slack
     return slack >= 0
 
 
 @inlined
-def _count_ends(sheet: Sheet, notes: Notes, at: int) -> int:
+def _count_ends(table: LeafTable, scratch: Scratch, at: int) -> int:
     """Count the leaves that end at each position in its `before`, and that start there in `after`.
 
     Returns the number of leaves that have entries in the column.
     """
-    column, positions, count = sheet.columns[at], notes.positions, 0
-    entries = sheet.entries[column.entries : sheet.columns[at + 1].entries]
+    column, positions, count = table.columns[at], scratch.positions, 0
+    entries = table.entries[column.entries : table.columns[at + 1].entries]
     for position in positions[column.first : column.last + 1]:
         position.before = position.after = 0
     for entry in entries:
-        notes.leaves[entry.leaf].place = entry.run  # the last run to lead there, in the end
-    mark = next_mark(notes)
+        scratch.leaves[entry.leaf].index = entry.run  # Entries are in order, so the last run stays.
+    stamp = next_stamp(scratch)
     for entry in entries:
-        note, run = notes.leaves[entry.leaf], sheet.runs[entry.run]
-        is_first, note.mark = note.mark != mark, mark
+        leaf, run = scratch.leaves[entry.leaf], table.runs[entry.run]
+        is_first, leaf.stamp = leaf.stamp != stamp, stamp
         positions[run.first].after += is_first
-        positions[run.last].before += note.place == entry.run
+        positions[run.last].before += leaf.index == entry.run
         count += is_first
     return count
 
 
 @subroutine
-def _choose_cut(sheet: Sheet, notes: Notes) -> tuple[int, int]:
-    """A column with a large fund, and a position after which a cut has many leaves on each side."""
+def _choose_cut(table: LeafTable, scratch: Scratch) -> tuple[int, int]:
+    """The branching rule: a column with a large term, cut where each half loses many leaves.
+
+    Returns the column, and the last position of the lower half.
+    """
     chosen, cut, most = _NO_COLUMN, 0, -1.0
-    for at, column in enumerate(sheet.columns[:-1]):
-        if column.low == column.high or column.entries == sheet.columns[at + 1].entries:
+    for at, column in enumerate(table.columns[:-1]):
+        if column.low == column.high or column.entries == table.columns[at + 1].entries:
             continue
-        below, above = 0, _count_ends(sheet, notes, at)
-        for place in range(column.first, column.high):
-            below += notes.positions[place].before
-            above -= notes.positions[place].after
-            merit = (column.fund + 1.0) * below * above
-            if place >= column.low and merit > most:
-                chosen, cut, most = at, place, merit
+        below, above = 0, _count_ends(table, scratch, at)
+        for position in range(column.first, column.high):
+            below += scratch.positions[position].before
+            above -= scratch.positions[position].after
+            score = (column.term + 1.0) * below * above
+            if position >= column.low and score > most:
+                chosen, cut, most = at, position, score
     return chosen, cut
 
 
-@kernel
-def bid(
-    trees: Trees, goal: Goal, sheets: Sheets, notes: Notes, point: Ints, sums: Floats, limit: int
-) -> int:
-    """Search depth first from a point of the box, with the statuses of `descend`.
+@inlined
+def _branch(tables: TableStack, level: int, at: int, cut: int) -> int:
+    """Push the half that holds the column's best position. Return OPEN, or what room is needed."""
+    if level + 1 == len(tables.levels):
+        return NEEDS_LEVELS
+    tables.levels[level].first_column = at
+    if not push_copy(tables, level):
+        return NEEDS_NODES
+    later, sooner = tables.columns[level, at], tables.columns[level + 1, at]
+    if later.argmax <= cut:
+        sooner.high, later.low = cut, cut + 1
+    else:
+        sooner.low, later.high = cut + 1, cut
+    tables.state[TOP] += 1
+    return OPEN
 
-    REFUTED is a proof only if there were no CLOSE_CALLS, whose points differ only in rounding.
+
+@kernel
+def search(
+    trees: Trees, goal: Goal, scratch: Scratch, point: Ints, tables: TableStack, limit: int
+) -> int:
+    """Search until the question is settled, or the work reaches `limit`.
+
+    `point` must start in the box. The search ends OPEN if it met near ties: boxes whose points
+    differ only in how they round, which a table cannot tell apart.
     """
-    state = sheets.state
+    state = tables.state
     while state[TOP] >= 0:
         if state[WORK] >= limit:
             return PAUSED
         level = state[TOP]
-        if not _bound(sheets, notes, level):
+        if not _bound(tables, scratch, level):
             state[TOP] -= 1
             continue
-        sheet = sheet_at(sheets, level)
-        for at, feature in enumerate(sheets.features):
-            point[feature] = sheets.cells[sheets.cell_starts[at] + sheet.columns[at].choice]
+        table = table_at(tables, level)
+        for at, feature in enumerate(tables.features):
+            point[feature] = tables.cells[tables.cell_starts[at] + table.columns[at].argmax]
         state[WORK] += len(trees.roots) * trees.depth // 2
-        if meets(trees, goal, point, sums):
+        if meets(trees, goal, point, scratch.totals):
             return FOUND
-        if not sheet.columns[-1].entries:  # The margin is constant here, and within rounding of 0.
-            write_box(trees, sheets, level, notes.box)
-            undecided, work = undecided_split(trees, goal, notes.box, notes.pending)
-            state[WORK] += work
-            state[CLOSE_CALLS] += undecided != NO_SPLIT
-            state[TOP] -= 1
-            continue
 
-        at, cut = _choose_cut(sheet, notes)
-        if at == _NO_COLUMN:  # The next cutting down leaves no entries.
-            continue
-        if level + 1 == len(sheets.levels):
-            return NEEDS_LEVELS
-        sheets.levels[level].turn = at
-        if not push_copy(sheets, level):
-            return NEEDS_NODES
-        later, sooner = sheets.columns[level, at], sheets.columns[level + 1, at]
-        if later.choice <= cut:
-            sooner.high, later.low = cut, cut + 1
-        else:
-            sooner.low, later.high = cut + 1, cut
-        state[TOP] += 1
-    return REFUTED
+        if table.columns[-1].entries:
+            at, cut = _choose_cut(table, scratch)
+            # With nothing to cut, the box stays on top, and pruning it again leaves no entries.
+            status = OPEN if at == _NO_COLUMN else _branch(tables, level, at, cut)
+            if status != OPEN:
+                return status
+        else:  # The margin is constant in this box and within rounding of 0.
+            write_box(trees, tables, level, scratch.box)
+            undecided, work = undecided_split(trees, goal, scratch.box, scratch.pending)
+            state[WORK] += work
+            state[NEAR_TIES] += undecided != NO_SPLIT
+            state[TOP] -= 1
+    return OPEN if state[NEAR_TIES] else REFUTED

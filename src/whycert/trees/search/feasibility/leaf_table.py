@@ -1,9 +1,12 @@
-"""A frame as a table of leaves, and the stack of such tables that the priced search keeps.
+"""A subforest with one margin as a table of leaves, and the dual search's stack of such tables.
 
-A sheet has a *column* for each feature that its frame splits on. The feature's cells are merged
-into *positions* that no split of the frame tells apart, and each tree that splits on the feature
-cuts those into *runs*. An *entry* says that a run leads to a leaf. A leaf with no entry in a column
-is open to all of that column's positions.
+A table has a *column* for each feature that its subforest splits on. The feature's cells are merged
+into *positions* that no split tells apart, and each tree that splits on the feature cuts those into
+*runs*. An *entry* says that a run leads to a leaf.
+
+Invariant: a point can reach a leaf only if, in each column where the leaf has entries, the point's
+position lies in the run of one of them. A leaf is dropped only if no point of the box that meets
+the goal reaches it.
 """
 
 from typing import NamedTuple
@@ -12,36 +15,39 @@ import numpy as np
 
 from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.boxes import copy_first
-from whycert.trees.model.arrays import Ints, Longs, Records
+from whycert.trees.model.arrays import Floats, Ints, Longs, Records, Trees
 
 
-def _record(longs: str, indices: str) -> np.dtype[np.void]:
-    fields = [(name, "i8") for name in longs.split()] + [(name, "u4") for name in indices.split()]
+def _record(values: str, indices: str) -> np.dtype[np.void]:
+    """Indices are unsigned, so that Numba need not check whether they count from the end."""
+    fields = [(name, "i8") for name in values.split()] + [(name, "u4") for name in indices.split()]
     return np.dtype(fields, align=True)
 
 
-# A leaf's `worth` is its margin less its prices, and a tree's `best` is at least each leaf's worth.
-SHEET_LEAF = _record("worth", "tree")
-SHEET_TREE = _record("best", "leaves")
+# `dual_descent` explains reduced values, multipliers and feature terms.
+TABLE_LEAF = _record("reduced", "tree")
+TABLE_TREE = _record("best", "leaves")  # `best` is at least each of its leaves' reduced values.
 RUN = _record("", "tree first last")
-ENTRY = _record("price", "leaf run")  # All of a leaf's entries in a column hold the same price.
-# Runs cover positions `first` to `last`, of which only `low` to `high` are still in question.
-COLUMN = _record("fund", "runs entries first last low high choice")
-LEVEL = _record("slack", "leaves runs entries turn")
+ENTRY = _record("multiplier", "leaf run")  # A leaf's entries in a column hold one multiplier.
+# A column's runs cover positions `first` to `last`, of which the box holds `low` to `high`. Its
+# `argmax` is the position that was best at its last block update.
+COLUMN = _record("term", "runs entries first last low high argmax")
+LEVEL = _record("slack", "leaves runs entries first_column")  # where its parts and updates start
 
-# `gross` is a worth with some prices given back, and `place` is where a part goes in packing.
-LEAF_NOTE = _record("gross price mark", "count place")
-RUN_NOTE = _record("height", "place")
-TREE_NOTE = _record("height mark", "count")
-# In repricing, `before` and `after` are the greatest totals up to a position and from it onwards.
-POSITION_NOTE = _record("total before after", "")
+# Scratch records. `restored` is a reduced value with some multipliers added back, and `index` is
+# where a leaf or run moves to when the table is compacted.
+_LEAF_SCRATCH = _record("restored multiplier stamp", "count index")
+_RUN_SCRATCH = _record("value", "index")
+_TREE_SCRATCH = _record("least stamp", "count")
+_POSITION_SCRATCH = _record("total before after", "")
 
-LEAST_WORTH = -(1 << 40)  # far below any margin, yet no sum over a sheet can overflow
-_GONE = (1 << 32) - 1  # in place of a place
-_NEEDLESS = -1  # in place of a price
+TOP, NEAR_TIES = 1, 2  # in TableStack.state, after WORK
+LEAST_VALUE = -(1 << 40)  # far below any margin, yet no sum over a table can overflow
+_DROPPED = (1 << 32) - 1  # in place of an index
+_REDUNDANT = -1  # in place of a multiplier: the entry's leaf is open to every position
 
 
-class Sheet(NamedTuple):
+class LeafTable(NamedTuple):
     """One box's table. Runs lie in order of column, tree and position; entries by column and run.
 
     Each tree and column holds where its parts start, and one more at the end holds their number.
@@ -54,22 +60,10 @@ class Sheet(NamedTuple):
     columns: Records
 
 
-class Notes(NamedTuple):
-    """Scratch space. A `mark` equal to `clock[0]` was made in the present pass."""
+class TableStack(NamedTuple):
+    """The tables of a depth-first search's open boxes, each at a level."""
 
-    leaves: Records
-    trees: Records
-    runs: Records
-    positions: Records
-    clock: Longs
-    box: Ints
-    pending: Ints
-
-
-class Sheets(NamedTuple):
-    """Everything that a paused priced search needs in order to go on."""
-
-    levels: Records  # each level's slack, where its parts start, and the column to price first
+    levels: Records
     leaves: Records
     trees: Records  # level by tree
     runs: Records
@@ -82,144 +76,168 @@ class Sheets(NamedTuple):
     state: Longs
 
 
-@inlined
-def sheet_at(sheets: Sheets, level: int) -> Sheet:
-    """A level's part of the stack."""
-    starts = sheets.levels[level]
-    return Sheet(
-        sheets.leaves[starts.leaves :],
-        sheets.trees[level],
-        sheets.runs[starts.runs :],
-        sheets.entries[starts.entries :],
-        sheets.columns[level],
+class Scratch(NamedTuple):
+    """Scratch space. A record whose `stamp` is `last_stamp[0]` was marked in the present pass."""
+
+    leaves: Records
+    trees: Records
+    runs: Records
+    positions: Records
+    last_stamp: Longs
+    box: Ints
+    pending: Ints
+    totals: Floats
+
+
+def new_scratch(trees: Trees, tables: TableStack) -> Scratch:
+    """Scratch space for the first table of a stack, which is the largest."""
+    return Scratch(
+        leaves=np.zeros(tables.trees["leaves"][0, -1], _LEAF_SCRATCH),
+        trees=np.zeros(tables.trees.shape[1], _TREE_SCRATCH),
+        runs=np.empty(tables.columns["runs"][0, -1], _RUN_SCRATCH),
+        positions=np.empty(trees.most_cells + 2, _POSITION_SCRATCH),
+        last_stamp=np.zeros(1, np.int64),
+        box=np.empty_like(tables.box),
+        pending=np.empty(trees.depth + 2, np.int32),
+        totals=np.empty(len(trees.base)),
     )
 
 
 @inlined
-def next_mark(notes: Notes) -> int:
-    """A mark that no note has yet."""
-    notes.clock[0] += 1
-    return notes.clock[0]  # type: ignore[no-any-return]
+def table_at(tables: TableStack, level: int) -> LeafTable:
+    """A level's part of the stack."""
+    starts = tables.levels[level]
+    return LeafTable(
+        tables.leaves[starts.leaves :],
+        tables.trees[level],
+        tables.runs[starts.runs :],
+        tables.entries[starts.entries :],
+        tables.columns[level],
+    )
+
+
+@inlined
+def next_stamp(scratch: Scratch) -> int:
+    """A stamp that no record has yet."""
+    scratch.last_stamp[0] += 1
+    return scratch.last_stamp[0]  # type: ignore[no-any-return]
 
 
 @subroutine
-def _judge_column(sheet: Sheet, notes: Notes, at: int, low: int, high: int) -> None:
-    """Note what is left of a column within some positions.
+def _narrow_column(table: LeafTable, scratch: Scratch, at: int, low: int, high: int) -> None:
+    """Mark what follows from keeping only some of a column's positions.
 
-    A leaf that no run leads to any more is gone. One that every run leads to gets its price back,
-    and loses its entries.
+    A leaf that no run leads to any more is dropped. One that all of its tree's runs lead to needs
+    no entries in the column, and its multiplier goes back into its reduced value.
     """
-    column, following = sheet.columns[at], sheet.columns[at + 1]
-    runs = sheet.runs[column.runs : following.runs]
-    entries = sheet.entries[column.entries : following.entries]
+    column, following = table.columns[at], table.columns[at + 1]
+    runs = table.runs[column.runs : following.runs]
+    entries = table.entries[column.entries : following.entries]
     for run in runs:
-        notes.trees[run.tree].count = 0
+        scratch.trees[run.tree].count = 0
     for run in runs:
-        notes.trees[run.tree].count += run.first <= high and run.last >= low
+        scratch.trees[run.tree].count += run.first <= high and run.last >= low
     for entry in entries:
-        notes.leaves[entry.leaf].count = 0
-        notes.leaves[entry.leaf].price = entry.price
+        scratch.leaves[entry.leaf].count = 0
+        scratch.leaves[entry.leaf].multiplier = entry.multiplier
     for entry in entries:
-        run = sheet.runs[entry.run]
-        notes.leaves[entry.leaf].count += run.first <= high and run.last >= low
+        run = table.runs[entry.run]
+        scratch.leaves[entry.leaf].count += run.first <= high and run.last >= low
     for entry in entries:
-        note = notes.leaves[entry.leaf]
-        if note.count == 0:
-            note.place = _GONE
-        elif note.count == notes.trees[sheet.leaves[entry.leaf].tree].count:
-            note.gross, note.price = note.gross + note.price, 0
-            entry.price = _NEEDLESS
+        leaf = scratch.leaves[entry.leaf]
+        if leaf.count == 0:
+            leaf.index = _DROPPED
+        elif leaf.count == scratch.trees[table.leaves[entry.leaf].tree].count:
+            leaf.restored, leaf.multiplier = leaf.restored + leaf.multiplier, 0
+            entry.multiplier = _REDUNDANT
 
 
 @subroutine
-def _pack_leaves(sheet: Sheet, notes: Notes) -> bool:
-    """Keep the leaves that are not gone. Return False if a tree has none."""
+def _compact_leaves(table: LeafTable, scratch: Scratch) -> bool:
+    """Keep the leaves that are not dropped. Return False if a tree has none."""
     end, start = 0, 0
-    for tree in range(len(sheet.trees) - 1):
-        stop, best = sheet.trees[tree + 1].leaves, LEAST_WORTH
-        sheet.trees[tree].leaves = end
-        for note in notes.leaves[start:stop]:
-            if note.place != _GONE:
-                sheet.leaves[end].worth, sheet.leaves[end].tree = note.gross, tree
-                note.place, end, best = end, end + 1, max(best, note.gross)
-        if end == sheet.trees[tree].leaves:
+    for tree in range(len(table.trees) - 1):
+        stop, best = table.trees[tree + 1].leaves, LEAST_VALUE
+        table.trees[tree].leaves = end
+        for leaf in scratch.leaves[start:stop]:
+            if leaf.index != _DROPPED:
+                table.leaves[end].reduced, table.leaves[end].tree = leaf.restored, tree
+                leaf.index, end, best = end, end + 1, max(best, leaf.restored)
+        if end == table.trees[tree].leaves:
             return False
-        sheet.trees[tree].best, start = best, stop
-    sheet.trees[-1].leaves = end
+        table.trees[tree].best, start = best, stop
+    table.trees[-1].leaves = end
     return True
 
 
 @subroutine
-def _pack_columns(sheet: Sheet, notes: Notes) -> None:
-    """Keep the entries that still say something, and the runs of their trees."""
+def _compact_columns(table: LeafTable, scratch: Scratch) -> None:
+    """Keep the entries that still restrict a leaf, and the runs of the trees that have some."""
     run_end, entry_end, run_start, entry_start = 0, 0, 0, 0
-    for at in range(len(sheet.columns) - 1):
-        column, following, mark = sheet.columns[at], sheet.columns[at + 1], next_mark(notes)
-        entries = sheet.entries[entry_start : following.entries]
+    for at in range(len(table.columns) - 1):
+        column, following, stamp = table.columns[at], table.columns[at + 1], next_stamp(scratch)
+        entries = table.entries[entry_start : following.entries]
         column.first, column.last = column.low, column.high
         column.runs, column.entries = run_end, entry_end
         for entry in entries:
-            if entry.price != _NEEDLESS and notes.leaves[entry.leaf].place != _GONE:
-                notes.trees[sheet.runs[entry.run].tree].mark = mark
-        for place in range(run_start, following.runs):
-            run, copy = sheet.runs[place], sheet.runs[run_end]
+            if entry.multiplier != _REDUNDANT and scratch.leaves[entry.leaf].index != _DROPPED:
+                scratch.trees[table.runs[entry.run].tree].stamp = stamp
+        for index in range(run_start, following.runs):
+            run, copy = table.runs[index], table.runs[run_end]
             first, last = max(run.first, column.low), min(run.last, column.high)
-            notes.runs[place].place = _GONE
-            if first <= last and notes.trees[run.tree].mark == mark:
+            scratch.runs[index].index = _DROPPED
+            if first <= last and scratch.trees[run.tree].stamp == stamp:
                 copy.tree, copy.first, copy.last = run.tree, first, last
-                notes.runs[place].place, run_end = run_end, run_end + 1
+                scratch.runs[index].index, run_end = run_end, run_end + 1
         for entry in entries:
-            leaf, run = notes.leaves[entry.leaf].place, notes.runs[entry.run].place
-            if entry.price != _NEEDLESS and leaf != _GONE and run != _GONE:
-                copy = sheet.entries[entry_end]
-                copy.leaf, copy.run, copy.price = leaf, run, entry.price
+            leaf, run = scratch.leaves[entry.leaf].index, scratch.runs[entry.run].index
+            if entry.multiplier != _REDUNDANT and leaf != _DROPPED and run != _DROPPED:
+                copy = table.entries[entry_end]
+                copy.leaf, copy.run, copy.multiplier = leaf, run, entry.multiplier
                 entry_end += 1
         run_start, entry_start = following.runs, following.entries
-    sheet.columns[-1].runs, sheet.columns[-1].entries = run_end, entry_end
+    table.columns[-1].runs, table.columns[-1].entries = run_end, entry_end
 
 
 @subroutine
-def cut_down(sheet: Sheet, notes: Notes, slack: int) -> int:
-    """Drop what a sheet's `low` and `high` rule out, and leaves that lose more than the slack.
+def prune_table(table: LeafTable, scratch: Scratch, slack: int) -> int:
+    """Drop the leaves outside the box, and those that lose more than the slack.
 
-    Returns the new slack, which is negative if the box is refuted.
+    The second rule is reduced-cost fixing. Returns the new slack: negative if the box is refuted.
     """
-    for at, leaf in enumerate(sheet.leaves[: sheet.trees[-1].leaves]):
-        note = notes.leaves[at]
-        note.gross = leaf.worth
-        note.place = _GONE if leaf.worth < sheet.trees[leaf.tree].best - slack else 0
-    for at, column in enumerate(sheet.columns[:-1]):
+    for at, leaf in enumerate(table.leaves[: table.trees[-1].leaves]):
+        own = scratch.leaves[at]
+        own.restored = leaf.reduced
+        own.index = _DROPPED if leaf.reduced < table.trees[leaf.tree].best - slack else 0
+    for at, column in enumerate(table.columns[:-1]):
         if (column.low, column.high) != (column.first, column.last):
-            _judge_column(sheet, notes, at, column.low, column.high)
-    for tree in sheet.trees[:-1]:
+            _narrow_column(table, scratch, at, column.low, column.high)
+    for tree in table.trees[:-1]:
         slack -= tree.best
-    if not _pack_leaves(sheet, notes):
+    if not _compact_leaves(table, scratch):
         return -1
-    _pack_columns(sheet, notes)
-    for tree in sheet.trees[:-1]:
+    _compact_columns(table, scratch)
+    for tree in table.trees[:-1]:
         slack += tree.best
     return slack
 
 
 @subroutine
-def push_copy(sheets: Sheets, level: int) -> bool:
+def push_copy(tables: TableStack, level: int) -> bool:
     """Make the next level a copy of this one. Return False if there is no room."""
-    sheet, own, upper = sheet_at(sheets, level), sheets.levels[level], sheets.levels[level + 1]
-    leaves, runs, entries = (
-        sheet.trees[-1].leaves,
-        sheet.columns[-1].runs,
-        sheet.columns[-1].entries,
-    )
-    if 2 * leaves > len(sheet.leaves) or 2 * runs > len(sheet.runs):
+    table, own, upper = table_at(tables, level), tables.levels[level], tables.levels[level + 1]
+    leaves, ends = table.trees[-1].leaves, table.columns[-1]
+    if 2 * leaves > len(table.leaves) or 2 * ends.runs > len(table.runs):
         return False
-    if 2 * entries > len(sheet.entries):
+    if 2 * ends.entries > len(table.entries):
         return False
-    upper.leaves, upper.runs = own.leaves + leaves, own.runs + runs
-    upper.entries, upper.slack, upper.turn = own.entries + entries, own.slack, own.turn
-    copy = sheet_at(sheets, level + 1)
-    copy_first(sheet.leaves, copy.leaves, leaves)
-    copy_first(sheet.runs, copy.runs, runs)
-    copy_first(sheet.entries, copy.entries, entries)
-    copy_first(sheet.trees, copy.trees, len(sheet.trees))
-    copy_first(sheet.columns, copy.columns, len(sheet.columns))
+    upper.leaves, upper.runs = own.leaves + leaves, own.runs + ends.runs
+    upper.entries = own.entries + ends.entries
+    upper.slack, upper.first_column = own.slack, own.first_column
+    copy = table_at(tables, level + 1)
+    copy_first(table.leaves, copy.leaves, leaves)
+    copy_first(table.runs, copy.runs, ends.runs)
+    copy_first(table.entries, copy.entries, ends.entries)
+    copy_first(table.trees, copy.trees, len(table.trees))
+    copy_first(table.columns, copy.columns, len(table.columns))
     return True

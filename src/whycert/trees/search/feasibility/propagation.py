@@ -1,9 +1,11 @@
-"""The search's stack: for each open box, the part of the forest that the box still reaches.
+"""The bound of the plain search, and what follows from it.
 
-A frame holds one group of trees for each margin, winner minus loser. Leaves are whole numbers of
-`Trees.unit`, rounded in the winner's favour, so that every bound is exact integer arithmetic. Trees
-lie end to end in preorder: a split's left child follows it, and its right child follows the left
-child's subtree.
+Each open box has a *subforest*: a copy of the nodes that its points reach, with one group of trees
+for each margin (winner minus loser). Leaves are whole numbers of `Trees.unit`, rounded in the
+winner's favour, so every bound is exact integer arithmetic.
+
+Invariant: a point of the box that meets the goal loses at most the margin's `slack` in all, where
+each tree's loss is its best leaf less the point's leaf. So a negative slack refutes the box.
 """
 
 from typing import NamedTuple
@@ -12,10 +14,8 @@ import numpy as np
 
 from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.arithmetic import margin_units
-from whycert.trees.kernels.boxes import BOTH, LEFT, RIGHT, bears_on, narrow, open_sides
-from whycert.trees.kernels.status import (
-    WORK,
-)
+from whycert.trees.kernels.boxes import BOTH, LEFT, RIGHT, affects_goal, narrow, open_sides
+from whycert.trees.kernels.status import NEEDS_NODES, OPEN, REFUTED, WORK
 from whycert.trees.model.arrays import (
     LEAF,
     SPLIT_FIELDS,
@@ -28,138 +28,149 @@ from whycert.trees.model.arrays import (
     Trees,
 )
 
-# `span` counts a subtree's nodes, and `best` and `worst` are its extreme leaves.
-COPY = np.dtype([*SPLIT_FIELDS, ("span", "i4"), ("best", "i4"), ("worst", "i4")], align=True)
-
-# The places in Stack.state. SOURCE is the frame that the top box has yet to be cut out of.
-TOP, SOURCE = 1, 2
+# Trees lie end to end in preorder: a split's left child follows it, and its right child follows the
+# left child's subtree. `size` counts a subtree's nodes; `best` and `worst` are its extreme leaves.
+SUBFOREST_NODE = np.dtype(
+    [*SPLIT_FIELDS, ("size", "i4"), ("best", "i4"), ("worst", "i4")], align=True
+)
+_FULL = -1  # in place of the end of a copy
 
 
 class Stack(NamedTuple):
-    """Everything that a paused search needs in order to go on."""
+    """The open boxes of a depth-first search, each at a level, and their subforests."""
 
     nodes: Records
     boxes: Ints  # level by word
     starts: Longs  # a margin's trees are nodes[starts[level, margin] : starts[level, margin + 1]]
-    slack: Longs  # level by margin: how far the trees' best leaves overshoot what is needed
+    slack: Longs  # level by margin: how far the sum of the trees' best leaves exceeds the need
     state: Longs
-    pending: Ints  # scratch space, from here on
-    reach: Floats
-    weights: Floats
-    sums: Floats
+    pending: Ints  # scratch space, from here on: the nodes that a traversal has yet to visit
+    discounts: Floats  # by node
+    weights: Floats  # by feature
+    totals: Floats  # by label
 
 
 @inlined
-def write_leaf(copy: Record, value: int) -> None:
-    """Make a frame's node a leaf."""
-    copy.feature, copy.span, copy.best, copy.worst = LEAF, 1, value, value
+def right_child(nodes: Records, at: int) -> int:
+    """Where a split's right child lies in a subforest."""
+    return at + 1 + nodes[at + 1].size  # type: ignore[no-any-return]
 
 
 @inlined
-def write_split(copy: Record, split: Record) -> None:
-    """Make a frame's node a split, whose figures `close_tree` fills in."""
+def _write_leaf(copy: Record, value: int) -> None:
+    copy.feature, copy.size, copy.best, copy.worst = LEAF, 1, value, value
+
+
+@inlined
+def _write_split(copy: Record, split: Record) -> None:
     copy.feature, copy.cut = split.feature, split.cut
     copy.missing_left, copy.categorical = split.missing_left, split.categorical
 
 
 @inlined
-def right_child(nodes: Records, at: int) -> int:
-    """Where a copied split's right child lies."""
-    return at + 1 + nodes[at + 1].span  # type: ignore[no-any-return]
+def _finish_tree(nodes: Records, root: int, end: int) -> int:
+    """Fill in each split's `size`, `best` and `worst`. Return where the next tree is to start.
 
-
-@inlined
-def close_tree(nodes: Records, root: int, end: int) -> int:
-    """Fill in a copied tree's subtree figures. Return its end, which is its root if constant."""
+    A constant tree is overwritten by the next one: its value is in the slack already.
+    """
     for at in range(end - 1, root - 1, -1):
         node = nodes[at]
         if node.feature != LEAF:
             left, right = nodes[at + 1], nodes[right_child(nodes, at)]
-            node.span = 1 + left.span + right.span
+            node.size = 1 + left.size + right.size
             node.best, node.worst = max(left.best, right.best), min(left.worst, right.worst)
     return root if nodes[root].best == nodes[root].worst else end
 
 
-@subroutine
-def load(trees: Trees, goal: Goal, stack: Stack) -> bool:
-    """Copy what the first box reaches of the forest. Return False if there is no room."""
+@inlined
+def _copy_tree(
+    trees: Trees, stack: Stack, root: int, winner: int, loser: int, end: int
+) -> tuple[int, int]:
+    """Append what the first box reaches of a tree. Return the new end or _FULL, and the work."""
     nodes, pending, box = stack.nodes, stack.pending, stack.boxes[0]
-    end, work = 0, 0
+    pending[0], waiting, work = root, 1, 0
+    while waiting:
+        waiting -= 1
+        node = trees.nodes[pending[waiting]]
+        while node.feature != LEAF and end < len(nodes):
+            sides, work = open_sides(trees, box, node), work + 1
+            if sides == BOTH:
+                _write_split(nodes[end], node)
+                pending[waiting], waiting, end = node.right, waiting + 1, end + 1
+            node = trees.nodes[node.left if sides & LEFT else node.right]
+        if end == len(nodes):
+            return _FULL, work
+        scores = trees.scores[node.leaf]
+        _write_leaf(nodes[end], margin_units(trees, scores[winner], scores[loser]))
+        end, work = end + 1, work + 1
+    return end, work
+
+
+@subroutine
+def copy_forest(trees: Trees, goal: Goal, stack: Stack) -> int:
+    """Make the first box's subforest. Return OPEN, REFUTED or NEEDS_NODES."""
+    status, end, work = OPEN, 0, 0
     for margin, loser in enumerate(goal.losers):
         stack.starts[0, margin] = end
-        needed = (goal.winner > loser) - trees.allowance
+        needed = (goal.winner > loser) - trees.allowance  # The earlier label wins a tie.
         slack = margin_units(trees, trees.base[goal.winner], trees.base[loser]) - needed
-        for tree, source in enumerate(trees.roots):
-            if not bears_on(trees, goal, tree):
-                continue
-            root = end
-            pending[0], waiting = source, 1
-            while waiting:
-                waiting -= 1
-                node = trees.nodes[pending[waiting]]
-                while True:
-                    work += 1
-                    if end == len(nodes):
-                        return False
-                    if node.feature == LEAF:
-                        scores = trees.scores[node.leaf]
-                        write_leaf(
-                            nodes[end], margin_units(trees, scores[goal.winner], scores[loser])
-                        )
-                        end += 1
-                        break
-                    sides = open_sides(trees, box, node)
-                    if sides == BOTH:
-                        write_split(nodes[end], node)
-                        end += 1
-                        pending[waiting], waiting = node.right, waiting + 1
-                    node = trees.nodes[node.left if sides & LEFT else node.right]
-            end = close_tree(nodes, root, end)
-            slack += nodes[root].best
+        for tree, root in enumerate(trees.roots):
+            if affects_goal(trees, goal, tree):
+                start = end
+                end, visits = _copy_tree(trees, stack, root, goal.winner, loser, start)
+                if end == _FULL:
+                    return NEEDS_NODES
+                end, work = _finish_tree(stack.nodes, start, end), work + visits
+                slack += stack.nodes[start].best
         stack.slack[0, margin] = slack
+        status = REFUTED if slack < 0 else status
     stack.starts[0, len(goal.losers)] = end
     stack.state[WORK] += work
-    return True
+    return status
+
+
+@inlined
+def _prune_tree(trees: Trees, stack: Stack, box: Ints, at: int, floor: int, end: int) -> int:
+    """Write at `end` what the box reaches of the tree at `at`, and return the new end.
+
+    A subtree becomes one leaf if it is constant, or if even its best leaf is below `floor`.
+    """
+    nodes, pending, waiting, work = stack.nodes, stack.pending, 0, 0
+    while True:
+        node, work = nodes[at], work + 1
+        if node.best == node.worst or node.best < floor:
+            _write_leaf(nodes[end], node.best)
+            end += 1
+            if not waiting:
+                stack.state[WORK] += work
+                return end
+            waiting -= 1
+            at = pending[waiting]
+            continue
+        sides = open_sides(trees, box, node)
+        if sides == BOTH:
+            pending[waiting], waiting = right_child(nodes, at), waiting + 1
+            _write_split(nodes[end], node)
+            end += 1
+        at = at + 1 if sides & LEFT else right_child(nodes, at)
 
 
 @subroutine
-def shrink(trees: Trees, stack: Stack, source: int, level: int) -> bool:
-    """Copy what a level's box reaches of frame `source`, in place or onto the top of the stack.
+def _prune(trees: Trees, stack: Stack, source: int, level: int) -> bool:
+    """Make a level's subforest from that of `source`. Return False if the box is refuted.
 
-    A subtree becomes one leaf when it is constant, or when even its best leaf loses more than the
-    slack. Returns False as soon as the box is refuted.
+    The copy is in place if the two are one level, and otherwise goes on top of the stack.
     """
-    nodes, pending, box = stack.nodes, stack.pending, stack.boxes[level]
-    margins = stack.slack.shape[1]
-    tree = stack.starts[source, 0]
-    end = tree if source == level else stack.starts[source, margins]
+    nodes, box, margins = stack.nodes, stack.boxes[level], stack.slack.shape[1]
+    root = stack.starts[source, 0]
+    end = root if source == level else stack.starts[source, margins]
     for margin in range(margins):
         stop, slack = stack.starts[source, margin + 1], stack.slack[source, margin]
         stack.starts[level, margin] = end
-        while tree < stop:
-            root, at, waiting, work = end, tree, 0, 0
-            floor = nodes[tree].best - slack
-            tree += nodes[tree].span
-            while True:
-                work += 1
-                node = nodes[at]
-                if node.best == node.worst or node.best < floor:
-                    write_leaf(nodes[end], node.best)
-                    end += 1
-                    if not waiting:
-                        break
-                    waiting -= 1
-                    at = pending[waiting]
-                    continue
-                sides = open_sides(trees, box, node)
-                if sides == BOTH:
-                    pending[waiting], waiting = right_child(nodes, at), waiting + 1
-                    write_split(nodes[end], node)
-                    end += 1
-                at = at + 1 if sides & LEFT else right_child(nodes, at)
-            end = close_tree(nodes, root, end)
-            stack.state[WORK] += work
-            slack = nodes[root].best - floor
+        while root < stop:
+            start, floor, next_root = end, nodes[root].best - slack, root + nodes[root].size
+            end = _finish_tree(nodes, start, _prune_tree(trees, stack, box, root, floor, start))
+            root, slack = next_root, nodes[start].best - floor
             if slack < 0:
                 return False
         stack.slack[level, margin] = slack
@@ -168,19 +179,19 @@ def shrink(trees: Trees, stack: Stack, source: int, level: int) -> bool:
 
 
 @subroutine
-def tighten(trees: Trees, stack: Stack, level: int) -> bool:
-    """Narrow the box wherever a tree can afford only one side of its root, and shrink to match.
+def propagate(trees: Trees, stack: Stack, source: int, level: int) -> bool:
+    """Prune a level's subforest and narrow its box in turn, until neither changes.
 
-    Returns False if the box is refuted. Otherwise every split left in the frame cuts the box.
+    The box is narrowed wherever one side of a tree's root loses more than the slack. Returns False
+    if it is refuted. Otherwise, points of the box take both sides of every split that is left.
     """
     nodes, box = stack.nodes, stack.boxes[level]
-    while True:
-        narrowed = False
+    while _prune(trees, stack, source, level):
+        source, narrowed = level, False
         for margin in range(stack.slack.shape[1]):
-            tree = stack.starts[level, margin]
-            while tree < stack.starts[level, margin + 1]:
-                floor = nodes[tree].best - stack.slack[level, margin]
-                at = tree
+            root = stack.starts[level, margin]
+            while root < stack.starts[level, margin + 1]:
+                at, floor = root, nodes[root].best - stack.slack[level, margin]
                 while nodes[at].feature != LEAF:
                     right = right_child(nodes, at)
                     left_only = nodes[right].best < floor
@@ -189,23 +200,21 @@ def tighten(trees: Trees, stack: Stack, level: int) -> bool:
                     if not open_sides(trees, box, nodes[at]) & (LEFT if left_only else RIGHT):
                         return False
                     narrow(trees, box, nodes[at], left_only)
-                    narrowed = True
-                    at = at + 1 if left_only else right
-                tree += nodes[tree].span
+                    at, narrowed = at + 1 if left_only else right, True
+                root += nodes[root].size
         if not narrowed:
             return True
-        if not shrink(trees, stack, level, level):
-            return False
+    return False
 
 
 @subroutine
-def looks_met(stack: Stack, level: int) -> bool:
-    """Whether even the worst leaves give every margin what it needs, up to rounding."""
+def worst_leaves_suffice(stack: Stack, level: int) -> bool:
+    """Whether every point of a level's box meets the goal, up to rounding."""
     for margin in range(stack.slack.shape[1]):
-        slack, tree = stack.slack[level, margin], stack.starts[level, margin]
-        while tree < stack.starts[level, margin + 1]:
-            slack -= stack.nodes[tree].best - stack.nodes[tree].worst
+        slack, root = stack.slack[level, margin], stack.starts[level, margin]
+        while root < stack.starts[level, margin + 1]:
+            slack -= stack.nodes[root].best - stack.nodes[root].worst
             if slack < 0:
                 return False
-            tree += stack.nodes[tree].span
+            root += stack.nodes[root].size
     return True

@@ -1,4 +1,8 @@
-"""One pass over a box that bounds every rival of a label at once."""
+"""One pass over a box that bounds every rival of a label at once, by each tree's best leaf.
+
+Invariant: a rival whose bound is negative wins nowhere in the box. The bounds are sums of floats,
+so each has room for the library's rounding, and as much again for its own.
+"""
 
 import numpy as np
 
@@ -18,16 +22,9 @@ def bound_rivals(trees: Trees, label: int, box: Ints) -> tuple[list[float], int]
 def _fill_leads(
     trees: Trees, label: int, box: Ints, pending: Ints, best: Floats, leads: Floats
 ) -> int:
-    """Write the most by which each label can lead `label`, and return the work done.
-
-    A label whose lead is negative never wins: each lead has room for the library's rounding, and as
-    much again for that of these sums.
-    """
-    work = 0
+    work, room = 0, 2 * trees.unit * (trees.allowance + 1)
     for rival in range(len(leads)):
-        leads[rival] = (
-            trees.base[rival] - trees.base[label] + 2 * trees.unit * (trees.allowance + 1)
-        )
+        leads[rival] = trees.base[rival] - trees.base[label] + room
     for root in trees.roots:
         for rival in range(len(best)):
             best[rival] = -np.inf

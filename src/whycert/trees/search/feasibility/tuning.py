@@ -1,0 +1,25 @@
+"""The feasibility search's tuning constants. They affect speed and memory, and never a proof."""
+
+# Sharing out the work
+FIRST_SLICE = 10_000  # Most questions are settled within it, and it outweighs a call from Python.
+SEARCH_PER_ASCENT = 4  # Refutations take most of the time, and the ascent cannot help with those.
+WARM_START_PASSES = 8  # over the trees: an earlier witness is a move or two from a new one, or far
+# The dual search takes over after this many passes over the first subforest, divided by the number
+# of free features. Its table is costly to build, and the plain bound weakens as features are freed.
+PASSES_BEFORE_DUAL = 1500
+
+# Plain branch and bound
+FIRST_NODES = 1 << 15  # of a stack: under 1 MB, and enough for a box that fixes most features
+DEPTH_DISCOUNT = 0.5  # A split counts half as much as its parent, since half as much reaches it.
+
+# Dual branch and bound
+MOST_ENTRIES = 1 << 20  # of a leaf table. Do not raise it far: it also keeps sums within 64 bits.
+ENTRIES_A_NODE = 8  # the first guess at a table's size: a leaf has a few for each feature above it
+WORK_AN_ENTRY = 16  # Building a table is given up beyond this, so that it never outlasts a slice.
+MOST_ROUNDS = 8  # of block updates in one box: they converge slowly, and branching gains more
+LEAST_ROUND_GAIN = 5  # Another round follows one that took off over 1/5 of the slack that is left.
+READS_A_WORK_UNIT = 4  # of a leaf or a position: these are scanned in order, unlike a tree's nodes
+
+# Coordinate ascent
+LEAST_GAIN = 1e-9  # A smaller gain may be rounding in the running sums, and could cause cycles.
+PERTURBATION_MOVES = 3  # random moves at a local maximum: the next sweep would undo a single one
