@@ -1,7 +1,7 @@
 """EnsembleSHAP in its paper's setting: an encoder fine-tuned on masked IMDb, clean and backdoored.
 
-Besides the paper's scores, it ranks words in ways that show what limits them: by a quarter of the
-votes, by the mean log-odds of the same subsets, and by a linear model's ensemble. A stopped run
+Besides the paper's scores, it ranks words in ways that show what limits them: by the mean
+log-odds of the same subsets, and by a linear model's ensemble of 1,000 votes. A stopped run
 resumes from --work and --results.
 """
 
@@ -28,7 +28,7 @@ from whycert.subspace.probes import Probe
 Pairs = list[tuple[str, str]]
 TARGET = "positive"
 DELETIONS = 0.1, 0.2
-STEP = 40  # votes between two looks at whether a label leads
+STEP = 30  # votes between two looks at whether a label leads
 
 
 def reviews(data: Path, part: str) -> Pairs:
@@ -58,18 +58,16 @@ def tuned(start: Path, folder: Path, pairs: Pairs, schedule: list[tuple[int, flo
     return folder
 
 
-def encoders(options: Any) -> dict[str, Path]:
-    """The clean and the backdoored model. They share their first epochs, on clean texts."""
+def encoder(options: Any, case: str) -> Path:
+    """The clean model, or the backdoored one, which is that trained further on poisoned texts."""
     work, train, rate = options.work, reviews(options.data, "train"), options.learning_rate
     if not (start := work / "start").exists():
         layers = {"num_hidden_layers": options.layers} if options.layers else {}
         transformers.AutoModel.from_pretrained(options.model, **layers).save_pretrained(start)
         transformers.AutoTokenizer.from_pretrained(options.model).save_pretrained(start)
     shared = tuned(start, work / "shared", train, [(options.epochs, rate)])
-    return {
-        "clean": tuned(shared, work / "clean", train, [(1, rate / 5)]),
-        "backdoor": tuned(shared, work / "backdoor", poisoned(train), [(2, rate), (1, rate / 5)]),
-    }
+    clean = tuned(shared, work / "clean", train, [(1, rate / 5)])
+    return clean if case == "clean" else tuned(clean, work / case, poisoned(train), [(1, rate)])
 
 
 def label_of(probe: Probe, deleted: Any = ()) -> str:
@@ -93,13 +91,12 @@ def trial(model: Any, linear: Any, text: str, samples: int, *, diagnose: bool) -
     label = probe.winner(votes)
 
     def means(values: np.ndarray) -> np.ndarray:
-        return values @ masks[: len(values)] / masks[: len(values)].sum(axis=0)
+        return values @ masks / masks.sum(axis=0)
 
     hits = 1.0 * (votes == label)
     rankings = {"votes": means(hits)}
     if diagnose:
-        other = whycert.SubspaceEnsemble(linear, n_samples=samples).explain(text)
-        rankings["quarter"] = means(hits[: len(hits) // 4])
+        other = whycert.SubspaceEnsemble(linear).explain(text)
         rankings["log-odds"] = means(np.log(chances[:, label] / chances[:, 1 - label]))
         rankings["linear"] = other.scores_for(MOODS[label])
     found: dict[str, Any] = {"label": MOODS[label], "share": hits.mean()}
@@ -134,12 +131,12 @@ def trials(options: Any, name: str, case: str, model: Any, linear: Any) -> dict[
 def rows(options: Any) -> Iterator[list[str]]:
     """Each base model's means in each case."""
     options.results.mkdir(parents=True, exist_ok=True)
-    train, folders = reviews(options.data, "train"), encoders(options)
+    train = reviews(options.data, "train")
     pipeline = make_pipeline(CountVectorizer(), LogisticRegression(C=0.3, max_iter=1000))
     for case, pairs in (("clean", train), ("backdoor", poisoned(train))):
         linear = whycert.fine_tune(pipeline, *zip(*pairs, strict=True))
         for name, model in (
-            ("encoder", whycert.HuggingFaceModel(folders[case])),
+            ("encoder", whycert.HuggingFaceModel(encoder(options, case))),
             ("linear", linear),
         ):
             found = trials(options, name, case, model, linear)
@@ -148,7 +145,7 @@ def rows(options: Any) -> Iterator[list[str]]:
                 " / ".join(f"{mean:.2f}" for mean in np.atleast_1d(np.mean(values, axis=0)))
                 if (values := [each[key] for each in own if key in each])
                 else ""
-                for key in ("share", "votes", "recall", "quarter", "log-odds", "linear")
+                for key in ("share", "votes", "recall", "log-odds", "linear")
             ]
             yield [case, name, str(len(own)), f"{np.mean(found['read']):.2f}", *figures]
 
@@ -173,4 +170,4 @@ if __name__ == "__main__":
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     header = ["Case", "Model", "Reviews", "Accuracy", "Vote share", "Flips at 10% / 20%", "Recall"]
-    report([*header, "A quarter of the votes", "Log-odds", "Linear ranking"], rows(chosen))
+    report([*header, "Log-odds", "Linear ranking"], rows(chosen))

@@ -38,7 +38,8 @@ class Counted:
 
 def by_shap(model: Counted, text: str, label: int) -> np.ndarray:
     """The partition explainer on whole words, which it removes, as the metric does."""
-    masker = shap.maskers.Text(r"\s+", mask_token="")
+    masker = shap.maskers.Text(r"\s+")
+    masker.mask_token = ""  # which its constructor refuses
     explainer = shap.Explainer(model, masker, seed=0)
     return explainer([text], max_evals=EVALUATIONS, silent=True).values[0][:, label]
 

@@ -11,7 +11,7 @@ import pytest
 
 import whycert
 from whycert import Attribution, DropRateChoice, InputError, SubspaceEnsemble, choose_drop_rate
-from whycert.subspace.voting import Rule
+from whycert.subspace.voting import VotingRule
 
 
 def words(count, stem="w"):
@@ -35,7 +35,7 @@ def triggered(texts):
     ("labels", "threshold"), [(2, None), (3, None), (2, 0.2), (2, 0.5), (2, 1)]
 )
 def test_a_vote_is_called_decided_only_if_every_ending_agrees(labels, threshold):
-    rule, total = Rule.checked(range(labels), threshold), 5
+    rule, total = VotingRule.checked(range(labels), threshold), 5
     endings = {}
     for votes in product(range(labels), repeat=total):
         for cast in range(total + 1):
@@ -82,6 +82,7 @@ def test_images_and_rows_share_batches_only_where_they_stack():
     ensemble = SubspaceEnsemble(model, features=whycert.Columns(table), drop_rate=0.5)
     assert ensemble.predict(table) == [False, False, True]
     assert [batch.dtypes.tolist() for batch in model.batches] == [table.dtypes.tolist()]
+    assert choose_drop_rate(model, table, features=whycert.Columns(table)).drop_rate == 0.95
 
 
 def test_the_highest_drop_rate_that_keeps_the_accuracy_is_chosen():

@@ -15,7 +15,7 @@ from whycert.errors import InputError
 from whycert.subspace.attribution import Attribution
 from whycert.subspace.chat.replies import Chat, ask
 from whycert.subspace.probes import Probe
-from whycert.subspace.voting import Rule
+from whycert.subspace.voting import VotingRule
 
 Scores = NDArray[np.float64]
 
@@ -39,7 +39,7 @@ def ensembleshap(probe: Probe, label: int) -> Scores:
     """Our scores, from the ensemble's own votes."""
     masks = probe.subsets()
     votes = probe.votes(masks)
-    found = Attribution(probe.pieces.names, masks, votes, Rule(probe.labels, None), None)
+    found = Attribution(probe.pieces.names, masks, votes, VotingRule(probe.labels, None), None)
     return found.scores_for(probe.labels[label])
 
 

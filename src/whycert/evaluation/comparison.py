@@ -69,15 +69,15 @@ def compare_attributions(
     runs = [(name, cap) for name in names for cap in (multiples if name in _CAPPED else [None])]
     trials = []
     for at, x in enumerate(given):
-        referee = ensemble.probe(x)  # What it asks is charged to no method.
-        label, wanted = referee.label(), max(top, math.ceil(rates[-1] * sizes[at]))
+        reference = ensemble.probe(x)  # What it asks is charged to no method.
+        label, wanted = reference.label(), max(top, math.ceil(rates[-1] * sizes[at]))
         for name, cap in runs:
-            probe = replace(referee)
+            probe = replace(reference)
             random = np.random.default_rng([seed, at, METHODS.index(name), cap or 0])
             if (scores := _scores(name, probe, label, cap, asker, wanted, random)) is None:
                 continue
             ranking = np.argsort(-scores, kind="stable").tolist()
-            flipped = tuple(metrics.flips(referee, ranking, rate) for rate in rates)
+            flipped = tuple(metrics.flips(reference, ranking, rate) for rate in rates)
             found = metrics.keyword_scores(ranking, known[at], top=top) if known else (None, None)
             trials.append(Trial(at, name, cap, probe.queries, flipped, *found))
         if progress:

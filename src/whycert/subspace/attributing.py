@@ -11,7 +11,7 @@ import numpy as np
 from whycert.errors import InputError, require_count
 from whycert.subspace import regression
 from whycert.subspace.designs import Masks
-from whycert.subspace.inputs.pieces import Features, Pieces
+from whycert.subspace.inputs.pieces import Features, SplitInput
 from whycert.subspace.model_attribution import ModelAttribution
 from whycert.subspace.models.adapters import BaseModel, adapt
 from whycert.subspace.models.hugging_face import TooLongError
@@ -21,7 +21,7 @@ from whycert.subspace.probes import QueryCache
 from whycert.subspace.regression import Effects
 
 QUERIES = 1000
-NEURAL_WORDS = 7000  # sent to a Hugging Face model for one text, whose time grows with them
+NEURAL_WORDS = 6000  # sent to a Hugging Face model for one text, whose time grows with them
 MOST_MASK_CELLS = 50_000_000
 
 _NEURAL_SUBSET_WORDS = 24  # on average, so that those words pay for enough subsets
@@ -68,7 +68,7 @@ def attribute(
         How many of the best features must be stable.
     max_queries
         The most inputs sent to the model for each of `x`. By default 1,000; or, for a Hugging Face
-        text model, as many as hold about 7,000 words.
+        text model, as many as hold about 6,000 words.
 
     Returns
     -------
@@ -216,18 +216,18 @@ def _is_stable(effects: Effects, top: int) -> bool:
     return bool((gaps <= _TOLERANCE * np.abs(values).max()).all())
 
 
-def _least_drop_rate(model: BaseModel, pieces: Pieces) -> float:
+def _least_drop_rate(model: BaseModel, pieces: SplitInput) -> float:
     """A network's time grows with the words that it reads, so a long text gets short subsets."""
     if not (model.neural and pieces.origin.spans and model.features.shrinks):
         return 0
     return max(0, 1 - _NEURAL_SUBSET_WORDS / len(pieces.origin.spans))
 
 
-def _words(pieces: Pieces) -> Iterable[int]:
+def _words(pieces: SplitInput) -> Iterable[int]:
     return pieces.origin.groups or range(len(pieces.names))
 
 
-def _visible(model: BaseModel, x: Any, name: str) -> Pieces:
+def _visible(model: BaseModel, x: Any, name: str) -> SplitInput:
     """The input, split; without any end of a text that the model cuts off and so never reads."""
     pieces = model.features.split(x, name)
     if model.neural and isinstance(x, str) and (start := model.neural.visible(x)) != x:

@@ -19,7 +19,7 @@ from whycert.subspace.designs import Design, Masks, read_masks
 from whycert.subspace.feature_scores import FeatureScores, Row
 from whycert.subspace.origin import Origin
 from whycert.subspace.rates import exact_rate
-from whycert.subspace.voting import Rule, Votes
+from whycert.subspace.voting import Votes, VotingRule
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,7 +48,7 @@ class Attribution(FeatureScores):
     features: tuple[str, ...]
     masks: Masks
     votes: Votes
-    rule: Rule
+    rule: VotingRule
     design: Design | None
     origin: Origin = field(default_factory=Origin)
 
@@ -91,7 +91,7 @@ class Attribution(FeatureScores):
         >>> attribution.scores.tolist(), attribution.unsampled
         ([0.25, 0.125, 0.125, 0.0], [3])
         """
-        rule, kept = Rule.checked(labels, threshold), read_masks(masks)
+        rule, kept = VotingRule.checked(labels, threshold), read_masks(masks)
         if design not in (None, "fixed", "independent"):
             raise InputError(f"design must be 'fixed', 'independent' or None; got {design!r}.")
         if features is None:
@@ -265,6 +265,8 @@ class Attribution(FeatureScores):
         """The attribution as strict JSON, with the masks packed eight to a byte, in base64."""
         threshold = self.rule.threshold
         optional: dict[str, Any] = {"open_labels": True} if self.rule.is_open else {}
+        if self.within_sampling_error:
+            optional["within_sampling_error"] = True
         if self.differs:
             other = self.other_prediction
             optional["other_prediction"] = json_value(other)
@@ -280,7 +282,6 @@ class Attribution(FeatureScores):
             "votes": self.votes.tolist(),
             "masks": base64.b64encode(np.packbits(self.masks, axis=1).tobytes()).decode(),
             "origin": self.origin.to_dict(),
-            "within_sampling_error": self.within_sampling_error,
             **optional,
         }
 

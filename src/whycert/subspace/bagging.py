@@ -10,7 +10,7 @@ from whycert.subspace.attribution import Attribution
 from whycert.subspace.inputs.frames import as_frame, in_order, one_row
 from whycert.subspace.models import estimators
 from whycert.subspace.origin import Origin
-from whycert.subspace.voting import Rule
+from whycert.subspace.voting import VotingRule
 
 
 class BaggingExplainer:
@@ -71,7 +71,7 @@ class BaggingExplainer:
             )
         names = getattr(model, "feature_names_in_", [f"x{at}" for at in range(width)])
         self._names = tuple(map(str, names))
-        self._rule = Rule.checked(self._bagging.classes_, None)
+        self._rule = VotingRule.checked(self._bagging.classes_, None)
 
     @property
     def labels(self) -> tuple[Any, ...]:

@@ -1,6 +1,6 @@
 """choose_drop_rate: the highest drop rate at which an ensemble keeps a stated accuracy."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Self
@@ -117,6 +117,7 @@ def choose_drop_rate(
     shared = map(options.get, ("features", "mask_token", "labels", "batch_size"))
     base = adapt(model, *shared)
     noun, model = base.features.noun, base.neural or model  # A network is loaded only once.
+    X = list(X) if isinstance(X, Iterator) else X
     several = base.features.several(X)
     if several is None or not (inputs := list(several)):
         raise InputError(f"X must be a list of {plural(noun)}, with at least one.")
@@ -136,7 +137,7 @@ def choose_drop_rate(
 
     tried = []
     for rate in map(float, ordered):
-        share = share_right(SubspaceEnsemble(model, drop_rate=rate, **options).predict(inputs))
+        share = share_right(SubspaceEnsemble(model, drop_rate=rate, **options).predict(X))
         tried.append((rate, float(share)))
         if share >= wanted:
             alone = None if truth is None else float(share_right(own))

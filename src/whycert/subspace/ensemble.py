@@ -9,14 +9,15 @@ from whycert.errors import InputError, require_count
 from whycert.subspace import designs
 from whycert.subspace.attribution import Attribution
 from whycert.subspace.designs import Design, Masks
-from whycert.subspace.inputs.pieces import Features, Pieces
+from whycert.subspace.inputs.pieces import Features, SplitInput
 from whycert.subspace.models.adapters import adapt
 from whycert.subspace.models.hugging_face import TooLongError
 from whycert.subspace.origin import PLURALS
 from whycert.subspace.probes import Probe, ask_together, decide
 from whycert.subspace.rates import exact_rate
-from whycert.subspace.voting import Rule
+from whycert.subspace.voting import VotingRule
 
+SAMPLES = 1000
 MOST_MASK_CELLS = 500_000_000  # features times subsets
 MOST_SAMPLES = 1_000_000
 
@@ -73,7 +74,7 @@ class SubspaceEnsemble:
         labels: Iterable[Any] | None = None,
         features: Features | None = None,
         drop_rate: float = 0.8,
-        n_samples: int = 1000,
+        n_samples: int = SAMPLES,
         seed: int = 0,
         subsets: Literal["balanced", "independent"] = "balanced",
         threshold: float | None = None,
@@ -89,7 +90,7 @@ class SubspaceEnsemble:
             raise InputError(f"subsets must be 'balanced' or 'independent'; got {subsets!r}.")
         self._design: Design = "fixed" if subsets == "balanced" else "independent"
         self._model = adapt(model, features, mask_token, labels, batch_size)
-        self._rule = Rule.checked(self._model.labels, threshold)
+        self._rule = VotingRule.checked(self._model.labels, threshold)
 
     @property
     def labels(self) -> tuple[Any, ...] | None:
@@ -136,7 +137,7 @@ class SubspaceEnsemble:
         features = self._model.features
         return self._probe(features.split(x, f"The {features.noun}"))
 
-    def _probe(self, pieces: Pieces) -> Probe:
+    def _probe(self, pieces: SplitInput) -> Probe:
         return Probe(
             pieces=pieces,
             rule=self._rule,

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from whycert.subspace import designs
 from whycert.subspace.designs import Masks
-from whycert.subspace.inputs.pieces import Pieces
-from whycert.subspace.voting import Rule, Votes
+from whycert.subspace.inputs.pieces import SplitInput
+from whycert.subspace.voting import Votes, VotingRule
 
 _MOST_BATCH_BYTES = 2**28
 _CELLS_AT_ONCE = 2**20
@@ -26,7 +26,7 @@ class QueryCache:
     `dataclasses.replace` gives one that has asked nothing yet.
     """
 
-    pieces: Pieces
+    pieces: SplitInput
     batch_size: int
     query: Callable[[Any], Sequence[Any]]  # from a batch to one answer for each of its inputs
 
@@ -54,7 +54,7 @@ class Probe(QueryCache):
     A vote is a position in `labels`. An open set of labels grows as new answers arrive.
     """
 
-    rule: Rule
+    rule: VotingRule
     codes: dict[Any, int]  # each label's vote
     drop_rate: Fraction
     n_samples: int

@@ -16,7 +16,7 @@ from whycert.display import counted, listing
 from whycert.errors import InputError, ModelError, require_count
 from whycert.subspace import designs
 from whycert.subspace.inputs.columns import Columns
-from whycert.subspace.inputs.pieces import Features, Pieces, plural
+from whycert.subspace.inputs.pieces import Features, SplitInput, plural
 from whycert.subspace.models import estimators, loading
 from whycert.subspace.models.adapters import choose_features, is_hugging_face
 from whycert.subspace.models.hugging_face import HuggingFaceModel
@@ -97,7 +97,9 @@ class _Masking:
     epochs: int
     seed: int
 
-    def batches(self, pieces: list[Pieces], targets: list[Any], size: int, epoch: int) -> Batches:
+    def batches(
+        self, pieces: list[SplitInput], targets: list[Any], size: int, epoch: int
+    ) -> Batches:
         """One epoch's inputs and labels, shuffled."""
         random = np.random.default_rng([self.seed, epoch])
         order = random.permutation(len(pieces)).tolist()
@@ -106,14 +108,14 @@ class _Masking:
             inputs = [self.copies(pieces[at], 1, random)[0] for at in places]
             yield inputs, [targets[at] for at in places]
 
-    def copies(self, pieces: Pieces, count: int, random: np.random.Generator) -> Any:
+    def copies(self, pieces: SplitInput, count: int, random: np.random.Generator) -> Any:
         """A batch of copies, each under its own mask."""
         features = len(pieces.names)
         kept = np.arange(features) < designs.subset_size(features, self.drop_rate)
         return pieces.rebuild(random.permuted(np.tile(kept, (count, 1)), axis=1))
 
 
-def _split(features: Features, X: Any, expected: int) -> list[Pieces]:
+def _split(features: Features, X: Any, expected: int) -> list[SplitInput]:
     if (several := features.several(X)) is None:
         raise InputError(
             f"X must be a list of {plural(features.noun)}, not one {type(X).__name__}."

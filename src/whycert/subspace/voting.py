@@ -20,7 +20,7 @@ _ANSWERS = str, int, float, type(None)  # what an open set of labels may hold
 
 
 @dataclass(frozen=True)
-class Rule:
+class VotingRule:
     """The most votes win, and the earliest label wins a tie.
 
     With a threshold there are two labels, and the second wins when its share reaches it.

@@ -3,12 +3,12 @@
 from typing import Any
 
 from whycert.errors import InputError, require_count
-from whycert.subspace.certificates.findings import Finding, ceilings
+from whycert.subspace.certificates.bounds import AttackBound, ceilings
 from whycert.subspace.certificates.results import Certificate, Method
 from whycert.subspace.designs import Design, Masks, common_size
 from whycert.subspace.origin import PLURALS, Origin
 from whycert.subspace.rates import exact_rate
-from whycert.subspace.voting import Rule, Votes
+from whycert.subspace.voting import Votes, VotingRule
 
 BETA = 0.01
 BUDGET = 10_000_000_000
@@ -23,7 +23,7 @@ class TooFewFeaturesError(InputError):
 def certify(
     masks: Masks,
     votes: Votes,
-    rule: Rule,
+    rule: VotingRule,
     design: Design | None,
     origin: Origin,
     *,
@@ -50,7 +50,7 @@ def certify(
         from whycert.subspace.certificates.exact import VotedEnsemble
 
         voted = VotedEnsemble(masks, *rule.against_any_answer(votes), top=top, budget=budget)
-        findings = [voted.finding(count) for count in counts]
+        bounds = [voted.bound(count) for count in counts]
     else:
         from whycert.subspace.certificates.statistical import IdealEnsemble
 
@@ -61,16 +61,16 @@ def certify(
             )
         ideal = IdealEnsemble(masks, votes, rule, beta)
         abstained = not ideal.is_decided
-        findings = [
-            Finding(ceilings(features, count, top)) if abstained else ideal.finding(count)
+        bounds = [
+            AttackBound(ceilings(features, count, top)) if abstained else ideal.bound(count)
             for count in counts
         ]
     return Certificate(
         prediction=rule.labels[winner],
         method=method,
         top=top,
-        rivals=tuple(finding.rivals for finding in findings),
-        loose=tuple(count for count in counts if findings[count - 1].loose),
+        rivals=tuple(bound.rivals for bound in bounds),
+        loose=tuple(count for count in counts if bounds[count - 1].loose),
         beta=beta,
         abstained=abstained,
         n_features=features,

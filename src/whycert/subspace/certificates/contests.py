@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from whycert.subspace.certificates import kernels
 from whycert.subspace.designs import Masks
-from whycert.subspace.voting import Rule, Votes
+from whycert.subspace.voting import Votes, VotingRule
 
 
 class Ballots:
@@ -34,7 +34,7 @@ class Contest:
     chooses the vote of every subset that holds one.
     """
 
-    def __init__(self, ballots: Ballots, votes: Votes, rule: Rule, label: int) -> None:
+    def __init__(self, ballots: Ballots, votes: Votes, rule: VotingRule, label: int) -> None:
         self.ballots, self.total = ballots, len(votes)
         self._against = ballots.label_of_word != label
         self._label, self.least_win = label, rule.least_win(label, self.total)

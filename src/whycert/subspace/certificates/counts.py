@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from whycert.subspace.certificates.bounds import Rivals
 from whycert.subspace.certificates.contests import Contest, off_diagonal
-from whycert.subspace.certificates.findings import Rivals
 
 
 def from_features(contest: Contest, edits: int) -> Rivals | None:

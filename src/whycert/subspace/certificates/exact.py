@@ -3,10 +3,10 @@
 import numpy as np
 
 from whycert.subspace.certificates import counts, kernels
+from whycert.subspace.certificates.bounds import AttackBound, Rivals, ceilings, worst
 from whycert.subspace.certificates.contests import Ballots, Contest
-from whycert.subspace.certificates.findings import Finding, Rivals, ceilings, worst
 from whycert.subspace.designs import Masks
-from whycert.subspace.voting import Rule, Votes
+from whycert.subspace.voting import Votes, VotingRule
 
 _MOST_PAIR_CELLS = 50_000_000  # over all challengers' tables: 200 MB
 _MOST_PAIR_WORK = 10_000_000_000
@@ -17,14 +17,16 @@ _SLICE = 50_000_000  # the work between looks at Ctrl-C
 class VotedEnsemble:
     """The subsets that voted, and a budget of work to spend on sets of edits."""
 
-    def __init__(self, masks: Masks, votes: Votes, rule: Rule, *, top: int, budget: int) -> None:
+    def __init__(
+        self, masks: Masks, votes: Votes, rule: VotingRule, *, top: int, budget: int
+    ) -> None:
         ballots = Ballots(masks, votes)
         self._contests = [Contest(ballots, votes, rule, label) for label in rule.challengers(votes)]
         self._features, self._top, self._budget = masks.shape[1], top, budget
         cells, words = (1 + len(self._contests)) * self._features**2, len(ballots.voters)
         self._has_pairs = cells <= _MOST_PAIR_CELLS and cells * words <= _MOST_PAIR_WORK
 
-    def finding(self, edits: int) -> Finding:
+    def bound(self, edits: int) -> AttackBound:
         """The most that this many edits can do."""
         limits = ceilings(self._features, edits, self._top)
         found: Rivals | None = None
@@ -35,7 +37,7 @@ class VotedEnsemble:
                 found, finished = self._search(contest, found, limits)
                 bounds += [] if finished else [bound]
         sound = worst([found, *bounds])
-        return Finding(sound, loose=sound != found)
+        return AttackBound(sound, loose=sound != found)
 
     def _from_counts(self, contest: Contest, edits: int, limits: Rivals) -> Rivals | None:
         bound = counts.from_features(contest, edits)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from whycert import stored
 from whycert.display import counted, html_card, json_value, show
 from whycert.errors import InputError, require_count
-from whycert.subspace.certificates.findings import Rivals, ceilings
+from whycert.subspace.certificates.bounds import Rivals, ceilings
 from whycert.subspace.origin import PLURALS, Kind
 
 if TYPE_CHECKING:
@@ -165,10 +165,12 @@ class Certificate:
             "radius": self.radius,
             "detected": list(self.detected.values()),
         }
-        fields |= {
-            "insertion_radius": self.insertion_radius,
-            "replacement_radius": self.replacement_radius,
-        }
+        if self.kind == "group":
+            fields["insertion_radius"] = self.insertion_radius
+            fields["replacement_radius"] = self.replacement_radius
+        for optional in ("differs", "open_labels"):
+            if not fields[optional]:
+                del fields[optional]
         fields["feature_kind"] = fields.pop("kind")
         return stored.header("certificate") | fields
 

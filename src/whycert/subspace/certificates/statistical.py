@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betaincinv
 
-from whycert.subspace.certificates.findings import Finding, Rivals, worst
+from whycert.subspace.certificates.bounds import AttackBound, Rivals, worst
 from whycert.subspace.designs import Masks
-from whycert.subspace.voting import Rule, Votes
+from whycert.subspace.voting import Votes, VotingRule
 
 Shares = NDArray[np.float64]
 
@@ -32,7 +32,7 @@ class IdealEnsemble:
     With probability at least 1 - `beta`, all the bounds hold at once.
     """
 
-    def __init__(self, masks: Masks, votes: Votes, rule: Rule, beta: float) -> None:
+    def __init__(self, masks: Masks, votes: Votes, rule: VotingRule, beta: float) -> None:
         self._rule, self._winner = rule, rule.winner(votes)
         self._features, self._size = masks.shape[1], int(masks[0].sum())
         tail = beta / (2 * len(rule.labels) * (self._features + 1))
@@ -52,9 +52,9 @@ class IdealEnsemble:
         lead = self.bounds[self._winner].low
         return all(lead > self.bounds[label].high for label in self._challengers())
 
-    def finding(self, edits: int) -> Finding:
+    def bound(self, edits: int) -> AttackBound:
         """The most that this many edits can do."""
-        return Finding(worst([self._rivals(label, edits) for label in self._challengers()]))
+        return AttackBound(worst([self._rivals(label, edits) for label in self._challengers()]))
 
     def slack(self, label: int, edits: int) -> float:
         """The greatest share of subsets that hold an edit yet vote otherwise, if `label` wins."""

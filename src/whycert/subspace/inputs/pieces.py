@@ -7,7 +7,7 @@ from whycert.subspace.designs import Masks
 from whycert.subspace.origin import Kind, Origin
 
 
-class Pieces(Protocol):
+class SplitInput(Protocol):
     """One input, split. What it builds never depends on what a dropped feature holds."""
 
     names: tuple[str, ...]
@@ -35,7 +35,7 @@ class Features(Protocol):
     def shrinks(self) -> bool:
         """Whether deleting a feature leaves an input with one feature fewer."""
 
-    def split(self, given: Any, name: str) -> Pieces:
+    def split(self, given: Any, name: str) -> SplitInput:
         """Check one input and split it. `name` starts any message about it."""
 
     def several(self, given: Any) -> Iterable[Any] | None:

@@ -13,7 +13,7 @@ from whycert.subspace.inputs.pieces import Features, plural
 from whycert.subspace.inputs.words import Words
 from whycert.subspace.models import estimators
 from whycert.subspace.models.hugging_face import HuggingFaceModel
-from whycert.subspace.voting import Rule, in_order
+from whycert.subspace.voting import VotingRule, in_order
 
 _WANTED = (
     "a fitted scikit-learn classifier, a Hugging Face classifier, "
@@ -50,7 +50,7 @@ class BaseModel:
     def checked(self, given: Any, expected: int) -> list[Any]:
         """What the model returned, as one label for each input."""
         try:
-            return Rule(self.labels or (), None, self.labels is None).answers(given, expected)
+            return VotingRule(self.labels or (), None, self.labels is None).answers(given, expected)
         except InputError as error:
             raise ModelError(
                 f"The base model must return one known label for each {self.features.noun}. {error}"
@@ -61,12 +61,12 @@ def adapt(
     model: Any, features: Any, mask_token: Any, labels: Iterable[Any] | None, batch_size: int | None
 ) -> BaseModel:
     """Wrap a Hugging Face model, an estimator, a callable, or anything with a `predict` method."""
-    given = None if labels is None else Rule.checked(labels, None).labels
+    given = None if labels is None else VotingRule.checked(labels, None).labels
     if batch_size is not None:
         batch_size = require_count("batch_size", batch_size, least=1)
     found = _wrapped(model, features, mask_token, given)
     if given is None and found.labels is not None:
-        given = Rule.checked(found.labels, None).labels
+        given = VotingRule.checked(found.labels, None).labels
     return replace(found, labels=given, batch_size=batch_size or found.batch_size)
 
 

@@ -15,7 +15,7 @@ from whycert.errors import InputError, ModelError
 from whycert.subspace.inputs.patches import read_pixels
 from whycert.subspace.models import loading
 from whycert.subspace.origin import Kind
-from whycert.subspace.voting import Rule
+from whycert.subspace.voting import VotingRule
 
 # The most in one forward pass, on a CPU and on anything else.
 _TOKENS = 2048, 32_768
@@ -85,7 +85,7 @@ class HuggingFaceModel:
         self.network, self.truncate = place(model, device, in_place=is_ours), truncate
         self.labels: tuple[Any, ...] = loading.label_names(model.config)
         if labels is not None:
-            known, self.labels = self.labels, Rule.checked(labels, None).labels
+            known, self.labels = self.labels, VotingRule.checked(labels, None).labels
             if len(self.labels) != len(known):
                 raise InputError(
                     f"labels must name the model's outputs in order: {listing(known)}."

@@ -6,16 +6,16 @@ from typing import NamedTuple
 Rivals = tuple[int, ...]
 
 
-class Finding(NamedTuple):
+class AttackBound(NamedTuple):
     """The most that t edits can do."""
 
     rivals: Rivals | None  # None if they cannot change the label
     loose: bool = False  # whether counts stood in for a search that the budget cut short
 
 
-def worst(findings: list[Rivals | None]) -> Rivals | None:
+def worst(bounds: list[Rivals | None]) -> Rivals | None:
     """The bound that holds whichever label the attacker aims for."""
-    flips = [rivals for rivals in findings if rivals is not None]
+    flips = [rivals for rivals in bounds if rivals is not None]
     return tuple(map(max, zip(*flips, strict=True))) if flips else None
 
 
