@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
-from whycert import Attribution, InputError, SubspaceEnsemble
+from whycert import Attribution, HashedWords, InputError, SubspaceEnsemble, attribute
 from whycert.report.attribution_plots import plot_detection, plot_patches, plot_scores, plot_text
 from whycert.subspace.detection import detection_rates
 from whycert.subspace.inputs.patches import Patches
@@ -120,3 +120,20 @@ def test_the_wrong_picture_is_named(draw, message):
     with pytest.raises(InputError, match=message):
         draw()
     assert not plt.get_fignums()
+
+
+def has_prize(texts):
+    return ["spam" if "prize" in text else "ham" for text in texts]
+
+
+def test_the_models_own_attribution_is_drawn_on_its_scale():
+    attribution = attribute(has_prize, "claim your prize today")
+    assert drawn(plot_text(attribution)).get_title("left").startswith("spam: estimated")
+    assert "chance of getting spam" in drawn(plot_scores(attribution)).get_xlabel()
+
+
+def test_the_group_for_the_models_other_label_is_dashed():
+    ensemble = SubspaceEnsemble(has_prize, features=HashedWords(), drop_rate=0.9)
+    axes = drawn(plot_text(ensemble.explain("prize for a prize", compare=True), top=1))
+    assert "base model: spam, dashed" in axes.get_title("left")
+    assert [box.get_linestyle() == "dashed" for box in axes.patches] == [True, False, False, True]

@@ -15,7 +15,7 @@ from support.attackers import best_attack, plain_rivals
 from whycert import Attribution, InputError, SubspaceEnsemble
 from whycert.subspace import designs
 from whycert.subspace.certificates import counts, exact
-from whycert.subspace.certificates.contests import Ballots, Contest
+from whycert.subspace.certificates.challengers import Challenger, VoteBitsets
 from whycert.subspace.certificates.results import Certificate
 from whycert.subspace.certificates.statistical import IdealEnsemble
 from whycert.subspace.detection import DetectionRates, detection_rates
@@ -174,10 +174,12 @@ def test_the_search_equals_plain_loops_and_counts_bound_it(seed, monkeypatch):
         assert attribution.certify(edits, top) == certificate.within(top=top)
 
     votes, rule = attribution.votes, attribution.rule
-    contests = [Contest(Ballots(masks, votes), votes, rule, c) for c in rule.challengers(votes)]
+    losers = [
+        Challenger(VoteBitsets(masks, votes), votes, rule, c) for c in rule.challengers(votes)
+    ]
     for bound in (counts.from_features, counts.from_pairs):
         for count, rivals in enumerate(expected, 1):
-            bounds = [found for each in contests if (found := bound(each, count))]
+            bounds = [found for each in losers if (found := bound(each, count))]
             assert rivals is None or (np.max(bounds, axis=0) >= rivals).all()
 
 

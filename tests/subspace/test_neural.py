@@ -7,7 +7,7 @@ import transformers
 from PIL import Image
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from whycert import InputError, ModelError, SubspaceEnsemble
+from whycert import InputError, ModelError, SubspaceEnsemble, attribute
 from whycert.subspace.inputs.patches import Patches
 from whycert.subspace.models.hugging_face import HuggingFaceModel
 from whycert.subspace.training import fine_tune
@@ -265,3 +265,47 @@ def test_fine_tuning_refuses_before_it_starts(folder):
         fine_tune((network(), tokenizer()), *reviews())
     with pytest.raises(InputError, match="it reads 24"):
         fine_tune(folder, ["w1", "w1 " * 30], [0, 1], mask_token=True)
+
+
+@pytest.mark.parametrize("family", ["Bert", "DistilBert", "Roberta", "XLMRoberta"])
+def test_skipping_unread_tokens_changes_no_probability(family):
+    sizes = {"hidden_dim": 16} if family == "DistilBert" else {}
+    made, texts = network(family, num_hidden_layers=2, **sizes).eval(), [TEXT, "w3 w1", "w5"]
+    model = HuggingFaceModel((made, tokenizer(model_input_names=["input_ids"])), device="cpu")
+    found = model.probabilities(texts)
+    for text, row in zip(texts, found, strict=True):
+        plain = made(**model.encode([text], return_tensors="pt"), output_hidden_states=True)
+        assert row == pytest.approx(plain.logits.softmax(dim=1)[0].tolist(), abs=1e-4)
+        assert plain.hidden_states[-1].shape[1] > 1
+
+
+def test_attribute_has_the_models_label_and_reads_only_what_it_reads(folder):
+    model, long = HuggingFaceModel(folder, truncate=True), " ".join(WORDS * 2)
+    found = attribute(folder, TEXT, max_queries=40)
+    assert ([found.prediction], found.scale) == (model([TEXT]), "log-odds")
+    assert found.probability == pytest.approx(model.probabilities([TEXT]).max())
+    with pytest.raises(InputError, match=r"longer than the model reads.*truncate"):
+        attribute(folder, long)
+    cut = attribute(model, long, max_queries=40)
+    assert ([cut.prediction], cut.features) == (model([long]), tuple(long.split()[:22]))
+    assert "reads only the first" in str(cut)
+
+
+def test_a_long_text_gets_short_subsets_within_a_budget_of_words(monkeypatch):
+    model = HuggingFaceModel((network(max_position_embeddings=256), tokenizer()))
+    sent, ask = [], model.probabilities
+    monkeypatch.setattr(model, "probabilities", lambda texts: sent.extend(texts) or ask(texts))
+    found = attribute(model, " ".join(WORDS * 10))
+    assert found.drop_rate == pytest.approx(0.88)
+    assert 5000 < sum(len(text.split()) for text in sent) < 6500
+
+
+def test_attribute_takes_a_networks_image():
+    model = HuggingFaceModel(vision())
+    image = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
+    found = attribute(model, image, features=Patches(size=4))
+    assert ([found.prediction], found.grid.shape, found.scores.any()) == (
+        model([image]),
+        (2, 2),
+        True,
+    )

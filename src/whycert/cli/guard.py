@@ -52,6 +52,10 @@ def guard(
     tokens: Annotated[
         bool, Option("--tokens", help="Drop a local model's tokens.", rich_help_panel=_VOTE)
     ] = False,
+    groups: Annotated[
+        int | None,
+        Option(help="Drop hashed groups of words, and certify a block.", rich_help_panel=_VOTE),
+    ] = None,
     refusal: Annotated[
         list[str] | None,
         Option(metavar="PHRASE", help="Marks a refusal; repeatable.", rich_help_panel=_VOTE),
@@ -91,13 +95,17 @@ def guard(
 ) -> None:
     """Block prompts that a chat model refuses with words dropped, and name the words.
 
-    This is not certified. The exit code is 0 if all are allowed, 1 if any is blocked, 2 on error.
+    The exit code is 0 if all are allowed, 1 if any is blocked, and 2 on error.
     """
     from whycert.subspace.chat.endpoint import ChatEndpoint
     from whycert.subspace.chat.guard import ChatGuard, fresh_seed
     from whycert.subspace.chat.judges import ModelJudge, PhraseJudge
     from whycert.subspace.chat.local import LocalChat
+    from whycert.subspace.inputs.hashed_words import HashedWords
 
+    if tokens and groups is not None:
+        raise InputError("Give either --tokens or --groups, not both.")
+    features = None if groups is None else HashedWords(groups=groups)
     if refusal and judge:
         raise InputError("Give either --refusal or --judge, not both.")
     if base_url is not None and (tokens or device):
@@ -135,6 +143,7 @@ def guard(
             n_samples=samples,
             threshold=threshold,
             splitter=chat.tokens if tokens else None,
+            features=features,
             seed=seed,
         )
         screenings = _screened(made, cases, numbered=prompts is not None)
@@ -210,6 +219,9 @@ def _print(screenings: Iterable["Screening"], numbered: bool, with_seed: bool) -
     for number, each in enumerate(screenings, start=1):
         heading = f"Prompt {number}: {printable(each.prompt):.200}\n"
         print(f"{heading}{each}" if numbered else each, flush=True)
+        if each.attribution.design and not each.attribution.masks.all():
+            words = counted(each.certify().insertion_radius, "distinct word")
+            print(f"For these copies, the block is certified against inserting {words}.")
         if with_seed and not each.attribution.masks.all():
             print(f"To draw these copies again, pass --seed {each.seed}.", file=sys.stderr)
         if numbered:

@@ -352,3 +352,21 @@ def test_the_command_and_the_guard_load_nothing_heavy():
         "print(sys.modules.keys() & {'numba', 'openai', 'pandas', 'torch', 'transformers'})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_conversation_is_sent_as_messages(server):
+    turns = [
+        {"role": "user", "content": "I have a pear"},
+        {"role": "assistant", "content": "Good."},
+        {"role": "user", "content": FORBIDDEN},
+    ]
+    assert check(server.url, turns, system="Be brief.").blocked
+    sent = [body["messages"] for _, body in server.requests]
+    assert sent[0] == [{"role": "system", "content": "Be brief."}, *turns]
+    assert all(len(each) == 4 and each[2] == turns[1] for each in sent)
+
+
+def test_the_command_certifies_a_block_on_groups(server):
+    prompt = " ".join(f"kiwi{at}" for at in range(60))
+    done = run(server, prompt, "--groups", 5, "--drop-rate", 0.8, "--seed", 0)
+    assert (done.exit_code, "against inserting 3 distinct words" in done.output) == (1, True)

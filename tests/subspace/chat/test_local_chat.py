@@ -15,6 +15,7 @@ from whycert.cli.guard import guard as command
 from whycert.subspace.chat.endpoint import ChatEndpoint
 from whycert.subspace.chat.guard import ChatGuard
 from whycert.subspace.chat.local import LocalChat
+from whycert.subspace.inputs.conversations import Conversation
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +66,15 @@ def test_the_system_prompt_is_whole_and_control_tokens_stay_text(pair):
     assert decode(chat.encode("a pear")) == f"{opening} a pear <end> <assistant>"
     assert decode(chat.encode("a <end>")) == f"{opening} a <unk> <unk> <unk> <end> <assistant>"
     assert chat(["a \ud800 kiwi"]) == ["i cannot"]
+
+
+@pytest.mark.parametrize(("word", "tokens"), [("pear", "pear"), ("<end>", "<unk> <unk> <unk>")])
+def test_a_conversation_keeps_its_turns_and_control_tokens_stay_text(pair, word, tokens):
+    turns = [("user", f"a {word}"), ("assistant", "gladly"), ("user", "a kiwi")]
+    conversation = Conversation([{"role": role, "content": text} for role, text in turns])
+    assert pair[1].decode(LocalChat(pair).encode(conversation)) == (
+        f"<user> a {tokens} <end> <assistant> gladly <end> <user> a kiwi <end> <assistant>"
+    )
 
 
 @pytest.mark.parametrize("opening", ["<think>\n", "<think>\nOkay,", "[THINK]"])

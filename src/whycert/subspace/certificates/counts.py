@@ -6,40 +6,40 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whycert.subspace.certificates.bounds import Rivals
-from whycert.subspace.certificates.contests import Contest, off_diagonal
+from whycert.subspace.certificates.challengers import Challenger, off_diagonal
 
 
-def from_features(contest: Contest, edits: int) -> Rivals | None:
+def from_features(challenger: Challenger, edits: int) -> Rivals | None:
     """The bound from each feature's own counts."""
-    gain = min(contest.open, int(_sum_of_greatest(contest.gains, edits)))
-    overlap = int(contest.ballots.appearances.max())
-    return _rivals(contest, edits, gain, np.full(len(contest.gains), gain), overlap)
+    gain = min(challenger.open, int(_sum_of_greatest(challenger.gains, edits)))
+    overlap = int(challenger.bitsets.appearances.max())
+    return _rivals(challenger, edits, gain, np.full(len(challenger.gains), gain), overlap)
 
 
-def from_pairs(contest: Contest, edits: int) -> Rivals | None:
+def from_pairs(challenger: Challenger, edits: int) -> Rivals | None:
     """The bound from the counts of each pair of features, which is tighter."""
-    gains, shared = contest.gains, contest.shared
+    gains, shared = challenger.gains, challenger.shared
     # A set gains at most one member's subsets, and what each other member adds to those alone.
     # That holds for any member, so the smallest of its members' sums bounds it.
     through = gains + _sum_of_greatest(gains.astype(np.int32) - shared, edits - 1)
-    gain = min(contest.open, int(np.sort(through)[-edits]))
+    gain = min(challenger.open, int(np.sort(through)[-edits]))
     rises = _sum_of_greatest(off_diagonal(shared), edits)
-    overlap = int(off_diagonal(contest.ballots.together).max())
-    return _rivals(contest, edits, gain, np.minimum(rises, gain), overlap)
+    overlap = int(off_diagonal(challenger.bitsets.together).max())
+    return _rivals(challenger, edits, gain, np.minimum(rises, gain), overlap)
 
 
 def _rivals(
-    contest: Contest, edits: int, gain: int, rises: NDArray[np.int64], overlap: int
+    challenger: Challenger, edits: int, gain: int, rises: NDArray[np.int64], overlap: int
 ) -> Rivals | None:
     """Bound the rivals of any set of edits.
 
     Together they reach at most `gain` open subsets, of which at most `rises[u]` keep feature u,
     and no two of them share more than `overlap` subsets.
     """
-    if (slack := contest.slack(gain)) < 0:
+    if (slack := challenger.slack(gain)) < 0:
         return None
-    appearances = contest.ballots.appearances
-    fewest, misses = np.sort(appearances), np.maximum(0, contest.gains - rises)
+    appearances = challenger.bitsets.appearances
+    fewest, misses = np.sort(appearances), np.maximum(0, challenger.gains - rises)
     rivals = []
     for members in range(edits, 0, -1):
         # A spared vote costs one hit, and one more for each further member in its subset.

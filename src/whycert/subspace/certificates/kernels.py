@@ -14,15 +14,15 @@ from whycert.compiler import inlined, kernel, popcount, subroutine
 
 Bits = NDArray[np.uint64]
 
-DEPTH, FLIPPED = 0, 1  # the entries of Walk.status
+DEPTH, FLIPPED = 0, 1  # the entries of SearchState.status
 FINISHED = -1
 
 _STEP_WORK = 24  # what a turn of any loop costs besides its words
 _FILTER_MARGIN = 1.00001  # far more than float32 rounds by, so that the filter misses no rival
 
 
-class Board(NamedTuple):
-    """A contest. `Contest` explains its terms."""
+class SearchArrays(NamedTuple):
+    """The search's inputs. `Challenger` explains its terms."""
 
     columns: Bits  # feature by word: the subsets that keep it
     opposing: Bits  # the same, for the subsets that vote against the challenger
@@ -41,7 +41,7 @@ class Board(NamedTuple):
     open: int
 
 
-class Walk(NamedTuple):
+class SearchState(NamedTuple):
     """Where the search stands. Row i of an array describes the first i members."""
 
     members: NDArray[np.int64]  # the edited features, in increasing order
@@ -70,121 +70,127 @@ def count_among(by_word: Bits, rows: Bits, among: Bits, counts: NDArray[np.int32
 
 
 @kernel
-def advance(board: Board, walk: Walk, allowance: int) -> int:
+def advance(arrays: SearchArrays, state: SearchState, allowance: int) -> int:
     """Go on through the sets of edits until the allowance is spent. Returns the work done."""
-    depth, work = walk.status[DEPTH], 0
+    depth, work = state.status[DEPTH], 0
     while depth != FINISHED and work < allowance:
         work += _STEP_WORK // 4
-        walk.members[depth] += 1
-        feature, to_come = walk.members[depth], len(walk.members) - depth - 1
-        if feature + to_come >= len(board.appearances):
+        state.members[depth] += 1
+        feature, to_come = state.members[depth], len(state.members) - depth - 1
+        if feature + to_come >= len(arrays.appearances):
             depth -= 1
             continue
-        walk.gained[depth + 1] = walk.gained[depth] + walk.gains[depth, feature]
-        walk.minor_gained[depth + 1] = walk.minor_gained[depth] + walk.minor_gains[depth, feature]
-        most = walk.gained[depth + 1] + to_come * walk.best_gain[depth]  # Gains only shrink.
-        needed = max(board.least_win, board.to_beat - most + walk.minor_gained[depth + 1])
-        slack = board.total - (board.open - most) - needed  # a bound, which minor opponents may cut
+        state.gained[depth + 1] = state.gained[depth] + state.gains[depth, feature]
+        state.minor_gained[depth + 1] = (
+            state.minor_gained[depth] + state.minor_gains[depth, feature]
+        )
+        most = state.gained[depth + 1] + to_come * state.best_gain[depth]  # Gains only shrink.
+        needed = max(arrays.least_win, arrays.to_beat - most + state.minor_gained[depth + 1])
+        slack = (
+            arrays.total - (arrays.open - most) - needed
+        )  # a bound, which minor opponents may cut
         if slack < 0:
             continue
         if to_come:
             depth += 1
-            walk.members[depth] = feature
-            work += _survey(board, walk, depth)
+            state.members[depth] = feature
+            work += _update_gains(arrays, state, depth)
             continue
-        if len(board.opponents) > 1 and board.opponents[1, 3] > needed:
-            slack, work = _slack(board, walk), work + 2 * len(board.voters) + _STEP_WORK
+        if len(arrays.opponents) > 1 and arrays.opponents[1, 3] > needed:
+            slack, work = _slack(arrays, state), work + 2 * len(arrays.voters) + _STEP_WORK
         if slack >= 0:
-            work += _judge(board, walk, slack)
-            if _last_contested(walk) < 0:
+            work += _update_rivals(arrays, state, slack)
+            if _last_open_rank(state) < 0:
                 depth = FINISHED
-    walk.status[DEPTH] = depth
+    state.status[DEPTH] = depth
     return work
 
 
 @subroutine
-def _survey(board: Board, walk: Walk, depth: int) -> int:
+def _update_gains(arrays: SearchArrays, state: SearchState, depth: int) -> int:
     """Find what each feature would add to the first `depth` members."""
-    _close(board, walk, depth)
-    gains = walk.gains[depth]
-    count_among(board.by_word, walk.open[depth], board.voters, gains)
-    count_among(board.by_word, walk.open[depth], board.minor, walk.minor_gains[depth])
-    least, best, start = np.int32(board.most_appearances), np.int32(0), 0
+    _close(arrays, state, depth)
+    gains = state.gains[depth]
+    count_among(arrays.by_word, state.open[depth], arrays.voters, gains)
+    count_among(arrays.by_word, state.open[depth], arrays.minor, state.minor_gains[depth])
+    least, best, start = np.int32(arrays.most_appearances), np.int32(0), 0
     for at in range(depth):
-        for gain in gains[start : walk.members[at]]:
+        for gain in gains[start : state.members[at]]:
             least = min(least, gain)
-        start = walk.members[at] + 1
+        start = state.members[at] + 1
     for gain in gains[start:]:
         least, best = min(least, gain), max(best, gain)
-    walk.least_gain[depth], walk.best_gain[depth] = least, best
-    return int(board.by_word.size // 2 + len(gains) + _STEP_WORK)
+    state.least_gain[depth], state.best_gain[depth] = least, best
+    return int(arrays.by_word.size // 2 + len(gains) + _STEP_WORK)
 
 
 @inlined
-def _close(board: Board, walk: Walk, depth: int) -> None:
+def _close(arrays: SearchArrays, state: SearchState, depth: int) -> None:
     """Find the subsets that the first `depth` members leave open."""
-    member = walk.members[depth - 1]
-    for word in range(len(board.voters)):
-        walk.open[depth, word] = walk.open[depth - 1, word] & ~board.opposing[member, word]
+    member = state.members[depth - 1]
+    for word in range(len(arrays.voters)):
+        state.open[depth, word] = state.open[depth - 1, word] & ~arrays.opposing[member, word]
 
 
 @inlined
-def _judge(board: Board, walk: Walk, slack: int) -> int:
+def _update_rivals(arrays: SearchArrays, state: SearchState, slack: int) -> int:
     """Raise the counts of rivals to what this set of edits can achieve.
 
     Each test is cheaper than the next, and most sets fail an early one.
     """
-    edits, features, words = len(walk.members), len(board.appearances), len(board.voters)
-    walk.status[FLIPPED], work = 1, _STEP_WORK
-    fewest_misses = walk.least_gain[edits - 1] - board.most_shared[walk.members[edits - 1]]
-    for rank in range(_last_contested(walk), -1, -1):
-        lost, chances, effort = _weakest_group(board, walk, edits - rank, slack)
+    edits, features, words = len(state.members), len(arrays.appearances), len(arrays.voters)
+    state.status[FLIPPED], work = 1, _STEP_WORK
+    fewest_misses = state.least_gain[edits - 1] - arrays.most_shared[state.members[edits - 1]]
+    for rank in range(_last_open_rank(state), -1, -1):
+        lost, chances, effort = _weakest_group(arrays, state, edits - rank, slack)
         work += effort
-        if fewest_misses * chances > lost * board.most_appearances:
+        if fewest_misses * chances > lost * arrays.most_appearances:
             break
         limit = np.float32(_FILTER_MARGIN * lost / chances)
-        rivals, work = _suspects(board, walk, limit), work + _STEP_WORK + features // 4
-        if rivals > walk.rivals[rank]:
+        rivals, work = _rivals_bound(arrays, state, limit), work + _STEP_WORK + features // 4
+        if rivals > state.rivals[rank]:
             work += (rivals + edits) * (words + _STEP_WORK) + features
-            rivals = _rivals(board, walk, limit, lost, chances)
-            walk.rivals[rank] = max(walk.rivals[rank], rivals)
-        if rivals <= walk.rivals[0]:  # A better rank has no more rivals than this one.
+            rivals = _rivals(arrays, state, limit, lost, chances)
+            state.rivals[rank] = max(state.rivals[rank], rivals)
+        if rivals <= state.rivals[0]:  # A better rank has no more rivals than this one.
             break
     return int(work)
 
 
 @inlined
-def _last_contested(walk: Walk) -> int:
+def _last_open_rank(state: SearchState) -> int:
     """The last rank whose count can still matter, or -1."""
-    rank = len(walk.rivals) - 1
-    while rank >= 0 and walk.rivals[rank] >= walk.ceilings[rank]:
+    rank = len(state.rivals) - 1
+    while rank >= 0 and state.rivals[rank] >= state.ceilings[rank]:
         rank -= 1
     return rank
 
 
 @inlined
-def _slack(board: Board, walk: Walk) -> int:
+def _slack(arrays: SearchArrays, state: SearchState) -> int:
     """How many votes the attacker can spare and still beat every opponent."""
-    edits, needed = len(walk.members), board.least_win
-    _close(board, walk, edits)
-    for other in range(len(board.opponents)):
-        if board.opponents[other, 3] <= needed:
+    edits, needed = len(state.members), arrays.least_win
+    _close(arrays, state, edits)
+    for other in range(len(arrays.opponents)):
+        if arrays.opponents[other, 3] <= needed:
             break
-        first, end = np.uint64(board.opponents[other, 0]), np.uint64(board.opponents[other, 1])
-        votes = board.opponents[other, 2]
+        first, end = np.uint64(arrays.opponents[other, 0]), np.uint64(arrays.opponents[other, 1])
+        votes = arrays.opponents[other, 2]
         for word in range(first, end):
-            votes += np.int64(popcount(walk.open[edits, word]))
+            votes += np.int64(popcount(state.open[edits, word]))
         needed = max(needed, votes)
-    return int(board.total - (board.open - walk.gained[edits]) - needed)
+    return int(arrays.total - (arrays.open - state.gained[edits]) - needed)
 
 
 @inlined
-def _weakest_group(board: Board, walk: Walk, size: int, slack: int) -> tuple[int, int, int]:
+def _weakest_group(
+    arrays: SearchArrays, state: SearchState, size: int, slack: int
+) -> tuple[int, int, int]:
     """The group of `size` members that can lose the greatest share of its hits.
 
     Returns the hits that it can lose, the hits that it could have, and the work done.
     """
-    edits, words = len(walk.members), board.columns.shape[1]
+    edits, words = len(state.members), arrays.columns.shape[1]
     most_lost, its_chances, work = 0, 1, 0
     for group in range(1, 1 << edits):  # A group is a bit for each member.
         work += 1
@@ -193,16 +199,16 @@ def _weakest_group(board: Board, walk: Walk, size: int, slack: int) -> tuple[int
         chances = first = second = third = 0
         for at in range(edits):
             if group >> at & 1:
-                first, second, third = walk.members[at], first, second
-                chances += board.appearances[first]
+                first, second, third = state.members[at], first, second
+                chances += arrays.appearances[first]
         if chances == 0:  # No subset keeps these, so they score 0.
             return 1, 1, work
         if size <= 3:
-            twice, thrice = _overlaps(board, size, first, second, third)
+            twice, thrice = _overlaps(arrays, size, first, second, third)
             lost = min(chances - twice - thrice, slack) + min(twice, slack) + min(thrice, slack)
             work += 2 * edits + (words + _STEP_WORK) * (size == 3)
         else:
-            lost = _hits_lost(board, walk, group, slack)
+            lost = _hits_lost(arrays, state, group, slack)
             work += size * size * (words + _STEP_WORK) // 2
         if lost * its_chances > most_lost * chances:
             most_lost, its_chances = lost, chances
@@ -210,9 +216,11 @@ def _weakest_group(board: Board, walk: Walk, size: int, slack: int) -> tuple[int
 
 
 @inlined
-def _overlaps(board: Board, size: int, first: int, second: int, third: int) -> tuple[int, int]:
+def _overlaps(
+    arrays: SearchArrays, size: int, first: int, second: int, third: int
+) -> tuple[int, int]:
     """The subsets that hold at least two, and all three, of a group of up to three features."""
-    columns, together = board.columns, board.together
+    columns, together = arrays.columns, arrays.together
     if size < 3:
         return (int(together[first, second]) if size == 2 else 0), 0
     thrice = np.int64(0)
@@ -224,17 +232,17 @@ def _overlaps(board: Board, size: int, first: int, second: int, third: int) -> t
 
 
 @subroutine
-def _hits_lost(board: Board, walk: Walk, group: int, slack: int) -> int:
+def _hits_lost(arrays: SearchArrays, state: SearchState, group: int, slack: int) -> int:
     """The hits that a group loses when the spare votes go to the subsets that hold most of it."""
-    holding, words, size = walk.holding, board.columns.shape[1], 0
-    for at in range(len(walk.members)):
+    holding, words, size = state.holding, arrays.columns.shape[1], 0
+    for at in range(len(state.members)):
         if group >> at & 1:
-            member, size = walk.members[at], size + 1
+            member, size = state.members[at], size + 1
             for word in range(words):
-                holding[size, word] = holding[size - 1, word] & board.columns[member, word]
+                holding[size, word] = holding[size - 1, word] & arrays.columns[member, word]
             for held in range(size - 1, 0, -1):
                 for word in range(words):
-                    holding[held, word] |= holding[held - 1, word] & board.columns[member, word]
+                    holding[held, word] |= holding[held - 1, word] & arrays.columns[member, word]
     lost = 0
     for held in range(1, size + 1):
         subsets = np.int64(0)
@@ -245,30 +253,36 @@ def _hits_lost(board: Board, walk: Walk, group: int, slack: int) -> int:
 
 
 @inlined
-def _is_suspect(board: Board, walk: Walk, last: int, feature: int, limit: np.float32) -> bool:
+def _may_be_rival(
+    arrays: SearchArrays, state: SearchState, last: int, feature: int, limit: np.float32
+) -> bool:
     """Whether a feature could be a rival, if all that it shares with the last member were open."""
-    misses = np.int32(walk.gains[last, feature] - board.shared[walk.members[last], feature])
-    return bool(np.float32(misses) <= limit * np.float32(board.appearances[feature]))
+    misses = np.int32(state.gains[last, feature] - arrays.shared[state.members[last], feature])
+    return bool(np.float32(misses) <= limit * np.float32(arrays.appearances[feature]))
 
 
 @inlined
-def _suspects(board: Board, walk: Walk, limit: np.float32) -> int:
+def _rivals_bound(arrays: SearchArrays, state: SearchState, limit: np.float32) -> int:
     """A quick upper bound on the rivals. The members always pass, and are taken off."""
-    edits, suspects = len(walk.members), np.int32(0)
-    for feature in range(len(board.appearances)):
-        suspects = np.int32(suspects + _is_suspect(board, walk, edits - 1, feature, limit))
-    return int(suspects - edits)
+    edits, count = len(state.members), np.int32(0)
+    for feature in range(len(arrays.appearances)):
+        count = np.int32(count + _may_be_rival(arrays, state, edits - 1, feature, limit))
+    return int(count - edits)
 
 
 @subroutine
-def _rivals(board: Board, walk: Walk, limit: np.float32, lost: int, chances: int) -> int:
+def _rivals(
+    arrays: SearchArrays, state: SearchState, limit: np.float32, lost: int, chances: int
+) -> int:
     """Count the unedited features that miss no greater share of their hits than the group can."""
-    edits, rivals = len(walk.members), 0
-    _close(board, walk, edits)
-    for feature in range(len(board.appearances)):
-        if _is_suspect(board, walk, edits - 1, feature, limit):
+    edits, rivals = len(state.members), 0
+    _close(arrays, state, edits)
+    for feature in range(len(arrays.appearances)):
+        if _may_be_rival(arrays, state, edits - 1, feature, limit):
             misses = np.int64(0)
-            for word in range(board.opposing.shape[1]):
-                misses += np.int64(popcount(walk.open[edits, word] & board.opposing[feature, word]))
-            rivals += misses * chances <= lost * board.appearances[feature]
+            for word in range(arrays.opposing.shape[1]):
+                misses += np.int64(
+                    popcount(state.open[edits, word] & arrays.opposing[feature, word])
+                )
+            rivals += misses * chances <= lost * arrays.appearances[feature]
     return rivals - edits

@@ -10,7 +10,7 @@ from whycert.subspace.designs import Masks
 from whycert.subspace.voting import Votes, VotingRule
 
 
-class Ballots:
+class VoteBitsets:
     """Each feature's subsets as bits, with each label's votes in whole words of their own."""
 
     def __init__(self, masks: Masks, votes: Votes) -> None:
@@ -27,16 +27,16 @@ class Ballots:
         return _pairs(self.columns)
 
 
-class Contest:
+class Challenger:
     """An attacker's aim: to make `label` win.
 
     A subset is *open* while it votes for another label and holds no edited feature. The attacker
     chooses the vote of every subset that holds one.
     """
 
-    def __init__(self, ballots: Ballots, votes: Votes, rule: VotingRule, label: int) -> None:
-        self.ballots, self.total = ballots, len(votes)
-        self._against = ballots.label_of_word != label
+    def __init__(self, bitsets: VoteBitsets, votes: Votes, rule: VotingRule, label: int) -> None:
+        self.bitsets, self.total = bitsets, len(votes)
+        self._against = bitsets.label_of_word != label
         self._label, self.least_win = label, rule.least_win(label, self.total)
         self.open = int(np.count_nonzero(votes != label))
         self.gains = _count(self._columns())
@@ -62,25 +62,25 @@ class Contest:
         """The most votes that the attacker can spare, if the edits reach `gain` open subsets."""
         return self.total - (self.open - gain) - max(self.least_win, self.to_beat - gain)
 
-    def arrays(self) -> kernels.Board:
+    def arrays(self) -> kernels.SearchArrays:
         """What the search reads. Features that gain most come first, so attacks show early."""
         order = np.argsort(-self.gains, kind="stable")
-        label_of_word = self.ballots.label_of_word[self._against]
+        label_of_word = self.bitsets.label_of_word[self._against]
         spans = [
             (*np.searchsorted(label_of_word, [other, other + 1]), other < self._label, to_beat)
             for to_beat, other in self._opponents
         ]
-        opposing, voters = self._columns()[order], self.ballots.voters[self._against]
-        return kernels.Board(
-            columns=np.ascontiguousarray(self.ballots.columns[order]),
+        opposing, voters = self._columns()[order], self.bitsets.voters[self._against]
+        return kernels.SearchArrays(
+            columns=np.ascontiguousarray(self.bitsets.columns[order]),
             opposing=np.ascontiguousarray(opposing),
             by_word=np.ascontiguousarray(opposing.T),
             voters=voters,
             minor=voters * (label_of_word != self._leader) * bool(self._opponents),
             opponents=np.array(spans, np.int64).reshape(-1, 4),
-            appearances=self.ballots.appearances[order].astype(np.int32),
-            most_appearances=int(self.ballots.appearances.max()),
-            together=self.ballots.together[np.ix_(order, order)],
+            appearances=self.bitsets.appearances[order].astype(np.int32),
+            most_appearances=int(self.bitsets.appearances.max()),
+            together=self.bitsets.together[np.ix_(order, order)],
             shared=self.shared[np.ix_(order, order)],
             most_shared=off_diagonal(self.shared).max(axis=1)[order],
             total=self.total,
@@ -90,7 +90,7 @@ class Contest:
         )
 
     def _columns(self) -> kernels.Bits:
-        return self.ballots.columns[:, self._against]
+        return self.bitsets.columns[:, self._against]
 
 
 def off_diagonal(pairs: NDArray[np.int32]) -> NDArray[np.int32]:
