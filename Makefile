@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NEWEST ?= python3.13
+LOWEST := $(VENV)-lowest
 
-.PHONY: demo test test-newest lint wheel benchmark clean
+.PHONY: demo test test-newest test-lowest lint wheel benchmark clean
 
 demo: $(VENV)/installed
 	$(BIN)/whycert demo
@@ -16,6 +17,18 @@ test-newest:
 	$(NEWEST) -m venv $(VENV)-newest
 	$(VENV)-newest/bin/pip install --quiet --upgrade --upgrade-strategy eager --editable ".[test]"
 	$(VENV)-newest/bin/pytest -q -n 2 --dist loadfile tests/trees/importers
+
+# The lower bounds in pyproject.toml. The tests' own packages have none, and must not raise them.
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct \
+		--only-binary :all: --requirements pyproject.toml --extra dask --extra openai
+	$(LOWEST)/bin/pip freeze > $(LOWEST)/bounds.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/bounds.txt --editable ".[test]"
+	$(LOWEST)/bin/pytest -q -n 2 --dist loadfile -W ignore tests/features tests/trees/audit \
+		tests/cli/test_cli_tables.py tests/report/test_reason_plots.py \
+		tests/subspace/chat/test_endpoint.py
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -39,7 +52,7 @@ benchmark: $(VENV)/installed-dev
 	$(BIN)/python benchmarks/side_by_side.py "$(or $(DATA),$(error Give the data folder as DATA=...))" --jobs 2
 
 clean:
-	rm -rf $(VENV) $(VENV)-newest dist
+	rm -rf $(VENV) $(VENV)-newest $(LOWEST) dist
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

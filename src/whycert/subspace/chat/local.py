@@ -45,6 +45,10 @@ class LocalChat:
     ) -> None:
         self.system = require_system(system)
         self.max_tokens = require_count("max_tokens", max_tokens, least=1)
+        if isinstance(model, str) and "://" in model:  # It is not quoted: it may hold a password.
+            raise ModelError(
+                "Got an address, not a model's name. Pass it as an endpoint's base_url."
+            )
         loading.require_extra()
         is_ours, tokenizer = isinstance(model, str | os.PathLike), None
         if is_ours:
@@ -180,8 +184,6 @@ class LocalChat:
 def _load(name: str | os.PathLike[str]) -> Any:
     from transformers import AutoModelForCausalLM
 
-    if "://" in os.fspath(name):  # It is not quoted, since it may hold a password.
-        raise ModelError("Got an address, not a model's name. Pass it as an endpoint's base_url.")
     loading.load_config(name, "chat model")
     network, report = loading.pretrained(
         AutoModelForCausalLM, name, "chat model", output_loading_info=True
