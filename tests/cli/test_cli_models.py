@@ -4,24 +4,63 @@ import os
 import pickle
 from pathlib import Path
 
+import imblearn.pipeline
 import joblib
 import numpy as np
 import pytest
 import sklearn.base
 import skops.io
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.feature_selection import SelectFromModel
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+import xgboost as xgb
+from imblearn.ensemble import BalancedBaggingClassifier
+from imblearn.over_sampling import SMOTE
+from imblearn.under_sampling import RandomUnderSampler
+from sklearn import metrics
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    BaggingClassifier,
+    ExtraTreesClassifier,
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+)
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.feature_selection import (
+    RFECV,
+    SelectFromModel,
+    SelectKBest,
+    VarianceThreshold,
+    mutual_info_classif,
+)
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import (
+    GridSearchCV,
+    HalvingGridSearchCV,
+    HalvingRandomSearchCV,
+    RandomizedSearchCV,
+    RepeatedStratifiedKFold,
+    TimeSeriesSplit,
+    TunedThresholdClassifierCV,
+)
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import (
+    Binarizer,
+    MinMaxScaler,
+    OrdinalEncoder,
+    RobustScaler,
+    StandardScaler,
+    TargetEncoder,
+)
+from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 from support.commands import CLEAN, records, save
 from support.libraries import WRAPPERS, catboost, fitted, forest, lightgbm, xgboost
-from support.steps import by_kind, one_hot
+from support.steps import bins, by_kind, one_hot
 from support.through_library import applicants, numbers
 
 import whycert
 from whycert.cli import model_files
-from whycert.trees.importers import importer
+from whycert.trees.importers import opened
 
 
 def assert_same_as_in_python(cli, model, X, name, *options):
@@ -103,6 +142,79 @@ def test_skops_files(cli, model):
     assert_same_as_in_python(cli, model, X, "model.skops")
 
 
+def best_of(results):
+    return 0
+
+
+def searched(kind, **options):
+    return kind(forest(), {"max_depth": [1, 2]}, **{"cv": 2} | options)
+
+
+SUPPORTED = {
+    **{
+        kind.__name__: kind(random_state=0)
+        for kind in (DecisionTreeClassifier, ExtraTreeClassifier)
+    },
+    **{
+        kind.__name__: kind(n_estimators=3, random_state=np.random.RandomState(0))
+        for kind in (
+            ExtraTreesClassifier,
+            GradientBoostingClassifier,
+            BaggingClassifier,
+            AdaBoostClassifier,
+        )
+    },
+    "balanced bagging": BalancedBaggingClassifier(n_estimators=3),
+    "exponential loss": GradientBoostingClassifier(n_estimators=3, loss="exponential"),
+    "stopped histogram": HistGradientBoostingClassifier(max_iter=3, early_stopping=True),
+    "xgboost forest": xgboost(xgb.XGBRFClassifier),
+    "xgboost callback": xgboost(
+        callbacks=[xgb.callback.EvaluationMonitor()], eval_metric=metrics.log_loss
+    ),
+    "samplers": imblearn.pipeline.make_pipeline(
+        SMOTE(), StandardScaler(), RandomUnderSampler(), forest()
+    ),
+    "scorers": searched(
+        GridSearchCV,
+        cv=TimeSeriesSplit(2),
+        scoring=["neg_log_loss", "matthews_corrcoef"],
+        refit=best_of,
+    ),
+    "own scorer": searched(GridSearchCV, scoring=metrics.make_scorer(metrics.fbeta_score, beta=2)),
+    "random search": searched(RandomizedSearchCV, n_iter=2),
+    "halving grid": searched(
+        HalvingGridSearchCV, cv=RepeatedStratifiedKFold(n_splits=2, n_repeats=1, random_state=0)
+    ),
+    "halving random": searched(HalvingRandomSearchCV),
+    "tuned": TunedThresholdClassifierCV(
+        forest(), scoring="matthews_corrcoef", cv=TimeSeriesSplit(2)
+    ),
+    "frozen": CalibratedClassifierCV(FrozenEstimator(fitted(forest(), *numbers()))),
+    "steps": make_pipeline(
+        make_union(
+            make_column_transformer((TargetEncoder(), ["grade"]), (OrdinalEncoder(), ["grade"])),
+            make_pipeline(
+                SimpleImputer(add_indicator=True), RobustScaler(), MinMaxScaler(), bins()
+            ),
+            make_column_transformer((Binarizer(), make_column_selector(dtype_include=np.number))),
+        ),
+        VarianceThreshold(),
+        SelectKBest(mutual_info_classif, k=5),
+        RFECV(DecisionTreeClassifier(), step=3, cv=TimeSeriesSplit(2), scoring="neg_log_loss"),
+        forest(),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SUPPORTED)
+def test_each_supported_kind_opens_from_a_skops_file(cli, name):
+    X, y = numbers()
+    skops.io.dump(model := fitted(SUPPORTED[name], X, y), "model.skops")
+    done = cli("reasons", "model.skops", save("rows.csv", X[:9].to_csv()), "--out", "out.jsonl")
+    assert done.code == 0, done.err
+    assert [one["prediction"] for one in records("out.jsonl")] == model.predict(X[:9]).tolist()
+
+
 def test_a_trusted_pickle(cli):
     X, y = numbers()
     joblib.dump(model := fitted(forest(), X, y), "model.joblib", compress=3)
@@ -156,8 +268,8 @@ def test_bad_model_files_are_named_and_never_run(cli, loans, monkeypatch):
 
 
 def test_a_command_with_data_reads_the_model_once(cli, loans, monkeypatch):
-    read, models = importer.read_model, []
-    monkeypatch.setattr(importer, "read_model", lambda model: models.append(model) or read(model))
+    read, models = opened.read_model, []
+    monkeypatch.setattr(opened, "read_model", lambda model: models.append(model) or read(model))
     loans[1][:2].to_csv("rows.csv", index=False)
     cli("reasons", "model.skops", "rows.csv", "--data", "train.csv", "--out", "out.jsonl")
     assert len(records("out.jsonl")) == 2

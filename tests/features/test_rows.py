@@ -161,7 +161,8 @@ def test_names_that_could_mislead_an_unnamed_model_are_matched_or_refused():
     X = pd.DataFrame({2023: [0, 0], 2024: [1, 9]})
     model = DecisionTreeClassifier().fit(X, [0, 1])
     by_year = whycert.TreeExplainer(model, data=X)
-    assert by_year.predict(X[[2024, 2023]]).tolist() == [0, 1]
+    with pytest.raises(whycert.InputError, match="by position"):
+        by_year.predict(X[[2024, 2023]])
     assert by_year.reason({2024: 9, 2023: 0}).features == ("2024",)
     X.columns = ["x1", "x0"]
     assert whycert.TreeExplainer(model, data=X).predict(X).tolist() == [0, 1]

@@ -50,6 +50,11 @@ def reasons(
     data: o.Data = None,
     threshold: o.Threshold = None,
     categorical: o.Coded = None,
+    labels: o.Labels = None,
+    missing: o.Missing = None,
+    categories: o.Categories = None,
+    rounds: o.Rounds = None,
+    decision: o.Decision = None,
     trust_pickle: o.Trust = False,
     target: o.Target = None,
     mutable: o.Mutable = None,
@@ -70,7 +75,18 @@ def reasons(
 
     advised = any(given is not None for given in (target, mutable, immutable, constraints))
     run_reasons(
-        o.ModelOptions(model, trust_pickle, data, threshold, categorical),
+        o.ModelOptions(
+            model,
+            trust_pickle,
+            data,
+            threshold,
+            categorical,
+            labels,
+            missing,
+            categories,
+            rounds,
+            decision,
+        ),
         table,
         o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet, first_column),
         o.RunOptions(out, jobs, scheduler, resume),
@@ -93,6 +109,11 @@ def importance(
     data: o.Data = None,
     threshold: o.Threshold = None,
     categorical: o.Coded = None,
+    labels: o.Labels = None,
+    missing: o.Missing = None,
+    categories: o.Categories = None,
+    rounds: o.Rounds = None,
+    decision: o.Decision = None,
     trust_pickle: o.Trust = False,
     decimal: o.Decimal = None,
     delimiter: o.Delimiter = None,
@@ -108,7 +129,18 @@ def importance(
     from whycert.cli.explaining import run_importance
 
     run_importance(
-        o.ModelOptions(model, trust_pickle, data, threshold, categorical),
+        o.ModelOptions(
+            model,
+            trust_pickle,
+            data,
+            threshold,
+            categorical,
+            labels,
+            missing,
+            categories,
+            rounds,
+            decision,
+        ),
         table,
         o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet, first_column),
         o.RunOptions(out, jobs, scheduler, resume),
@@ -130,6 +162,11 @@ def advice(
     data: o.Data = None,
     threshold: o.Threshold = None,
     categorical: o.Coded = None,
+    labels: o.Labels = None,
+    missing: o.Missing = None,
+    categories: o.Categories = None,
+    rounds: o.Rounds = None,
+    decision: o.Decision = None,
     trust_pickle: o.Trust = False,
     target: o.Target = None,
     mutable: o.Mutable = None,
@@ -149,7 +186,18 @@ def advice(
     from whycert.cli.explaining import run_advice
 
     run_advice(
-        o.ModelOptions(model, trust_pickle, data, threshold, categorical),
+        o.ModelOptions(
+            model,
+            trust_pickle,
+            data,
+            threshold,
+            categorical,
+            labels,
+            missing,
+            categories,
+            rounds,
+            decision,
+        ),
         table,
         o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet, first_column),
         o.RunOptions(out, jobs, scheduler, resume),
@@ -208,6 +256,10 @@ def verify(
     data: o.Data = None,
     threshold: o.Threshold = None,
     categorical: o.Coded = None,
+    labels: o.Labels = None,
+    missing: o.Missing = None,
+    categories: o.Categories = None,
+    rounds: o.Rounds = None,
     trust_pickle: o.Trust = False,
     decimal: o.Decimal = None,
     delimiter: o.Delimiter = None,
@@ -223,7 +275,9 @@ def verify(
     from whycert.cli.verifying import run_verify
 
     code = run_verify(
-        o.ModelOptions(model, trust_pickle, data, threshold, categorical),
+        o.ModelOptions(
+            model, trust_pickle, data, threshold, categorical, labels, missing, categories, rounds
+        ),
         results,
         o.TableOptions.of(None, decimal, delimiter, encoding, headless, sheet, first_column),
         o.RunOptions(out, jobs, scheduler, resume),

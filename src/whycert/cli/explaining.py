@@ -160,8 +160,8 @@ def _prepare(
     running: RunOptions,
     advice: AdviceOptions | None,
 ) -> Run:
-    file = open_table(table, job.explainer, reading, job.check)
+    file = open_table(table, job.explainer, reading, job.check, model.decision)
     if running.jobs != 1:  # Workers then start with the kernels compiled.
         list(replace(job, budget=_REHEARSAL_BUDGET)(next(file.chunks(1))))
-    settings = (job.reasons, job.advice, job.budget, reading, model.threshold, model.categorical)
+    settings = (job.reasons, job.advice, job.budget, reading, model.settings)
     return Run(job, file.chunks, file.count, _files(model, table, advice), settings, model.facts)

@@ -2,78 +2,73 @@
 
 import json
 import re
-import sys
 import warnings
 import zipfile
-from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from sklearn.exceptions import InconsistentVersionWarning
 
+from whycert.cli import skops_files, ubjson
 from whycert.cli.sources import require_file, unpacked_size
-from whycert.cli.tree_checks import check_trees
-from whycert.display import listing
-from whycert.errors import ModelError, WhycertError
+from whycert.errors import InputError, ModelError, WhycertError
+from whycert.trees.importers.ensemble import Unrecorded
 
 MOST_MODEL_BYTES = 2**32  # once unpacked
 
-_TRUSTED = [
-    # skops distrusts these because their indices go unchecked. `check_trees` does that.
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "sklearn.tree._tree.Tree",
-    # Other libraries' classifiers, which open their own formats
-    "catboost.core.CatBoostClassifier",
-    "lightgbm.basic.Booster",
-    "lightgbm.sklearn.LGBMClassifier",
-    "xgboost.core.Booster",
-    "xgboost.sklearn.XGBClassifier",
-    "xgboost.sklearn.XGBRFClassifier",
-    # Plain parts of Pipelines, searches, thresholds and calibrators
-    "builtins.object",
-    "collections.OrderedDict",
-    "functools.partial",
-    "numpy.dtype",
-    "sklearn.calibration._CalibratedClassifier",
-    "sklearn.calibration._SigmoidCalibration",
-    "sklearn.calibration._TemperatureScaling",
-    "sklearn.compose._column_transformer.make_column_selector",
-    *(f"sklearn.feature_selection._univariate_selection.{name}" for name in ("chi2", "f_classif")),
-    *(
-        f"sklearn.metrics._classification.{name}_score"
-        for name in ("accuracy", "balanced_accuracy", "f1", "precision", "recall")
-    ),
-    *(f"sklearn.metrics._ranking.{name}_score" for name in ("average_precision", "roc_auc")),
-    *(
-        f"sklearn.metrics._scorer._{kind}Scorer"
-        for kind in ("", "Curve", "Multimetric", "Passthrough")
-    ),
-    *(
-        f"sklearn.model_selection._split.{kind}"
-        for kind in ("KFold", "StratifiedKFold", "ShuffleSplit", "StratifiedShuffleSplit")
-    ),
-    *(f"sklearn.utils._metadata_requests.{kind}MetadataRequest" for kind in ("", "Method")),
-    "sklearn.utils.validation.check_array",
-]
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+# Each format, by a file's first bytes. The first match counts.
+_FORMATS = {
+    "skops": rb"PK\x03\x04",
+    "cbm": rb"CBM1",
+    "lightgbm": rb"\s*tree\r?\n",
+    "ubjson": rb"\{L",
+    "json": rb"\s*\{",
+    "dump": rb'\s*(\[\s*"?\{\s*\\?"nodeid|booster\[0\]:|0:(\[|leaf=))',
+    # 136 bytes of sizes, then the length and name of the objective
+    "binary": rb"(?s)(binf)?.{137}\x00{7}(binary|multi|reg|rank|count|survival):",
+}
+_REFUSED = {
+    "dump": "is XGBoost's dump of some trees, which lacks the base score and the objective. Save "
+    "the model with save_model('model.json'), not dump_model().",
+    "binary": "is in XGBoost's old binary format, which releases since 3.1 cannot read. Load it "
+    "under an earlier release, and save it with save_model('model.json').",
+    None: "is not a skops, XGBoost, LightGBM or CatBoost model file. If it is a pickle or "
+    "joblib file, opening it can run any code: pass --trust-pickle if you trust its author, "
+    "or save the model with skops.io.dump(model, 'model.skops').",
+}
 
 
 def load_model(path: Path, *, trust_pickle: bool) -> Any:
     """Load a model in whichever format its first bytes show."""
+    return load_with_losses(path, trust_pickle=trust_pickle, rounds=None)[0]
+
+
+def load_with_losses(
+    path: Path, *, trust_pickle: bool, rounds: str | None
+) -> tuple[Any, Unrecorded]:
+    """Load a model, and tell what its file does not record."""
     require_file(path)
-    if unpacked_size(path) > MOST_MODEL_BYTES:
-        raise ModelError(
-            f"{path} holds over {MOST_MODEL_BYTES:,} bytes, which is the limit. Fit fewer or "
-            "shallower trees."
-        )
-    load = _loader(path, trust_pickle)
+    with path.open("rb") as file:
+        start = file.read(256).removeprefix(_BYTE_ORDER_MARK)
+    kind = next((kind for kind, first in _FORMATS.items() if re.match(first, start)), None)
+    if kind in _REFUSED and not (kind is None and trust_pickle):
+        raise ModelError(f"{path} {_REFUSED[kind]}")
     try:
+        if unpacked_size(path) > MOST_MODEL_BYTES:
+            raise ModelError(
+                f"{path} holds over {MOST_MODEL_BYTES:,} bytes, which is the limit. Fit fewer or "
+                "shallower trees."
+            )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             warnings.simplefilter("error", InconsistentVersionWarning)
-            return load(path)
+            return _load(path, kind, rounds)
     except WhycertError:
         raise
+    except EOFError:
+        raise ModelError(f"{path} is truncated: it was cut short. Copy or save it again.") from None
     except InconsistentVersionWarning as saved:
         raise ModelError(
             f"{path} was saved by scikit-learn {saved.original_sklearn_version}, and version "
@@ -91,85 +86,42 @@ def load_model(path: Path, *, trust_pickle: bool) -> Any:
         ) from error
 
 
-def _loader(path: Path, trust_pickle: bool) -> Callable[[Path], Any]:
-    with path.open("rb") as file:
-        start = file.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()
-    if start.startswith(b"PK") and zipfile.is_zipfile(path):
-        return _load_skops
-    if start.startswith(b"CBM1"):
-        return _load_catboost
-    if re.match(rb"tree\r?\n", start):
-        return _load_lightgbm
-    if start.startswith(b"{"):
-        return _load_json if re.match(rb'{\s*"', start) else _load_xgboost
-    if trust_pickle:
-        return import_module("joblib").load  # type: ignore[no-any-return]
-    raise ModelError(
-        f"{path} is not a skops, XGBoost, LightGBM or CatBoost model file. If it is a pickle or "
-        "joblib file, opening it can run any code: pass --trust-pickle if you trust its author, "
-        "or save the model with skops.io.dump(model, 'model.skops')."
-    )
+def _load(path: Path, kind: str | None, rounds: str | None) -> tuple[Any, Unrecorded]:
+    """Raises EOFError if the file ends early."""
+    parsed: Any = {}
+    if kind in ("json", "ubjson"):
+        saved = path.read_bytes().removeprefix(_BYTE_ORDER_MARK).lstrip()
+        parsed = _parse_json(saved) if kind == "json" else ubjson.loads(saved)
+        if "learner" in parsed:
+            from whycert.cli import xgboost_files
+
+            return xgboost_files.load(saved, parsed, rounds)
+        if "features_info" not in parsed:
+            raise ModelError(
+                f"{path} is JSON, but not a model that XGBoost or CatBoost saved. Save it with "
+                "save_model(), not dump_model()."
+            )
+    if rounds is not None:
+        raise InputError(f"--rounds is for XGBoost's own files. Leave it out for {path}.")
+    if kind == "lightgbm":
+        from whycert.cli import lightgbm_files
+
+        return lightgbm_files.load(path.read_text(encoding="utf-8-sig", errors="replace"))
+    if kind == "skops":
+        if not zipfile.is_zipfile(path):  # An archive's index comes last.
+            raise EOFError
+        return skops_files.load(path), Unrecorded.NOTHING
+    if kind is None:
+        return import_module("joblib").load(path), Unrecorded.NOTHING
+    from whycert.cli import catboost_files
+
+    return catboost_files.load(path, parsed), Unrecorded.NOTHING
 
 
-def _load_skops(path: Path) -> Any:
-    # skops walks all of scikit-learn, whose adapters would spend a second importing these.
-    adapters = (f"sklearn.externals.array_api_compat.{name}" for name in ("torch", "dask", "cupy"))
-    hidden = [name for name in adapters if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+def _parse_json(saved: bytes) -> Any:
     try:
-        import skops.io
-    finally:
-        for name in hidden:
-            del sys.modules[name]
-    from skops.io.exceptions import UntrustedTypesFoundException
-
-    try:
-        model = skops.io.load(path, trusted=_TRUSTED)
-    except UntrustedTypesFoundException:
-        types = sorted(set(skops.io.get_untrusted_types(file=path)) - set(_TRUSTED))
-        raise ModelError(
-            f"{path} holds types that are not trusted: {listing(types)}. Save the model without "
-            "them; or, if you trust its author, save it with joblib and pass --trust-pickle."
-        ) from None
-    check_trees(model)
-    return model
-
-
-def _load_json(path: Path) -> Any:
-    saved = json.loads(path.read_text(encoding="utf-8-sig", errors="surrogateescape"))
-    if "learner" in saved:
-        return _load_xgboost(path)
-    if "features_info" in saved:
-        return _load_catboost(path, "json")
-    raise ModelError(
-        f"{path} is JSON, but not a model that XGBoost or CatBoost saved. Save it with "
-        "save_model(), not dump_model()."
-    )
-
-
-def _load_xgboost(path: Path) -> Any:
-    import xgboost
-
-    saved = bytearray(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
-    booster = xgboost.Booster(model_file=saved)
-    if json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type") != "classifier":
-        return booster
-    classifier = xgboost.XGBClassifier()  # Unlike a Booster, it stops at the best iteration.
-    classifier.load_model(saved)
-    return classifier
-
-
-def _load_lightgbm(path: Path) -> Any:
-    import lightgbm
-
-    text = path.read_text(encoding="utf-8-sig")
-    if "\nend of parameters" not in text:
-        raise ModelError(f"{path} is cut short. Copy or save it again.")
-    # With this line, LightGBM parses on several threads, where any fault ends the process.
-    return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text, count=1))
-
-
-def _load_catboost(path: Path, kind: str = "cbm") -> Any:
-    import catboost
-
-    return catboost.CatBoost().load_model(str(path), format=kind)
+        return json.loads(saved.decode(errors="surrogateescape"))
+    except json.JSONDecodeError:
+        if saved.count(b"{") > saved.count(b"}"):
+            raise EOFError from None
+        raise

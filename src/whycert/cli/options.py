@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from whycert.display import show
 from whycert.errors import InputError
 
 _MODEL, _TABLE, _ADVICE, _RUN = "The model", "Reading tables", "Advice", "Long runs"
@@ -17,6 +18,13 @@ class Mark(StrEnum):
 
     point = "point"
     comma = "comma"
+
+
+class Stop(StrEnum):
+    """The round at which an early-stopped model's predictions stop."""
+
+    best = "best"
+    all = "all"
 
 
 Model = Annotated[
@@ -42,6 +50,39 @@ Coded = Annotated[
         "--categorical",
         metavar="COLUMNS",
         help="Columns of codes. Needs --data.",
+        rich_help_panel=_MODEL,
+    ),
+]
+Labels = Annotated[
+    str | None,
+    Option(
+        "--labels",
+        metavar="A,B",
+        help="The labels in order, for a file that holds none.",
+        rich_help_panel=_MODEL,
+    ),
+]
+Missing = Annotated[
+    float | None,
+    Option(metavar="NUMBER", help="An XGBoost model's missing=, or nan.", rich_help_panel=_MODEL),
+]
+Categories = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COLUMN=A,B",
+        help="A column's categories, in the order of their codes.",
+        rich_help_panel=_MODEL,
+    ),
+]
+Rounds = Annotated[
+    Stop | None,
+    Option(help="Those that an early-stopped XGBoost model uses.", rich_help_panel=_MODEL),
+]
+Decision = Annotated[
+    str | None,
+    Option(
+        metavar="COLUMN",
+        help="The decisions made in production. Stop if the model's differ.",
         rich_help_panel=_MODEL,
     ),
 ]
@@ -104,11 +145,36 @@ class ModelOptions:
     data: Path | None = None
     threshold: float | None = None
     categorical: list[str] | None = None
+    labels: str | None = None
+    missing: float | None = None
+    categories: list[str] | None = None
+    rounds: Stop | None = None
+    decision: str | None = None  # the column of TABLE that the model's labels must equal
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        """The options that results depend on."""
+        return (
+            self.threshold,
+            self.categorical,
+            self.labels,
+            self.missing,
+            self.categories,
+            self.rounds,
+        )
 
     @property
     def facts(self) -> list[tuple[str, str]]:
         """What a reader of the results must know, beside the files."""
-        return [] if self.threshold is None else [("Threshold", str(self.threshold))]
+        facts = {
+            "Threshold": self.threshold,
+            "Labels": self.labels,
+            "Marker of missing values": self.missing,
+            "Categories": self.categories and "; ".join(self.categories),
+            "Rounds": self.rounds,
+            "Decisions equal the column": self.decision,
+        }
+        return [(name, show(value)) for name, value in facts.items() if value is not None]
 
 
 @dataclass(frozen=True)

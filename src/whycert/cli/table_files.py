@@ -35,7 +35,7 @@ class Chunk:
     @property
     def table(self) -> Table:
         """The rows for an explainer. We made this frame, so it shows nothing of the user's own."""
-        return replace(as_table(self.rows), native=None)
+        return replace(as_table(self.rows), native=None, typed=self.typed)
 
 
 class TableFile:

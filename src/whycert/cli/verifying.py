@@ -16,7 +16,7 @@ from whycert.cli.outputs import check_destination
 from whycert.cli.runs import Record, Run, say
 from whycert.cli.sources import require_file
 from whycert.errors import InputError
-from whycert.trees.audit.front import KINDS
+from whycert.trees.audit.verify import KINDS
 from whycert.trees.explainer import TreeExplainer
 from whycert.trees.results.verdicts import Verdict
 
@@ -31,7 +31,7 @@ class _Lines:
 
 
 @dataclass(frozen=True)
-class _Job:
+class _VerifyJob:
     explainer: TreeExplainer
     timeout: float
 
@@ -88,8 +88,8 @@ def run_verify(
         )
     if not in_order:
         say(f"{results}: its rows are not numbered 1, 2, ..., so some were dropped or moved.")
-    job = _Job(open_explainer(model, reading, _categories(first)), timeout)
-    settings = (timeout, reading, model.threshold, model.categorical)
+    job = _VerifyJob(open_explainer(model, reading, _categories(first)), timeout)
+    settings = (timeout, reading, model.settings)
     statuses = deliver(
         Run(job, partial(_parts, results), count, files, settings, model.facts), running
     )

@@ -116,6 +116,15 @@ class Domain:
         """The features' names, in the model's order."""
         return tuple(feature.name for feature in self.features)
 
+    def name_of(self, key: Any) -> str:
+        """The name that an option means. Of a frame with the columns 0, 1, ..., 3 means x3."""
+        name = str(key)
+        return (
+            f"x{name}"
+            if name not in self.names and f"x{name}" in self.names and name.isdigit()
+            else name
+        )
+
     @cached_property
     def limits(self) -> Limits:
         """The features' bounds, for work on whole rows."""

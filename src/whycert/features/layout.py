@@ -31,6 +31,7 @@ class Input:
     dtype: np.dtype[Any] = FLOAT64
     member: int | None = None  # in a one-hot group, the category for which this column is 1
     as_category: bool = False  # the model needs pandas' category dtype
+    category_dtype: str | None = None  # and the labels in this dtype
     as_codes: bool = False  # given that dtype, the model would read its codes, not its labels
     gap: float | None = math.nan  # how the model's table marks a missing label
     strict_gap: bool = False  # the model takes the other of None and NaN for something else
@@ -79,7 +80,7 @@ class Layout:
 
     def features_of(self, table: Table) -> Table:
         """A user's table, with each one-hot group as one column."""
-        if self._delicate:
+        if self.delicate:
             self._check_gaps(table)
             self._check_codes(table)
         if not self._groups or {self.domain.names[at] for at in self._groups} <= (
@@ -104,7 +105,7 @@ class Layout:
         return pd.Index(self.names if self.named else list(range(len(self.inputs))))
 
     @cached_property
-    def _delicate(self) -> list[Input]:
+    def delicate(self) -> list[Input]:
         """The columns that the model can read otherwise than the user means them."""
         return [one for one in self.inputs if one.as_category or one.as_codes or one.strict_gap]
 
@@ -153,7 +154,9 @@ class Layout:
         if column.feature in labels:
             cells[unseen] = labels[column.feature][unseen]
         if column.as_category:
-            return pd.Categorical(cells, [*feature.categories, *dict.fromkeys(cells[unseen])])
+            listed = [*feature.categories, *dict.fromkeys(cells[unseen])]
+            dtype: Any = column.category_dtype
+            return pd.Categorical(cells, pd.Index(listed, dtype))
         return _typed(cells, column.dtype)
 
     def _collapse(self, at: int, members: list[NDArray[Any]]) -> NDArray[Any]:
@@ -187,7 +190,7 @@ class Layout:
             if found := [names[at] for at in table.categories() if coded & set(names[at : at + 1])]:
                 raise InputError(
                     f"The model keeps no labels for {listing(found)}, only codes. Pass the "
-                    "training frame, with its category dtypes: TreeExplainer(model, data=frame)."
+                    "training frame, with its category dtypes, as data=; or give categories=."
                 )
 
     def _check_gaps(self, table: Table) -> None:
@@ -213,6 +216,8 @@ class Layout:
 
 def _typed(cells: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     """Labels in their column's dtype, or in a wider one if gaps or text need that."""
+    if dtype.kind == "M":
+        return pd.DatetimeIndex(cells).to_numpy()
     if dtype.kind == "O" or not set(map(type, cells)) <= {bool, int, float}:
         return cells
     return cells.astype(FLOAT64 if dtype.kind != "f" and pd.isna(cells).any() else dtype)

@@ -1,15 +1,16 @@
 """A user's table in, a checked matrix out."""
 
 import math
-import sys
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from whycert.display import counted, listing, native
@@ -62,6 +63,7 @@ def read_rows(table: Table, domain: Domain) -> Checked:
     for at in unread:
         feature, position = domain.features[at], positions[at]
         cells = np.full(table.height, np.nan) if position is None else table.column(position)
+        cells = _as_timestamps(cells) if _holds_timestamps(feature) else cells
         values[:, at] = read_column(cells, feature)
         if np.any(_is_unseen(values[:, at], feature)):
             labels[at] = cells
@@ -99,6 +101,23 @@ def _plain_code(cell: Any, feature: Feature) -> float:
     if kind not in _PLAIN_NUMBERS or abs(code := float(cell)) >= _LARGEST_EXACT_INTEGER:
         return _UNREAD
     return code if feature.holds(code) else _UNREAD
+
+
+def as_label(cell: Any) -> Any:
+    """A cell as a category: a Python value, and a Timestamp for NumPy's dates."""
+    return pd.Timestamp(cell) if isinstance(cell, np.datetime64) else native(cell)
+
+
+def _holds_timestamps(feature: Feature) -> bool:
+    return isinstance(feature, Categorical) and any(
+        isinstance(label, pd.Timestamp) for label in feature.categories[:1]
+    )
+
+
+def _as_timestamps(cells: NDArray[Any]) -> NDArray[Any]:
+    """The cells with each date as a Timestamp. Polars and NumPy have types of their own."""
+    own = (pd.Timestamp(c) if isinstance(c, date | np.datetime64) else c for c in cells)
+    return np.fromiter(own, object, len(cells))
 
 
 def _is_unseen(codes: Any, feature: Feature) -> Any:
@@ -190,6 +209,9 @@ def may_be_unseen(label: Any, feature: Categorical) -> bool:
         return isinstance(label, Real) and float(label) % 1 == 0 and abs(float(label)) < 2**53
     if isinstance(feature.unseen, float):
         return isinstance(label, Real) and math.isfinite(label)
+    if isinstance(feature.unseen, date):  # Text that spells a known date would pass for a new one.
+        aware = {getattr(own, "tzinfo", None) is not None for own in (label, feature.unseen)}
+        return type(label) is type(feature.unseen) and len(aware) == 1
     return feature.unseen is not None and isinstance(label, str)
 
 
@@ -251,8 +273,7 @@ def _number(cell: Any, row: int, feature: Numeric) -> float:
 
 
 def is_missing(cell: Any) -> bool:
-    """Whether a cell is None, NaN or pandas' NA."""
-    pandas = sys.modules.get("pandas")
-    if cell is None or (pandas and cell is pandas.NA):
+    """Whether a cell is None, NaN, or pandas' NA or NaT."""
+    if cell is None or cell is pd.NA or cell is pd.NaT:
         return True
     return isinstance(cell, float | np.floating) and math.isnan(cell)

@@ -38,6 +38,9 @@ class Table:
     index: Iterable[Any] | None = None  # the rows' labels, in pandas
     dtypes: Callable[[], Sequence[np.dtype[Any]]] = tuple  # where the table has NumPy's
     categories: Callable[[], dict[int, tuple[Any, ...]]] = dict  # of columns with category dtype
+    typed: bool = False  # it has a form of its own, as a dict or a text file has not
+    one_dtype: bool = False  # as a Series has: its columns may have been cast to their common one
+    numbered: bool = False  # it has no `names`, but its columns are labelled 0, 1, ...
     native: Any = None  # the user's own object, if a model could be given it
     library: str = "pandas"  # of a frame
     has_sparse_columns: Callable[[], bool] = bool
@@ -90,6 +93,7 @@ def as_table(rows: Any) -> Table:
         lines if array.dtype.kind in "biufO" else None,  # Dates would become numbers.
         dtypes=lambda: [array.dtype] * width,
         native=rows if sparse or isinstance(rows, np.ndarray) else None,
+        typed=True,
         is_array=True,
         sparse=sparse,
         stores_zeros=sparse and rows.nnz > np.count_nonzero(array),
@@ -147,6 +151,8 @@ def _from_pandas(frame: Any) -> Table:
         dtypes=lambda: [kind if isinstance(kind, np.dtype) else _OBJECT for kind in frame.dtypes],
         categories=categories,
         has_sparse_columns=lambda: any(kind.name.startswith("Sparse") for kind in frame.dtypes),
+        typed=True,
+        numbered=names is None,
         native=frame,
     )
 
@@ -169,7 +175,17 @@ def _from_frame(native: Any) -> Table:
         return (frame if len(places) == width else frame[:, places]).rows()
 
     (height, width), library = frame.shape, frame.implementation.value
-    return Table(names, height, width, column, lines, dtypes=dtypes, native=native, library=library)
+    return Table(
+        names,
+        height,
+        width,
+        column,
+        lines,
+        dtypes=dtypes,
+        typed=True,
+        native=native,
+        library=library,
+    )
 
 
 def _labels(row: Any) -> list[Any] | None:
@@ -195,7 +211,7 @@ def _from_labelled_rows(rows: Sequence[Any], labels: list[Any]) -> Table:
                 "Give every row the same names, with None for a missing value."
             )
         records.append(row if isinstance(row, Mapping) else dict(zip(keys, row, strict=True)))
-    own = getattr(rows[0], "dtype", None)
+    own, is_series = getattr(rows[0], "dtype", None), is_pandas_like_series(rows[0])
     return Table(
         names,
         len(rows),
@@ -204,6 +220,9 @@ def _from_labelled_rows(rows: Sequence[Any], labels: list[Any]) -> Table:
         lambda places: [[record[labels[at]] for at in places] for record in records],
         ordered=not isinstance(rows[0], Mapping),
         dtypes=lambda: [own] * len(labels) if isinstance(own, np.dtype) else (),
+        typed=is_series,
+        one_dtype=is_series,
+        numbered=names is None,
     )
 
 

@@ -1,5 +1,6 @@
 """TreeExplainer: the public face of everything that explains a tree ensemble."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from whycert.features.domain import Domain
 from whycert.features.tables import as_table
 from whycert.trees.api.reasons import ReasonMethods
 from whycert.trees.api.recourse import RecourseMethods
-from whycert.trees.audit.front import verify
+from whycert.trees.audit.verify import verify
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.importer import Importer
 from whycert.trees.importers.prepared import PreparedModels
@@ -32,13 +33,20 @@ class TreeExplainer(ReasonMethods, RecourseMethods):
     data
         The training rows, as the model takes them. With them, a free feature may be missing only
         if its column has gaps there or in the row being explained; without them, wherever the
-        model accepts that. A boolean column takes only 0 and 1. Proofs are about rows with their
+        model accepts that. A boolean column takes only 0 and 1. A row given as a dict gets their
         dtypes and sparsity. A frame also names the features of a model fitted on an array.
     threshold
         For two labels: the second wins whenever its probability is at least this.
+    labels
+        Names for the labels 0, 1, ... of a model that records no others, as a LightGBM Booster.
+    missing
+        For an XGBoost Booster: the number that marks a missing value, or NaN if none does.
     categorical
         Columns of codes that stand for categories: their names or positions, if `data` shows their
         values, or else a dict from each to its values.
+    categories
+        For a model that has lost them: a dict from each column of category dtype to its labels, in
+        the order of their codes. LightGBM needs only a list of the columns.
     groups
         Columns that are already one-hot encoded, as a dict from a feature's name to its columns.
 
@@ -65,11 +73,24 @@ class TreeExplainer(ReasonMethods, RecourseMethods):
         *,
         data: Any = None,
         threshold: float | None = None,
+        labels: Iterable[Any] | None = None,
+        missing: float | None = None,
         categorical: Categoricals | None = None,
+        categories: Categoricals | None = None,
         groups: Groups | None = None,
     ) -> None:
         table = None if data is None else as_table(data)
-        self._models = PreparedModels(Importer(model, table, threshold, categorical, groups), table)
+        importer = Importer(
+            model,
+            table,
+            threshold=threshold,
+            labels=labels,
+            missing=missing,
+            categorical=categorical,
+            categories=categories,
+            groups=groups,
+        )
+        self._models = PreparedModels(importer, table)
 
     @property
     def domain(self) -> Domain:
@@ -82,7 +103,7 @@ class TreeExplainer(ReasonMethods, RecourseMethods):
         return tuple(map(native, self._models.reference.imported.labels))
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Our copy's labels, equal to `model.predict(X)` once X is in the form of `data`."""
+        """Our copy's labels, equal to `model.predict(X)`."""
         imported, points = self._points(X)
         return imported.labels[decide(imported.forest, points)]
 
@@ -94,8 +115,8 @@ class TreeExplainer(ReasonMethods, RecourseMethods):
     def model_input(self, X: Any, *, like: Any = None) -> Any:
         """Rows, such as witnesses, as the table that the model itself takes.
 
-        It has the columns, dtypes and sparsity that the proofs are about. If the rows that were
-        explained are sparse or float32 and `data` is not, pass them as `like`.
+        It has the columns, dtypes and sparsity of `data`. If the rows that were explained have
+        other dtypes or sparsity, pass them as `like`.
         """
         rows = self._models.read_to_replay(as_table(X), None if like is None else as_table(like))
         return rows.model.imported.original.layout.table(rows.checked.values, rows.checked.labels)

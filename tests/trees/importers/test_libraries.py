@@ -254,7 +254,7 @@ def test_a_model_that_keeps_only_codes_never_takes_labels_for_them():
     codes = X.assign(grade=X.grade.cat.codes).to_numpy()
     model = fitted(xgboost(feature_types=list("qqc"), enable_categorical=True), codes, y)
     model.get_booster().feature_names = list(X)
-    with pytest.raises(whycert.InputError, match=r"no labels for 'grade'.*data="):
+    with pytest.raises(whycert.ModelError, match=r"no labels for 'grade'.*data="):
         whycert.TreeExplainer(model).predict(X)
     np.testing.assert_array_equal(
         whycert.TreeExplainer(model, data=X).predict(X), model.predict(codes)

@@ -277,8 +277,14 @@ def lender():
 )
 def test_every_kind_of_table_gets_the_same_reasons(lender, convert):
     model, X = lender
-    expected = whycert.TreeExplainer(model, data=X).reasons(X[:20])
     explainer = whycert.TreeExplainer(model, data=convert(X))
+    if isinstance(convert(X), pl.DataFrame | pa.Table):  # The model takes their nulls for a label.
+        with pytest.raises(
+            whycert.InputError, match="fitted with nan for a missing label of 'job'"
+        ):
+            explainer.predict(convert(X))
+        X = X[X.job.notna()]
+    expected = whycert.TreeExplainer(model, data=lender[1]).reasons(X[:20])
     np.testing.assert_array_equal(explainer.predict_proba(convert(X)), model.predict_proba(X))
     assert [r.conditions for r in explainer.reasons(convert(X[:20]))] == [
         r.conditions for r in expected

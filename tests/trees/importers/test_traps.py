@@ -273,13 +273,15 @@ def test_lightgbm_casts_an_array_of_integers_to_float32():
     assert_same(model, X + 1, data=X)
 
 
-def test_lightgbms_columns_go_by_the_users_names_in_any_order():
+def test_lightgbms_columns_go_by_the_users_names():
     X, y = numbers()
     model, turned = fitted(lightgbm(), X, y), X[X.columns[::-1]]
     assert "loan_size" in model.feature_name_
     assert (model.predict(turned) != model.predict(X)).any()
     for explainer in (whycert.TreeExplainer(model), whycert.TreeExplainer(model, data=turned)):
-        np.testing.assert_array_equal(explainer.predict(turned), model.predict(X))
+        np.testing.assert_array_equal(
+            explainer.predict(turned.to_dict("records")), model.predict(X)
+        )
         assert list(explainer.reason(turned.iloc[0]).row) == list(X)
 
 
@@ -288,8 +290,10 @@ def test_lightgbms_ordered_categories_are_numbers():
     X = X.astype({"job": pd.CategoricalDtype(list("adbce"), ordered=True), "grade": "category"})
     model = fitted(lightgbm(), X, y)
     assert_explained(model, X)
+    assert_same(model, X)  # No other columns have the range of their codes.
+    X = X.assign(income=(X.income > 0) * 1)
     with pytest.raises(whycert.ModelError, match=r"which of this model's columns.*data="):
-        whycert.TreeExplainer(model)
+        whycert.TreeExplainer(fitted(lightgbm(), X, y))
 
 
 def test_lightgbm_zeroes_tiny_numbers_only_in_a_dense_table():

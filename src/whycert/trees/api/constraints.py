@@ -218,7 +218,7 @@ def read_links(given: Any, domain: Domain) -> list[Constraint]:
             sign = ">=" if ">=" in entry and "<=" not in entry else "<="
             pair = [name.strip() for name in entry.split(sign)][:: 1 if sign == "<=" else -1]
         else:
-            pair = [str(name) for name in as_list("Each link of order", entry)]
+            pair = [domain.name_of(name) for name in as_list("Each link of order", entry)]
         if len(pair) != 2:
             raise InputError(f"Write each link of order as 'a <= b' or (a, b); got {entry!r:.80}.")
         feature_names("order", pair, domain, numeric=True)

@@ -41,7 +41,7 @@ def _along(output: int, forest: Forest, reading: Reading) -> Cutoff:
         return table
 
     def second_wins(rungs: Longs) -> NDArray[Any]:
-        return np.asarray(reading.head.predict(outputs(rungs)) == reading.ensemble.labels[1])
+        return np.asarray(reading.head.predict(outputs(rungs)) == reading.labels[1])
 
     def probability(rungs: Longs) -> NDArray[Any]:
         return np.asarray(reading.head.predict_proba(outputs(rungs)))[:, 1]

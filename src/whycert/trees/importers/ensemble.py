@@ -1,8 +1,9 @@
 """What each library's module makes of a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Flag, auto
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,30 @@ Labels = tuple[Any, ...]
 Positions = NDArray[np.intp]
 
 
+class Unrecorded(Flag):
+    """What a model, or the file that it came from, does not say of its own `predict`."""
+
+    NOTHING = 0
+    LABELS = auto()  # it has only their positions
+    MISSING = auto()  # the number that marked a missing value
+    CODES = auto()  # whether its categorical features held codes, or labels that are now lost
+
+
+@dataclass(frozen=True)
+class Coding:
+    """What the user and the data say of the categories in the library's input, by position."""
+
+    name: Callable[[int], str] = str  # the user's, for a column
+    listed: Mapping[int, Labels | None] = field(default_factory=dict)  # in the option `categories`
+    in_data: Mapping[int, Labels] = field(default_factory=dict)  # the columns of category dtype
+    codes: Collection[int] = ()  # the columns that are known to hold the codes themselves
+    cells: Callable[[int], Sequence[Any]] | None = None  # a column's distinct ones, maybe as text
+
+    def labels(self, at: int) -> Labels | None:
+        """A column's labels in the order of their codes, if they were given."""
+        return self.listed.get(at) or self.in_data.get(at)
+
+
 @dataclass(frozen=True)
 class Column:
     """A column that the trees split on."""
@@ -28,6 +53,7 @@ class Column:
     labels: Labels | None = None  # those that the library knows, if it looks the value up
     by_sets: bool = False  # its splits are sets of codes, not thresholds
     as_category: bool = False  # it must arrive with pandas' category dtype
+    category_dtype: str | None = None  # that of the labels, where it takes no other
     partial: bool = False  # training may have seen more labels than these
     closed: bool = False  # it takes no other label
     as_codes: bool = False  # of a column with category dtype, it would read the codes
@@ -44,20 +70,31 @@ class Ensemble(ABC):
     trees: Joined
     arithmetic: Arithmetic
     largest: float = LARGEST_FLOAT32  # of the numbers that it accepts
+    missing = np.nan  # the number that marks a missing value, beside NaN
     averages = False  # each probability is one output
     underscores_names = False
     needs_no_names = False  # it turns a frame of floats into the array that it takes as well
     minds_sparsity = False  # it can decide a sparse matrix unlike its dense equal
     absent_is_missing = False  # in a sparse matrix
     integers_as_float32 = False  # in an array
+    reads_codes = False  # it can take a column of category dtype by its codes
+    unrecorded = Unrecorded.NOTHING
 
     def trees_for(self, *, sparse: bool) -> Joined:
         """The trees as they treat a sparse or a dense input."""
         return self.trees
 
-    def columns(self, categories: Mapping[int, Labels]) -> list[Column]:
-        """The columns that the trees number, given the data's columns of category dtype."""
+    def columns(self, coding: Coding) -> list[Column]:
+        """The columns that the trees number. Refuse if their coding is left open."""
         return [Column(at) for at in range(self.width)]
+
+    def needs_cells(self) -> bool:
+        """Whether the data's cells can tell something of the categories that the model does not."""
+        return False
+
+    def with_missing(self, marker: float) -> "Ensemble":
+        """The same trees, where a number that they do not record marks a missing value."""
+        raise NotImplementedError
 
     def encode(self, table: Any) -> Floats:
         """The columns' values in the library's input, with NaN wherever one counts as missing."""

@@ -22,11 +22,12 @@ class Imported:
 
     forest: Forest
     original: Original
+    labels_are_positions: bool = False  # the model does not record its own
 
     @property
     def labels(self) -> NDArray[Any]:
         """The model's labels."""
-        return self.original.reading.ensemble.labels
+        return self.original.reading.labels
 
     def label(self, position: int) -> Any:
         """One of the model's labels."""

@@ -1,74 +1,67 @@
 """From a user's model to a checked copy of it, for rows in a given form."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from whycert.errors import InputError
+from whycert.display import listing
+from whycert.errors import InputError, ModelError
 from whycert.features.declarations import Categoricals, Declarations, Groups
 from whycert.features.domain import Domain
 from whycert.features.forms import FLOAT64, Form, dtypes_of, narrow
 from whycert.features.layout import NO_MEMBER
-from whycert.features.rows import is_missing, respelled
+from whycert.features.rows import as_label, is_missing, respelled
 from whycert.features.tables import Table
 from whycert.trees.importers.cutoffs import with_cutoff
+from whycert.trees.importers.ensemble import Coding, Unrecorded
 from whycert.trees.importers.fidelity import check_copy
+from whycert.trees.importers.floats import LARGEST_FLOAT32
 from whycert.trees.importers.folding import fold
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.inference import Evidence, widest_layout
-from whycert.trees.importers.libraries.wrappers import at_threshold
 from whycert.trees.importers.lineage import Shape, trace
+from whycert.trees.importers.opened import Opened
 from whycert.trees.importers.original import Original, as_accepted
-from whycert.trees.importers.reading import Reading, blaming, quietly, read_model
+from whycert.trees.importers.reading import blaming, quietly
 
 
 class Importer:
-    """Reads a model once, and copies it for each form of rows.
-
-    In place of the model it takes another Importer of it, and then does not read it again.
-    """
+    """Reads a model once, and copies it for each form of rows. The options are TreeExplainer's."""
 
     def __init__(
         self,
         model: Any,
         data: Table | None = None,
+        *,
         threshold: float | None = None,
+        labels: Iterable[Any] | None = None,
+        missing: float | None = None,
         categorical: Categoricals | None = None,
+        categories: Categoricals | None = None,
         groups: Groups | None = None,
     ) -> None:
-        earlier = model if isinstance(model, Importer) else None
-        self._kind: str = earlier._kind if earlier else type(model).__name__
-        with blaming(self._kind):
-            self._as_read: Reading = earlier._as_read if earlier else read_model(model)
-            reading = self._as_read
-            if threshold is not None:
-                reading = at_threshold(reading, _checked_threshold(threshold))
-            self._reading, ensemble = reading, reading.ensemble
-            self._lineage = lineage = trace(reading.steps, reading.width)
+        opened = Opened.of(model).completed(missing=missing, labels=labels, threshold=threshold)
+        self._opened, self._reading = opened, opened.reading
+        with blaming(opened.kind):
+            self._lineage = lineage = trace(self._reading)
 
-        self.underscored = ensemble.underscores_names and not reading.steps
-        self.names, self.named = self._name_columns(data)
-        if self.underscored and isinstance(groups, Mapping):
-            given = (name for own in groups.values() if isinstance(own, Iterable) for name in own)
-            self.names = respelled(self.names, list(map(str, given)))
-        if self.underscored and isinstance(categorical, Iterable):
-            self.names = respelled(self.names, list(map(str, categorical)))
-        places = _places(data, self.names)
-        in_data = {} if data is None else data.categories()
-        categories = {
-            at: in_data[places[strand.source]]
-            for at, strand in enumerate(lineage.strands)
-            if strand.shape is Shape.SAME and places.get(strand.source) in in_data
-        }
-        with blaming(self._kind):
-            self._columns = ensemble.columns(categories)
+        self.underscored = opened.underscored
+        self.names, self.named = self._name_columns(opened.text if data is None else data)
+        members = groups.values() if isinstance(groups, Mapping) else ()
+        for given in (*members, categorical, categories):
+            if self.underscored and isinstance(given, Iterable):
+                self.names = respelled(self.names, list(map(str, given)))
+        data = None if data is None else self.aligned(data)
+        declared = Declarations.of(categorical, groups, categories, self.names)
+        with blaming(opened.kind):
+            self._columns = self._reading.ensemble.columns(self._coding(data, declared))
             lineage.end_in(self._columns)
+        self._check_coding(declared)
 
-        declared = Declarations.of(categorical, groups, self.names)
+        places = _places(data, self.names)
         labelled = {*lineage.labels, *declared.categorical} & places.keys()
         seen = {at: _distinct(data.column(places[at])) for at in labelled} if data else {}
         full = frozenset(
@@ -76,15 +69,18 @@ class Importer:
             for name, members in declared.groups.items()
             if _is_full(data, name, map(places.get, members))
         )
-        framed = reading.names is not None
-        self._evidence = Evidence(
-            self.names, framed, lineage, declared, seen, full, ensemble.largest
-        )
+        framed, largest = self._reading.names is not None, self._reading.ensemble.largest
+        self._evidence = Evidence(self.names, framed, lineage, declared, seen, full, largest)
 
     @property
     def absent_is_missing(self) -> bool:
         """Whether the trees tell a sparse matrix's stored zeros from its absent ones."""
         return self._reading.ensemble.absent_is_missing
+
+    @property
+    def may_have_marker(self) -> bool:
+        """Whether a number could mark a missing value without our knowing."""
+        return Unrecorded.MISSING in self._opened.unrecorded
 
     @property
     def labelled(self) -> set[int]:
@@ -93,8 +89,43 @@ class Importer:
 
     def outline(self) -> Domain:
         """The features as far as the model alone tells them: enough to read the training table."""
-        unlisted = {at: ["?"] for at, labels in self._lineage.labels.items() if not labels}
-        return widest_layout(replace(self._evidence, seen=unlisted), Form()).domain
+        # Where the model lists no labels, any text is one, though it may read "None" or "NA".
+        cells = self._cells(self._opened.text)
+        unlisted = {
+            at: [text for text in cells(at) if text.strip()] or ["?"]
+            for at, labels in self._lineage.labels.items()
+            if not labels
+        }
+        declared = replace(self._evidence.declared, categorical={})  # Data will list their codes.
+        evidence = replace(self._evidence, seen=unlisted, declared=declared)
+        return widest_layout(evidence, Form()).domain
+
+    def aligned(self, table: Table) -> Table:
+        """The table, with columns that integers label under the names that the model gives them."""
+        if table.numbered and self.named and all(name.isdigit() for name in self.names):
+            names = tuple(map(str, range(table.width)))
+            return replace(table, names=names) if set(names) & set(self.names) else table
+        if table.names and not (self.named or table.ordered) and all(map(str.isdigit, table.names)):
+            return replace(table, names=tuple(f"x{name}" for name in table.names))
+        return table
+
+    def form_for(self, table: Table, usual: Form) -> Form:
+        """The form in which the model gets a table: its own, or else the data's `usual` one."""
+        own = self.form_of(table, all_dtypes=False)
+        if not table.typed or usual == Form():
+            return usual.narrowed_by(own)
+        if not usual.dtypes:
+            return own
+        if table.one_dtype:
+            dtype = next(iter(table.dtypes()), np.dtype(object))
+            is_usual = dtype.kind == "O" or dtype == np.result_type(*usual.dtypes)
+        else:
+            is_usual = replace(self.form_of(table, all_dtypes=True), sparse=usual.sparse) == usual
+        # Trees that cast to float32 decide alike whether or not their input was cast before.
+        casts = not self._reading.steps and self._reading.ensemble.largest == LARGEST_FLOAT32
+        if is_usual or (casts and np.dtype(np.float16) not in usual.dtypes):
+            return replace(usual, sparse=own.sparse)
+        return own
 
     def form_of(self, table: Table, *, all_dtypes: bool) -> Form:
         """As much of a table's form as can change a decision, or else with `all_dtypes`."""
@@ -132,12 +163,61 @@ class Importer:
     def copy(self, form: Form) -> Imported:
         """Copy the model, and raise ModelError unless the copy agrees with it."""
         layout = widest_layout(self._evidence, form)
-        with blaming(self._kind):
+        with blaming(self._opened.kind):
             original = as_accepted(Original(self._reading, layout), self._lineage)
             forest = with_cutoff(fold(original, self._lineage, self._columns), self._reading)
-            imported = Imported(forest, original)
+            imported = Imported(forest, original, Unrecorded.LABELS in self._opened.unrecorded)
             check_copy(imported)
         return imported
+
+    def _coding(self, data: Table | None, declared: Declarations) -> Coding:
+        """What is known of the columns that reach the trees as the user gives them."""
+        strands, places = self._lineage.strands, _places(data, self.names)
+        sources = {at: own.source for at, own in enumerate(strands) if own.shape is Shape.SAME}
+        by_place = {} if data is None else data.categories()
+        in_data = {source: by_place[at] for source, at in places.items() if at in by_place}
+        # Only the user's own table shows, by a dtype other than category, that it holds codes.
+        is_own = data is not None and data.native is not None
+        codes = {*declared.categorical, *(places.keys() - in_data.keys() if is_own else ())}
+        table = data if self._opened.text is None else self._opened.text
+        cells = self._cells(table)
+
+        def by_column(by_source: Mapping[int, Any]) -> dict[int, Any]:
+            return {at: by_source[source] for at, source in sources.items() if source in by_source}
+
+        return Coding(
+            name=lambda at: self.names[strands[at].source],
+            listed=by_column(declared.categories),
+            in_data=by_column(in_data),
+            codes={at for at in range(len(strands)) if at not in sources or sources[at] in codes},
+            cells=None if table is None else lambda at: cells(sources[at]) if at in sources else (),
+        )
+
+    def _cells(self, table: Table | None) -> Callable[[int], list[Any]]:
+        """What gives a table's distinct cells in one of the model's columns."""
+        places = _places(table, respelled(self.names, table.names if table else None))
+        return lambda at: _distinct(table.column(places[at])) if table and at in places else []
+
+    def _check_coding(self, declared: Declarations) -> None:
+        """Refuse labels that the model would not get, and codes that a file may have mislaid."""
+        native = self._lineage.native
+        takers = {
+            at
+            for at, own in native.items()
+            if own.as_category or own.labels == declared.categories.get(at)
+        }
+        if unused := [self.names[at] for at in declared.categories if at not in takers]:
+            raise InputError(
+                f"The model needs no labels for {listing(unused)}. Leave them out of categories= "
+                "or --categories. To declare columns of codes, use categorical= or --categorical."
+            )
+        unsure = [self.names[at] for at in sorted(native.keys() - declared.categorical.keys())]
+        if unsure and Unrecorded.CODES in self._opened.unrecorded:
+            raise ModelError(
+                f"The model's file does not record whether {listing(unsure)} held labels or codes. "
+                "If Python saved it, it is truncated. If the table holds the codes themselves, "
+                "name those columns in --categorical."
+            )
 
     def _name_columns(self, data: Table | None) -> tuple[tuple[str, ...], bool]:
         """The names of the model's columns, and whether they are more than x0, x1, ..."""
@@ -158,9 +238,10 @@ def _places(data: Table | None, names: tuple[str, ...]) -> Mapping[int, int]:
 
 
 def _distinct(cells: NDArray[Any]) -> list[Any]:
+    values = map(as_label, cells) if cells.dtype.kind == "M" else cells.tolist()
     return list(
         dict.fromkeys(
-            cell for cell in cells.tolist() if isinstance(cell, Hashable) and not is_missing(cell)
+            cell for cell in values if isinstance(cell, Hashable) and not is_missing(cell)
         )
     )
 
@@ -173,10 +254,3 @@ def _is_full(data: Table | None, group: str, places: Iterable[int | None]) -> bo
         return bool(np.any(flags, axis=0).all())
     names = data.names or ()
     return group in names and NO_MEMBER not in data.column(names.index(group)).tolist()
-
-
-def _checked_threshold(threshold: Any) -> float:
-    is_number = isinstance(threshold, Real) and not isinstance(threshold, bool)
-    if not (is_number and 0 <= float(threshold) <= 1):
-        raise InputError(f"threshold must be a probability from 0 to 1; got {threshold!r}.")
-    return threshold  # type: ignore[no-any-return]

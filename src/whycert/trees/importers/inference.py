@@ -3,17 +3,19 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from whycert.display import listing, native
+from whycert.display import listing
 from whycert.errors import InputError, ModelError
 from whycert.features.declarations import Declarations
 from whycert.features.domain import Categorical, Domain, Feature, Numeric
 from whycert.features.forms import FLOAT64, Form
 from whycert.features.layout import NO_MEMBER, Input, Layout
-from whycert.features.rows import is_missing, may_be_unseen
+from whycert.features.rows import as_label, is_missing, may_be_unseen
 from whycert.trees.importers.ensemble import Column
 from whycert.trees.importers.floats import LARGEST_FLOAT32
 from whycert.trees.importers.lineage import Lineage
@@ -93,21 +95,21 @@ def _categorical(evidence: Evidence, at: int, column: Input, form: Form) -> tupl
     known = [*lineage.labels.get(at, ()), *lineage.markers.get(at, ())]
     given = [*(declared.get(at) or ()), *sorted(evidence.seen.get(at, ()), key=_sort_key)]
     labels = known + given if library.partial or at not in lineage.labels else known
-    categories = tuple(dict.fromkeys(native(label) for label in labels if not is_missing(label)))
+    categories = tuple(dict.fromkeys(own for own in map(as_label, labels) if not is_missing(own)))
     if not categories and not known:
         raise InputError(
             f"The model does not list the categories of column {column.name!r}. Pass the training "
-            f"rows as data=, or list them: categorical={{{column.name!r}: [...]}}."
+            f"rows as data= or --data, or list them: categorical={{{column.name!r}: [...]}}."
         )
 
     dtype = _dtype_of(categories)
-    if dtype.kind == "O" and at not in lineage.labels:
+    if dtype.kind in "OM" and at not in lineage.labels:
         raise InputError(
             f"The model takes column {column.name!r} as numbers, so its categories must be its "
             f"codes; got {listing(categories)}."
         )
     narrow = column.dtype != FLOAT64 and (column.dtype.kind == "f" or at in lineage.as_number)
-    if dtype.kind != "O" and (narrow or form.sparse):
+    if dtype.kind not in "OM" and (narrow or form.sparse):
         dtype = column.dtype
     dtype = np.dtype(object) if at in lineage.as_objects else dtype
     gap = _gap(column.name, known) if dtype.kind == "O" else math.nan
@@ -116,7 +118,12 @@ def _categorical(evidence: Evidence, at: int, column: Input, form: Form) -> tupl
     if library.partial and isinstance(unseen, float):
         unseen = int(unseen)  # A library that takes codes takes only whole ones.
     column = replace(
-        column, dtype=dtype, as_category=library.as_category, as_codes=library.as_codes, gap=gap
+        column,
+        dtype=dtype,
+        as_category=library.as_category,
+        category_dtype=library.category_dtype,
+        as_codes=library.as_codes,
+        gap=gap,
     )
     return _with_extras(Categorical(column.name, categories, True, unseen), given), column
 
@@ -126,7 +133,7 @@ def _with_extras(feature: Categorical, labels: Sequence[Any]) -> Categorical:
     known = set(feature.categories)
     extras = [
         own
-        for own in dict.fromkeys(map(native, labels))
+        for own in dict.fromkeys(map(as_label, labels))
         if own not in known and may_be_unseen(own, feature)
     ]
     if not extras:
@@ -137,7 +144,7 @@ def _with_extras(feature: Categorical, labels: Sequence[Any]) -> Categorical:
         feature,
         categories=categories,
         extra=len(extras),
-        unseen=type(feature.unseen)(unseen) if unseen is not None else None,
+        unseen=type(feature.unseen)(unseen) if isinstance(unseen, int | float) else unseen,
     )
 
 
@@ -153,6 +160,8 @@ def _gap(name: str, known: Sequence[Any]) -> float | None:
 
 def _dtype_of(labels: Sequence[Any]) -> np.dtype[Any]:
     kinds = set(map(type, labels))
+    if kinds == {pd.Timestamp} and labels[0].tzinfo is None:
+        return np.dtype("datetime64")
     if not kinds <= {bool, int, float}:
         return np.dtype(object)
     return np.result_type(*kinds) if kinds else FLOAT64
@@ -163,6 +172,8 @@ def _made_up(labels: Sequence[Any]) -> Any:
     kind = _dtype_of(labels).kind
     if kind == "b":
         return None if len(labels) == 2 else not labels[0]
+    if len(set(map(type, labels))) == 1 and isinstance(labels[0], date):
+        return min(labels) - timedelta(days=1)  # The latest may be 9999-12-31, for "never".
     if kind == "O":
         return "?" * (1 + max(len(label) if isinstance(label, str) else 0 for label in labels))
     beyond = int(max(0, *labels)) + 1 if labels else 0

@@ -1,6 +1,7 @@
 """Checks that an object is a kind that we know, and still behaves as that kind does."""
 
 import re
+from types import MethodType
 from typing import Any
 
 from sklearn.base import is_regressor
@@ -28,13 +29,20 @@ def unsupported(model: Any) -> ModelError:
 
 def require_unchanged(part: Any, kind: type) -> None:
     """Refuse a subclass or instance that replaces one of the methods by which `kind` decides."""
-    added = [vars(part), *(vars(one) for one in type(part).__mro__ if one not in kind.__mro__)]
+    own = [name for name, value in vars(part).items() if not _is_method(value, part, name)]
+    added = [own, *(vars(one) for one in type(part).__mro__ if one not in kind.__mro__)]
     for name in sorted({name for names in added for name in names}):
         if _DECIDING.fullmatch(name) and (name.startswith("__") or hasattr(kind, name)):
             raise ModelError(
                 f"This {type(part).__name__} replaces {name}(), so a copy of it may not be what "
                 f"decides. Use a plain {kind.__name__}."
             )
+
+
+def _is_method(value: Any, part: Any, name: str) -> bool:
+    """Whether an attribute is just the object's own method, put back after a patch."""
+    bound = isinstance(value, MethodType) and value.__self__ is part
+    return bound and value.__func__ is getattr(type(part), name, None)
 
 
 def require_fitted(part: Any, attribute: str) -> None:

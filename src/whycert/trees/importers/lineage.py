@@ -22,10 +22,11 @@ from whycert.errors import ModelError
 from whycert.trees.importers.ensemble import Column
 from whycert.trees.importers.floats import around
 from whycert.trees.importers.kinds import require_fitted, require_unchanged
+from whycert.trees.importers.reading import Reading
 
 _SUPPORTED = (
-    "encoders, SimpleImputer, the Standard, MinMax, MaxAbs and Robust scalers, KBinsDiscretizer "
-    "and column selectors"
+    "scikit-learn's encoders, SimpleImputer, the Standard, MinMax, MaxAbs and Robust scalers, "
+    "KBinsDiscretizer and column selectors"
 )
 
 
@@ -106,10 +107,13 @@ class Lineage:
 Strands = list[Strand]
 
 
-def trace(steps: Sequence[Any], width: int) -> Lineage:
-    """The lineage of a table's columns through fitted steps."""
+def trace(reading: Reading) -> Lineage:
+    """The lineage of a table's columns through a model's steps."""
     lineage = Lineage()
-    lineage.strands = _through_all(steps, [Strand(at) for at in range(width)], lineage)
+    if not hasattr(reading, "width"):  # The first step is of another kind, and is refused by name.
+        _through_all(reading.steps, [Strand(0)], lineage)
+    strands = [Strand(at) for at in range(reading.width)]
+    lineage.strands = _through_all(reading.steps, strands, lineage)
     return lineage
 
 
@@ -132,14 +136,21 @@ def _through(step: Any, strands: Strands, lineage: Lineage) -> Strands:
             made = np.dtype(getattr(step, "dtype", None))
             lineage.makes_narrow_floats |= made.kind == "f" and made.itemsize < 8
             return follow(step, strands, lineage)
-    raise _refusal(type(step).__name__)
+    name, module = type(step).__name__, type(step).__module__
+    if module == "sklearn.feature_extraction.text":
+        raise ModelError(
+            f"The Pipeline holds sklearn's {name}, which reads text, and reasons are about "
+            "columns. Apply the step yourself, and explain the rest of the Pipeline in terms of "
+            "its output; or score the words with whycert.SubspaceEnsemble."
+        )
+    raise _refusal(name, f"That class is from {module.partition('.')[0]}. ")
 
 
-def _refusal(name: str) -> ModelError:
+def _refusal(name: str, origin: str = "") -> ModelError:
     return ModelError(
         f"The Pipeline holds {name}, which mixes columns or is not known to keep their order. "
-        f"Steps may be {_SUPPORTED}. Or apply the step yourself, and explain the rest of the "
-        "Pipeline in terms of its output."
+        f"{origin}Steps may be {_SUPPORTED}. Or apply the step yourself, and explain the rest of "
+        "the Pipeline in terms of its output."
     )
 
 

@@ -11,9 +11,12 @@ from whycert.features.forms import Form
 from whycert.features.rows import Checked, boolean_columns, respelled
 from whycert.features.schema import Schema
 from whycert.features.tables import Table
+from whycert.trees.importers import markers
+from whycert.trees.importers.as_passed import check_as_passed
 from whycert.trees.importers.fidelity import check_on_data
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.importer import Importer
+from whycert.trees.importers.training import decided_alike, read_training_rows, with_finite_values
 from whycert.trees.model.arrays import Floats
 from whycert.trees.model.assembly import restrict
 from whycert.trees.model.forest import Forest
@@ -62,16 +65,12 @@ class PreparedModels:
 
     def __init__(self, importer: Importer, data: Table | None) -> None:
         self._importer = importer
+        data = None if data is None else importer.aligned(data)
         self._form = Form() if data is None else importer.form_of(data, all_dtypes=True)
         self._data: Floats | None = None
         imported = importer.copy(self._form)
         if data is not None:
-            if not data.height:
-                raise InputError("data has no rows. Pass the training rows, or leave it out.")
-            table, schema = self._features_of(data, imported), self._schema_of(imported)
-            self._data = schema.read(table)[0].values
-            self._booleans = boolean_columns(table, schema.accepted)
-            check_on_data(imported, data, self._data)
+            self._read_data(imported, data)
         self.reference = self._prepare(imported)
         self._by_form = {self._form: self.reference}
         self._tried: dict[Form, PreparedModel | None] = {}
@@ -88,16 +87,32 @@ class PreparedModels:
 
     def read(self, table: Table) -> Rows:
         """Check a table."""
-        return self._read(table, self._form_of(table))
+        table = self._importer.aligned(table)
+        rows = self._read(table, self._importer.form_for(table, self._form))
+        check_as_passed(rows.model.imported.original, table, rows.checked)
+        if self._importer.may_have_marker:
+            markers.check_rows(rows.model.imported, rows.checked, self._data)
+        return rows
+
+    def check_for_markers(self, table: Table) -> None:
+        """Where there is no data to show a marker of missing values, look for one in a table."""
+        if self._importer.may_have_marker and self._data is None:
+            rows = self.read(table)
+            markers.check_table(rows.model.imported, rows.checked)
 
     def read_to_replay(self, table: Table, like: Table | None) -> Rows:
         """Check witnesses, which keep no trace of the form of the rows that they were found for."""
-        if like is None and len(self._by_form) > 1 and self._form_of(table) == self._form:
+        importer = self._importer
+        table = importer.aligned(table)
+        if like is not None:
+            return self._read(table, importer.form_for(importer.aligned(like), self._form))
+        form = self._form.narrowed_by(importer.form_of(table, all_dtypes=False))
+        if len(self._by_form) > 1 and form == self._form:
             raise InputError(
                 "This explainer has been given rows in several forms (sparse, or float32), which "
                 "the model can decide differently. Name one: model_input(rows, like=X)."
             )
-        return self._read(table, self._form_of(like or table))
+        return self._read(table, form)
 
     def with_fingerprint(self, fingerprint: str, forms: Iterable[Form]) -> PreparedModel | None:
         """The copy that has a fingerprint, among those for rows read so far or in some forms."""
@@ -111,8 +126,17 @@ class PreparedModels:
                 return model
         return None
 
-    def _form_of(self, table: Table) -> Form:
-        return self._form.narrowed_by(self._importer.form_of(table, all_dtypes=False))
+    def _read_data(self, imported: Imported, data: Table) -> None:
+        if not data.height:
+            raise InputError("data has no rows. Pass the training rows, or leave it out.")
+        table, schema = self._features_of(data, imported), self._schema_of(imported)
+        rows = read_training_rows(imported, schema, table)
+        if self._importer.may_have_marker:
+            markers.check_training_data(imported, rows)
+        check_on_data(imported, data, rows.values)
+        self._booleans = boolean_columns(table, schema.accepted)
+        self._finite = with_finite_values(rows.values)
+        self._data = decided_alike(imported, rows.values, self._finite)
 
     def _read(self, table: Table, form: Form) -> Rows:
         if form not in self._by_form:
@@ -132,7 +156,7 @@ class PreparedModels:
 
     def _schema_of(self, imported: Imported) -> Schema:
         schema = Schema.of_model(imported.forest.grid.domain, self._importer.named)
-        return schema if self._data is None else schema.like(self._data, self._booleans)
+        return schema if self._data is None else schema.like(self._finite, self._booleans)
 
     def _features_of(self, table: Table, imported: Imported) -> Table:
         if table.stores_zeros and self._importer.absent_is_missing:

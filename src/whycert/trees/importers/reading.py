@@ -1,6 +1,7 @@
 """Takes a model apart: the steps before its trees, the trees, and the wrappers after them."""
 
 import threading
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from whycert.errors import ModelError, WhycertError
 from whycert.trees.importers.ensemble import Ensemble
@@ -22,6 +24,8 @@ _READERS = {
     "sklearn": "libraries.scikit_learn",
     "xgboost": "libraries.xgboost",
 }
+# These run no library's code, so what they raise is never the model's fault.
+_OURS = ("whycert.trees.kernels.", "whycert.trees.model.forest", "whycert.trees.model.grid")
 # Warning filters are global. Threads that swapped them out of turn would not put them back.
 _FILTERS = threading.RLock()
 
@@ -34,12 +38,13 @@ class Reading:
     steps: tuple[Any, ...]  # fitted transformers, in order
     ensemble: Ensemble
     head: Any  # the model's own wrappers around the ensemble's Head
+    labels: NDArray[Any]  # that `model` and `head` predict
     wrapped: bool = False  # whether those change the decision
 
     @classmethod
     def of(cls, ensemble: Ensemble) -> "Reading":
         """The reading of a bare ensemble."""
-        return cls(ensemble.model, (), ensemble, ensemble.head())
+        return cls(ensemble.model, (), ensemble, ensemble.head(), ensemble.labels)
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -112,6 +117,9 @@ def blaming(name: str) -> Iterator[None]:
     except (WhycertError, MemoryError):
         raise
     except Exception as error:
+        frames = traceback.walk_tb(error.__traceback__)
+        if any(frame.f_globals.get("__name__", "").startswith(_OURS) for frame, _ in frames):
+            raise
         raise ModelError(
             f"This {name} cannot be read or run ({error!r:.200}). If another version of its "
             "library saved it, load it under that version or train it again."

@@ -63,7 +63,7 @@ def as_list(option: str, given: Any) -> list[Any]:
 
 def feature_names(option: str, given: Any, domain: Domain, *, numeric: bool = False) -> list[str]:
     """The features that an option lists, each once."""
-    names = list(dict.fromkeys(str(name) for name in as_list(option, given)))
+    names = list(dict.fromkeys(domain.name_of(name) for name in as_list(option, given)))
     features = dict(zip(domain.names, domain.features, strict=True)) if names else {}
     if unknown := [name for name in names if name not in features]:
         raise InputError(
@@ -89,7 +89,7 @@ def by_feature(option: str, given: Any, domain: Domain, *, numeric: bool = False
         return {}
     if not hasattr(given, "items"):
         raise InputError(f"{option} must map each feature's name to a value; got {given!r:.80}.")
-    settings = {str(name): setting for name, setting in given.items()}
+    settings = {domain.name_of(name): setting for name, setting in given.items()}
     feature_names(option, list(settings), domain, numeric=numeric)
     return settings
 

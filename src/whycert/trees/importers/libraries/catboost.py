@@ -3,9 +3,9 @@
 import json
 import math
 import tempfile
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from whycert.errors import ModelError
 from whycert.trees.importers.ensemble import (
+    Coding,
     Column,
     Ensemble,
     Head,
-    Labels,
     Positions,
     dense,
     two_sided,
@@ -52,7 +52,7 @@ class _CatBoost(Ensemble):
     """A category's code is its hash, and each set is the one hash that goes right."""
 
     def __init__(self, model: Any) -> None:
-        saved = _export(model)
+        saved = export(model)
         # A sum of models keeps no parameters.
         usual = {"type": "Logloss" if len(saved["scale_and_bias"][1]) == 1 else "MultiClass"}
         self._loss = saved["model_info"].get("params", {}).get("loss_function", usual)["type"]
@@ -71,7 +71,12 @@ class _CatBoost(Ensemble):
         self.width = len(names)
         self.names = None if names == [str(at) for at in range(self.width)] else tuple(names)
         self.labels = np.array(model.classes_ if len(model.classes_) else [0, 1])
-        self.model = _Quiet(model, self.labels, self._loss == "MultiClass")
+        # With classes_count, a label that training never met has no score, and never wins.
+        met = np.arange(len(self.labels))
+        if 1 < len(saved["scale_and_bias"][1]) < len(self.labels):
+            met = np.array(saved["model_info"]["class_params"]["class_to_label"], np.intp)
+            self.labels = self.labels[met]
+        self.model = _Quiet(model, self.labels, met, self._loss == "MultiClass")
         self._categorical = [int(at) for at in model.get_cat_feature_indices()]
         self._hashes: list[int] = []
         self._scale, self._bias = saved["scale_and_bias"]
@@ -79,9 +84,14 @@ class _CatBoost(Ensemble):
         self._symmetric = "oblivious_trees" in saved
         self._read_trees(saved)
 
-    def columns(self, categories: Mapping[int, Labels]) -> list[Column]:
+    def needs_cells(self) -> bool:
+        return bool(self._categorical)
+
+    def columns(self, coding: Coding) -> list[Column]:
         return [
-            Column(at, (), by_sets=True, partial=True) if at in self._categorical else Column(at)
+            Column(at, coding.listed.get(at) or (), by_sets=True, partial=True)
+            if at in self._categorical
+            else Column(at)
             for at in range(self.width)
         ]
 
@@ -91,7 +101,7 @@ class _CatBoost(Ensemble):
         frame = pd.DataFrame(table)
         # Only an export for some rows tells their categories' hashes.
         pool = catboost.Pool(table, cat_features=self._categorical, thread_count=1)
-        listed = _export(self._smallest, pool)["features_info"]["cat_features_hash"]
+        listed = export(self._smallest, pool)["features_info"]["cat_features_hash"]
         hashes = {one["value"]: (one["hash"] + 2**31) % 2**32 - 2**31 for one in listed}
         return np.column_stack(
             [
@@ -109,7 +119,8 @@ class _CatBoost(Ensemble):
             name = self.names[column] if self.names else column
             raise ModelError(
                 f"CatBoost splits on a category of column {name!r} that was not given, and keeps "
-                "only its hash. Pass all the training rows: TreeExplainer(model, data=rows)."
+                "only its hash. Pass all the training rows as data= or --data, or list the labels "
+                "in categories= or --categories."
             )
 
     def head(self) -> Head:
@@ -195,6 +206,7 @@ class _Quiet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     inner: Any
     classes_: NDArray[Any]
+    met: Positions  # their places among the model's own
     uses_softmax: bool
 
     def fit(self, *_: Any) -> "_Quiet":
@@ -202,9 +214,9 @@ class _Quiet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, table: Any) -> Floats:
         if self.uses_softmax:  # CatBoost's own is inexact, and no label depends on it.
-            margins = np.ascontiguousarray(self._predict(table, "RawFormulaVal"))
+            margins = np.ascontiguousarray(self._predict(table, "RawFormulaVal")[:, self.met])
             return np.asarray(softmax(margins, axis=1))
-        return self._predict(table, "Probability")
+        return self._predict(table, "Probability")[:, self.met]
 
     def predict(self, table: Any) -> NDArray[Any]:
         return self._predict(table, "Class").ravel()
@@ -215,9 +227,15 @@ class _Quiet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.inner.predict(table, kind, thread_count=1, verbose=False))
 
 
-def _export(model: Any, pool: Any = None) -> Any:
+def export(model: Any, pool: Any = None) -> Any:
+    """The model's JSON. With a pool, it lists the hashes of that pool's categories."""
     if model.get_text_feature_indices() or model.get_embedding_feature_indices():
         raise ModelError("This CatBoost model has text or embedding features. Fit it without them.")
+    if any(map(math.isinf, chain(*model.get_borders().values()))):  # JSON has no such number.
+        raise ModelError(
+            "This CatBoost model has an infinite border, so CatBoost cannot export it. Fit it with "
+            "a finite number or NaN in place of -inf."
+        )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.json")
         model.save_model(str(path), format="json", pool=pool)

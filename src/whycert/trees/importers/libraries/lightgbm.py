@@ -12,20 +12,24 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from whycert.display import listing
 from whycert.errors import ModelError
 from whycert.trees.importers.ensemble import (
     CodeSets,
+    Coding,
     Column,
     Ensemble,
     Head,
     Labels,
     Positions,
+    Unrecorded,
     dense,
     flat,
     two_sided,
 )
 from whycert.trees.importers.floats import LARGEST_FLOAT64
 from whycert.trees.importers.kinds import require_fitted, require_unchanged, unsupported
+from whycert.trees.importers.libraries.lightgbm_categories import Trained, find_placing
 from whycert.trees.importers.reading import Reading
 from whycert.trees.model.arrays import AS_SUMMED, SIGMOID, SOFTMAX, Floats
 from whycert.trees.model.assembly import NO_CHILD, Joined, Tree, join, scoring_one
@@ -65,7 +69,7 @@ class _LightGBM(Ensemble):
     """Its columns are the input's, then a copy of each in which a split takes 0 for a gap."""
 
     largest = LARGEST_FLOAT64
-    underscores_names = minds_sparsity = integers_as_float32 = needs_no_names = True
+    underscores_names = minds_sparsity = integers_as_float32 = needs_no_names = reads_codes = True
 
     def __init__(self, booster: Any, wrapper: Any) -> None:
         text = booster.model_to_string()  # without the trees after the best iteration
@@ -89,11 +93,12 @@ class _LightGBM(Ensemble):
             link=_LINKS[objective],
             slope=float(dict(one.split(":") for one in settings).get("sigmoid", 1)),
         )
-        self._infos = header["feature_infos"].split(" ")
-        self._coded = {at for at, own in enumerate(self._infos) if re.fullmatch(r"[-\d:]+", own)}
-        self._declared = re.findall(
-            r"\d+", "".join(re.findall(r"\[categorical_feature: (.*)]", text))
+        self._trained = [Trained.of(info) for info in header["feature_infos"].split(" ")]
+        self._coded = {at for at, own in enumerate(self._trained) if own.by_sets}
+        declared = re.findall(
+            r"\d+", "".join(re.findall(r"\[categorical_feature: ([\d,]*)]", text))
         )
+        self._declared = tuple(sorted(self._coded | set(map(int, declared)) & {*range(self.width)}))
         self._frame_labels = [tuple(labels) for labels in booster.pandas_categorical or ()]
         self._sets, self._zeroed = CodeSets(), dict[int, int]()
         copies = [self._copy(saved, at % outputs) for at, saved in enumerate(trees)]
@@ -101,10 +106,13 @@ class _LightGBM(Ensemble):
 
         self._has_margins = hasattr(wrapper, "decision_function")
         if wrapper is None:
-            self.model = _BareBooster(_frozen(booster))
+            self.unrecorded = Unrecorded.LABELS
+            self.model = _LightGBMBooster(_frozen(booster))
         else:
             self.model = copy.copy(wrapper)
-            vars(self.model).update(_Booster=_frozen(booster), n_jobs=1)
+            # Each prediction would print a warning for each alias among the training parameters.
+            kept = {key: own for key, own in wrapper._other_params.items() if "pred" in key}
+            vars(self.model).update(_Booster=_frozen(booster), n_jobs=1, _other_params=kept)
 
     def trees_for(self, *, sparse: bool) -> Joined:
         if sparse:
@@ -115,12 +123,16 @@ class _LightGBM(Ensemble):
         moved = np.where(tiny, np.where(thresholds < 0, *_ZERO), thresholds)
         return replace(self.trees, thresholds=moved)
 
-    def columns(self, categories: Mapping[int, Labels]) -> list[Column]:
+    def needs_cells(self) -> bool:
+        without_evidence = Coding(cells=lambda at: ())
+        return find_placing(self._frame_labels, self._trained, (), without_evidence) is None
+
+    def columns(self, coding: Coding) -> list[Column]:
         coded, columns = self._coded, [Column(at) for at in range(self.width)]
         for at in coded:  # The model lists the codes that were common enough to get a bin.
-            codes = sorted(code for code in map(int, self._infos[at].split(":")) if code >= 0)
-            columns[at] = Column(at, tuple(codes), by_sets=True, partial=True)
-        for at, labels in self._frame_columns(categories, coded).items():
+            codes = tuple(map(int, self._trained[at].values))
+            columns[at] = Column(at, codes, by_sets=True, partial=True)
+        for at, labels in self._frame_columns(coding).items():
             columns[at] = Column(at, labels, by_sets=at in coded, as_category=True)
         return columns + [replace(columns[at], gaps=_ZERO) for at in self._zeroed]
 
@@ -150,17 +162,24 @@ class _LightGBM(Ensemble):
             return outputs
         return two_sided(expit(self.arithmetic.slope * outputs[:, 0]))
 
-    def _frame_columns(self, in_data: Mapping[int, Labels], coded: set[int]) -> dict[int, Labels]:
-        """The columns that had category dtype. The model keeps their labels, but no places."""
-        if not self._frame_labels:
+    def _frame_columns(self, coding: Coding) -> dict[int, Labels]:
+        """The labels of the columns that had category dtype."""
+        if not (lists := self._frame_labels):
             return {}
-        for places in (in_data, coded | set(map(int, self._declared))):
-            if len(places) == len(self._frame_labels):
-                return dict(zip(sorted(places), self._frame_labels, strict=True))
-        raise ModelError(
-            "LightGBM does not record which of this model's columns had category dtype. Pass the "
-            "training frame, with its dtypes: TreeExplainer(model, data=frame)."
-        )
+        if (placing := find_placing(lists, self._trained, self._declared, coding)) is None:
+            shown = "; ".join(f"one with {listing(own, most=4)}" for own in lists[:4])
+            could = [
+                coding.name(at)
+                for at, trained in enumerate(self._trained)
+                if any(map(trained.could_be_codes_of, lists))
+            ]
+            raise ModelError(
+                "LightGBM does not record which of this model's columns had category dtype. It "
+                f"lists {len(lists)} ({shown}), which could be among {listing(could)}. Pass the "
+                "training frame, with its dtypes, as data=; or name them all in categories= or "
+                "--categories."
+            )
+        return dict(zip(placing, lists, strict=True))
 
     def _copy(self, saved: Mapping[str, str], output: int) -> Tree:
         if saved.get("is_linear", "0") != "0":
@@ -203,7 +222,7 @@ class _LightGBM(Ensemble):
 
 
 @dataclass(frozen=True)
-class _BareBooster:
+class _LightGBMBooster:
     """A Booster's scores, read as LGBMClassifier reads them."""
 
     booster: Any

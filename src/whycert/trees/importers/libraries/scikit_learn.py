@@ -1,7 +1,7 @@
 """scikit-learn's trees, and the ensembles that average or boost them."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -20,7 +20,16 @@ from sklearn.ensemble import (
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from whycert.errors import ModelError
-from whycert.trees.importers.ensemble import Column, Ensemble, Head, Labels, Positions, dense, flat
+from whycert.trees.importers.ensemble import (
+    Coding,
+    Column,
+    Ensemble,
+    Head,
+    Labels,
+    Positions,
+    dense,
+    flat,
+)
 from whycert.trees.importers.floats import LARGEST_FLOAT64, before_cast
 from whycert.trees.importers.kinds import require_fitted, require_one_output, require_unchanged
 from whycert.trees.importers.libraries.wrappers import read_wrapper, without_samplers
@@ -56,6 +65,7 @@ class _Trees(Ensemble):
         self.model = copy.copy(model)
         # Threads would add the trees' votes in another order, which changes the last bits.
         own = vars(self.model)
+        own.pop("_raw_predict", None)  # Scoring leaves this bound to the user's own object.
         own.update({name: value for name, value in (("n_jobs", 1), ("verbose", 0)) if name in own})
         own.update(
             {
@@ -69,7 +79,7 @@ class _Trees(Ensemble):
         self._set_words = [np.empty((0, _SET_WORDS + 1), np.uint32)]  # and each set's kind
         self._set_count = 0
 
-    def columns(self, categories: Mapping[int, Labels]) -> list[Column]:
+    def columns(self, coding: Coding) -> list[Column]:
         return self._columns
 
     def encode(self, table: Any) -> Floats:

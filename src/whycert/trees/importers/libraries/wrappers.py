@@ -30,7 +30,7 @@ def read_wrapper(model: Any) -> Reading:
 
 def at_threshold(reading: Reading, threshold: float, label: int = 1) -> Reading:
     """The model that gives one of two labels whenever its probability is at least `threshold`."""
-    labels = reading.ensemble.labels
+    labels = reading.labels
     model, head = (
         _AtThreshold(one, threshold, labels, label) for one in (reading.model, reading.head)
     )
@@ -60,6 +60,24 @@ def without_samplers(member: Any) -> Any:
     if next(member._iter(with_final=False), None) is not None:  # It leaves samplers out.
         return member
     return without_samplers(member.steps[-1][1])
+
+
+def relabelled(reading: Reading, labels: NDArray[Any]) -> Reading:
+    """The model whose labels 0, 1, ... go by other names."""
+    model, head = (_Relabelled(one, labels) for one in (reading.model, reading.head))
+    return replace(reading, model=model, head=head, labels=labels)
+
+
+@dataclass(frozen=True, eq=False)
+class _Relabelled:
+    inner: Any
+    labels: NDArray[Any]
+
+    def predict_proba(self, table: Any) -> Floats:
+        return np.asarray(self.inner.predict_proba(table))
+
+    def predict(self, table: Any) -> NDArray[Any]:
+        return self.labels[np.asarray(self.inner.predict(table), np.intp)]
 
 
 def _own_kind(model: Any, kind: type) -> type:

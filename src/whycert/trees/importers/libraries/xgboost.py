@@ -2,9 +2,7 @@
 
 import copy
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,11 +15,13 @@ from scipy.special import expit, softmax
 from whycert.errors import ModelError
 from whycert.trees.importers.ensemble import (
     CodeSets,
+    Coding,
     Column,
     Ensemble,
     Head,
     Labels,
     Positions,
+    Unrecorded,
     dense,
     two_sided,
 )
@@ -32,6 +32,7 @@ from whycert.trees.importers.kinds import (
     require_unchanged,
     unsupported,
 )
+from whycert.trees.importers.libraries.xgboost_categories import Stored
 from whycert.trees.importers.reading import Reading
 from whycert.trees.model.arrays import AS_SUMMED, SOFTMAX, Floats
 from whycert.trees.model.assembly import NO_CHILD, Tree, join, reachable, scoring_one
@@ -40,7 +41,6 @@ from whycert.trees.model.forest import Arithmetic
 _LOGISTIC = ("binary:logistic", "reg:logistic")
 _OBJECTIVES = (*_LOGISTIC, "binary:logitraw", "binary:hinge", "multi:softprob", "multi:softmax")
 _LEAST_MARGIN = np.float32(-88.7)  # where XGBoost's sigmoid stops falling
-_WHOLE_NAMES_SINCE = [3, 4]  # Earlier releases cut short the category names beyond ASCII.
 
 
 def read(model: Any) -> Reading:
@@ -56,13 +56,13 @@ def read(model: Any) -> Reading:
 
 
 class _XGBoost(Ensemble):
-    minds_sparsity = absent_is_missing = needs_no_names = True
+    minds_sparsity = absent_is_missing = needs_no_names = reads_codes = True
 
     def __init__(self, booster: Any, wrapper: Any) -> None:
         booster = copy.copy(booster)
         booster.set_param({"nthread": 1, "device": "cpu"})
         saved = json.loads(booster.save_raw("json").decode(errors="surrogateescape"))
-        learner, self._version = saved["learner"], saved["version"]
+        learner = saved["learner"]
         self._objective, sizes = learner["objective"]["name"], learner["learner_model_param"]
         _check(wrapper or booster, learner)
 
@@ -74,32 +74,54 @@ class _XGBoost(Ensemble):
                 "table, not labels. Pass its get_booster(), or fit it with binary:logistic."
             )
         self.labels = np.arange(max(2, outputs))
-        self._missing = np.nan if wrapper is None or wrapper.missing is None else wrapper.missing
+        self.missing = np.nan if wrapper is None or wrapper.missing is None else wrapper.missing
         self._categorical = [at for at, kind in enumerate(learner["feature_types"]) if kind == "c"]
         link = SOFTMAX if self._objective == "multi:softprob" else AS_SUMMED
         base = _base(self._objective, sizes["base_score"], outputs)
         self.arithmetic = Arithmetic(base, precision=np.float32, link=link)
         self._sets = CodeSets()
-        self._read_trees(learner["gradient_booster"], wrapper)
+        self._read_trees(learner["gradient_booster"], wrapper, saved["version"])
         if wrapper is None:
-            self.model = _BareBooster(booster, self._objective)
+            self.unrecorded = Unrecorded.MISSING
+            self.model = _XGBoostBooster(booster, self._objective)
         else:
             self.model = copy.copy(wrapper)
             vars(self.model).update(_Booster=booster, n_jobs=1, device="cpu")
 
-    def columns(self, categories: Mapping[int, Labels]) -> list[Column]:
-        gaps = () if np.isnan(self._missing) else around(self._missing, np.float32)
+    def needs_cells(self) -> bool:
+        return any(stored.lengths for stored in self._stored.values())
+
+    def with_missing(self, marker: float) -> Ensemble:
+        own = copy.copy(self)
+        own.missing = marker
+        if isinstance(self.model, _XGBoostBooster):
+            own.model = replace(self.model, missing=marker)
+        else:
+            own.model = copy.copy(self.model)
+            own.model.missing = marker
+        return own
+
+    def columns(self, coding: Coding) -> list[Column]:
+        gaps = () if np.isnan(self.missing) else around(self.missing, np.float32)
         columns = [Column(at, gaps=gaps) for at in range(self.width)]
         for at in self._categorical:
-            labels = self._labels_of(at, categories.get(at))
-            if labels is not None:
+            splits = self.trees.thresholds[self.trees.nodes["feature"] == at].astype(np.intp)
+            greatest = self._sets.greatest(splits)
+            if (labels := self._labels_of(at, coding)) is not None:
+                if greatest >= len(labels):
+                    raise ModelError(
+                        f"The model splits on at least {greatest + 1} categories of column "
+                        f"{coding.name(at)!r}, but got {len(labels)}. Give all those of training."
+                    )
                 # An unseen label is an error, though some releases take it for a known one.
-                columns[at] = Column(at, labels, by_sets=True, as_category=True, closed=True)
+                dtype = self._stored.get(at, Stored()).dtype
+                columns[at] = Column(
+                    at, labels, by_sets=True, as_category=True, category_dtype=dtype, closed=True
+                )
                 continue
             # Of integer codes, the model records only those that it sends right.
-            splits = self.trees.thresholds[self.trees.nodes["feature"] == at].astype(np.intp)
-            codes = range(self._sets.greatest(splits) + 2)
-            marker = [] if np.isnan(self._missing) else [self._missing]
+            codes = range(greatest + 2)
+            marker = [] if np.isnan(self.missing) else [self.missing]
             columns[at] = Column(at, (*codes, *marker), by_sets=True, partial=True, as_codes=True)
         return columns
 
@@ -113,7 +135,7 @@ class _XGBoost(Ensemble):
             )
         else:
             values = dense(table)
-        values[values.astype(np.float32) == np.float32(self._missing)] = np.nan
+        values[values.astype(np.float32) == np.float32(self.missing)] = np.nan
         return values
 
     def sends_left(self, sets: Positions, codes: Floats) -> NDArray[np.bool_]:
@@ -135,9 +157,13 @@ class _XGBoost(Ensemble):
     def _choices(self, outputs: Floats) -> NDArray[Any]:
         return np.asarray(self._probabilities(outputs)[:, 1] > 0.5)
 
-    def _read_trees(self, booster: Any, wrapper: Any) -> None:
+    def _read_trees(self, booster: Any, wrapper: Any, version: list[int]) -> None:
         model = booster.get("gbtree", booster)["model"]
-        self._encodings = model.get("cats", {}).get("enc", [])
+        # A slice of a model, and one from before 3.1, has no such record.
+        encodings = model.get("cats", {}).get("enc", [])
+        self._stored = {
+            at: Stored.of(encodings[at], version) for at in self._categorical if encodings
+        }
         trees = model["trees"]
         if hasattr(wrapper, "best_iteration"):  # A Booster's own predict uses every tree.
             trees = trees[: model["iteration_indptr"][wrapper.best_iteration + 1]]
@@ -169,39 +195,45 @@ class _XGBoost(Ensemble):
         # Pruning leaves unused nodes behind.
         return reachable(Tree(left, right, feature, thresholds, missing_left, scores))
 
-    def _stored_labels(self, at: int) -> Labels | None:
-        stored = self._encodings[at] if self._encodings else {"values": []}
-        if not stored["values"] or "offsets" not in stored:
-            return tuple(stored["values"]) or None
-        text = bytes(value % 256 for value in stored["values"])
-        if not text.isascii() and self._version < _WHOLE_NAMES_SINCE:
-            return None
-        return tuple(text[start:end].decode() for start, end in pairwise(stored["offsets"]))
-
-    def _labels_of(self, at: int, in_data: Labels | None) -> Labels | None:
-        labels = self._stored_labels(at)
-        offsets = self._encodings[at].get("offsets") if self._encodings else None
-        lengths = [len(str(label)) for label in in_data or ()]
-        if labels is None and offsets and np.diff(offsets).tolist() != lengths:
+    def _labels_of(self, at: int, coding: Coding) -> Labels | None:
+        """A categorical feature's labels, or None if its column holds the codes themselves."""
+        stored, given, name = self._stored.get(at), coding.labels(at), coding.name(at)
+        remedy = (
+            "Pass the training frame, with its category dtypes, as data=; or list the labels in "
+            f"the order of their codes, with categories={{{name!r}: [...]}} or --categories "
+            f"'{name}=...'."
+        )
+        if stored is not None and stored.lengths:
+            labels = given or stored.completed_by(coding.cells(at) if coding.cells else ())
+            if labels is None or not stored.agrees_with(labels):
+                raise ModelError(
+                    f"XGBoost has cut short the labels of column {name!r}, as releases before 3.4 "
+                    f"do with names that are not ASCII. {remedy}"
+                )
+            return tuple(map(str, labels))
+        # Only a frame has category dtypes, and a frame always leaves its columns' names.
+        if stored is None and given is None and self.names is not None and at not in coding.codes:
             raise ModelError(
-                "This XGBoost release cuts short category names that are not ASCII. Pass the "
-                "training frame, with its category dtypes: TreeExplainer(model, data=frame)."
+                f"The model keeps no labels for {name!r}, only codes, as happens to a slice of an "
+                f"XGBoost model (save_best=True) and to one from before 3.1. {remedy} If the "
+                "column held the codes themselves, name it in categorical= or --categorical."
             )
-        return labels or in_data
+        return (stored and stored.labels) or given
 
     def _codes(self, series: Any, at: int) -> Floats:
         if not isinstance(series.dtype, pd.CategoricalDtype):
             return dense(series)
-        known = self._stored_labels(at) or series.cat.categories
+        known = self._stored.get(at, Stored()).labels or series.cat.categories
         return dense(series.cat.set_categories(known).cat.codes.where(series.notna()))
 
 
 @dataclass(frozen=True)
-class _BareBooster:
+class _XGBoostBooster:
     """A Booster's scores, read as XGBClassifier reads them."""
 
     booster: Any
     objective: str
+    missing: float = np.nan
 
     def predict_proba(self, table: Any) -> Floats:
         if self.objective == "multi:softmax":
@@ -216,7 +248,7 @@ class _BareBooster:
         return (scores if self.objective == "multi:softmax" else scores > 0.5).astype(np.intp)
 
     def _scores(self, table: Any, **options: bool) -> Floats:
-        rows = xgboost.DMatrix(table, enable_categorical=True, nthread=1)
+        rows = xgboost.DMatrix(table, missing=self.missing, enable_categorical=True, nthread=1)
         return np.asarray(self.booster.predict(rows, validate_features=False, **options))
 
 

@@ -70,7 +70,10 @@ def _check(models: PreparedModels, saved: Mapping[str, Any], timeout: float) -> 
 def _model_of(models: PreparedModels, domain: Domain, fingerprint: str) -> PreparedModel:
     model = models.with_fingerprint(fingerprint, _forms(models, domain))
     if model is None:
-        raise RefutedError("it was made for another model, threshold or set of categories.")
+        raise RefutedError(
+            "it was made for another model, or with another threshold, labels, categories or "
+            "marker of missing values."
+        )
     return model
 
 
