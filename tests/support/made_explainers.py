@@ -8,6 +8,7 @@ import numpy as np
 from support.made_forests import made_forest
 from whycert.features.domain import Categorical
 from whycert.features.rows import Checked
+from whycert.features.schema import Schema
 from whycert.trees.importers.prepared import Forests, Rows
 from whycert.trees.kernels.evaluation import locate
 from whycert.trees.queries.oracle import SearchOracle
@@ -21,8 +22,7 @@ class MadeCase:
     def __init__(self, seed, solver=SearchOracle, data=slice(None)):
         self.made = made = made_forest(seed)
         self.seed, self.solver, self.data = seed, solver, made.rows[data]
-        self.schema = SimpleNamespace(free=made.domain, usual=made.domain)
-        self.schema.including = lambda *_: self.schema
+        self.schema = Schema(made.domain, made.domain, made.domain, named=True)
         labels = dict(zip(map(bytes, made.points), made.labels, strict=True))
 
         def predict(rows):

@@ -1,8 +1,9 @@
 """One row under question, with the evidence that the real model has yet to confirm."""
 
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,22 @@ from whycert.trees.results.base import Changes
 from whycert.trees.results.metric import differs
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.sensitivity import sensitivities
+
+
+class Placement(NamedTuple):
+    """Where a checked row stands on one of the model's forests."""
+
+    schema: Schema
+    forest: Forest
+    point: Ints
+    totals: Floats
+    label: int
+
+
+def place(schema: Schema, forest: Forest, rows: Floats) -> Iterator[Placement]:
+    """The placement of each of some rows."""
+    totals = totals_of(forest, points := locate(forest.grid, rows))
+    return map(partial(Placement, schema, forest), points, totals, totals.argmax(axis=1).tolist())
 
 
 class Query:
@@ -35,14 +52,11 @@ class Query:
     """
 
     def __init__(
-        self, model: PreparedModel, forest: Forest, row: Floats, schema: Schema, budget: Budget
+        self, model: PreparedModel, row: Floats, placed: Placement, budget: Budget
     ) -> None:
-        self.model, self.forest, self.row, self.budget = model, forest, row, budget
-        self.schema, self.domain = schema, schema.free
-        points = locate(forest.grid, rows := row[None, :])
-        self.point, self.totals = points[0], totals_of(forest, points)[0]
-        self.label = int(self.totals.argmax())
-        self.evidence, self.labels = [rows], [self.label]
+        self.model, self.row, self.budget, self.domain = model, row, budget, placed.schema.free
+        self.schema, self.forest, self.point, self.totals, self.label = placed
+        self.evidence, self.labels = [row[None, :]], [self.label]
         self.claims: list[tuple[Property, Floats]] = []
 
     @cached_property
@@ -63,18 +77,23 @@ class Query:
         """Have the real model confirm that rows have some properties. Return the rows' labels."""
         if not len(witnesses):
             return []
-        rows = np.asarray(witnesses)
-        labels: list[int] = decide(self.forest, locate(self.forest.grid, rows)).tolist()
+        rows, labels = np.asarray(witnesses), list[int]()
         for each in properties:
-            if each.forest is self.forest:  # Then the labels settle it, and they are replayed.
-                holds = all((label == each.label) != each.negated for label in labels)
-            else:
-                holds = bool(each.holds(locate(each.forest.grid, rows)).all())
+            if each.forest is not self.forest:
+                require_true(each.holds(locate(each.forest.grid, rows)).all())
                 self.claims.append((each, rows))
-            if not holds:
-                raise AssertionError("A search gave a false witness. Please report this fault.")
+            else:  # If one label will do, the replay of that label is all the test that it needs.
+                allowed = each.labels
+                labels = labels or (self.labels_of(rows) if allowed[1:] else allowed * len(rows))
+                require_true(set(labels) <= set(allowed))
+        labels = labels or self.labels_of(rows)
         self.evidence.append(rows)
         self.labels += labels
+        return labels
+
+    def labels_of(self, rows: Floats) -> list[int]:
+        """The labels that our copy gives some checked rows."""
+        labels: list[int] = decide(self.forest, locate(self.forest.grid, rows)).tolist()
         return labels
 
     def row_at(self, point: Ints) -> Floats:
@@ -83,6 +102,10 @@ class Query:
 
     def changes(self, rows: Floats) -> list[Changes]:
         """Where each of some checked rows differs from the row, in the user's names and values."""
+        if len(rows) == 1:  # A loop over a few cells costs less than the calls below.
+            changed = differs(self.row, rows[0]).nonzero()[0].tolist()
+            cells = [(self.domain.features[at], rows.item(0, at)) for at in changed]
+            return [tuple((feature.name, feature.decode(new)) for feature, new in cells)]
         lines, features = differs(self.row, rows).nonzero()
         names = map(self.domain.names.__getitem__, features.tolist())
         pairs = zip(names, self.domain.decode(features, rows[lines, features]), strict=True)
@@ -97,6 +120,12 @@ class Query:
             "domain": self.domain,
             "model_fingerprint": self.model.imported.fingerprint,
         }
+
+
+def require_true(holds: object) -> None:
+    """Fail if our own copy of the model rejects a witness, which is no fault of the model's."""
+    if not holds:
+        raise AssertionError("A search gave a false witness. Please report this fault.")
 
 
 def witness_row(grid: Grid, row: Floats, point: Ints, witness: Ints) -> Floats:

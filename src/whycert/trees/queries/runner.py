@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from threading import Event
 from typing import Generic, TypeVar
 
@@ -21,8 +21,9 @@ from whycert.features.rows import Checked
 from whycert.features.schema import Schema
 from whycert.trees.importers.prepared import PreparedModel, Rows
 from whycert.trees.model.arrays import Floats
+from whycert.trees.model.forest import Forest
 from whycert.trees.queries.options import read_jobs
-from whycert.trees.queries.query import Query
+from whycert.trees.queries.query import Placement, Query, place, require_true
 from whycert.trees.search.budget import Budget
 from whycert.workers import processes, spread
 
@@ -112,13 +113,15 @@ class _TableJob(Generic[Item]):
     def results(self, part: Checked, threads: int) -> Iterator[Item]:
         cancelled = Event()  # Only the main thread gets Ctrl-C, so the others watch this.
         size = self.block_size(height := len(part.values), threads)
-        answer, places = partial(self._answer, part, cancelled, size), range(0, height, size)
+        placed, starts = self._placements(part), range(0, height, size)
+        blocks = ((part.values[at : at + size], list(islice(placed, size))) for at in starts)
+        answer = partial(self._answer, cancelled)
         try:
             if threads > 1:
                 pool = Parallel(threads, prefer="threads", return_as="generator")
-                answers = pool(map(delayed(answer), places))
+                answers = pool(map(delayed(answer), blocks))
             else:  # without joblib's costly pool
-                answers = map(answer, places)
+                answers = map(answer, blocks)
             for batch in _batches(chain.from_iterable(answers)):
                 queries, results = zip(*batch, strict=True)
                 replay(queries)
@@ -126,17 +129,34 @@ class _TableJob(Generic[Item]):
         finally:
             cancelled.set()
 
+    def _placements(self, part: Checked) -> Iterator[Placement]:
+        """Rows like the data are placed together. Any other needs a wider schema of its own."""
+        forest = self._forest(self.schema)
+        for start in range(0, len(part.values), _MOST_ROWS_A_BLOCK):
+            rows = part.values[start : start + _MOST_ROWS_A_BLOCK]
+            are_usual = self.schema.usual.holds_each(rows).tolist()
+            usual = place(self.schema, forest, rows if all(are_usual) else rows[are_usual])
+            for at, is_usual in enumerate(are_usual):
+                if is_usual:
+                    yield next(usual)
+                else:
+                    schema = self.schema.including(rows[at], part.unseen(start + at))
+                    yield from place(schema, self._forest(schema), rows[at : at + 1])
+
+    def _forest(self, schema: Schema) -> Forest:
+        forests = self.model.forests
+        return forests.over(schema.free) if self.restricted else forests.accepted
+
     def _answer(
-        self, part: Checked, cancelled: Event, size: int, start: int
+        self, cancelled: Event, block: tuple[Floats, list[Placement]]
     ) -> list[tuple[Query, Item]]:
-        rows, task, forests, answers = part.values, self.task, self.model.forests, []
-        block = rows[start : start + size]
-        tasks = task.tasks(self.model, block) if isinstance(task, InBlocks) else [task]
-        for at, own in enumerate(tasks, start):
-            schema = self.schema.including(rows[at], part.unseen(at))
-            forest = forests.over(schema.free) if self.restricted else forests.accepted
-            query = Query(self.model, forest, rows[at], schema, self.budget.restarted(cancelled))
-            answers.append((query, own(query)))
+        (rows, placements), answers = block, []
+        tasks = (
+            self.task.tasks(self.model, rows) if isinstance(self.task, InBlocks) else [self.task]
+        )
+        for at, task in enumerate(tasks):
+            query = Query(self.model, rows[at], placements[at], self.budget.restarted(cancelled))
+            answers.append((query, task(query)))
         return answers
 
 
@@ -163,6 +183,8 @@ def replay(queries: Sequence[Query]) -> None:
     if not np.array_equal(imported.original.predict(rows), labels) or not all(
         claim.holds_on_model(np.concatenate(own)).all() for claim, own in claimed.items()
     ):
+        for query in queries:
+            require_true(query.labels_of(np.concatenate(query.evidence)) == query.labels)
         raise ModelError(
             "The model's own prediction contradicts whycert's copy, so no answer is given. If the "
             "model was edited in place, make a new TreeExplainer; if not, please report this."
