@@ -277,12 +277,18 @@ def test_a_short_file_with_a_few_accents_is_decoded(tmp_path, label, encoding):
 
 
 @pytest.mark.parametrize(
-    ("label", "page"), [("Ærø", "cp850"), ("Łódź", "cp1250"), ("Тула", "cp1251")]
+    ("label", "page"),
+    [("Łódź", "cp1250"), ("Тула", "cp1251"), ("Αθήνα", "cp1253"), ("東京", "cp932")],
 )
-def test_another_code_page_is_asked_for_and_never_misread(cli, label, page):
+def test_a_table_in_the_code_page_of_the_models_labels_is_read(cli, label, page):
     table = one_hot(["Paris", label]).to_csv().encode(page)
+    assert predictions(cli, "a.csv", table) == [0, 1]
+
+
+def test_a_rare_code_page_is_asked_for_and_never_misread(cli):
+    table = one_hot(["Paris", "Ærø"]).to_csv().encode("cp850")
     assert "--encoding" in refusal(cli, "a.csv", table)
-    assert predictions(cli, "a.csv", table, "--encoding", page) == [0, 1]
+    assert predictions(cli, "a.csv", table, "--encoding", "cp850") == [0, 1]
 
 
 def edited(saved, *replacements):

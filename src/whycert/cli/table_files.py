@@ -57,9 +57,11 @@ class TableFile:
         `underscored` names may have spaces, and `verbatim` cells stay text.
         """
         names = domain.names
-        source = _choose(path, _open(path, options), names, options.sheet)
+        labels = (str(label) for f in domain.features for label in getattr(f, "categories", ()))
+        words = "".join([*names, *labels])
+        source = _choose(path, _open(path, options, words), names, options.sheet)
         if verbatim and _is_one_column(source, names, options):
-            source = _open(path, replace(options, delimiter=","))[""]
+            source = _open(path, replace(options, delimiter=","), words)[""]
         self._source = source
         optional = [*optional, *(f.name for f in domain.features if is_ignored(f) and not verbatim)]
         named = any(name != f"x{at}" for at, name in enumerate(names))
@@ -179,8 +181,8 @@ class TableFile:
         return pd.Series(values, dtype=np.float32 if at in self._source.float32 else np.float64)
 
 
-def _open(path: Path, options: TableOptions) -> dict[str, Source]:
-    """A file's tables, by the name of their sheet if it has any."""
+def _open(path: Path, options: TableOptions, words: str) -> dict[str, Source]:
+    """A file's tables, by the name of their sheet if it has any. They may hold `words`."""
     require_file(path)
     ending = path.suffix.lower()
     if ending in (".parquet", ".pq"):
@@ -193,7 +195,7 @@ def _open(path: Path, options: TableOptions) -> dict[str, Source]:
         return open_workbook(path)
     if ending in (".xls", ".xlsb", ".ods", ".numbers"):
         raise InputError(f"{path} is not a format that whycert reads. Save it as .xlsx or CSV.")
-    return {"": open_delimited(path, options.delimiter, options.encoding)}
+    return {"": open_delimited(path, options.delimiter, options.encoding, words)}
 
 
 def _is_one_column(source: Source, names: Sequence[str], options: TableOptions) -> bool:

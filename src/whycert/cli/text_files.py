@@ -20,7 +20,7 @@ MOST_COLUMNS = 1_000_000
 _SAMPLE_CHARACTERS = 1 << 16
 _LONG_RUN = re.compile(r'([^,;\t|"\r\n]{50})[^,;\t|"\r\n]+')
 # In a table with a few accents, other single-byte code pages cannot be told from Windows-1252.
-_ENCODINGS = (
+_WESTERN = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp932", "cp949", "gb18030"),
 )
@@ -28,13 +28,17 @@ _ENCODINGS = (
 _BLANK_CONTROLS = bytes.maketrans(bytes([*range(1, 9), *range(14, 32)]), b" " * 26)
 
 
-def encoding_of(path: Path, stated: str | None) -> str:
-    """The encoding that was stated or detected, checked against the whole file."""
+def encoding_of(path: Path, stated: str | None, words: str = "") -> str:
+    """The stated or detected encoding of a file that may hold `words`, checked on all of it."""
     saved = _unpacked(path)
+    is_western = words.encode("cp1252", "ignore").decode("cp1252") == words
     encoding = (
         stated
         or chardet.detect(
-            saved.translate(_BLANK_CONTROLS), max_bytes=len(saved) + 1, include_encodings=_ENCODINGS
+            saved.translate(_BLANK_CONTROLS),
+            max_bytes=len(saved) + 1,
+            encoding_era=chardet.EncodingEra.MODERN_WEB,
+            include_encodings=_WESTERN if is_western else None,
         )["encoding"]
     )
     with suppress(UnicodeError):
@@ -63,9 +67,9 @@ def open_text(path: Path, encoding: str) -> TextIO:
     return file
 
 
-def open_delimited(path: Path, delimiter: str | None, stated: str | None) -> Source:
+def open_delimited(path: Path, delimiter: str | None, stated: str | None, words: str) -> Source:
     """The table of a CSV file or the like."""
-    encoding = encoding_of(path, stated)
+    encoding = encoding_of(path, stated, words)
     delimiter = delimiter or _delimiter_of(path, encoding)
 
     def lines() -> Iterator[Line]:
