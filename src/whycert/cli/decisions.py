@@ -23,7 +23,7 @@ def _loosely(label: Any) -> str:
     return {"false": "0", "true": "1"}.get(text, text)
 
 
-class Comparison:
+class DecisionCheck:
     """The rows of a file whose recorded decision is not the model's label."""
 
     def __init__(self, file: TableFile, column: str, labels: Sequence[Any]) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from whycert.cli.decisions import Comparison, label_spelled
+from whycert.cli.decisions import DecisionCheck, label_spelled
 from whycert.cli.model_files import load_with_losses
 from whycert.cli.options import ModelOptions, TableOptions
 from whycert.cli.runs import say
@@ -115,7 +115,7 @@ def open_table(
     file = TableFile(path, explainer.domain, options, models.underscored, decision=decision)
     for note in file.notes:
         say(f"{path}: {note}")
-    comparison = Comparison(file, decision or "", explainer.labels)
+    comparison = DecisionCheck(file, decision or "", explainer.labels)
     for chunk in file.chunks(_ROWS_A_CHECK):
         with _locating(file, chunk):
             check(chunk)
