@@ -32,6 +32,7 @@ class MadeCase:
             labels=np.arange(9),
             label=int,
             fingerprint="",
+            labels_are_positions=False,
             original=SimpleNamespace(predict=predict),
         )
         forests = Forests(made.forest, made.forest, made.forest)

@@ -84,7 +84,11 @@ class MadeSubjects:
     def __init__(self, made, data):
         forest, labels = made.forest, np.arange(len(made.forest.trees.base))
         imported = SimpleNamespace(
-            labels=labels, label=int, fingerprint="", original=MadeModel(made)
+            labels=labels,
+            label=int,
+            fingerprint="",
+            labels_are_positions=False,
+            original=MadeModel(made),
         )
         schema = Schema.of_model(made.domain, True)
         self.reference = PreparedModel(imported, schema, Forests(forest, forest, forest), data)

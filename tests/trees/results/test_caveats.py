@@ -3,6 +3,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,6 +67,18 @@ def test_every_view_of_every_result_names_an_unseen_category(lender, call):
 
     shown, saved = views(CALLS[call](explainer, CLEAN))
     assert not any("Unseen" in view or "caveats" in view for view in (*shown, saved))
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_every_view_says_when_labels_are_only_positions(lender, call):
+    X = lender[1].assign(home=(lender[1].home == "own") * 1)
+    model = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1)
+    booster = model.fit(X, np.where(X.income * X.home > 50, 1, 2)).booster_
+    result = CALLS[call](whycert.TreeExplainer(booster, data=X), X[:3])
+    shown, saved = views(result)
+    assert all("Labels are positions" in view for view in shown)
+    assert "Labels are positions" in str(type(result).from_dict(json.loads(saved)))
+    assert not CALLS[call](whycert.TreeExplainer(model, data=X), X[:3]).caveats
 
 
 def test_a_result_stored_without_caveats_still_names_its_unseen_category(lender):

@@ -15,6 +15,7 @@ from whycert.trees.model.forest import Forest
 from whycert.trees.model.grid import Grid
 from whycert.trees.queries.properties import HasLabel, Property
 from whycert.trees.results.base import Changes
+from whycert.trees.results.caveats import Caveat
 from whycert.trees.results.metric import differs
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.sensitivity import sensitivities
@@ -114,11 +115,13 @@ class Query:
 
     def result_fields(self) -> dict[str, Any]:
         """The fields of `RowResult`."""
+        imported = self.model.imported
         return {
-            "prediction": self.model.imported.label(self.label),
+            "prediction": imported.label(self.label),
             "values": tuple(self.domain.decode(np.arange(len(self.row)), self.row)),
             "domain": self.domain,
-            "model_fingerprint": self.model.imported.fingerprint,
+            "model_fingerprint": imported.fingerprint,
+            "model_caveats": (Caveat("label_positions"),) if imported.labels_are_positions else (),
         }
 
 
