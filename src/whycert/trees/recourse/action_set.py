@@ -119,9 +119,7 @@ class ActionSet:
                 assignments[above, at] = first + values.searchsorted(column[above], "right") - 1
                 assignments[below, at] = first + values.searchsorted(column[below])
             else:
-                by_cell = np.full(
-                    self.grid.sizes[at] + 1, original
-                )  # The last is the missing cell.
+                by_cell = np.full(self.grid.sizes[at] + 1, original)  # The last is for missing.
                 by_cell[candidates.cells[first : last + 1]] = np.arange(first, last + 1)
                 assignments[:, at] = by_cell[self._cells(at, column)]
         return assignments
@@ -218,12 +216,11 @@ class ActionSet:
             for cause, effect in (pair[::direction] for pair in links):
                 causes[effect].append(cause)
             for at in TopologicalSorter(causes).static_order():
-                if (numbers := self.by_feature[at].numbers) and direction in self.by_feature[
-                    at
-                ].directions:
+                each = self.by_feature[at]
+                if each.numbers and direction in each.directions:
                     for cause in causes[at]:
                         passing = lists[cause][direction * lists[cause] > direction * row[at]]
-                        forced = numbers.first_from(passing, direction, row[at])
+                        forced = each.numbers.first_from(passing, direction, row[at])
                         lists[at] = np.union1d(lists[at], forced[np.isfinite(forced)])
 
 

@@ -40,13 +40,10 @@ def ranges_of(problem: Problem, candidates: Candidates) -> Floats:
 
 def grow_region(problem: Problem, candidates: Candidates, ranges: Floats, budget: Budget) -> Region:
     """Widen the features of a minimal unsatisfiable core, until the region holds a wanted label."""
-    finder, full = (
-        SolutionFinder(problem.forest.trees, candidates, problem.goals()),
-        candidates.domains,
-    )
+    finder = SolutionFinder(problem.forest.trees, candidates, problem.goals())
     needs = [_steps_to_reach(problem, candidates, at, ranges[at]) for at in range(len(ranges))]
     domains, steps = np.column_stack([candidates.originals] * 2), np.zeros(len(ranges))
-    core, witness, bound = None, None, 0.0
+    full, core, witness, bound = candidates.domains, None, None, 0.0
     while not budget.spent:
         # A core that still holds is still minimal: its witnesses are in the larger region too.
         if core is None or not _is_core(finder, full, domains, core, budget.share(_QUESTIONS)):

@@ -14,7 +14,6 @@ from whycert.trees.kernels.evaluation import fill_totals
 from whycert.trees.kernels.status import (
     FOUND,
     NEEDS_LEVELS,
-    NEEDS_NODES,
     OPEN,
     PAUSED,
     REFUTED,
@@ -23,7 +22,8 @@ from whycert.trees.kernels.status import (
 from whycert.trees.model.arrays import HIGH, LOW, Goal, Ints, Trees
 from whycert.trees.search import workspace
 from whycert.trees.search.budget import Budget
-from whycert.trees.search.nearest import branching, tuning
+from whycert.trees.search.nearest import tuning
+from whycert.trees.search.nearest.branching import NO_BRANCH, first_split, most_fractional, near_tie
 from whycert.trees.search.nearest.candidates import (
     NO_FEATURE,
     Candidates,
@@ -71,12 +71,13 @@ def _lower_limit(stack: Stack, bound: float) -> bool:
     """Lower the limit of a round that has yet to branch, if that looks like much easier progress.
 
     The cost multiplier is the slope of the bound against the limit, so it predicts the limit that
-    the dual alone would refute. The round retreats to 10% above that, but by half at most.
+    the dual alone would refute. The limit falls to a little above that, but by half at most.
     """
     limit, own = stack.round.limit, stack.multipliers[ROOT]
     refutable = max(limit - bound / own[COST] * own[HEADROOM], limit / 4)
-    lower = max(1.1 * refutable, limit / 2)
-    if refutable > 1.15 * stack.round.lower_bound and 1.1 * lower < limit:
+    lower = max(tuning.LOWERING_MARGIN * refutable, limit / 2)
+    is_progress = refutable > tuning.LOWERING_PROGRESS * stack.round.lower_bound
+    if is_progress and tuning.LOWERING_MARGIN * lower < limit:
         stack.round.limit = lower
     return bool(stack.round.limit < limit)
 
@@ -87,7 +88,7 @@ def _accept_trial(trees: Trees, goal: Goal, candidates: Candidates, stack: Stack
     cost = cost_and_changes(candidates, stack.trial)[0]
     fill_cells(candidates, stack.trial, stack.point)
     stack.state[WORK] += len(trees.roots) * (trees.depth + len(trees.base)) // 4
-    if cost < stack.round.limit and meets(trees, goal, stack.point, stack.sums):
+    if cost < stack.round.limit and meets(trees, goal, stack.point, stack.totals):
         stack.round.limit = cost
         return True
     return False
@@ -128,33 +129,29 @@ def _process(trees: Trees, goal: Goal, candidates: Candidates, stack: Stack, dua
             current.top = current.source = level - 1  # Nothing else in it is cheaper.
             return FOUND
     size = stack.starts[level, len(goal.losers)] - stack.starts[level, 0]
-    feature, cut, below_first = branching.NO_BRANCH
+    feature, cut, below_first = NO_BRANCH
     if size == 0:
-        feature, cut, below_first = branching.near_tie(trees, goal, candidates, stack, level)
+        feature, cut, below_first = near_tie(trees, goal, candidates, stack, level)
         if feature == NO_FEATURE:
             return REFUTED
     elif size <= len(dual.nodes):
         current.stage, headroom = max(current.stage, BOUNDED), _headroom(candidates, stack)
         index_literals(trees, candidates, stack, dual, level, headroom)
-        bound, is_promising = minimise_bound(
-            trees, candidates, stack, dual, headroom, deficit + 1.0
-        )
+        bound, is_promising = minimise_bound(trees, candidates, stack, dual, headroom, deficit + 1)
         if bound < 0:
             return REFUTED
         fix_leaves(stack, dual, level, bound)
         narrowed = fix_candidates(stack, dual, level, bound)
         if is_promising and _accept_trial(trees, goal, candidates, stack):
             return FOUND
-        may_lower = current.stage == BOUNDED and size > tuning.LEAST_RETREAT_NODES
+        may_lower = current.stage == BOUNDED and size > tuning.LOWERING_NODES
         if may_lower and headroom < np.inf and _lower_limit(stack, bound):
             return OPEN
-        feature, cut, below_first = branching.most_fractional(
-            candidates, dual, stack.domains[level]
-        )
+        feature, cut, below_first = most_fractional(candidates, dual, stack.domains[level])
         if narrowed and feature == NO_FEATURE:
             return OPEN
     if feature == NO_FEATURE:
-        feature, cut, below_first = branching.first_split(trees, candidates, stack, level)
+        feature, cut, below_first = first_split(trees, candidates, stack, level)
     _push(stack, feature, cut, below_first)
     return OPEN
 
@@ -193,7 +190,7 @@ def _search(
             status = _process(trees, goal, candidates, stack, dual)
         if status == REFUTED:
             current.top = current.source = level - 1
-        elif status in (FOUND, NEEDS_NODES) or stage != current.stage == BRANCHED:
+        elif status != OPEN or (current.stage == BRANCHED and stage != BRANCHED):
             return status
 
 
@@ -221,7 +218,8 @@ class BranchAndBound:
 
     def start(self, domains: Ints, limit: float = math.inf, lower_bound: float = 0.0) -> None:
         """Start again on some domains, with a round under a limit, and given a lower bound."""
-        current, self._workspace.arrays.domains[: ROOT + 1] = self._round, domains
+        current = self._round
+        self._workspace.arrays.domains[FOREST : ROOT + 1] = domains
         current["limit"], current["lower_bound"] = limit, lower_bound
         current["top"], current["source"], current["stage"] = ROOT, FOREST, PROPAGATED
         self.finished = False  # whether it has refuted all under the last ceiling that it was given
@@ -253,15 +251,12 @@ class BranchAndBound:
         totals = np.empty((1, len(self._trees.base)))
         fill_totals(self._trees, self._candidates.cells[assignment][None, :], totals)
         first = max(sorted([winner, *losers.tolist()]), key=totals[0].item)  # the earliest of a tie
-        if first != winner:
-            domains, limit, bound = (
-                self._workspace.arrays.domains[FOREST],
-                self.limit,
-                self.lower_bound,
-            )
-            self._impose(np.append(self._imposed.losers, np.int32(first)))
-            self.start(domains, max(limit, bound, tuning.FIRST_LIMIT), bound)
-        return bool(first != winner)
+        if first == winner:
+            return False
+        domains, limit, bound = self._workspace.arrays.domains[FOREST], self.limit, self.lower_bound
+        self._impose(np.append(self._imposed.losers, np.int32(first)))
+        self.start(domains, max(limit, bound, tuning.FIRST_LIMIT), bound)
+        return True
 
     def _impose(self, losers: Ints) -> None:
         width, sizes = len(self._candidates.domains), (tuning.FIRST_NODES, workspace.FIRST_LEVELS)

@@ -34,7 +34,7 @@ class Candidates(NamedTuple):
 
     domains: Ints  # by feature: its LOW and HIGH candidate
     originals: Ints  # by feature: the candidate of its original value
-    ordered: Mask  # by feature: whether each split sends just its first few candidates left
+    ordered: Mask  # by feature: whether every split sends left just the candidates up to some cut
     cells: Ints  # by candidate, as are the next two
     values: Floats
     costs: Floats

@@ -56,9 +56,8 @@ class NearestSearch:
             elif budget.left < self._stalls_at:
                 self._retreat()
             goal = min(range(len(searches)), key=lambda at: searches[at].lower_bound)
-            self.heuristics.advance(
-                goal, searches[goal].limit, work // tuning.PROOF_PER_HEURISTIC + 1
-            )
+            share = work // tuning.PROOF_PER_HEURISTIC + 1
+            self.heuristics.advance(goal, searches[goal].limit, share)
             is_lost = incumbent.assignment is None and length > 2 * tuning.FIRST_SLICE
             if until_hard and (is_lost or budget.left < hard_at):
                 return True
@@ -70,21 +69,17 @@ class NearestSearch:
         """
         budget, searches, are_many = self.budget, self._searches, len(self._searches) > 1
         until = budget.left - work
-        while budget.left > until and not (self.settled or budget.spent):
+        while (work := budget.left - until) > 0 and not (self.settled or budget.spent):
             ceiling = self.incumbent.limit
-            running = (
-                each for each in searches if not each.finished and each.lower_bound < ceiling
-            )
-            search = min(running, key=lambda each: min(each.limit, ceiling), default=None)
+            running = (s for s in searches if not s.finished and s.lower_bound < ceiling)
+            search = min(running, key=lambda s: min(s.limit, ceiling), default=None)
             lowest = min(search.limit, ceiling) if search else ceiling
             if behind := next((s for s in searches if s.finished and s.lower_bound < lowest), None):
                 search, ceiling, bound = behind, lowest, behind.lower_bound
                 first = lowest if are_many and lowest < math.inf else max(bound, tuning.FIRST_LIMIT)
                 behind.start(self.candidates.domains, first, bound)
             if search:
-                found = search.advance(
-                    ceiling, budget.left - until, budget, until_branching=are_many
-                )
+                found = search.advance(ceiling, work, budget, until_branching=are_many)
                 self.incumbent.offer(searches.index(search), found)
             self.lower_bound = min(each.lower_bound for each in searches)
 

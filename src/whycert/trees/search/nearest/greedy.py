@@ -6,6 +6,7 @@ the move that saves most and keeps it met. At a local optimum it restarts from a
 Invariant: an assignment is reported only if it is allowed and the library's arithmetic accepts it.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ class Walk(NamedTuple):
     swept: Ints  # by feature: the last tree in which it was swept
     gains: Floats  # by candidate and margin: what moving its feature there would add
     margins: Floats  # how far the current assignment is ahead of what the goal needs
-    sums: Floats
+    totals: Floats
 
 
 @inlined
@@ -72,9 +73,8 @@ def _sweep(
                 last = min(last, last_up_to(candidates, feature, node.cut))
             node = trees.nodes[node.left if left else node.right]
         for margin in range(len(goal.losers)):
-            gain = _leaf_margin(trees, goal, node.leaf, margin) - _leaf_margin(
-                trees, goal, leaf, margin
-            )
+            before = _leaf_margin(trees, goal, leaf, margin)
+            gain = _leaf_margin(trees, goal, node.leaf, margin) - before
             walk.gains[first, margin] += gain
             if last < high:
                 walk.gains[last + 1, margin] -= gain
@@ -202,13 +202,15 @@ def _perturb(candidates: Candidates, walk: Walk) -> None:
 
 @kernel
 def _walk(
-    trees: Trees, goal: Goal, candidates: Candidates, walk: Walk, limit: float, pause_at: int
+    trees: Trees, goal: Goal, candidates: Candidates, limit: float, walk: Walk, pause_at: int
 ) -> int:
     """Move until a local optimum has FOUND an assignment under the limit, or until the pause."""
     current, improved = walk.current, False
     while walk.state[WORK] < pause_at:
         _score_moves(trees, goal, candidates, walk)
-        is_met = _deficit_after(walk, current[0]) == 0 and meets(trees, goal, walk.point, walk.sums)
+        is_met = _deficit_after(walk, current[0]) == 0 and meets(
+            trees, goal, walk.point, walk.totals
+        )
         cost, _ = cost_and_changes(candidates, current)
         if is_met and cost < tuning.GREEDY_RESTART * limit and is_allowed(candidates, current):
             copy_words(current, walk.restart)
@@ -237,7 +239,7 @@ class GreedySearch:
             *(current, restart, found, point, swept),
             gains=np.empty((len(candidates.costs), margins)),
             margins=np.empty(margins),
-            sums=np.empty(len(trees.base)),
+            totals=np.empty(len(trees.base)),
         )
         self._walk.state[SEED] = 1
         self.start(candidates.domains, candidates.originals)
@@ -250,9 +252,6 @@ class GreedySearch:
 
     def advance(self, limit: float, work: int, budget: Budget) -> Ints | None:
         """Do up to so much more work, and return a solution under the limit if one turns up."""
-        status = Workspace(self._walk).run(
-            lambda walk, pause_at: _walk(*self._given, walk, limit, pause_at),
-            min(work, budget.left),
-            budget,
-        )
+        call = partial(_walk, *self._given, limit)
+        status = Workspace(self._walk).run(call, min(work, budget.left), budget)
         return self._walk.found.copy() if status == FOUND else None

@@ -28,10 +28,8 @@ class Incumbent:
 
     def offer(self, goal: int | None, assignment: Ints | None) -> None:
         """Keep an assignment if it is better."""
-        if (
-            assignment is not None
-            and (limit := self.candidates.limit_under(assignment)) < self.limit
-        ):
+        limit = math.inf if assignment is None else self.candidates.limit_under(assignment)
+        if limit < self.limit:
             self.assignment, self.goal, self.limit, self.idle_slices = assignment, goal, limit, 0
             self.first_found = min(self.first_found, time.thread_time())
 
@@ -89,9 +87,8 @@ class Heuristics:
         if not self.budget.spent:
             search = GreedySearch(self.trees, self.candidates, self.goals[goal])
             search.start(self.candidates.domains, solution)
-            self.incumbent.offer(
-                goal, search.advance(math.inf, tuning.WARM_START_WORK, self.budget)
-            )
+            found = search.advance(math.inf, tuning.WARM_START_WORK, self.budget)
+            self.incumbent.offer(goal, found)
 
     def _dive(self, goal: int, limit: float, work: int) -> None:
         """Start a branch and bound well above the round's limit, and give up after a slice."""
@@ -117,6 +114,5 @@ class Heuristics:
             searches[goal] = NeighbourhoodSearch(self.trees, self.candidates, self.goals[goal])
         incumbent.idle_slices, until = incumbent.idle_slices + 1, budget.left - work
         while budget.left > until and incumbent.assignment is not None and not budget.spent:
-            incumbent.offer(
-                goal, searches[goal].improve(incumbent.assignment, incumbent.limit, budget)
-            )
+            found = searches[goal].improve(incumbent.assignment, incumbent.limit, budget)
+            incumbent.offer(goal, found)

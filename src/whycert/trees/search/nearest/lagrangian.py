@@ -41,17 +41,11 @@ def _penalty(dual: Dual, side: int, var: int, last: int) -> float:
 @inlined
 def _solve_trees(dual: Dual) -> float:
     """Find each subtree's best leaf from the bottom up, and return the sum over the trees."""
-    entries, sums, multipliers, implied = (
-        dual.nodes,
-        dual.cumulative,
-        dual.multipliers,
-        dual.implied,
-    )
-    stop = dual.counts.vars
+    entries, sums, implied, stop = dual.nodes, dual.cumulative, dual.implied, dual.counts.vars
     for var in range(NO_VAR + 1, stop):
         up, down = np.uint64(var), np.uint64(stop - var)
-        sums[ABOVE, up] = multipliers[ABOVE, up] + sums[ABOVE, implied[ABOVE, up]]
-        sums[BELOW, down] = multipliers[BELOW, down] + sums[BELOW, implied[BELOW, down]]
+        sums[ABOVE, up] = dual.multipliers[ABOVE, up] + sums[ABOVE, implied[ABOVE, up]]
+        sums[BELOW, down] = dual.multipliers[BELOW, down] + sums[BELOW, implied[BELOW, down]]
     for split in range(dual.counts.splits - 1, -1, -1):
         entry = entries[dual.splits[np.uint64(split)]]
         below = entries[entry.below].reduced - _penalty(dual, BELOW, entry.var, entry.last_below)
@@ -76,10 +70,8 @@ def lagrangian_bound(stack: Stack, dual: Dual, level: int) -> tuple[float, float
         lost = gained = 0.0
         best, chosen = -cost_multiplier * block.cost, block.first
         for var in range(block.first, block.stop):
-            lost, gained = (
-                lost + dual.multipliers[BELOW, var],
-                gained + dual.multipliers[ABOVE, var],
-            )
+            lost += dual.multipliers[BELOW, var]
+            gained += dual.multipliers[ABOVE, var]
             value = gained - lost - cost_multiplier * dual.costs[var]
             chosen = np.uint32(var + 1) if value > best else chosen
             best = value if value > best else best

@@ -29,10 +29,7 @@ NOWHERE = 2**31 - 1  # in place of a node or a cut
 COUNTS = np.dtype([(name, "i4") for name in ("splits", "vars", "trees", "blocks")])
 DUAL_NODE = np.dtype(
     [
-        (
-            "reduced",
-            "f8",
-        ),  # the best leaf below it: its weighted margin, less the path's multipliers
+        ("reduced", "f8"),  # of the best leaf below it: its value, less the multipliers on the way
         *[(name, "u4") for name in ("below", "above")],  # children. A leaf has NOWHERE below.
         ("end", "u4"),  # of the subtree
         ("ancestor", "u4"),  # the nearest one that splits the same feature
@@ -136,8 +133,8 @@ def _list_nodes(trees: Trees, candidates: Candidates, stack: Stack, dual: Dual, 
             dual.splits[splits], splits, cut = at - start, splits + 1, node.cut
             entry.below, entry.above = at + 1 - start, right_child(nodes, at) - start
             if not candidates.ordered[node.feature]:
-                # Such candidates rise in cost, and fall on either side in any order. So the far
-                # side implies only "the crossing or above", and the near side implies nothing.
+                # Candidates go to either side in any order. If the cheapest is the first, the far
+                # side still implies "the crossing or above". The near side implies nothing.
                 cheapest = stack.cheapest[node.feature]
                 near_left, crossing = scan_for_crossing(trees, candidates, domains, node, cheapest)
                 if not near_left:

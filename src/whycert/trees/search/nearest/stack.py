@@ -77,7 +77,7 @@ class Stack(NamedTuple):
     point: Ints
     box: Ints
     pending: Ints
-    sums: Floats
+    totals: Floats
 
 
 def new_stack(trees: Trees, width: int, margins: int, nodes: int, levels: int) -> Stack:
@@ -97,7 +97,7 @@ def new_stack(trees: Trees, width: int, margins: int, nodes: int, levels: int) -
         point=np.empty(width, np.int32),
         box=np.empty(trees.set_starts[-1], np.int32),
         pending=np.empty(trees.depth + 2, np.int32),
-        sums=np.empty(len(trees.base)),
+        totals=np.empty(len(trees.base)),
     )
 
 

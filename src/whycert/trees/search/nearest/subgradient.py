@@ -76,11 +76,8 @@ def _take_step(dual: Dual, fall: float, overuse: float) -> float:
     is_above, stop = dual.is_above, dual.counts.vars
     squares = 0  # in 256ths, since a sum of integers can be vectorised and one of floats cannot
     for side in range(2):
-        needed, direction, values = (
-            dual.is_needed[side],
-            dual.direction[side],
-            dual.multipliers[side],
-        )
+        direction, values = dual.direction[side], dual.multipliers[side]
+        needed = dual.is_needed[side]
         for var in range(stop):
             holds = is_above[var] if side == ABOVE else 1 - is_above[var]
             slope = needed[var] - holds + tuning.MOMENTUM * direction[var]
@@ -97,7 +94,7 @@ def _take_step(dual: Dual, fall: float, overuse: float) -> float:
 
 
 @subroutine
-def _shift_weights(weights: Floats, slack_left: Floats, deficit: float, scale: float) -> None:
+def _shift_weights(weights: Floats, slack_left: Floats, deficit: int, scale: float) -> None:
     """A multiplicative update, which moves weight to the margins that have the least slack."""
     total = mean = spread = 0.0
     for margin, left in enumerate(slack_left):
@@ -132,15 +129,15 @@ def _copy_multipliers(source: Floats, target: Floats, count: int) -> None:
 
 @subroutine
 def minimise_bound(
-    trees: Trees, candidates: Candidates, stack: Stack, dual: Dual, headroom: float, deficit: float
+    trees: Trees, candidates: Candidates, stack: Stack, dual: Dual, headroom: float, deficit: int
 ) -> tuple[float, bool]:
     """Take runs of steps while they make progress. The cheapest assignment's deficit scales them.
 
     Returns the least bound, and whether the `trial` assignment may now be a solution. Unless the
     bound is below 0, the dual is left solved for the multipliers that gave it.
     """
-    level = stack.round.top
-    own, run = stack.multipliers[level], 3 + 0.6 * math.sqrt(dual.counts.blocks)
+    level, own = stack.round.top, stack.multipliers[stack.round.top]
+    run = tuning.LEAST_RUN + tuning.RUN_GROWTH * math.sqrt(dual.counts.blocks)
     if 0 < own[HEADROOM] < np.inf:  # Keep the inherited multiplier for each unit of cost.
         own[COST] = max(own[COST] * (headroom / own[HEADROOM]), _LEAST_COST_MULTIPLIER)
     else:

@@ -14,7 +14,9 @@ FIRST_LIMIT = 1e-300  # admits only free changes, so the first round measures th
 GROWTH = (3.0, 1.6, 1.3)  # of the limit, by the last round's stage: hard rounds grow hard fast
 STALL_WORK = 20_000_000  # With no better bound after this, a round's limit has risen too far,
 STALL_RATIO = 1.35  # if it is this far above the bound: more than the least growth.
-LEAST_RETREAT_NODES = 1000  # A smaller subforest is quicker to search than to lower the limit for.
+LOWERING_NODES = 1000  # A smaller subforest is quicker to search than to lower the limit for.
+LOWERING_MARGIN = 1.1  # over the limit that the dual would refute: a little branching is cheap
+LOWERING_PROGRESS = 1.15  # That limit must beat the lower bound by this, or the rounds would crawl.
 
 # Memory
 FIRST_NODES = 1 << 14  # enough for most rows, and still quick to allocate
@@ -27,6 +29,7 @@ TARGET_SHARE = 0.01  # Steps aim this share of the deficit below 0, or the bound
 COST_SCALE = 4.0  # All features share the cost multiplier, so it must move faster than a literal's.
 LEAST_MARGIN_WEIGHT = 0.01  # Updates multiply, so a weight of 0 would never recover.
 PROGRESS = 0.6  # Branching does better once a run of steps fails to shrink the bound to this share.
+LEAST_RUN, RUN_GROWTH = 3, 0.6  # A run grows with the root of the number of features to agree.
 COLD_START = 1.4  # Runs are this much longer when there are no multipliers to inherit.
 MOST_STEPS, MOST_STEP_WORK = 200, 4_000_000  # for one subproblem, which cannot pause for Ctrl-C
 
