@@ -79,7 +79,7 @@ def _cheaper_than_incumbent(problem: Problem, search: NearestSearch, rows: Float
         is_allowed &= values[like[:, lesser]] <= values[like[:, greater]]
     like = like[is_allowed]
     costs = (np.sum if candidates.additive else np.max)(candidates.costs[like], axis=1)
-    return like[np.argsort(costs, kind="stable")[: (costs < search.incumbent.limit).sum()]]
+    return like.take(np.argsort(costs, kind="stable")[: (costs < search.incumbent.limit).sum()], 0)
 
 
 def _tie_broken(problem: Problem, search: NearestSearch, best: Ints) -> Ints:

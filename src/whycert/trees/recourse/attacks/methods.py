@@ -154,14 +154,12 @@ def _axes(
             if feature.codes:
                 axes.append((*cells, True, 0.0, 0.0, 1.0, 1 / weight, weight, 1.0, 0.0, 1.0))
             continue
-        low = numbers.first_from(
-            np.array([-np.inf if DOWN in feature.directions else own]), UP, own
-        )
-        high = numbers.first_from(
-            np.array([np.inf if UP in feature.directions else own]), DOWN, own
-        )
+        least = -np.inf if DOWN in feature.directions else own
+        most = np.inf if UP in feature.directions else own
+        (low,) = numbers.first_from(np.array([least]), UP, own)
+        (high,) = numbers.first_from(np.array([most]), DOWN, own)
         if low <= high:
             unit = (problem.metric.scales[at] or 1.0) / weight
             mu = float(ranges[at]) / unit
-            axes.append((*cells, False, own, *low, *high, unit, mu, *numbers.lattice(own)))
+            axes.append((*cells, False, own, low, high, unit, mu, *numbers.lattice(own)))
     return np.array(axes, rays.AXIS)

@@ -93,7 +93,11 @@ def _query(trees: Trees, attack: Attack, categories: Ints) -> float:
         elif axis.is_category:
             cell = categories[at]
         else:
-            cell = np.searchsorted(attack.cuts[axis.first_cut : axis.last_cut], values[at])
+            low, high = axis.first_cut, axis.last_cut
+            while low < high:
+                mid = (low + high) // 2
+                low, high = (mid + 1, high) if attack.cuts[mid] < values[at] else (low, mid)
+            cell = low - axis.first_cut
         moved |= cell != point[axis.feature]
         point[axis.feature] = cell
     attack.progress.queries += 1

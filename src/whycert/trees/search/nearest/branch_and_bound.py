@@ -4,6 +4,7 @@ Invariant: that of `stack.py`. So a round that empties its stack proves its limi
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -199,49 +200,48 @@ class BranchAndBound:
 
     Several losers are lazy constraints. It starts with one, since what refutes that refutes the
     goal, and adds another whenever it finds an assignment that fails to beat it.
+
+    A `Dual` holds nothing between calls, so searches on the same candidates may share `duals`.
     """
 
-    def __init__(self, trees: Trees, candidates: Candidates, goal: Goal) -> None:
+    def __init__(
+        self, trees: Trees, candidates: Candidates, goal: Goal, duals: dict[int, Dual] | None = None
+    ) -> None:
         self._trees, self._candidates, self._goal = trees, candidates, goal
+        self._duals = {} if duals is None else duals  # by number of margins
         self._impose(goal.losers[:1])
         self.start(candidates.domains)
 
-    @property
-    def lower_bound(self) -> float:
-        """No assignment in the domains that costs less meets the goal."""
-        return float(self._round["lower_bound"])
-
-    @property
-    def limit(self) -> float:
-        """That of the latest round."""
-        return float(self._round["limit"])
-
     def start(self, domains: Ints, limit: float = math.inf, lower_bound: float = 0.0) -> None:
         """Start again on some domains, with a round under a limit, and given a lower bound."""
-        current = self._round
-        self._workspace.arrays.domains[FOREST : ROOT + 1] = domains
-        current["limit"], current["lower_bound"] = limit, lower_bound
+        stack, current = self._workspace.arrays, self._workspace.arrays.round
+        stack.domains[FOREST : ROOT + 1] = domains
         current["top"], current["source"], current["stage"] = ROOT, FOREST, PROPAGATED
+        self.limit = current["limit"] = limit  # of the latest round
+        self.lower_bound = current["lower_bound"] = lower_bound  # on meeting the goal there
         self.finished = False  # whether it has refuted all under the last ceiling that it was given
 
     def advance(
         self, ceiling: float, work: int, budget: Budget, *, until_branching: bool = False
     ) -> Ints | None:
         """Do about so much more work, and return a solution under the ceiling if one turns up."""
-
-        def call(stack: Stack, pause_at: int) -> int:
-            given = self._trees, self._imposed, self._candidates, stack, self._dual_for(stack)
-            return _search(*given, ceiling, pause_at)
-
-        until = budget.left - work
+        until, call = budget.left - work, partial(self._call, ceiling)
         while True:
             status = self._workspace.run(call, budget.left - until, budget)
-            self.finished, trial = status == REFUTED, self._workspace.arrays.trial
+            stack, self.finished = self._workspace.arrays, status == REFUTED
+            self.limit, self.lower_bound = stack.round.item()[:2]
             if status == FOUND:
-                if not self._add_violated_loser(trial):
-                    return trial.copy()
+                if not self._add_violated_loser(stack.trial):
+                    return stack.trial.copy()
             elif status != OPEN or until_branching:
                 return None
+
+    def _call(self, ceiling: float, stack: Stack, pause_at: int) -> int:
+        trees, candidates, margins = self._trees, self._candidates, len(self._imposed.losers)
+        dual, room = self._duals.get(margins), min(len(stack.nodes), tuning.MOST_DUAL_NODES)
+        if dual is None or len(dual.nodes) < room:
+            dual = self._duals[margins] = new_dual(trees, candidates, margins, room)
+        return _search(trees, self._imposed, candidates, stack, dual, ceiling, pause_at)
 
     def _add_violated_loser(self, assignment: Ints) -> bool:
         """Start again with one more loser, if the winner fails to beat any. Return whether so."""
@@ -253,22 +253,14 @@ class BranchAndBound:
         first = max(sorted([winner, *losers.tolist()]), key=totals[0].item)  # the earliest of a tie
         if first == winner:
             return False
-        domains, limit, bound = self._workspace.arrays.domains[FOREST], self.limit, self.lower_bound
+        domains = self._workspace.arrays.domains[FOREST]
         self._impose(np.append(self._imposed.losers, np.int32(first)))
-        self.start(domains, max(limit, bound, tuning.FIRST_LIMIT), bound)
+        self.start(domains, max(self.limit, self.lower_bound, tuning.FIRST_LIMIT), self.lower_bound)
         return True
 
     def _impose(self, losers: Ints) -> None:
         width, sizes = len(self._candidates.domains), (tuning.FIRST_NODES, workspace.FIRST_LEVELS)
         stack = new_stack(self._trees, width, len(losers), *sizes)
+        self._imposed = Goal(self._goal.winner, losers)
         by_level = "domains", "starts", "slack", "multipliers"
-        self._imposed, self._round = Goal(self._goal.winner, losers), stack.round
         self._workspace = workspace.Workspace(stack, by_node=["nodes"], by_level=by_level)
-        self._dual: Dual | None = None
-
-    def _dual_for(self, stack: Stack) -> Dual:
-        """The dual's arrays, which hold nothing between calls, and grow with the stack's."""
-        room = min(len(stack.nodes), tuning.MOST_DUAL_NODES)
-        if self._dual is None or len(self._dual.nodes) < room:
-            self._dual = new_dual(self._trees, self._candidates, len(self._imposed.losers), room)
-        return self._dual

@@ -10,6 +10,7 @@ from whycert.trees.search.nearest.branch_and_bound import BranchAndBound
 from whycert.trees.search.nearest.candidates import Candidates
 from whycert.trees.search.nearest.greedy import GreedySearch
 from whycert.trees.search.nearest.heuristics import Heuristics, Incumbent
+from whycert.trees.search.nearest.literals import Dual
 from whycert.trees.search.outcome import Outcome
 from whycert.trees.search.workspace import slices
 
@@ -28,7 +29,8 @@ class NearestSearch:
         self.lower_bound = 0.0  # No assignment that meets a goal costs less.
         self.incumbent = Incumbent(candidates)
         self.heuristics = Heuristics(trees, candidates, goals, self.incumbent, budget)
-        self._searches = [BranchAndBound(trees, candidates, goal) for goal in goals]
+        duals: dict[int, Dual] = {}
+        self._searches = [BranchAndBound(trees, candidates, goal, duals) for goal in goals]
         for search in self._searches:
             search.finished = True  # up to a ceiling of 0, so that `_prove` picks its first limit
         self._slices, self._stalls_at = slices(tuning.FIRST_SLICE), 0
@@ -70,10 +72,11 @@ class NearestSearch:
         budget, searches, are_many = self.budget, self._searches, len(self._searches) > 1
         until = budget.left - work
         while (work := budget.left - until) > 0 and not (self.settled or budget.spent):
-            ceiling = self.incumbent.limit
-            running = (s for s in searches if not s.finished and s.lower_bound < ceiling)
-            search = min(running, key=lambda s: min(s.limit, ceiling), default=None)
-            lowest = min(search.limit, ceiling) if search else ceiling
+            search, ceiling, lowest = None, self.incumbent.limit, self.incumbent.limit
+            for each in searches:
+                is_running = not each.finished and each.lower_bound < ceiling
+                if is_running and (search is None or each.limit < lowest):
+                    search, lowest = each, min(each.limit, ceiling)
             if behind := next((s for s in searches if s.finished and s.lower_bound < lowest), None):
                 search, ceiling, bound = behind, lowest, behind.lower_bound
                 first = lowest if are_many and lowest < math.inf else max(bound, tuning.FIRST_LIMIT)
