@@ -42,7 +42,7 @@ from whycert.trees.search.nearest.stack import (
     HEADROOM,
     PROPAGATED,
     ROOT,
-    Stack,
+    CostStack,
     new_stack,
 )
 from whycert.trees.search.nearest.subgradient import minimise_bound
@@ -55,7 +55,7 @@ def _copy_domains(source: Ints, target: Ints) -> None:
 
 
 @inlined
-def _start_round(candidates: Candidates, stack: Stack, ceiling: float) -> None:
+def _start_round(candidates: Candidates, stack: CostStack, ceiling: float) -> None:
     """Raise the limit, and put the whole question back on the stack."""
     current, growth, dearest = stack.round, tuning.GROWTH[stack.round.stage], 0.0
     for domain in candidates.domains:
@@ -68,7 +68,7 @@ def _start_round(candidates: Candidates, stack: Stack, ceiling: float) -> None:
 
 
 @inlined
-def _lower_limit(stack: Stack, bound: float) -> bool:
+def _lower_limit(stack: CostStack, bound: float) -> bool:
     """Lower the limit of a round that has yet to branch, if that looks like much easier progress.
 
     The cost multiplier is the slope of the bound against the limit, so it predicts the limit that
@@ -84,7 +84,7 @@ def _lower_limit(stack: Stack, bound: float) -> bool:
 
 
 @subroutine
-def _accept_trial(trees: Trees, goal: Goal, candidates: Candidates, stack: Stack) -> bool:
+def _accept_trial(trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack) -> bool:
     """Whether the allowed `trial` assignment is a solution. If so, its cost becomes the limit."""
     cost = cost_and_changes(candidates, stack.trial)[0]
     fill_cells(candidates, stack.trial, stack.point)
@@ -96,7 +96,7 @@ def _accept_trial(trees: Trees, goal: Goal, candidates: Candidates, stack: Stack
 
 
 @inlined
-def _headroom(candidates: Candidates, stack: Stack) -> float:
+def _headroom(candidates: Candidates, stack: CostStack) -> float:
     """What a solution may cost beyond the cheapest assignment, if costs add up."""
     if not candidates.additive:
         return np.inf  # Propagation alone enforces a limit on the greatest cost.
@@ -106,7 +106,7 @@ def _headroom(candidates: Candidates, stack: Stack) -> float:
 
 
 @inlined
-def _push(stack: Stack, feature: int, cut: int, below_first: bool) -> None:
+def _push(stack: CostStack, feature: int, cut: int, below_first: bool) -> None:
     """Give one side of a cut to a new top level. The old top keeps the other side for later."""
     level = stack.round.top
     _copy_domains(stack.domains[level], stack.domains[level + 1])
@@ -117,7 +117,7 @@ def _push(stack: Stack, feature: int, cut: int, below_first: bool) -> None:
 
 
 @subroutine
-def _process(trees: Trees, goal: Goal, candidates: Candidates, stack: Stack, dual: Dual) -> int:
+def _process(trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack, dual: Dual) -> int:
     """Bound the top level, once it is propagated, and branch on it unless the bound narrows it.
 
     Returns REFUTED if it holds no solution, FOUND, or OPEN.
@@ -162,7 +162,7 @@ def _search(
     trees: Trees,
     goal: Goal,
     candidates: Candidates,
-    stack: Stack,
+    stack: CostStack,
     dual: Dual,
     ceiling: float,
     pause_at: int,
@@ -236,7 +236,7 @@ class BranchAndBound:
             elif status != OPEN or until_branching:
                 return None
 
-    def _call(self, ceiling: float, stack: Stack, pause_at: int) -> int:
+    def _call(self, ceiling: float, stack: CostStack, pause_at: int) -> int:
         trees, candidates, margins = self._trees, self._candidates, len(self._imposed.losers)
         dual, room = self._duals.get(margins), min(len(stack.nodes), tuning.MOST_DUAL_NODES)
         if dual is None or len(dual.nodes) < room:

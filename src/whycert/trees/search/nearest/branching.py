@@ -11,7 +11,7 @@ from whycert.trees.search.nearest import tuning
 from whycert.trees.search.nearest.candidates import NO_CANDIDATE, NO_FEATURE, Candidates, fill_box
 from whycert.trees.search.nearest.literals import ABOVE, BELOW, Dual
 from whycert.trees.search.nearest.propagation import crossing_of, scan_for_crossing
-from whycert.trees.search.nearest.stack import Stack
+from whycert.trees.search.nearest.stack import CostStack
 
 Branch = tuple[int, int, bool]  # the feature, its last candidate below, and whether below is first
 NO_BRANCH = NO_FEATURE, NO_CANDIDATE, True
@@ -54,7 +54,7 @@ def _far_side_first(feature: int, cheapest: int, crossing: int) -> Branch:
 
 
 @subroutine
-def first_split(trees: Trees, candidates: Candidates, stack: Stack, level: int) -> Branch:
+def first_split(trees: Trees, candidates: Candidates, stack: CostStack, level: int) -> Branch:
     """The root of the subforest's first tree: the rule for when no dual offers a variable."""
     split = stack.nodes[stack.starts[level, 0]]
     cheapest = stack.cheapest[split.feature]
@@ -63,7 +63,9 @@ def first_split(trees: Trees, candidates: Candidates, stack: Stack, level: int) 
 
 
 @subroutine
-def near_tie(trees: Trees, goal: Goal, candidates: Candidates, stack: Stack, level: int) -> Branch:
+def near_tie(
+    trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack, level: int
+) -> Branch:
     """The rule for an empty subforest, whose margins are constant and within rounding of 0.
 
     The cheapest assignment must have failed. NO_BRANCH then proves that all the others fail too.

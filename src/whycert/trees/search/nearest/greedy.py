@@ -30,11 +30,11 @@ from whycert.trees.search.nearest.candidates import (
 )
 from whycert.trees.search.workspace import Workspace
 
-# More places in `Walk.state`. The TABU feature may not move until the goal is met again.
+# More places in `Greedy.state`. The TABU feature may not move until the goal is met again.
 RESTARTS, TABU = SEED + 1, SEED + 2
 
 
-class Walk(NamedTuple):
+class Greedy(NamedTuple):
     """Everything that a paused greedy search needs in order to go on."""
 
     state: Longs
@@ -56,7 +56,7 @@ def _leaf_margin(trees: Trees, goal: Goal, leaf: int, margin: int) -> float:
 
 @subroutine
 def _sweep(
-    trees: Trees, goal: Goal, candidates: Candidates, walk: Walk, top: int, leaf: int
+    trees: Trees, goal: Goal, candidates: Candidates, walk: Greedy, top: int, leaf: int
 ) -> None:
     """Add the gains in one tree, now at `leaf`, of moving the feature that node `top` splits.
 
@@ -83,7 +83,7 @@ def _sweep(
 
 
 @subroutine
-def _score_moves(trees: Trees, goal: Goal, candidates: Candidates, walk: Walk) -> None:
+def _score_moves(trees: Trees, goal: Goal, candidates: Candidates, walk: Greedy) -> None:
     """Work out the current margins, and the gains of every move of one feature."""
     domains, point, gains, margins = walk.domains, walk.point, walk.gains, len(goal.losers)
     fill_cells(candidates, walk.current, point)
@@ -114,7 +114,7 @@ def _score_moves(trees: Trees, goal: Goal, candidates: Candidates, walk: Walk) -
 
 
 @inlined
-def _deficit_after(walk: Walk, candidate: int) -> float:
+def _deficit_after(walk: Greedy, candidate: int) -> float:
     """What the margins would lack in all, after a move."""
     deficit = 0.0
     for margin in range(len(walk.margins)):
@@ -136,7 +136,7 @@ def _linked_range(candidates: Candidates, assignment: Ints, feature: int) -> tup
 
 @subroutine
 def _best_move(
-    trees: Trees, candidates: Candidates, walk: Walk, is_met: bool, limit: float
+    trees: Trees, candidates: Candidates, walk: Greedy, is_met: bool, limit: float
 ) -> tuple[int, int]:
     """The feature and candidate to move to next, or NO_FEATURE at a local optimum."""
     costs, values, domains = candidates.costs, candidates.values, walk.domains
@@ -167,7 +167,7 @@ def _best_move(
 
 
 @subroutine
-def _trim_domains(candidates: Candidates, walk: Walk, limit: float) -> None:
+def _trim_domains(candidates: Candidates, walk: Greedy, limit: float) -> None:
     """Drop the candidates whose own cost reaches the limit, and move the assignment off them."""
     for feature, domain in enumerate(walk.domains):
         cheapest = clamped(walk.domains, feature, candidates.originals[feature])
@@ -179,7 +179,7 @@ def _trim_domains(candidates: Candidates, walk: Walk, limit: float) -> None:
 
 
 @subroutine
-def _perturb(candidates: Candidates, walk: Walk) -> None:
+def _perturb(candidates: Candidates, walk: Greedy) -> None:
     """Restart with one to three random moves. Three in four undo a change, wholly or in part."""
     current, state = walk.current, walk.state
     copy_words(walk.restart, current)
@@ -202,7 +202,7 @@ def _perturb(candidates: Candidates, walk: Walk) -> None:
 
 @kernel
 def _walk(
-    trees: Trees, goal: Goal, candidates: Candidates, limit: float, walk: Walk, pause_at: int
+    trees: Trees, goal: Goal, candidates: Candidates, limit: float, walk: Greedy, pause_at: int
 ) -> int:
     """Move until a local optimum has FOUND an assignment under the limit, or until the pause."""
     current, improved = walk.current, False
@@ -234,7 +234,7 @@ class GreedySearch:
     def __init__(self, trees: Trees, candidates: Candidates, goal: Goal) -> None:
         self._given, margins = (trees, goal, candidates), len(goal.losers)
         current, restart, found, point, swept = np.empty((5, len(candidates.domains)), np.int32)
-        self._walk = Walk(
+        self._walk = Greedy(
             *(np.zeros(TABU + 1, np.int64), np.empty_like(candidates.domains)),
             *(current, restart, found, point, swept),
             gains=np.empty((len(candidates.costs), margins)),

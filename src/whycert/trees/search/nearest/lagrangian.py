@@ -15,13 +15,13 @@ from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.status import WORK
 from whycert.trees.model.arrays import HIGH, LOW
 from whycert.trees.search.nearest.literals import ABOVE, BELOW, NO_VAR, Dual
-from whycert.trees.search.nearest.stack import COST, EXCLUDED, MARGINS, Stack
+from whycert.trees.search.nearest.stack import COST, EXCLUDED, MARGINS, CostStack
 
 _SAFETY = 1e-8  # of the terms' magnitude: more than rounding can do to a sum of millions
 
 
 @subroutine
-def weigh_leaves(stack: Stack, dual: Dual, level: int) -> None:
+def weigh_leaves(stack: CostStack, dual: Dual, level: int) -> None:
     """Set each leaf's value from its loss and its margin's weight."""
     nodes, starts = stack.nodes, stack.starts[level]
     for margin, weight in enumerate(stack.multipliers[level, MARGINS:]):
@@ -58,7 +58,7 @@ def _solve_trees(dual: Dual) -> float:
 
 
 @subroutine
-def lagrangian_bound(stack: Stack, dual: Dual, level: int) -> tuple[float, float]:
+def lagrangian_bound(stack: CostStack, dual: Dual, level: int) -> tuple[float, float]:
     """Solve the relaxation. Return the bound, and the share of the headroom that it uses."""
     cost_multiplier = constant = stack.multipliers[level, COST]
     for margin, slack in enumerate(dual.slack):
@@ -83,7 +83,7 @@ def lagrangian_bound(stack: Stack, dual: Dual, level: int) -> tuple[float, float
 
 
 @subroutine
-def fix_leaves(stack: Stack, dual: Dual, level: int, bound: float) -> None:
+def fix_leaves(stack: CostStack, dual: Dual, level: int, bound: float) -> None:
     """Exclude each subtree whose reduced cost exceeds the bound that was just computed.
 
     The subforest also takes the multipliers, for the subproblems below it to start from.
@@ -107,7 +107,7 @@ def fix_leaves(stack: Stack, dual: Dual, level: int, bound: float) -> None:
 
 
 @subroutine
-def fix_candidates(stack: Stack, dual: Dual, level: int, bound: float) -> bool:
+def fix_candidates(stack: CostStack, dual: Dual, level: int, bound: float) -> bool:
     """Trim the domains' intervals whose reduced cost exceeds the bound. Return whether any does."""
     domains, cost_multiplier, narrowed = stack.domains[level], stack.multipliers[level, COST], False
     for block in dual.blocks[: dual.counts.blocks]:

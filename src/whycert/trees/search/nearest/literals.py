@@ -18,7 +18,7 @@ from whycert.trees.kernels.status import WORK
 from whycert.trees.model.arrays import LEAF, LOW, Floats, Ints, Record, Records, Trees
 from whycert.trees.search.nearest.candidates import Candidates
 from whycert.trees.search.nearest.propagation import scan_for_crossing
-from whycert.trees.search.nearest.stack import EXCLUDED, MARGINS, Stack, right_child
+from whycert.trees.search.nearest.stack import EXCLUDED, MARGINS, CostStack, right_child
 
 Indices = NDArray[np.uint32]  # Unsigned, so that Numba need not check for counting from the end.
 
@@ -112,7 +112,9 @@ def new_dual(trees: Trees, candidates: Candidates, margins: int, room: int) -> D
 
 
 @subroutine
-def _list_nodes(trees: Trees, candidates: Candidates, stack: Stack, dual: Dual, level: int) -> None:
+def _list_nodes(
+    trees: Trees, candidates: Candidates, stack: CostStack, dual: Dual, level: int
+) -> None:
     """List the trees and splits, and count the splits at each cut. For now, `var` holds the cut."""
     nodes, domains, start = stack.nodes, stack.domains[level], stack.starts[level, 0]
     for feature in dual.features:
@@ -155,7 +157,7 @@ def _list_nodes(trees: Trees, candidates: Candidates, stack: Stack, dual: Dual, 
 
 
 @subroutine
-def _number_vars(stack: Stack, dual: Dual, level: int) -> None:
+def _number_vars(stack: CostStack, dual: Dual, level: int) -> None:
     """Sort the splits into blocks by counting, and find the literals on the way to each."""
     entries, buckets, var, blocks = dual.nodes, dual.buckets, NO_VAR + 1, 0
     for at, feature in enumerate(dual.features):
@@ -200,7 +202,7 @@ def _least_share(costs: Floats, cheapest: int, low: int, high: int, headroom: fl
 
 
 @subroutine
-def _link_vars(costs: Floats, stack: Stack, dual: Dual, headroom: float) -> None:
+def _link_vars(costs: Floats, stack: CostStack, dual: Dual, headroom: float) -> None:
     """Give each interval its cost and each literal the one that it implies, and clear the rest."""
     cuts, implied = dual.cuts, dual.implied
     for block in dual.blocks[: dual.counts.blocks]:
@@ -224,7 +226,7 @@ def _link_vars(costs: Floats, stack: Stack, dual: Dual, headroom: float) -> None
 
 @inlined
 def index_literals(
-    trees: Trees, candidates: Candidates, stack: Stack, dual: Dual, level: int, headroom: float
+    trees: Trees, candidates: Candidates, stack: CostStack, dual: Dual, level: int, headroom: float
 ) -> None:
     """Set up the dual of a level that has just been propagated."""
     _list_nodes(trees, candidates, stack, dual, level)

@@ -30,7 +30,7 @@ from whycert.trees.search.nearest.stack import (
     HEADROOM,
     MARGINS,
     ROOT,
-    Stack,
+    CostStack,
     right_child,
 )
 
@@ -81,7 +81,7 @@ def _write_split(copy: Record, split: Record, cut: int, left: float, right: floa
 
 
 @inlined
-def _copy_leaf(stack: Stack, value: int, end: int, depth: int) -> Cursor:
+def _copy_leaf(stack: CostStack, value: int, end: int, depth: int) -> Cursor:
     """Write a leaf, finish the splits that it completes, and go on to the next right child."""
     nodes, path = stack.nodes, stack.path
     nodes[end].feature, nodes[end].size, nodes[end].best = LEAF, 1, value
@@ -105,7 +105,7 @@ def _copy_leaf(stack: Stack, value: int, end: int, depth: int) -> Cursor:
 def _copy_split(
     trees: Trees,
     candidates: Candidates,
-    stack: Stack,
+    stack: CostStack,
     domains: Ints,
     split: Record,
     right: int,
@@ -143,7 +143,7 @@ def _copy_split(
 
 
 @subroutine
-def _find_cheapest(candidates: Candidates, stack: Stack, domains: Ints) -> tuple[float, int]:
+def _find_cheapest(candidates: Candidates, stack: CostStack, domains: Ints) -> tuple[float, int]:
     """Set the cheapest assignment. Return its cost, infinite if none is allowed, and changes."""
     if not propagate_links(candidates, domains):
         return np.inf, 0
@@ -155,7 +155,7 @@ def _find_cheapest(candidates: Candidates, stack: Stack, domains: Ints) -> tuple
 
 
 @subroutine
-def _load(trees: Trees, goal: Goal, candidates: Candidates, stack: Stack) -> int:
+def _load(trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack) -> int:
     """Make the ROOT's subforest from the whole forest. A constant tree joins the slack."""
     nodes, domains, limit, winner = stack.nodes, stack.domains[ROOT], stack.round.limit, goal.winner
     stack.round.frontier = stack.multipliers[ROOT, HEADROOM] = 0.0
@@ -199,7 +199,7 @@ def _load(trees: Trees, goal: Goal, candidates: Candidates, stack: Stack) -> int
 
 
 @subroutine
-def _prune(trees: Trees, candidates: Candidates, stack: Stack, source: int, level: int) -> int:
+def _prune(trees: Trees, candidates: Candidates, stack: CostStack, source: int, level: int) -> int:
     """Make a level's subforest from its parent's, or in place from its own.
 
     A subtree is EXCLUDED when even its best leaf loses more than the slack.
@@ -239,7 +239,7 @@ def _prune(trees: Trees, candidates: Candidates, stack: Stack, source: int, leve
 
 
 @subroutine
-def _narrow(candidates: Candidates, stack: Stack, level: int) -> tuple[int, bool]:
+def _narrow(candidates: Candidates, stack: CostStack, level: int) -> tuple[int, bool]:
     """Narrow the domains wherever the slack leaves a tree only one way down from its root.
 
     Returns OPEN or REFUTED, and whether the subforest needs pruning again.
@@ -265,7 +265,7 @@ def _narrow(candidates: Candidates, stack: Stack, level: int) -> tuple[int, bool
 
 
 @subroutine
-def propagate(trees: Trees, goal: Goal, candidates: Candidates, stack: Stack) -> int:
+def propagate(trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack) -> int:
     """Prune and narrow the top level to a fixed point. Return OPEN, REFUTED or NEEDS_NODES."""
     source, level, status, narrowed = stack.round.source, stack.round.top, OPEN, True
     while narrowed:
@@ -280,7 +280,9 @@ def propagate(trees: Trees, goal: Goal, candidates: Candidates, stack: Stack) ->
 
 
 @subroutine
-def deficit_of(trees: Trees, candidates: Candidates, stack: Stack, level: int, trial: Ints) -> int:
+def deficit_of(
+    trees: Trees, candidates: Candidates, stack: CostStack, level: int, trial: Ints
+) -> int:
     """The most that any margin lacks at an assignment. It can be a solution only if this is 0."""
     nodes, most, work = stack.nodes, 0, 0
     for margin, slack in enumerate(stack.slack[level]):

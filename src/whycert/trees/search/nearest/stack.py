@@ -60,7 +60,7 @@ OPEN_SPLIT = np.dtype(
 )
 
 
-class Stack(NamedTuple):
+class CostStack(NamedTuple):
     """Everything that a paused branch and bound needs in order to go on."""
 
     state: Longs  # holds only the WORK
@@ -80,9 +80,9 @@ class Stack(NamedTuple):
     totals: Floats
 
 
-def new_stack(trees: Trees, width: int, margins: int, nodes: int, levels: int) -> Stack:
+def new_stack(trees: Trees, width: int, margins: int, nodes: int, levels: int) -> CostStack:
     """A stack for rows of `width` features, with room for so many nodes and levels."""
-    return Stack(
+    return CostStack(
         state=np.zeros(1, np.int64),
         round=np.zeros(1, ROUND)[0],
         nodes=np.empty(nodes, SUBFOREST_NODE),

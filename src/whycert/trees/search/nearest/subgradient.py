@@ -18,7 +18,7 @@ from whycert.trees.search.nearest.candidates import Candidates, is_allowed
 from whycert.trees.search.nearest.lagrangian import lagrangian_bound, weigh_leaves
 from whycert.trees.search.nearest.literals import ABOVE, BELOW, NO_VAR, NOWHERE, Dual
 from whycert.trees.search.nearest.propagation import deficit_of
-from whycert.trees.search.nearest.stack import COST, HEADROOM, MARGINS, Stack
+from whycert.trees.search.nearest.stack import COST, HEADROOM, MARGINS, CostStack
 
 _LEAST_COST_MULTIPLIER = 1e-30  # An empty interval's cost is infinite, and 0 times that is NaN.
 
@@ -110,7 +110,7 @@ def _shift_weights(weights: Floats, slack_left: Floats, deficit: int, scale: flo
 
 
 @inlined
-def _round_relaxation(stack: Stack, dual: Dual) -> None:
+def _round_relaxation(stack: CostStack, dual: Dual) -> None:
     """Set the `trial` assignment to the cheapest candidate of each block's best interval."""
     trial = stack.trial
     copy_words(stack.cheapest, trial)
@@ -129,7 +129,12 @@ def _copy_multipliers(source: Floats, target: Floats, count: int) -> None:
 
 @subroutine
 def minimise_bound(
-    trees: Trees, candidates: Candidates, stack: Stack, dual: Dual, headroom: float, deficit: int
+    trees: Trees,
+    candidates: Candidates,
+    stack: CostStack,
+    dual: Dual,
+    headroom: float,
+    deficit: int,
 ) -> tuple[float, bool]:
     """Take runs of steps while they make progress. The cheapest assignment's deficit scales them.
 
