@@ -21,7 +21,7 @@ from sklearn.tree import DecisionTreeClassifier
 from support.commands import CLEAN, as_process, records, save
 
 import whycert
-from whycert.cli import attributing, outputs
+from whycert.cli import outputs, text_inputs
 
 ROOT = Path(__file__).parents[2]
 
@@ -210,8 +210,8 @@ def test_attribute_takes_a_text_a_file_of_them_or_a_table(cli, moods, monkeypatc
     assert cli("attribute", "moods.skops", "a.txt", *words, "--out", "out.parquet").code == 0
     assert pd.read_parquet("out.parquet").top_features[1] == "good"
 
-    assert "a.txt (position 0)" in cli("attribute", "moods.skops", "a.txt", "--literal").out
-    monkeypatch.setattr(attributing, "MOST_CHARACTERS", 9)
+    assert "a.txt (position 0)" in cli("attribute", "moods.skops", "a.txt", "--literal", *words).out
+    monkeypatch.setattr(text_inputs, "MOST_CHARACTERS", 9)
     for given, message in [
         (["b.txt"], "no file b.txt"),
         (["a.csv"], "--column"),

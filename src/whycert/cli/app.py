@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from whycert.cli import options as o
 from whycert.cli.guard import guard
+from whycert.cli.text_commands import attribute, triggers
 from whycert.display import printable
 from whycert.errors import WhycertError
 
@@ -207,47 +208,6 @@ def advice(
 
 
 @app.command()
-def attribute(
-    model: Annotated[
-        str, Argument(metavar="MODEL", help="A skops file, or a Hugging Face folder or name.")
-    ],
-    text: Annotated[
-        str, Argument(metavar="TEXT", help="A text; or a .txt file, a table or an image.")
-    ],
-    out: o.Out = None,
-    literal: Annotated[
-        bool, Option("--literal", help="TEXT is a text, whatever it looks like.")
-    ] = False,
-    column: Annotated[str, Option(help="A table's column of texts.")] = "text",
-    id_column: o.Id = None,
-    drop_rate: Annotated[float, Option(help="The share of features that a subset drops.")] = 0.8,
-    samples: Annotated[int, Option(help="How many subsets vote.")] = 1000,
-    seed: Annotated[int, Option(help="Decides the subsets.")] = 0,
-    mask_token: Annotated[str | None, Option(help="Stands in for a dropped word.")] = None,
-    edits: Annotated[int, Option(min=1, help="The most edits to certify.")] = 3,
-    top: Annotated[int, Option(min=1, help="How many of the best scores are inspected.")] = 5,
-    trust_pickle: o.Trust = False,
-    delimiter: o.Delimiter = None,
-    encoding: o.Encoding = None,
-    sheet: o.Sheet = None,
-    jobs: o.Jobs = 1,
-    scheduler: o.Scheduler = None,
-    resume: o.Resume = False,
-) -> None:
-    """Score the words or patches behind a random-subspace ensemble's vote, with a certificate."""
-    from whycert.cli.attributing import Voting, run_attribute
-
-    run_attribute(
-        o.ModelOptions(Path(model), trust_pickle),
-        text,
-        None if literal else column,
-        o.TableOptions.of(id_column, None, delimiter, encoding, False, sheet),
-        o.RunOptions(out, jobs, scheduler, resume),
-        Voting(drop_rate, samples, seed, mask_token, edits, top),
-    )
-
-
-@app.command()
 def verify(
     model: o.Model,
     results: Annotated[Path, Argument(metavar="RESULTS", help="A .jsonl file that whycert wrote.")],
@@ -286,6 +246,8 @@ def verify(
     raise typer.Exit(code)
 
 
+app.command()(attribute)
+app.command()(triggers)
 app.command()(guard)
 
 

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 
-from whycert.cli.attributing import Job
+from whycert.cli.attributing import EnsembleJob
 from whycert.cli.delivery import section_of
 from whycert.cli.outputs import replacing, write_lines, write_page
 from whycert.cli.runs import Record
@@ -76,7 +76,8 @@ def _explain_text() -> list[Record]:
     before = ensemble.explain(clean)
     print(f'"{clean}"\nThe ensemble predicts {before.prediction}.\n{before.certify(edits=1)}\n')
     print(f'"{tampered}"\n{ensemble.explain(tampered)}')
-    return [Job(ensemble, edits=1, top=5).record(text) for text in (clean, tampered)]
+    job = EnsembleJob(ensemble, edits=1, top=5)
+    return list(map(job.record, ensemble.explain_each([clean, tampered])))
 
 
 def _poisoned_reviews() -> tuple[list[str], list[str]]:

@@ -1,11 +1,10 @@
 """Each kind of record as a person reads it: as text, as lines of a table, and in the report."""
 
-import base64
-import io
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from whycert.cli.attribution_views import CERTIFIED, KINDS, attribution_status, attribution_view
 from whycert.cli.runs import Record
 from whycert.display import show
 from whycert.report.page import Entry, Passage
@@ -27,8 +26,8 @@ class View(Protocol):
 
 def view_of(record: Record, image: Path | None = None) -> View:
     """Open a record by its kind. An attribution may be of an `image`."""
-    if record["kind"] == "attribution":
-        return _Attribution(record, image)
+    if record["kind"] in KINDS:
+        return attribution_view(record, image)
     views: dict[str, Any] = {"reason": _Reason, "advice": _Advice, "verdict": _Verdict}
     view: View = views[record["kind"]](record)
     return view
@@ -38,11 +37,8 @@ def status_of(record: Record) -> str:
     """What was or was not proved, in a few words."""
     if record["kind"] == "reason":
         return "minimal" if record["minimal"] else "not proved minimal"
-    if record["kind"] == "attribution":
-        own = record["certificate"]
-        return (
-            "certified" if own and (own["radius"] or any(own["detected"])) else "nothing certified"
-        )
+    if record["kind"] in KINDS:
+        return attribution_status(record)
     return str(record["status"])
 
 
@@ -59,7 +55,7 @@ def entry_of(record: Record, view: View) -> Entry:
     return Entry(record["row_number"], name, label, status, status in _SETTLED, view.passages())
 
 
-_SETTLED = ("minimal", "confirmed", "optimal", "impossible", "certified")
+_SETTLED = ("minimal", "confirmed", "optimal", "impossible", *CERTIFIED)
 
 
 class _Advice:
@@ -128,55 +124,6 @@ class _Reason:
         ]
 
 
-class _Attribution:
-    def __init__(self, record: Record, image: Path | None) -> None:
-        from whycert.subspace.attribution import Attribution
-        from whycert.subspace.certificates.results import Certificate
-
-        self._found, self._image = Attribution.from_dict(record), image
-        self._certificate = record["certificate"] and Certificate.from_dict(record["certificate"])
-
-    def text(self) -> str:
-        return f"{self._found}\n{self._claims()}"
-
-    def lines(self) -> list[dict[str, Any]]:
-        found, certificate = self._found, self._certificate
-        best = found.top(certificate.top if certificate else len(found.features))
-        sizes = certificate.detected.items() if certificate else ()
-        line = {
-            "prediction": found.prediction,
-            "votes": found.vote_counts[found.prediction],
-            "top_features": " | ".join(str(found.features[at]) for at in best),
-            "top_positions": " ".join(map(str, best)),
-            "radius": certificate.radius if certificate else 0,
-            "detected": "; ".join(
-                f"{size} of {edits}" for edits, size in sizes if size is not None
-            ),
-        }
-        return [line]
-
-    def passages(self) -> list[Passage]:
-        found = self._found
-        shown = Passage("", trusted_html=self._picture() if self._image else found.highlighted())
-        return [shown, _from_text(self._claims()), _from_text(str(found), folded=True)]
-
-    def _claims(self) -> str:
-        return str(
-            self._certificate or "Every subset keeps the whole input, so nothing is certified."
-        )
-
-    def _picture(self) -> str:
-        from matplotlib.figure import Figure
-
-        from whycert.report.attribution_plots import plot_patches
-
-        figure, saved = Figure(figsize=(6.4, 5), layout="constrained"), io.BytesIO()
-        plot_patches(self._found, self._image, ax=figure.add_subplot())
-        figure.savefig(saved, format="png")
-        source = base64.b64encode(saved.getvalue()).decode()
-        return f'<img alt="The scores of the patches" src="data:image/png;base64,{source}">'
-
-
 @dataclass(frozen=True)
 class _Verdict:
     record: Record
@@ -194,11 +141,3 @@ class _Verdict:
 
     def passages(self) -> list[Passage]:
         return [Passage("", notes=[self.text()])]
-
-
-def _from_text(text: str, *, folded: bool = False) -> Passage:
-    """A result's own text: a headline, indented items, and notes."""
-    heading, *rest = text.split("\n")
-    items = [line.strip() for line in rest if line.startswith("  ")]
-    notes = [line for line in rest if not line.startswith("  ")]
-    return Passage(heading, items=items, notes=notes, folded=folded)
