@@ -129,7 +129,7 @@ def test_a_stored_rule_must_name_the_models_features():
     assert saved["rule"]["conditions"] == [
         {
             "feature": "dose",
-            "bounds": [None, 5.5],
+            "bounds": [None, 5],
             "categories": [],
             "excluded": [],
             "missing": False,

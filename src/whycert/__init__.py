@@ -34,9 +34,11 @@ if TYPE_CHECKING:
     from whycert.trees.results.advice import Advice
     from whycert.trees.results.counterfactuals import Counterfactual, Radius
     from whycert.trees.results.dependence import Dependence
+    from whycert.trees.results.factors import Factors, FactorsTable
     from whycert.trees.results.importance import Importance
     from whycert.trees.results.reasons import Alternatives, Reason, Reasons
     from whycert.trees.results.rules import Condition, Rule
+    from whycert.trees.results.short_rules import ShortRule, ShortRules
     from whycert.trees.results.verdicts import Verdict
 
 __all__ = [
@@ -55,6 +57,8 @@ __all__ = [
     "DetectionRates",
     "Domain",
     "DropRateChoice",
+    "Factors",
+    "FactorsTable",
     "HashedWords",
     "HuggingFaceModel",
     "Importance",
@@ -71,6 +75,8 @@ __all__ = [
     "Reasons",
     "Rule",
     "Screening",
+    "ShortRule",
+    "ShortRules",
     "SubspaceEnsemble",
     "TreeExplainer",
     "Trigger",
@@ -101,6 +107,8 @@ _HOMES = {
     "Dependence": "trees.results.dependence",
     "DetectionRates": "subspace.detection",
     "Domain": "features.domain",
+    "Factors": "trees.results.factors",
+    "FactorsTable": "trees.results.factors",
     "DropRateChoice": "subspace.drop_rates",
     "HashedWords": "subspace.inputs.hashed_words",
     "HuggingFaceModel": "subspace.models.hugging_face",
@@ -116,6 +124,8 @@ _HOMES = {
     "Reasons": "trees.results.reasons",
     "Rule": "trees.results.rules",
     "Screening": "subspace.chat.screening",
+    "ShortRule": "trees.results.short_rules",
+    "ShortRules": "trees.results.short_rules",
     "SubspaceEnsemble": "subspace.ensemble",
     "TreeExplainer": "trees.explainer",
     "Trigger": "subspace.trigger_results",

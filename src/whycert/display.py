@@ -46,6 +46,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def percent(share: float, *, down: bool = False) -> str:
+    """A share in whole percent, rounded `down` or to the nearest. Only all is 100%, and none 0%."""
+    whole = math.floor(100 * share + (1e-9 if down else 0.5))
+    if 0 < share < 1 and whole in (0, 100):
+        return "under 1%" if whole == 0 else "over 99%"
+    return f"{whole}%"
+
+
 def native(value: Any) -> Any:
     """A NumPy number or string as the equal Python value; anything else unchanged."""
     is_plain = isinstance(value, np.generic) and value.dtype.kind in "biufU"

@@ -1,4 +1,4 @@
-"""Orders features by our two importances, and by the usual alternatives."""
+"""Orders features by our importances, and by the usual alternatives."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -15,9 +15,10 @@ from whycert.display import listing
 from whycert.errors import InputError, ModelError, require_count
 from whycert.evaluation.tables import Sample
 from whycert.trees.explainer import TreeExplainer
+from whycert.trees.results.importance import Importance
 from whycert.trees.results.reasons import Reasons
 
-METHODS = ("share", "m-shapley", "impurity", "permutation", "shap")
+METHODS = ("share", "m-shapley", "factors", "impurity", "permutation", "shap")
 _PERMUTATIONS = 3
 
 
@@ -43,13 +44,13 @@ def rank_features(
     X, y
         Rows and their labels, preferably ones that the model was not fitted on.
     methods
-        Any of "share", "m-shapley", "impurity" (the model's `feature_importances_`), "permutation"
-        and "shap" (mean absolute SHAP value, which needs the `shap` package). By default, all but
-        "shap", and "impurity" only if the model has it.
+        Any of "share", "m-shapley", "factors", "impurity" (the model's `feature_importances_`),
+        "permutation" and "shap" (mean absolute SHAP value, which needs the `shap` package). By
+        default, all but "factors" and "shap", and "impurity" only if the model has it.
     target
         The label that M-Shapley is for; by default the model's first.
     rows
-        How many rows to draw for reasons and SHAP values.
+        How many rows to draw for reasons, factors and SHAP values.
     seed
         Decides that draw, and the permutations.
     n_jobs, budget
@@ -61,7 +62,7 @@ def rank_features(
     scorer = _Scorer(model, sample, drawn, n_jobs, budget)
     has_impurity = hasattr(scorer.final, "feature_importances_")
     if methods is None:
-        methods = [name for name in METHODS[:-1] if has_impurity or name != "impurity"]
+        methods = ["share", "m-shapley", *["impurity"] * has_impurity, "permutation"]
     methods = [methods] if isinstance(methods, str) else list(methods)
     if unknown := [name for name in methods if name not in METHODS]:
         raise InputError(f"Unknown methods: {listing(unknown)}. Use any of {listing(METHODS)}.")
@@ -73,6 +74,7 @@ def rank_features(
     ways: dict[str, Callable[[], NDArray[np.float64]]] = {
         "share": lambda: scorer.from_reasons("share", None),
         "m-shapley": lambda: scorer.from_reasons("m-shapley", target),
+        "factors": scorer.from_factors,
         "impurity": lambda: scorer.by_feature(np.asarray(scorer.final.feature_importances_)),
         "permutation": lambda: scorer.permutation(seed),
         "shap": scorer.shap,
@@ -97,10 +99,17 @@ class _Scorer:
             self._encoders += [step for step in before if hasattr(step, "transform")]
 
     def from_reasons(self, method: Any, target: Any) -> NDArray[np.float64]:
-        explainer, reasons = self._explained
         if method == "m-shapley" and target is None:
             target = self._model.classes_[0]
-        importance = explainer.importance(reasons, target=target, method=method)
+        return self._in_order(
+            self._explainer.importance(self._reasons, target=target, method=method)
+        )
+
+    def from_factors(self) -> NDArray[np.float64]:
+        rows, n_jobs = self._drawn.rows, self._n_jobs
+        return self._in_order(self._explainer.importance(rows, method="factors", n_jobs=n_jobs))
+
+    def _in_order(self, importance: Importance) -> NDArray[np.float64]:
         if self._sample.as_array:
             return np.array(importance.values)
         scores = importance.scores  # It lacks any column that the model is never given.
@@ -133,11 +142,12 @@ class _Scorer:
         return encoded @ self._sources if self._encoders else encoded
 
     @cached_property
-    def _explained(self) -> tuple[TreeExplainer, Reasons]:
-        explainer = TreeExplainer(self._model, data=self._sample.rows)
-        return explainer, explainer.reasons(
-            self._drawn.rows, n_jobs=self._n_jobs, budget=self._budget
-        )
+    def _explainer(self) -> TreeExplainer:
+        return TreeExplainer(self._model, data=self._sample.rows)
+
+    @cached_property
+    def _reasons(self) -> Reasons:
+        return self._explainer.reasons(self._drawn.rows, n_jobs=self._n_jobs, budget=self._budget)
 
     @cached_property
     def _sources(self) -> NDArray[np.float64]:

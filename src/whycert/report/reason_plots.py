@@ -34,7 +34,7 @@ def plot_reason(reason: Reason, data: Any, *, most: int = 25, ax: Axes | None = 
     Only the first `most` are drawn.
     """
     most, table = require_count("most", most, least=1), as_table(data)
-    conditions, domain = reason.rule.conditions[:most], reason.domain
+    conditions, domain = reason.rule.printed[:most], reason.domain
     by_position = [f"x{at}" for at in range(table.width)]
     names = table.names or (domain.names if table.width == len(domain.names) else by_position)
     numeric = {feature.name for feature in domain.features if isinstance(feature, Numeric)}

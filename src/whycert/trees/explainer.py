@@ -9,6 +9,7 @@ from whycert.display import native
 from whycert.features.declarations import Categoricals, Groups
 from whycert.features.domain import Domain
 from whycert.features.tables import as_table
+from whycert.trees.api.factors import FactorMethods
 from whycert.trees.api.reasons import ReasonMethods
 from whycert.trees.api.recourse import RecourseMethods
 from whycert.trees.audit.verify import verify
@@ -20,7 +21,7 @@ from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.results.verdicts import Verdict
 
 
-class TreeExplainer(ReasonMethods, RecourseMethods):
+class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods):
     """Explains the decisions of a tree ensemble, with proofs about what its `predict` returns.
 
     The model is copied as it is now, and the copy is checked against it.

@@ -26,7 +26,7 @@ from whycert.trees.queries import runner
 from whycert.trees.queries.oracle import SearchOracle
 from whycert.trees.queries.z3_oracle import Z3Oracle
 from whycert.trees.reasons.boxes import with_cells
-from whycert.trees.reasons.rules import ProvedRange, rounded_rule
+from whycert.trees.reasons.rules import ValueRange, rounded_rule
 from whycert.trees.results.rules import Condition
 from whycert.trees.search.budget import Budget
 
@@ -117,7 +117,7 @@ def test_z3_confirms_stored_rules_too_large_for_brute_force():
 @pytest.mark.parametrize(
     ("values", "row", "text"),
     [
-        ([90, 95], 40, "x0 is at most 92.5: always 0"),
+        ([90, 95], 40, "x0 is at most 92: always 0"),
         ([90, 95], 100, "x0 is at least 93: always 1"),
         ([90, 95], 92.50001, "x0 is at least 92.50001: always 1"),
         ([0.1, 0.2], 0.1, "x0 is at most 0.1499: always 0"),  # 0.15 itself goes right
@@ -157,7 +157,7 @@ def test_bounds_round_inward_up_to_the_ends_of_float64():
     ends = [-LARGEST, -1.797e308, -5e-324, 0.0, 5e-324, 1.797e308, LARGEST]
     ends += (random.choice([-1, 1], 12) * 10 ** random.uniform(-300, 300, 12)).tolist()
     for low, own, high in combinations(sorted(ends), 3):
-        span, domain = ProvedRange(False, (low, high), spread=high - low), Domain((feature,))
+        span, domain = ValueRange(False, (low, high), spread=high - low), Domain((feature,))
         options = {"prediction": 0, "row": np.array([own]), "domains": (domain, domain)}
         (condition,) = rounded_rule({0: span}, [], data=None, **options).conditions
         assert low <= condition.bounds[0] <= own <= condition.bounds[1] <= high
@@ -171,19 +171,19 @@ def test_a_rule_reads_plainly():
     X = X.astype({"owner": bool})
     explainer = whycert.TreeExplainer(DecisionTreeClassifier(random_state=0).fit(X, y), data=X)
     reason = explainer.reason(X.iloc[0], widen=True)
-    assert str(reason.rule) == "income is at most 92.5 and owner is 0: always declined"
+    assert str(reason.rule) == "owner is 0 and income is at most 92: always declined"
     assert str(reason).splitlines()[:4] == [
         "The model predicts declined whenever:",
-        "  income is at most 92.5 (here 20)",
         "  owner is 0",
+        "  income is at most 92 (here 20)",
         "This covers 4 of 16 rows in data.",
     ]
     assert explainer.reasons(X[:1], widen=True).to_frame().iloc[0, -3:].to_dict() == {
-        "rule": "income is at most 92.5 and owner is 0",
+        "rule": "owner is 0 and income is at most 92",
         "widest": True,
         "covered": 4,
     }
-    assert str(explainer.reason(X.iloc[0]).rule) == "income is 20 and owner is 0: always declined"
+    assert str(explainer.reason(X.iloc[0]).rule) == "owner is 0 and income is 20: always declined"
 
 
 def test_conditions_read_plainly():

@@ -2,10 +2,8 @@
 
 import math
 import os
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
-from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
@@ -16,7 +14,14 @@ from whycert.features.domain import Categorical, Domain, Feature, Numeric
 from whycert.features.rows import CellError
 from whycert.trees.importers.prepared import Rows
 from whycert.trees.model.precision import decimal, in_precision
-from whycert.trees.queries.options import as_list, by_feature, feature_names, number, positive
+from whycert.trees.queries.options import (
+    as_list,
+    by_feature,
+    feature_names,
+    number,
+    positive,
+    read_toml,
+)
 from whycert.trees.recourse.columns import Column, Columns
 from whycert.trees.recourse.number_set import NumberSet
 from whycert.trees.results.constraints import Constraint
@@ -73,12 +78,7 @@ def merged(source: Source, keywords: Mapping[str, Any]) -> dict[str, Any]:
 def _load(path: Any) -> dict[str, Any]:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"constraints must be a TOML file's path or a dict; got {path!r:.80}.")
-    try:
-        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read the constraints in {path}: {error.strerror}.") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}. Correct the file.") from None
+    return read_toml("constraints", path)
 
 
 def read_constraints(

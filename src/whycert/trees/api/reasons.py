@@ -8,6 +8,10 @@ from typing import Any, Literal
 from whycert.display import listing, native
 from whycert.errors import InputError, require_count
 from whycert.features.tables import as_one_row, as_table
+from whycert.trees.api.factors import read_against
+from whycert.trees.factors.codes import read_players
+from whycert.trees.factors.importance import importance_of_factors, importance_of_rows
+from whycert.trees.factors.principal import FactorOptions
 from whycert.trees.importers.prepared import PreparedModels, Rows
 from whycert.trees.kernels.evaluation import decide, locate
 from whycert.trees.queries.cache import cached
@@ -18,6 +22,7 @@ from whycert.trees.reasons.dependence import find_dependence, seen_values
 from whycert.trees.reasons.importance import importance_of, target_position
 from whycert.trees.reasons.sufficient import ReasonOptions, find_alternatives, find_reason
 from whycert.trees.results.dependence import Dependence, Dependences
+from whycert.trees.results.factors import Factors, FactorsTable
 from whycert.trees.results.importance import Importance, ImportanceMethod
 from whycert.trees.results.reasons import Alternatives, Reason, Reasons
 
@@ -178,18 +183,19 @@ class ReasonMethods:
         budget: int | None = None,
         timeout: float | None = None,
     ) -> Importance:
-        """Score each feature by its part in the reasons of many rows.
+        """Score each feature by its part in the reasons or the factors of many rows.
 
         Parameters
         ----------
         X
-            A table; or reasons already found for this model, which are used as they are.
+            A table; or reasons or factors already found for this model, which are used as they are.
         target
             The label of interest. Without one, the shares are over all rows, and `by_label` has
             each label's own.
         method
             "share": each row's reason splits 1 evenly among its features, and a score is the mean
             over the rows predicted as `target`. A feature in no reason gets exactly 0.
+            "factors": the mean size of the feature's score in `factors`. It needs `data`.
             "m-shapley": the MUC paper's value, exactly. It is a sum over all rows, needs a target,
             and can rank an unused feature first.
         n_jobs, budget, timeout
@@ -198,25 +204,35 @@ class ReasonMethods:
         each_row, n_jobs = read_budget(budget, timeout), read_jobs(n_jobs)
         labels = tuple(map(native, self._models.reference.imported.labels))
         place = target_position(labels, method, target)
-        if isinstance(X, Reasons) or (isinstance(X, Sequence) and X and isinstance(X[0], Reason)):
-            self._require_own(X)
+        is_list = isinstance(X, Sequence) and X and isinstance(X[0], Reason | Factors)
+        if is_list or isinstance(X, Reasons | FactorsTable):
+            self._require_own(X, Factors if method == "factors" else Reason)
+            if method == "factors":
+                return importance_of_factors(X, labels, place)
             return importance_of(X, labels, method, place)
 
         rows = self._models.read(as_table(X))
-        if method == "share" and place is not None:  # The other rows' reasons would go unused.
+        if method != "m-shapley" and place is not None:  # The other rows would go unused.
             forest = rows.model.imported.forest
             chosen = decide(forest, locate(forest.grid, rows.checked.values)) == place
             rows = replace(rows, checked=rows.checked[chosen])
+        if method == "factors":
+            players = read_players(None, rows.schema.free)
+            options = FactorOptions(read_against(self._models, None), players)
+            return importance_of_rows(options, rows, labels, place, n_jobs)
         found = run(partial(find_reason, ReasonOptions()), rows, each_row, n_jobs)
         return importance_of(found, labels, method, place)
 
-    def _require_own(self, reasons: Sequence[Any]) -> None:
+    def _require_own(self, results: Sequence[Any], kind: type[Reason | Factors]) -> None:
         own = self._models.fingerprints
-        for at, reason in enumerate(reasons):
-            if not isinstance(reason, Reason) or reason.model_fingerprint not in own:
+        for at, result in enumerate(results):
+            if isinstance(result, Reason | Factors) and not isinstance(result, kind):
+                raise InputError("Factors go with method='factors', and reasons with the others.")
+            if not isinstance(result, kind) or result.model_fingerprint not in own:
+                what = "a reason" if kind is Reason else "factors"
                 raise InputError(
-                    f"Item {at} is not a reason for this model. Pass reasons that this explainer "
-                    "found, or the table itself."
+                    f"Item {at} is not {what} for this model. Pass what this explainer found, or "
+                    "the table itself."
                 )
 
 

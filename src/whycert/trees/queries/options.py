@@ -1,9 +1,11 @@
 """Checks the options that several kinds of question take."""
 
 import math
+import tomllib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,16 +33,26 @@ def read_jobs(n_jobs: Any) -> int | None:
     return None if n_jobs is None else int(n_jobs)
 
 
-def label_position(labels: Sequence[Any], target: Any) -> int | None:
-    """Where the option `target` stands among a model's labels, or None if it is not given."""
+def label_position(labels: Sequence[Any], target: Any, option: str = "target") -> int | None:
+    """Where an option's label stands among a model's labels, or None if it is not given."""
     if target is None:
         return None
     if not isinstance(target, Hashable) or is_missing(target) or target not in labels:
         raise InputError(
             f"The model has no label {native(target)!r:.80}. "
-            f"Set target to one of {listing(labels, most=30)}."
+            f"Set {option} to one of {listing(labels, most=30)}."
         )
     return labels.index(target)
+
+
+def read_toml(option: str, path: Any) -> dict[str, Any]:
+    """The TOML file that an option names."""
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the {option} in {path}: {error.strerror}.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}. Correct the file.") from None
 
 
 def flag(option: str, value: object) -> bool:

@@ -40,9 +40,7 @@ def find_dependence(options: ReasonOptions, seen: dict[int, Floats], query: Quer
         return Dependence(**asked, reason=reason, within_data=False)
     if found.witness is None:
         return Dependence(**asked)
-    search = _WitnessSearch(query, oracle, seen, found.witness)
-    within_data = search.keep_to_data()
-    witness, outside = search.nearest_row()
+    witness, outside, within_data = witness_like_data(query, oracle, seen, found.witness)
     return Dependence(
         **asked,
         flip=query.changes(witness[None, :])[0],
@@ -50,6 +48,19 @@ def find_dependence(options: ReasonOptions, seen: dict[int, Floats], query: Quer
         outside_data=tuple(names[at] for at in outside),
         within_data=within_data if outside else True,
     )
+
+
+def witness_like_data(
+    query: Query, oracle: Oracle, seen: dict[int, Floats], witness: Ints
+) -> tuple[Floats, tuple[int, ...], bool | None]:
+    """Turn a witness into a row with seen values, as far as one exists.
+
+    Also returns the features at which it has other values, and whether seen values alone can change
+    the label, or None if that was not settled.
+    """
+    search = _WitnessSearch(query, oracle, seen, witness)
+    within_data = search.keep_to_data()
+    return *search.nearest_row(), within_data
 
 
 class _WitnessSearch:

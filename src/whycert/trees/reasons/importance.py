@@ -28,7 +28,7 @@ class _Tally:
 def target_position(labels: Sequence[Any], method: ImportanceMethod, target: Any) -> int | None:
     """Check a user's method and target, and return where the target stands among the labels."""
     if method not in get_args(ImportanceMethod):
-        raise InputError(f"Unknown method {method!r}. Use 'share' or 'm-shapley'.")
+        raise InputError(f"Unknown method {method!r}. Use 'factors', 'share' or 'm-shapley'.")
     if target is None and method == "m-shapley":
         raise InputError(f"M-Shapley is for one label. Set target to one of {listing(labels)}.")
     return label_position(labels, target)

@@ -29,8 +29,8 @@ _CONTEXT = Context(prec=2 * _MOST_DIGITS)
 
 
 @dataclass(frozen=True)
-class ProvedRange:
-    """Exactly what was proved of a feature, in the numbers of a checked row."""
+class ValueRange:
+    """Exactly the values that a feature may take, in the numbers of a checked row."""
 
     missing: bool
     bounds: tuple[float, float] | None = None
@@ -59,7 +59,7 @@ def rule_of(query: Query, box: InflatedBox) -> Rule:
     )
 
 
-def _ranges_of(box: InflatedBox, grid: Grid, domain: Domain, row: Floats) -> dict[int, ProvedRange]:
+def _ranges_of(box: InflatedBox, grid: Grid, domain: Domain, row: Floats) -> dict[int, ValueRange]:
     """The values in each feature's cells. A feature that may take them all needs no range."""
     ranges = {}
     for at, held in box.cells.items():
@@ -67,18 +67,18 @@ def _ranges_of(box: InflatedBox, grid: Grid, domain: Domain, row: Floats) -> dic
             continue
         missing, cells, cuts = bool(held[0] == MISSING_CELL), held[held >= 0], grid.cuts[at]
         if isinstance(domain.features[at], Categorical) or not len(cells):
-            ranges[at] = ProvedRange(missing, codes=tuple(cells.tolist()))
+            ranges[at] = ValueRange(missing, codes=tuple(cells.tolist()))
             continue
         low = math.nextafter(cuts[cells[0] - 1], math.inf) if cells[0] else -math.inf
         high = float(cuts[cells[-1]]) if cells[-1] < len(cuts) else math.inf
         marks = [mark for mark in (*cuts[:1], *cuts[-1:], row[at]) if not math.isnan(mark)]
         spread = float(max(marks, default=0)) - float(min(marks, default=0))
-        ranges[at] = ProvedRange(missing, (low, high), spread=spread)
+        ranges[at] = ValueRange(missing, (low, high), spread=spread)
     return ranges
 
 
 def rounded_rule(
-    ranges: dict[int, ProvedRange],
+    ranges: dict[int, ValueRange],
     unproved: list[int],
     *,
     prediction: Any,
@@ -116,7 +116,7 @@ def rounded_rule(
 
 
 def _covered(
-    ranges: dict[int, ProvedRange], domain: Domain, data: Floats, work: int
+    ranges: dict[int, ValueRange], domain: Domain, data: Floats, work: int
 ) -> NDArray[np.intp] | None:
     """The rows of the data within the ranges, or None if `work` is too little: a unit a cell."""
     tests: list[tuple[int, Callable[[Floats], Any]]] = [
@@ -138,7 +138,7 @@ def _covered(
 
 
 def _printed(
-    proved: ProvedRange, feature: Numeric, own: float, inside: Floats, whole: bool
+    proved: ValueRange, feature: Numeric, own: float, inside: Floats, whole: bool
 ) -> tuple[float, float] | None:
     """A range's bounds, rounded inward but not past any value `inside`."""
     if proved.bounds is None:
@@ -147,6 +147,8 @@ def _printed(
     if feature.bits < 64:  # A bound that holds only once it is cast would fail as it is typed.
         ends = round_down(np.array([-low, high]), np.dtype(f"float{feature.bits}").type)
         low, high = (-ends[0].item(), ends[1].item()) if -ends[0] <= ends[1] else (low, high)
+    if whole and np.ceil(low) <= high:  # This cuts off neither the row nor any row of the data.
+        low, high = np.ceil(low).item(), np.floor(high).item()
     if feature.whole:
         least, most = math.ceil(max(low, feature.low)), math.floor(min(high, feature.high))
         if least == most:  # such as one of a boolean's two values

@@ -1,7 +1,7 @@
 """Finds one row's sufficient reasons: one, a smallest one, or several."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from whycert.trees.reasons.inflation import inflate
 from whycert.trees.reasons.rules import rule_of
 from whycert.trees.results.reasons import Alternatives, Flip, Reason
 from whycert.trees.search.budget import Budget
-from whycert.trees.search.sensitivity import sensitivities
 
 _USUAL_WITNESS_PARTS = (
     10  # Witnesses like the data only read better, so they get a tenth more work.
@@ -42,9 +41,7 @@ class ReasonOptions:
         Avoided ones go first and preferred ones last. Otherwise those that the row's margin rests
         on least go first, which makes for short reasons.
         """
-        own = sensitivities(query.forest.trees, query.point, query.label).tolist()
-        order = sorted(query.model.forests.accepted.by_weight, key=own.__getitem__)
-        return sorted(order, key=lambda at: (at in self.prefer) - (at in self.avoid))
+        return sorted(query.weakest_first, key=lambda at: (at in self.prefer) - (at in self.avoid))
 
     def costs(self, order: Sequence[int]) -> list[int]:
         """Costs that rank reasons by avoided features, then by size, then by preferred features."""
@@ -90,8 +87,10 @@ def reason_of(
     names, needed, rule = query.domain.names, sorted(core.witnesses), None
     rows = _witness_rows(query, core, needed, query.fresh_budget(_USUAL_WITNESS_PARTS * one_of))
     labels = map(query.model.imported.label, query.cite(rows, oracle.wanted))
+    order = tuple(names[at] for at in reversed(query.weakest_first) if core.kept[at])
     if options.widen:
         rule = rule_of(query, inflate(query, oracle, core, query.fresh_budget(one_of)))
+        rule = replace(rule, strongest_first=order)
     return Reason(
         **query.result_fields(),
         features=tuple(names[at] for at in core.kept.nonzero()[0].tolist()),
@@ -99,6 +98,8 @@ def reason_of(
         widened=rule,
         smallest=smallest,
         avoid=tuple(names[at] for at in sorted(options.avoid)),
+        strongest_first=order,
+        has_data=query.model.data is not None,
     )
 
 

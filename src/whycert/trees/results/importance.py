@@ -12,19 +12,19 @@ from whycert.trees.results.caveats import Caveat, restored_caveats
 if TYPE_CHECKING:
     import pandas as pd
 
-ImportanceMethod = Literal["share", "m-shapley"]
+ImportanceMethod = Literal["share", "m-shapley", "factors"]
 
 _FEATURES_SHOWN = 20
 
 
 @dataclass(frozen=True, repr=False)
 class Importance(Result):
-    """How much each feature figures in the reasons of many rows.
+    """How much each feature figures in the reasons or the factors of many rows.
 
     Attributes
     ----------
     method
-        "share" or "m-shapley".
+        "share", "m-shapley" or "factors".
     target
         The label of interest, or None for all rows.
     features, values
@@ -32,13 +32,13 @@ class Importance(Result):
     label_values
         Without a target: each label that was predicted, with the scores of its own rows.
     n_rows
-        How many reasons count.
+        How many rows count.
     n_unproved
-        How many of them were not proved minimal. These may credit features that are not needed.
+        How many reasons were not proved minimal. These may credit features that are not needed.
     model_fingerprint
         A digest of the model's trees, arithmetic and labels.
     caveats
-        Those of the reasons that count, merged into one of each kind.
+        Those of the rows that count, merged into one of each kind.
     """
 
     method: ImportanceMethod
@@ -75,7 +75,8 @@ class Importance(Result):
         if self.method == "m-shapley":
             return f"M-Shapley for {show(self.target)}, summed over {counted(self.n_rows, 'row')}"
         ending = "" if self.target is None else f" predicted {show(self.target)}"
-        return f"Share of the reasons of {counted(self.n_rows, 'row')}{ending}"
+        what = "Mean size of the factors" if self.method == "factors" else "Share of the reasons"
+        return f"{what} of {counted(self.n_rows, 'row')}{ending}"
 
     def to_frame(self) -> "pd.DataFrame":
         """A pandas frame by feature, highest first, with `score` and a column for each label."""
@@ -137,6 +138,8 @@ class Importance(Result):
         notes = []
         if (hidden := len(self.features) - _FEATURES_SHOWN) > 0:
             notes.append(f"Not shown: {counted(hidden, 'other feature')}.")
+        if self.method == "factors":
+            return [*notes, "These are exact Shapley values of the raw score, without their signs."]
         if self.method == "m-shapley":
             notes.append("These score absence from reasons, so an unused feature can come first.")
         if self.n_unproved:

@@ -15,6 +15,9 @@ from whycert.trees.results.tables import ResultTable
 if TYPE_CHECKING:
     import pandas as pd
 
+SHORTER_ANSWERS = "For a shorter answer, counted on data, use factors() or short_rule()."
+_MOST_AT_A_GLANCE = 5  # conditions; a longer reason points to the shorter answers
+
 
 @dataclass(frozen=True)
 class Flip:
@@ -48,6 +51,11 @@ class Reason(RowResult):
     avoid
         The features that were to be avoided. `smallest` then means that no reason uses fewer of
         them, and none that uses as few is shorter.
+    strongest_first
+        The `features` as they print: first those on which the row's margin rests most, by an
+        estimate. If it is empty, they print in the model's order.
+    has_data
+        Whether the explainer had `data`, which factors and short rules need.
     """
 
     features: tuple[str, ...]
@@ -55,6 +63,8 @@ class Reason(RowResult):
     widened: Rule | None = field(default=None, repr=False)
     smallest: bool | None = field(default=None, repr=False)
     avoid: tuple[str, ...] = field(default=(), repr=False)
+    strongest_first: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    has_data: bool = field(default=False, repr=False, compare=False)
 
     @property
     def row(self) -> dict[str, Any]:
@@ -101,7 +111,9 @@ class Reason(RowResult):
             else:
                 bounds = None if value is None else (value, value)
                 conditions.append(Condition(feature.name, bounds, missing=value is None))
-        return Rule(self.prediction, tuple(conditions), self.features, None, None)
+        return Rule(
+            self.prediction, tuple(conditions), self.features, None, None, self.strongest_first
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The reason as strict JSON, with null for missing."""
@@ -121,6 +133,8 @@ class Reason(RowResult):
             "rule": self.widened and self.widened.to_entry(),
             "smallest": self.smallest,
             "avoid": list(self.avoid),
+            **({"strongest_first": list(self.strongest_first)} if self.strongest_first else {}),
+            **({"has_data": True} if self.has_data else {}),
         }
 
     @classmethod
@@ -129,7 +143,12 @@ class Reason(RowResult):
         with stored.opening(saved, "reason"):
             shared = cls._restored(saved, row := saved["row"])
             domain = shared["domain"]
-            rule = saved.get("rule") and Rule.from_entry(saved["rule"], saved["prediction"])
+            order = tuple(saved.get("strongest_first", ()))
+            if sorted(order) != sorted(
+                saved["features"]
+            ):  # They print, so they must be the proved.
+                order = ()
+            rule = saved.get("rule") and Rule.from_entry(saved["rule"], saved["prediction"], order)
             named = {*saved["features"], *(c.feature for c in (rule.conditions if rule else ()))}
             if unknown := named - set(domain.names):
                 raise KeyError(*unknown)
@@ -145,6 +164,8 @@ class Reason(RowResult):
                 widened=rule,
                 smallest=saved.get("smallest"),
                 avoid=tuple(saved.get("avoid", ())),
+                strongest_first=order,
+                has_data=bool(saved.get("has_data")),
             )
 
     def _records(self) -> list[dict[str, Any]]:
@@ -159,15 +180,12 @@ class Reason(RowResult):
     def _lines(self) -> list[str]:
         if self.widened is None:
             return self._conditions()
-        cells, lines = self._cells(), []
-        for condition in self.widened.conditions:
-            own = show(cells[condition.feature])
-            lines.append(f"{condition}{'' if own == condition.allowed else f' (here {own})'}")
-        return lines
+        cells = self._cells()
+        return [condition.beside(cells[condition.feature]) for condition in self.widened.printed]
 
     def _table(self) -> HtmlTable:
         cells, examples = self._cells(), {flip.feature: str(flip) for flip in self.flips}
-        allowed = {condition.feature: condition.allowed for condition in self.rule.conditions}
+        allowed = {condition.feature: condition.allowed for condition in self.rule.printed}
         rows = [
             (show(name), text, show(cells[name]), examples.get(name, "not proved needed"))
             for name, text in allowed.items()
@@ -176,7 +194,7 @@ class Reason(RowResult):
 
     def _conditions(self) -> list[str]:
         cells = self._cells()
-        return [_condition(name, cells[name]) for name in self.features]
+        return [_condition(name, cells[name]) for name in self.strongest_first or self.features]
 
     def _headline(self) -> str:
         ending = "whenever:" if self.rule.conditions else "for every row."
@@ -194,6 +212,8 @@ class Reason(RowResult):
             notes.append(f"Proved enough, but the budget ran out. Not proved needed: {names}.")
         elif self.features:
             notes.append("Proved enough, and minimal: without any one of these it no longer holds.")
+        if self.has_data and len(self.features) > _MOST_AT_A_GLANCE:
+            notes.append(SHORTER_ANSWERS)
         return notes
 
     def _note_on_size(self) -> str:

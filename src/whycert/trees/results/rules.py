@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from whycert.display import counted, json_value, show
@@ -69,6 +69,37 @@ class Condition:
         choices += [] if self.unseen is None else [_label(self.unseen)]
         return " or ".join(choices + ["missing"] * self.missing)
 
+    def beside(self, value: Any) -> str:
+        """The condition in words, with a row's own value unless that is all it allows."""
+        own = show(value)
+        return f"{self}{'' if own == self.allowed else f' (here {own})'}"
+
+    def to_entry(self) -> dict[str, Any]:
+        """The condition as it stands in a stored rule."""
+        return {
+            "feature": self.feature,
+            "bounds": self.bounds and [None if math.isinf(end) else end for end in self.bounds],
+            "categories": [json_value(category) for category in self.categories],
+            "excluded": [json_value(category) for category in self.excluded],
+            "missing": self.missing,
+            "unseen": json_value(self.unseen),
+        }
+
+    @classmethod
+    def from_entry(cls, entry: Mapping[str, Any]) -> Self:
+        """The condition that `to_entry` stored."""
+        bounds = None
+        if entry["bounds"] is not None:
+            low, high = entry["bounds"]
+            bounds = (
+                -math.inf if low is None else float(low),
+                math.inf if high is None else float(high),
+            )
+        categories, excluded = tuple(entry["categories"]), tuple(entry["excluded"])
+        return cls(
+            entry["feature"], bounds, categories, excluded, entry["missing"], entry["unseen"]
+        )
+
     def __str__(self) -> str:
         return f"{show(self.feature)} is {self.allowed}"
 
@@ -89,6 +120,8 @@ class Rule:
         How many rows of the explainer's `data` the rule covers, and how many there are. None
         without `data`, or if the rule was not widened. `covered` is also None if `data` is too
         large to go through within the budget.
+    strongest_first
+        The features in the order in which their conditions print, if not the model's.
     """
 
     prediction: Any
@@ -96,6 +129,7 @@ class Rule:
     unproved: tuple[str, ...]
     covered: int | None
     data_rows: int | None
+    strongest_first: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def widest(self) -> bool:
@@ -103,14 +137,15 @@ class Rule:
         return not self.unproved
 
     @property
+    def printed(self) -> list[Condition]:
+        """The conditions, strongest first."""
+        ranks = {name: rank for rank, name in enumerate(self.strongest_first)}
+        return sorted(self.conditions, key=lambda condition: ranks.get(condition.feature, 0))
+
+    @property
     def premise(self) -> str:
         """The conditions on one line."""
-        several = len(self.conditions) > 1
-        texts = (
-            f"({condition})" if several and " or " in condition.allowed else str(condition)
-            for condition in self.conditions
-        )
-        return " and ".join(texts) or "any row"
+        return premise_of(self.printed)
 
     def notes(self) -> list[str]:
         """Sentences on what the rule covers, and on what might be wider."""
@@ -131,20 +166,32 @@ class Rule:
     def to_entry(self) -> dict[str, Any]:
         """The rule as it stands in a stored reason."""
         return {
-            "conditions": [_store(condition) for condition in self.conditions],
+            "conditions": [condition.to_entry() for condition in self.conditions],
             "unproved": list(self.unproved),
             "covered": self.covered,
             "data_rows": self.data_rows,
         }
 
     @classmethod
-    def from_entry(cls, entry: Mapping[str, Any], prediction: Any) -> Self:
+    def from_entry(
+        cls, entry: Mapping[str, Any], prediction: Any, order: tuple[str, ...] = ()
+    ) -> Self:
         """The rule that `to_entry` stored."""
-        conditions, unproved = tuple(map(_restore, entry["conditions"])), tuple(entry["unproved"])
-        return cls(prediction, conditions, unproved, entry["covered"], entry["data_rows"])
+        conditions = tuple(map(Condition.from_entry, entry["conditions"]))
+        unproved = tuple(entry["unproved"])
+        return cls(prediction, conditions, unproved, entry["covered"], entry["data_rows"], order)
 
     def __str__(self) -> str:
         return f"{self.premise}: always {show(self.prediction)}"
+
+
+def premise_of(conditions: Sequence[Condition]) -> str:
+    """Some conditions on one line."""
+    texts = (
+        f"({condition})" if len(conditions) > 1 and " or " in condition.allowed else str(condition)
+        for condition in conditions
+    )
+    return " and ".join(texts) or "any row"
 
 
 def _label(category: Any) -> str:
@@ -159,29 +206,3 @@ def _range(low: float, high: float) -> str:
     if math.isinf(low):
         return "any number" if math.isinf(high) else f"at most {show(high)}"
     return f"at least {show(low)}" if math.isinf(high) else f"from {show(low)} to {show(high)}"
-
-
-def _store(condition: Condition) -> dict[str, Any]:
-    bounds = condition.bounds and [None if math.isinf(end) else end for end in condition.bounds]
-    return {
-        "feature": condition.feature,
-        "bounds": bounds,
-        "categories": [json_value(category) for category in condition.categories],
-        "excluded": [json_value(category) for category in condition.excluded],
-        "missing": condition.missing,
-        "unseen": json_value(condition.unseen),
-    }
-
-
-def _restore(entry: Mapping[str, Any]) -> Condition:
-    bounds = None
-    if entry["bounds"] is not None:
-        low, high = entry["bounds"]
-        bounds = (
-            -math.inf if low is None else float(low),
-            math.inf if high is None else float(high),
-        )
-    categories, excluded = tuple(entry["categories"]), tuple(entry["excluded"])
-    return Condition(
-        entry["feature"], bounds, categories, excluded, entry["missing"], entry["unseen"]
-    )

@@ -1,0 +1,53 @@
+"""The raw score: what the trees add up to, before any link, calibration or threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from whycert.trees.kernels.evaluation import sums_of
+from whycert.trees.model.arrays import AS_SUMMED, Floats, Ints
+from whycert.trees.model.forest import Forest
+
+
+@dataclass(frozen=True, eq=False)
+class RawScore:
+    """One label's raw score, as a weighted sum of a forest's outputs."""
+
+    forest: Forest
+    label: int
+    weights: Floats  # by output
+
+    @classmethod
+    def of(cls, forest: Forest, label: int) -> "RawScore":
+        """A label's own output. A lone output is the second label's, and minus it the first's."""
+        rule = forest.arithmetic
+        weights = np.eye(len(rule.base))[min(label, len(rule.base) - 1)]
+        if len(rule.base) == 2 and rule.link != AS_SUMMED:  # The log-odds are their difference.
+            weights = 2 * weights - 1
+        elif len(rule.base) < len(forest.trees.base) and label == 0:
+            weights = -weights
+        return cls(forest, label, weights)
+
+    @property
+    def leaf_values(self) -> Floats:
+        """What each leaf adds to it."""
+        return self.forest.scores @ self.weights / self.forest.arithmetic.divisor
+
+    def at(self, points: Ints) -> Floats:
+        """Each point's score, from the library's own sums."""
+        return sums_of(self.forest, points) @ self.weights
+
+    def direction(self, label: int) -> int:
+        """1 if a rise in the score favours a label, and -1 if a fall does."""
+        sign, cutoff = 1 if label == self.label else -1, self.forest.arithmetic.cutoff
+        if cutoff is not None:  # A calibrator can turn the order round.
+            is_second = cutoff.output in (-1, len(self.weights) - 1)
+            sign *= cutoff.sign if is_second else -cutoff.sign
+        return sign
+
+
+def score_label(forest: Forest, own: int, asked: int | None) -> int:
+    """Whose raw score explains a row: the one asked for, the second of two, or the row's own."""
+    if asked is not None:
+        return asked
+    return 1 if len(forest.trees.base) == 2 else own

@@ -1,0 +1,288 @@
+"""Principal factors, as frozen values."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whycert import stored
+from whycert.display import counted, json_value, percent, show
+from whycert.features.domain import with_nan
+from whycert.trees.results.base import Changes, HtmlTable, RowResult, stored_changes
+from whycert.trees.results.reasons import in_words
+from whycert.trees.results.tables import ResultTable
+
+ReferenceKind = Literal["other", "all", "borderline", "table"]
+
+_COLUMNS_SHOWN = 3  # of a code
+_LITTLE = 0.5  # of the reference rows with another label: the least that a good list turns alone
+_KINDS = {
+    "other": "{} with another label",
+    "all": "all {} of data",
+    "borderline": "{} that narrowly get another label",
+    "table": "the {} given",
+}
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The rows that a row was compared with.
+
+    Attributes
+    ----------
+    kind
+        "other", "all", "borderline" or "table".
+    rows
+        How many there are. The scores are against all of them.
+    score
+        Their mean raw score.
+    counted, seed
+        How many of them the shares were counted on, and what drew those.
+    alike
+        How many of the counted rows have the row's own label.
+    """
+
+    kind: ReferenceKind
+    rows: int
+    score: float
+    counted: int
+    seed: int
+    alike: int
+
+    @property
+    def sample(self) -> NDArray[np.intp]:
+        """The positions, among the reference rows, of those that the shares were counted on."""
+        return draw_sample(self.rows, self.counted, self.seed)
+
+    def __str__(self) -> str:
+        return _KINDS[self.kind].format(counted(self.rows, "row"))
+
+
+def draw_sample(rows: int, count: int, seed: int) -> NDArray[np.intp]:
+    """Up to `count` positions, in order, from a generator whose stream NumPy never changes."""
+    return np.sort(np.random.RandomState(seed).permutation(rows)[:count])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Factors(RowResult):
+    """What pushed a row towards its label, compared with some reference rows.
+
+    The scores are exact. `alone` and `without` are counted on data. `reversible` is proved.
+
+    Attributes
+    ----------
+    principal
+        Up to `top` names with a positive score, greatest first.
+    alone
+        The share of the reference rows that get the row's label when given its principal values.
+    without
+        The share of the reference rows whose values there would take that label from the row.
+    reversible
+        Whether changing only these factors can change the label. None if the budget ran out.
+    score, score_label
+        The row's raw score, and the label that this is the raw score of.
+    reference
+        The rows that it was compared with.
+    names, shapley_values
+        The `scores`, in the model's order.
+    codes
+        Each code, with its features.
+    top
+        The most principal factors that were asked for.
+    flip, witness_prediction
+        The `witness` in short, with None for missing, and the label that it gets.
+    outside_data
+        The features to which the witness gives a value that the data never has.
+    """
+
+    principal: tuple[str, ...]
+    alone: float
+    without: float
+    reversible: bool | None
+    score: float = field(repr=False)
+    score_label: Any = field(repr=False)
+    reference: Reference = field(repr=False)
+    names: tuple[str, ...] = field(repr=False)
+    shapley_values: tuple[float, ...] = field(repr=False)
+    codes: tuple[tuple[str, tuple[str, ...]], ...] = field(repr=False)
+    top: int = field(repr=False)
+    flip: Changes = field(default=(), repr=False)
+    witness_prediction: Any = field(default=None, repr=False)
+    outside_data: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """Each feature's or code's Shapley value. A positive one pushes towards `prediction`."""
+        return dict(zip(self.names, self.shapley_values, strict=True))
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The features of the principal factors, with each code's in its place."""
+        return tuple(feature for name in self.principal for feature in self._features_of(name))
+
+    @property
+    def row(self) -> dict[str, Any]:
+        """The row that was explained, with NaN for missing."""
+        return with_nan(self._cells())
+
+    @property
+    def witness(self) -> dict[str, Any] | None:
+        """A whole row that differs only in `features`, and that the model decides differently."""
+        return with_nan(self._cells(self.flip)) if self.flip else None
+
+    @property
+    def carries_little(self) -> bool:
+        """Whether the principal values alone turn under half of the rows with another label."""
+        alike = self.reference.alike / self.reference.counted
+        return self.alone < alike + _LITTLE * (1 - alike)
+
+    @property
+    def status(self) -> str:
+        """How much of the decision the principal factors carry, in a few words."""
+        return "partly explained" if self.carries_little else "mostly explained"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The factors as strict JSON, with null for missing."""
+        return stored.header("factors") | {
+            "prediction": json_value(self.prediction),
+            "principal": list(self.principal),
+            "scores": self.scores,
+            "alone": self.alone,
+            "without": self.without,
+            "status": self.status,
+            "reversible": self.reversible,
+            "score": self.score,
+            "score_label": json_value(self.score_label),
+            "reference": asdict(self.reference),
+            "codes": {code: list(features) for code, features in self.codes},
+            "top": self.top,
+            "row": self._stored_row(),
+            "witness": self._stored_row(self.flip) if self.flip else None,
+            "witness_prediction": json_value(self.witness_prediction),
+            "outside_data": list(self.outside_data),
+            **self._stored_model(),
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        """The factors that `to_dict` stored. Nothing is worked out again."""
+        with stored.opening(saved, "factors"):
+            shared, scores = cls._restored(saved, row := saved["row"]), saved["scores"]
+            found = cls(
+                **shared,
+                principal=tuple(saved["principal"]),
+                alone=float(saved["alone"]),
+                without=float(saved["without"]),
+                reversible=saved["reversible"],
+                score=float(saved["score"]),
+                score_label=saved["score_label"],
+                reference=Reference(**saved["reference"]),
+                names=tuple(scores),
+                shapley_values=tuple(map(float, scores.values())),
+                codes=tuple((code, tuple(own)) for code, own in saved["codes"].items()),
+                top=saved["top"],
+                flip=stored_changes(shared["domain"], row, saved["witness"] or row),
+                witness_prediction=saved["witness_prediction"],
+                outside_data=tuple(saved["outside_data"]),
+            )
+            if unknown := {*found.principal} - {*scores} or {*found.features} - {*row}:
+                raise KeyError(*unknown)
+            return found
+
+    def described(self, name: str) -> str:
+        """A feature with the row's value, or a code with its features' values."""
+        cells, features = self._cells(), self._features_of(name)
+        values = [in_words([(own, cells[own])]) for own in features[:_COLUMNS_SHOWN]]
+        if name not in dict(self.codes):
+            return values[0]
+        hidden = len(features) - len(values)
+        return f"{show(name)} ({', '.join(values)}{f', and {hidden} more' * bool(hidden)})"
+
+    def _features_of(self, name: str) -> tuple[str, ...]:
+        return dict(self.codes).get(name, (name,))
+
+    def _records(self) -> list[dict[str, Any]]:
+        scores, record = self.scores, {"prediction": self.prediction, "score": self.score}
+        for at in range(min(self.top, len(scores))):
+            name = self.principal[at] if at < len(self.principal) else None
+            record[f"factor_{at + 1}"] = name
+            record[f"score_{at + 1}"] = None if name is None else scores[name]
+        shares = {name: getattr(self, name) for name in FactorsTable.columns[2:]}
+        return [record | shares]
+
+    def _brief(self) -> tuple[str, str]:
+        names = "; ".join(map(show, self.principal)) or "no factor"
+        shares = f"alone {percent(self.alone)}, without {percent(self.without)}"
+        ending = "; these carry little" * self.carries_little
+        return f"{show(self.prediction)}, for {names}", shares + ending
+
+    def _headline(self) -> str:
+        opening = f"The model predicts {show(self.prediction)}."
+        if not self.principal:
+            return f"{opening} No factor pushed towards that, against {self.reference}."
+        return f"{opening} Principal factors, against {self.reference}:"
+
+    def _lines(self) -> list[str]:
+        return [f"{score}  {text}" for text, score in self._table()[1]]
+
+    def _table(self) -> HtmlTable:
+        scores = [self.scores[name] for name in self.principal]
+        decimals = decimals_for(scores)
+        texts = (f"{score:+.{decimals}f}" for score in scores)
+        return ("Factor", "Score"), list(
+            zip(map(self.described, self.principal), texts, strict=True)
+        )
+
+    def _notes(self) -> list[str]:
+        if not self.principal:
+            return []
+        label, reference = show(self.prediction), self.reference
+        sample = f" (counted on {reference.counted:,})" * (reference.counted < reference.rows)
+        notes = [
+            f"Alone, these values give {label} to {percent(self.alone)} of those rows{sample}.",
+            f"Without them, taking those rows' values, the decision changes in "
+            f"{percent(self.without)} of cases.",
+        ]
+        if self.carries_little:
+            more = sum(score > 0 for score in self.shapley_values) > len(self.principal)
+            remedy = " Raise top to list more." if more else ""
+            notes.append(f"These carry little of the decision by themselves.{remedy}")
+        return [*notes, self._note_on_reversal()]
+
+    def _note_on_reversal(self) -> str:
+        if self.reversible is None:
+            return (
+                "The budget ran out before it was settled whether changing only these reverses it."
+            )
+        if not self.reversible:
+            return "Proved: changing only these never reverses the decision."
+        names = ", ".join(map(show, self.outside_data))
+        return (
+            f"Changing only these can reverse it: {show(self.witness_prediction)} if "
+            f"{in_words(self.flip)}{f' (the data has no such {names})' * bool(names)}."
+        )
+
+
+class FactorsTable(ResultTable[Factors]):
+    """The `Factors` of each row of a table, in row order."""
+
+    kind, item_type = "factors_table", Factors
+    columns = ("prediction", "score", "alone", "without", "carries_little", "reversible")
+    _header = ("Row", "Principal factors", "Shares")
+
+    def _columns(self) -> list[str]:
+        return list(self[0]._records()[0] if self else self.columns)
+
+    def _headline(self) -> str:
+        little = sum(item.carries_little for item in self)
+        ending = f"; in {little:,} they carry little of the decision" * bool(little)
+        return f"The principal factors of {counted(len(self), 'row')}{ending}."
+
+
+def decimals_for(scores: list[float]) -> int:
+    """Enough decimals for two digits of the largest score, and a digit of the smallest."""
+    sizes = [abs(score) for score in scores if score] or [1.0]
+    largest, smallest = (-int(np.floor(np.log10(size))) for size in (max(sizes), min(sizes)))
+    return max(2, largest + 1, min(smallest, largest + 4))
