@@ -197,3 +197,21 @@ def test_bad_outputs_are_named(output, message):
 def test_bad_input_is_named(text, options, message):
     with pytest.raises(InputError, match=message):
         attribute(keyed(bool), text, **options)
+
+
+def test_later_subsets_focus_on_the_best_words():
+    sent = []
+
+    def model(texts):
+        sent.extend(map(str.split, texts))
+        noise = [np.random.default_rng(list(text.encode())).normal() for text in texts]
+        odds = np.exp(np.array([3 * ("w3" in text.split()) - 1 for text in texts]) + noise)
+        return np.column_stack([1 / (1 + odds), odds / (1 + odds)])
+
+    assert attribute(model, words(20), max_queries=200).top(1) == [3]
+    assert (
+        np.mean(["w3" in each for each in sent[-50:]])
+        < 0.4
+        < 0.55
+        < np.mean(list(map(len, sent[-50:]))) / 20
+    )

@@ -18,7 +18,7 @@ from whycert.subspace.models.hugging_face import TooLongError
 from whycert.subspace.models.outputs import LabelOutput
 from whycert.subspace.origin import PLURALS
 from whycert.subspace.probes import QueryCache
-from whycert.subspace.regression import Effects
+from whycert.subspace.regression import Effects, Values
 
 QUERIES = 1000
 NEURAL_WORDS = 6000  # sent to a Hugging Face model for one text, whose time grows with them
@@ -28,7 +28,11 @@ _NEURAL_SUBSET_WORDS = 24  # on average, so that those words pay for enough subs
 _FEWEST_NEURAL_QUERIES = 100
 _ALL_SUBSETS_UP_TO = 6  # features
 _PILOT = 16  # subsets at each drop rate that is tried
-_INFORMATIVE = 0.15, 0.85  # the share of subsets that should keep the label
+# The first drop rate, and the share of subsets that should keep the label. Probabilities vary even
+# where the label does not, so they are taken nearer to the whole input.
+_FOR_LABELS, _FOR_SOFT_OUTPUTS = (0.5, 0.15, 0.85), (0.4, 0.05, 0.95)
+_FOCUSED_RATES = 0.7, 0.05  # of the best feature so far and of the worst, after the first fit
+_FIRST_SHARE = 0.4  # the most of the queries that go into that fit, if later ones are focused
 _ODDS_STEP = 2.5  # the factor between the odds of two drop rates that are tried in turn
 _GROWTH = 1.5  # of the number of subsets, from one fit to the next
 _TOLERANCE = 0.1  # of the best score: features closer than this may swap places in a stable top
@@ -119,14 +123,16 @@ def explain(
     if count <= _ALL_SUBSETS_UP_TO and 2**count <= limit:
         sampler.add(np.array(list(product([False, True], repeat=count))))
         values = output.values(sampler.answers)
-        effects, rate, stable = regression.fit(sampler.masks, values, exhaustive=True), 0.5, True
+        effects, stable = regression.fit(sampler.masks, values, exhaustive=True), True
     else:
         rate = _drop_rate(sampler, output, least_rate, limit)
+        focused = output.is_soft and least_rate <= _FOR_SOFT_OUTPUTS[0]
         if max_queries is None and model.neural and pieces.origin.text is not None:
-            words = len(pieces.origin.spans or ()) * (1 - rate if model.features.shrinks else 1)
+            kept = 1 - (sum(_FOCUSED_RATES) / 2 if focused else rate)
+            words = len(pieces.origin.spans or ()) * (kept if model.features.shrinks else 1)
             left = NEURAL_WORDS - int(sampler.masks[:, list(_words(pieces))].sum())
             limit = min(limit, max(_FEWEST_NEURAL_QUERIES, len(sampler.masks) + int(left / words)))
-        effects, stable = _until_stable(sampler, output, rate, limit, top)
+        effects, stable = _until_stable(sampler, output, rate, limit, top, focused=focused)
     return ModelAttribution(
         prediction=output.label,
         probability=output.probability,
@@ -134,7 +140,7 @@ def explain(
         scores=effects.values,
         errors=effects.errors,
         scale=output.scale(sampler.answers),
-        drop_rate=rate,
+        drop_rate=round(1 - float(sampler.masks.mean()), 2),
         queries=output.queries,
         stable=stable,
         n_top=top,
@@ -150,7 +156,7 @@ class _Sampler:
         self.masks: Masks = np.zeros((0, cache.n_features), bool)
         self.answers: list[Any] = []
 
-    def draw(self, count: int, drop_rate: float) -> list[Any]:
+    def draw(self, count: int, drop_rate: float | Values) -> list[Any]:
         """Ask about more subsets. Each feature is kept in equally many, chosen independently."""
         random, features = self._random, self._cache.n_features
         kept = np.floor(count * (1 - drop_rate) + random.random(features))
@@ -171,13 +177,13 @@ class _Sampler:
 def _drop_rate(sampler: _Sampler, output: LabelOutput, least: float, limit: int) -> float:
     """A drop rate at which some subsets keep the label and some lose it, if there is one."""
     features = sampler.masks.shape[1]
-    # Probabilities vary even where the label does not, so they need no extreme rate.
     extreme = 1 - min(0.5, max(2 / features, 0.2 if output.is_soft else 0))
     lowest, highest = max(least, 1 - extreme), max(least, extreme)
-    rate, direction = max(0.5, least), 0
+    first, fewest, most = _FOR_SOFT_OUTPUTS if output.is_soft else _FOR_LABELS
+    rate, direction = max(first, least), 0
     while len(sampler.masks) + _PILOT <= limit // 2:
         share = np.mean([output.keeps_label(each) for each in sampler.draw(_PILOT, rate)])
-        step = int(share > _INFORMATIVE[1]) - int(share < _INFORMATIVE[0])
+        step = int(share > most) - int(share < fewest)
         if not step:
             break
         turned, direction = step == -direction, step
@@ -189,19 +195,33 @@ def _drop_rate(sampler: _Sampler, output: LabelOutput, least: float, limit: int)
 
 
 def _until_stable(
-    sampler: _Sampler, output: LabelOutput, rate: float, limit: int, top: int
+    sampler: _Sampler, output: LabelOutput, rate: float, limit: int, top: int, *, focused: bool
 ) -> tuple[Effects, bool]:
-    """Fit ever more subsets, until the top is stable or the queries run out."""
-    wanted = max(len(sampler.masks) + _PILOT, 3 * sampler.masks.shape[1] // 2 + _PILOT)
+    """Fit ever more subsets, until the top is stable or the queries run out.
+
+    Later subsets may be `focused`: they drop the best features often and the others seldom, which
+    shows what the best add to the rest of this very input.
+    """
+    features = sampler.masks.shape[1]
+    rates: float | Values = rate
+    wanted = max(len(sampler.masks) + _PILOT, 3 * features // 2 + _PILOT)
+    wanted = (
+        min(wanted, max(len(sampler.masks), _PILOT, int(_FIRST_SHARE * limit)))
+        if focused
+        else wanted
+    )
     while True:
         wanted = limit if wanted * math.sqrt(_GROWTH) > limit else wanted
-        sampler.draw(max(0, wanted - len(sampler.masks)), rate)
+        sampler.draw(max(0, wanted - len(sampler.masks)), rates)
         effects = regression.fit(sampler.masks, output.values(sampler.answers))
         stable = _is_stable(effects, top)
         # Answers that never varied show nothing yet: a rare subset may still differ.
         if wanted >= limit or (stable and effects.values.any()):
             return effects, stable
         wanted = math.ceil(wanted * _GROWTH)
+        if focused and effects.values.any():
+            ranks = np.argsort(-effects.values, kind="stable").argsort()
+            rates = np.linspace(*_FOCUSED_RATES, features)[ranks]
 
 
 def _is_stable(effects: Effects, top: int) -> bool:

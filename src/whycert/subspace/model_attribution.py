@@ -47,7 +47,7 @@ class ModelAttribution(FeatureScores):
     scale
         That output: "log-odds", "probability", "margin", or "label" where there are only labels.
     drop_rate
-        The share of features that most subsets dropped.
+        The mean share of features that a subset dropped.
     queries
         The distinct inputs that the model was sent.
     stable
@@ -112,7 +112,8 @@ class ModelAttribution(FeatureScores):
         """The attribution that `to_dict` stored."""
         with stored.opening(saved, "model attribution"):
             features = tuple(map(str, saved["features"]))
-            fields = {name: saved[name] for name in cls.__dataclass_fields__} | {
+            fields: dict[str, Any] = {name: saved[name] for name in cls.__dataclass_fields__}
+            fields |= {
                 "features": features,
                 "scores": np.array(saved["scores"], float).reshape(len(features)),
                 "errors": np.array(saved["errors"], float).reshape(len(features)),

@@ -1,7 +1,7 @@
 """Queries of the base model about parts of inputs: cached, batched, and stopped once decided."""
 
 import sys
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import chain, islice
@@ -205,7 +205,7 @@ def _batches(
         yield parts
 
 
-def _layout(batch: Any) -> Hashable:
+def _layout(batch: Any) -> object:
     """What two batches must have in common to be concatenated without changing a value."""
     if isinstance(batch, list):
         return list

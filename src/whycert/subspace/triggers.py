@@ -139,7 +139,7 @@ class _Corpus:
 
     def holders(self, longest: int) -> Counter[Phrase]:
         """How many texts hold each word, and each phrase that is not too rare to be learnt."""
-        counts = Counter((word,) for each in self.texts for word in set(each.words))
+        counts = Counter(own for each in self.texts for own in set(_phrases(each.words, 1)))
         least = max(2, math.ceil(_RAREST * len(self.texts)))
         common = {phrase for phrase, count in counts.items() if count >= least}
         for size in range(2, longest + 1):  # A common phrase starts and ends with common ones.

@@ -97,5 +97,5 @@ def _has_columns(given: Any) -> bool:
     """Whether the answer for one input is a row of several numbers."""
     if isinstance(given, list | tuple) and len(given) == 1:
         return isinstance(given[0], list | np.ndarray) and np.ndim(given[0]) == 1 < len(given[0])
-    shape = getattr(given, "shape", ())
+    shape: tuple[int, ...] = getattr(given, "shape", ())
     return len(shape) == 2 and shape[1] > 1
