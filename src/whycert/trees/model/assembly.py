@@ -118,7 +118,7 @@ def assemble(
             words.append(packed.ravel())
             stored += packed.size
         elif isinstance(feature, Numeric):
-            all_cuts.append(_cuts(own, feature))
+            all_cuts.append(cuts_within(own, feature))
             nodes["cut"][splits] = np.where(
                 own < feature.low, -1, _rank(own, all_cuts[-1], feature)
             )
@@ -178,7 +178,7 @@ def _check(tree: Tree, width: int, outputs: int) -> None:
     _require(not np.isnan(tree.threshold[splits]).any(), "a threshold is not a number")
 
 
-def _cuts(thresholds: Floats, feature: Numeric) -> Floats:
+def cuts_within(thresholds: Floats, feature: Numeric) -> Floats:
     """The thresholds that tell some of a feature's values apart."""
     own = (np.floor(thresholds) if feature.whole else thresholds) + 0.0  # never -0.0
     return np.unique(own[(own >= feature.low) & (own < feature.high)])
@@ -191,7 +191,7 @@ def _rank(thresholds: Floats, cuts: Floats, feature: Numeric) -> NDArray[np.intp
 
 def _within(sets: CellSets, feature: Numeric) -> CellSets:
     """The sets over just the cells that hold some of a feature's values."""
-    cuts = _cuts(sets.cuts, feature)
+    cuts = cuts_within(sets.cuts, feature)
     return CellSets(cuts, sets.goes_left[:, sets.cuts.searchsorted(np.append(cuts, feature.high))])
 
 

@@ -1,0 +1,159 @@
+"""Sums of leaves that stand in for a library's numbers, with bounds on how far off they are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from whycert.trees.model.arrays import AS_SUMMED, LEAF, Floats, Goal, Ints
+from whycert.trees.model.differences import Difference
+from whycert.trees.model.forest import Forest
+from whycert.trees.model.operations import bottom_up, concatenate
+from whycert.trees.model.regions import left_cells
+
+_EPS = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True, eq=False)
+class LeafSum:
+    """`base` plus one of `values` from each tree, which is within `error` of some true number.
+
+    That holds for the exact sum, and for the sum in float64.
+    """
+
+    forest: Forest  # Only its trees are read.
+    values: Floats  # by leaf
+    base: float
+    error: float = 0.0
+
+    def __neg__(self) -> "LeafSum":
+        return replace(self, values=-self.values, base=-self.base)
+
+    def reaching(self, level: float) -> "LeafSum":
+        """A margin: a sum that is at least 0 wherever the true number is at least `level`."""
+        return LeafSum(self.forest, self.values, self.base + self.error - level)
+
+    def less(self, other: "LeafSum", paired: Difference) -> "LeafSum":
+        """The sum less another, given the difference of their forests."""
+        count = len(self.forest.roots) + len(other.forest.roots)
+        error = self.error + other.error + _float_error(count, self._size + other._size)
+        values = paired.of(other.values, self.values)
+        return LeafSum(paired.forest, values, self.base - other.base, error)
+
+    @cached_property
+    def _size(self) -> float:
+        largest = np.maximum.reduceat(np.abs(self.values), _first_leaves(self.forest))
+        return abs(self.base) + float(largest.sum())
+
+
+def score_weights(forest: Forest, label: int) -> Floats:
+    """A label's raw score, as a weight for each output.
+
+    That is the label's own output. A lone output is the second label's, and minus it the first's.
+    """
+    rule = forest.arithmetic
+    weights = np.eye(len(rule.base))[min(label, len(rule.base) - 1)]
+    if len(rule.base) == 2 and rule.link != AS_SUMMED:  # The log-odds are their difference.
+        return np.asarray(2 * weights - 1)
+    return np.asarray(
+        -weights if len(rule.base) < len(forest.trees.base) and not label else weights
+    )
+
+
+def raw_score(forest: Forest, label: int) -> LeafSum:
+    """A label's raw score."""
+    rule, weights = forest.arithmetic, score_weights(forest, label)
+    values, base, error = _weighted(forest, forest.scores, np.array(rule.base), weights)
+    return LeafSum(forest, values / rule.divisor, base / rule.divisor, error / rule.divisor)
+
+
+def lead(forest: Forest, winner: int, loser: int) -> LeafSum:
+    """A margin: a sum that is at least 0 wherever one label beats another."""
+    trees = forest.trees
+    weights = np.zeros(len(trees.base))
+    weights[[winner, loser]] = 1, -1
+    values, base, error = _weighted(forest, trees.scores, trees.base, weights)
+    scores = np.append(trees.scores[:, [winner, loser]], trees.base[[winner, loser]])
+    if forest.rounding_error < 1 and not trees.link_error and not (scores % 1).any():
+        # Whole numbers add up exactly, as in a fully grown forest. The earlier label wins a tie.
+        return LeafSum(forest, values, base - (winner > loser))
+    return LeafSum(forest, values, base + error + trees.link_error * trees.divisor)
+
+
+def some_rise(paired: Difference, first: Floats, second: Floats) -> LeafSum:
+    """A margin: at least 0 wherever some tree's leaf is greater, in any column, in the second.
+
+    Rounding is monotone. So without such a tree, the same arithmetic cannot give a greater sum.
+    """
+    return LeafSum(paired.forest, (paired.of(first, second) > 0).any(axis=1).astype(float), -1.0)
+
+
+def conjunction(margins: Sequence[LeafSum]) -> tuple[Forest, Goal]:
+    """A forest, and a goal that a point meets exactly when every margin is at least 0.
+
+    Label 0 always totals 0, and wins ties. Each other label totals minus one of the margins.
+    """
+    ends = np.cumsum([len(margin.values) for margin in margins])
+    scores = np.zeros((ends[-1], 1 + len(margins)))
+    for label, (margin, end) in enumerate(zip(margins, ends, strict=True), start=1):
+        scores[end - len(margin.values) : end, label] = -margin.values
+    base = [0.0, *(-margin.base for margin in margins)]
+    forest = concatenate([margin.forest for margin in margins], scores, base)
+    return forest, Goal(0, np.arange(1, len(base), dtype=np.int32))
+
+
+def no_tree_falls(forest: Forest, weights: Floats, at: int, order: Ints) -> bool:
+    """Whether the trees show by themselves that a score never falls along a feature's cells.
+
+    Two points that differ only in the feature part at one of its splits. It is enough that no leaf
+    on the earlier point's side is above one on the later point's, since rounding is monotone.
+    """
+    nodes, used = forest.nodes, weights != 0
+    least = (forest.scores[:, used] * weights[used])[nodes["leaf"]]
+    most = least.copy()
+    for splits, left, right in bottom_up(forest):
+        least[splits] = np.minimum(least[left], least[right])
+        most[splits] = np.maximum(most[left], most[right])
+    own = nodes[nodes["feature"] == at]
+    if at in forest.grid.by_sets:
+        sides = left_cells(forest, own, at)[:, order]
+        left_first = (sides[:, :-1] > sides[:, 1:]).any(axis=1)
+        right_first = (sides[:, :-1] < sides[:, 1:]).any(axis=1)
+    else:
+        left_first = (order[0] <= own["cut"]) & (own["cut"] < order[-1])
+        right_first = np.zeros(len(own), bool)
+    earlier = np.append(own["left"][left_first], own["right"][right_first])
+    later = np.append(own["right"][left_first], own["left"][right_first])
+    return bool((most[earlier] <= least[later]).all())
+
+
+def _weighted(
+    forest: Forest, scores: Floats, base: Floats, weights: Floats
+) -> tuple[Floats, float, float]:
+    """Values, base and error for some of the library's sums, each with a weight of 1 or -1.
+
+    An addition errs by at most half the spacing of floats at its result. Rounding is monotone, so
+    adding each tree's extreme leaves as the library does bounds that result. A division adds as
+    much again as one addition, in the units of the sum.
+    """
+    used, rule = weights != 0, forest.arithmetic
+    scores, base, weights = scores[:, used], base[used], weights[used]
+    least, most = (way.reduceat(scores, _first_leaves(forest)) for way in (np.minimum, np.maximum))
+    lows, highs = (np.vstack([base, own]).cumsum(0, rule.precision) for own in (least, most))
+    sizes, largest = np.maximum(np.abs(lows), np.abs(highs)), np.maximum(-least, most)
+    additions = (np.spacing(sizes[1:]).astype(np.float64) / 2)[largest > 0].sum()
+    limits = np.finfo(rule.precision)
+    division = float(limits.eps) * float(sizes[-1].sum()) + float(limits.tiny) * rule.divisor
+    own = _float_error(len(forest.roots), float(np.abs(base).sum() + largest.sum()))
+    return scores @ weights, float(base @ weights), float(additions) + division + own
+
+
+def _float_error(trees: int, size: float) -> float:
+    """A generous bound on our own float64 rounding, for sums whose terms' sizes total `size`."""
+    return 8 * (trees + 8) * _EPS * size
+
+
+def _first_leaves(forest: Forest) -> Ints:
+    is_leaf = forest.nodes["feature"] == LEAF
+    return np.asarray(is_leaf.cumsum()[forest.roots] - is_leaf[forest.roots])
