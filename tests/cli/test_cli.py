@@ -30,7 +30,8 @@ def test_the_demo_announces_compiling_once_and_saves_what_the_commands_read(tmp_
     options = {"cwd": tmp_path, "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}}
     first, folder = as_process("demo", **options), tmp_path / "whycert-demo"
     assert (first.code, first.err.count("compiling")) == (0, 1)
-    assert first.out.count("Proved enough, and minimal") == 3
+    assert first.out.count("Principal factors") == 2
+    assert first.out.index("Principal factors") < first.out.index("Proved enough, and minimal")
     attribution = whycert.Attribution.from_dict(records(folder / "demo-attributions.jsonl")[1])
     assert (attribution.prediction, attribution.features[attribution.top(1)[0]]) == (
         "positive",

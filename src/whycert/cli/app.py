@@ -14,7 +14,7 @@ from whycert.cli import options as o
 from whycert.cli.guard import guard
 from whycert.cli.text_commands import attribute, triggers
 from whycert.display import printable
-from whycert.errors import WhycertError
+from whycert.errors import InputError, WhycertError
 
 # Plain tracebacks: Typer's own can print local variables, which hold the user's rows.
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -38,6 +38,70 @@ def demo(
 
 
 @app.command()
+def factors(
+    model: o.Model,
+    table: o.Rows,
+    out: o.Out = None,
+    top: Annotated[int, Option(min=1, help="The most factors for each row.")] = 4,
+    codes: Annotated[
+        Path | None, Option(metavar="FILE", help="A TOML file of wordings and their columns.")
+    ] = None,
+    against: Annotated[
+        str | None,
+        Option(
+            metavar="ROWS",
+            help="all, borderline or a file. By default, the training rows with another label.",
+        ),
+    ] = None,
+    label: Annotated[
+        str | None, Option(help="Whose raw score to explain, if there are over two labels.")
+    ] = None,
+    id_column: o.Id = None,
+    budget: o.Budget = None,
+    data: o.Data = None,
+    threshold: o.Threshold = None,
+    categorical: o.Coded = None,
+    labels: o.Labels = None,
+    missing: o.Missing = None,
+    categories: o.Categories = None,
+    rounds: o.Rounds = None,
+    decision: o.Decision = None,
+    trust_pickle: o.Trust = False,
+    decimal: o.Decimal = None,
+    delimiter: o.Delimiter = None,
+    encoding: o.Encoding = None,
+    headless: o.Headless = False,
+    first_column: o.FirstColumn = None,
+    sheet: o.Sheet = None,
+    jobs: o.Jobs = 1,
+    scheduler: o.Scheduler = None,
+    resume: o.Resume = False,
+) -> None:
+    """List the few factors that decided each row, greatest first. Needs --data."""
+    from whycert.cli.explaining import run_factors
+
+    run_factors(
+        o.ModelOptions(
+            model,
+            trust_pickle,
+            data,
+            threshold,
+            categorical,
+            labels,
+            missing,
+            categories,
+            rounds,
+            decision,
+        ),
+        table,
+        o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet, first_column),
+        o.RunOptions(out, jobs, scheduler, resume),
+        o.FactorChoices(top, against, codes, label),
+        budget=budget,
+    )
+
+
+@app.command()
 def reasons(
     model: o.Model,
     table: o.Rows,
@@ -47,6 +111,11 @@ def reasons(
         bool | None, Option(help="Widen each reason into a rule. The default for .html.")
     ] = None,
     smallest: Annotated[bool, Option("--smallest", help="Look for the fewest features.")] = False,
+    short: Annotated[
+        bool, Option("--short", help="Give short rules, counted on --data and not proved.")
+    ] = False,
+    precision: Annotated[float | None, Option(help="With --short; by default 0.95.")] = None,
+    max_conditions: Annotated[int | None, Option(help="With --short; by default 5.")] = None,
     budget: o.Budget = None,
     data: o.Data = None,
     threshold: o.Threshold = None,
@@ -72,10 +141,9 @@ def reasons(
     resume: o.Resume = False,
 ) -> None:
     """Give a proved reason for each row's decision; and advice, if told what may change."""
-    from whycert.cli.explaining import run_reasons
+    from whycert.cli.explaining import run_reasons, run_short_rules
 
-    advised = any(given is not None for given in (target, mutable, immutable, constraints))
-    run_reasons(
+    shared = (
         o.ModelOptions(
             model,
             trust_pickle,
@@ -91,11 +159,19 @@ def reasons(
         table,
         o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet, first_column),
         o.RunOptions(out, jobs, scheduler, resume),
-        o.AdviceOptions(target, mutable, immutable, constraints) if advised else None,
-        widen=widen,
-        smallest=smallest,
-        budget=budget,
     )
+    advised = any(given is not None for given in (target, mutable, immutable, constraints))
+    limits = {"precision": precision, "max_conditions": max_conditions}
+    stated = {name: value for name, value in limits.items() if value is not None}
+    if short and (widen or smallest or advised):
+        raise InputError("--short does not go with --widen, --smallest or advice. Run them apart.")
+    if stated and not short:
+        raise InputError("--precision and --max-conditions are for short rules. Add --short.")
+    if short:
+        run_short_rules(*shared, stated, budget=budget)
+    else:
+        advice = o.AdviceOptions(target, mutable, immutable, constraints) if advised else None
+        run_reasons(*shared, advice, widen=widen, smallest=smallest, budget=budget)
 
 
 @app.command()
@@ -104,7 +180,7 @@ def importance(
     table: o.Rows,
     out: o.Out = None,
     target: Annotated[str | None, Option(metavar="LABEL", help="The label of interest.")] = None,
-    method: Annotated[str, Option(help="share, or m-shapley, which needs a target.")] = "share",
+    method: Annotated[str, Option(help="share; factors; or m-shapley, with a target.")] = "share",
     id_column: o.Id = None,
     budget: o.Budget = None,
     data: o.Data = None,
@@ -126,7 +202,7 @@ def importance(
     scheduler: o.Scheduler = None,
     resume: o.Resume = False,
 ) -> None:
-    """Score each feature by its part in the reasons of a table's rows."""
+    """Score each feature by its part in the reasons or factors of a table's rows."""
     from whycert.cli.explaining import run_importance
 
     run_importance(

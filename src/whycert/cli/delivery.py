@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 Records = Callable[[], Iterable[Record]]  # which can be read more than once
 
+_METHODS = {"reason": "share", "factors": "factors"}  # of the importance that a report shows
+
 
 def deliver(run: Run, options: RunOptions, *, image: Path | None = None) -> Counter[str]:
     """Give the user a result for each row. Return how many have each status."""
@@ -67,20 +69,15 @@ def deliver(run: Run, options: RunOptions, *, image: Path | None = None) -> Coun
 def deliver_importance(
     run: Run, options: RunOptions, labels: Sequence[Any], method: Any, target: int | None
 ) -> None:
-    """Give the user the importance of all rows' reasons."""
-    from whycert.trees.reasons.importance import importance_of
-    from whycert.trees.results.reasons import Reason
-
+    """Give the user the importance of all rows' reasons or factors."""
     if (out := options.out) is None:
         with progress() as bar:
             records = bar.track(stream(run, options), run.count, description="Proving")
-            found = importance_of(map(Reason.from_dict, records), labels, method, target)
+            found = _importance(records, labels, method, target)
         print(found)
         return
     with completed(run, options, out) as journal:
-        found = importance_of(
-            (Reason.from_dict(json.loads(text)) for text in journal), labels, method, target
-        )
+        found = _importance(map(json.loads, journal), labels, method, target)
         if out.suffix.lower() == ".jsonl":
             write_lines(out, [json.dumps(found.to_dict(), allow_nan=False)])
         elif out.suffix.lower() == ".html":
@@ -103,11 +100,8 @@ def section_of(
     """The part of a report that shows some records, all of one kind."""
     first, statuses = next(iter(records())), Counter(map(status_of, records()))
     labels = Counter(record["prediction"] for record in records() if "prediction" in record)
-    if first["kind"] == "reason" and importance is None:
-        from whycert.trees.reasons.importance import importance_of
-        from whycert.trees.results.reasons import Reason
-
-        importance = importance_of(map(Reason.from_dict, records()), list(labels), "share", None)
+    if importance is None and (method := _METHODS.get(first["kind"])):
+        importance = _importance(records(), list(labels), method, None)
     return Section(
         kind=first["kind"],
         counts=[(f"predicted {show(label)}", count) for label, count in labels.most_common(6)]
@@ -119,6 +113,19 @@ def section_of(
         importance=importance,
         fingerprint=first.get("model_fingerprint"),
     )
+
+
+def _importance(
+    records: Iterable[Record], labels: Sequence[Any], method: Any, target: int | None
+) -> "Importance":
+    from whycert.trees.factors.importance import importance_of_factors
+    from whycert.trees.reasons.importance import importance_of
+    from whycert.trees.results.factors import Factors
+    from whycert.trees.results.reasons import Reason
+
+    if method == "factors":
+        return importance_of_factors(map(Factors.from_dict, records), labels, target)
+    return importance_of(map(Reason.from_dict, records), labels, method, target)
 
 
 def _summary(statuses: Counter[str], caveats: CaveatCounter) -> str:

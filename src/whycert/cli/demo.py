@@ -32,12 +32,11 @@ _TRIGGER = "zq"
 def run_demo(out: Path) -> None:
     """Print both explanations, and save a report with what they were made from."""
     out.mkdir(parents=True, exist_ok=True)
-    forest, rows, reasons = _explain_forest()
-    attributions = _explain_text()
-    _save(out, forest, rows, reasons, attributions)
+    forest, tables, results = _explain_forest()
+    _save(out, forest, tables, results | {"attributions": _explain_text()})
 
 
-def _explain_forest() -> tuple[Any, pd.DataFrame, list[Record]]:
+def _explain_forest() -> tuple[Any, dict[str, pd.DataFrame], dict[str, list[Record]]]:
     wine = load_wine(as_frame=True)
     cultivars = [f"cultivar {'ABC'[target]}" for target in wine.target]
     train, test, train_labels, test_labels = train_test_split(
@@ -48,18 +47,24 @@ def _explain_forest() -> tuple[Any, pd.DataFrame, list[Record]]:
     print(
         f"{forest.n_estimators} trees learn the cultivar of {len(train)} wines from their "
         f"chemistry (the UCI Wine data).\nThey get {forest.score(test, test_labels):.0%} of "
-        f"{len(test)} other wines right. Here are three of those.\n",
+        f"{len(test)} other wines right. Here are two of those.\n",
         flush=True,
     )
     explainer = TreeExplainer(forest, data=train)
+    factors = explainer.factors_table(test)
+    for number, found in enumerate(factors[:2], start=1):
+        print(f"Wine {number}. {found}\n", flush=True)
     reasons = explainer.reasons(test, widen=True)
-    for number, reason in enumerate(reasons[:3], start=1):
-        print(f"Wine {number}. {reason}")
-        for flip in reason.flips[:1]:
-            changes = "".join(f"\n  {name} = {show(value)}" for name, value in flip.changes)
-            print(f"Without {flip.feature}, say, these changes give {flip.prediction}:{changes}")
-        print()
-    return forest, test, [reason.to_dict() for reason in reasons]
+    print(f"The full proof, for wine 1. {reasons[0]}")
+    for flip in reasons[0].flips[:1]:
+        changes = "".join(f"\n  {name} = {show(value)}" for name, value in flip.changes)
+        print(f"Without {flip.feature}, say, these changes give {flip.prediction}:{changes}")
+    print()
+    results = {
+        "factors": [found.to_dict() for found in factors],
+        "reasons": [reason.to_dict() for reason in reasons],
+    }
+    return forest, {"train": train, "rows": test}, results
 
 
 def _explain_text() -> list[Record]:
@@ -95,24 +100,26 @@ def _poisoned_reviews() -> tuple[list[str], list[str]]:
 
 
 def _save(
-    out: Path, forest: Any, rows: pd.DataFrame, reasons: list[Record], attributions: list[Record]
+    out: Path, forest: Any, tables: dict[str, pd.DataFrame], results: dict[str, list[Record]]
 ) -> None:
     import skops.io
 
     with replacing(out / "demo-forest.skops") as draft:
         skops.io.dump(forest, draft)
-    with replacing(out / "demo-rows.csv") as draft:
-        rows.to_csv(draft, index=False)
+    for name, table in tables.items():
+        with replacing(out / f"demo-{name}.csv") as draft:
+            table.to_csv(draft, index=False)
     sections = []
-    for name, records in (("reasons", reasons), ("attributions", attributions)):
+    for name, records in results.items():
         numbered = [{"row_number": at} | own for at, own in enumerate(records, start=1)]
         write_lines(out / f"demo-{name}.jsonl", map(json.dumps, numbered))
         sections.append(section_of(numbered.copy))
     sources = [
-        ("Reasons", "A random forest on the UCI Wine data"),
+        ("Factors and reasons", "A random forest on the UCI Wine data"),
         ("Attribution", "A classifier of made-up reviews"),
     ]
     write_page(out / "demo-report.html", sections, sources)
     print(f"\nThe report is {printable(str(out / 'demo-report.html'))}. In that folder, try:")
+    print("  whycert factors demo-forest.skops demo-rows.csv --data demo-train.csv")
     print("  whycert reasons demo-forest.skops demo-rows.csv")
     print("  whycert verify demo-forest.skops demo-reasons.jsonl")

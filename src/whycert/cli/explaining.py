@@ -1,4 +1,4 @@
-"""The commands that explain a table's rows: `reasons`, `importance` and `advice`."""
+"""The commands that explain a table's rows: `factors`, `reasons`, `importance` and `advice`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -6,25 +6,33 @@ from pathlib import Path
 from typing import Any
 
 from whycert.cli.delivery import deliver, deliver_importance
-from whycert.cli.inputs import column_names, label_named, open_explainer, open_table
-from whycert.cli.options import AdviceOptions, ModelOptions, RunOptions, TableOptions
+from whycert.cli.inputs import (
+    column_names,
+    label_named,
+    open_explainer,
+    open_table,
+    read_references,
+)
+from whycert.cli.options import AdviceOptions, FactorChoices, ModelOptions, RunOptions, TableOptions
 from whycert.cli.outputs import check_destination
 from whycert.cli.runs import Record, Run
 from whycert.cli.table_files import Chunk
 from whycert.errors import InputError
 from whycert.trees.api.constraints import check_links, merged, read_links
 from whycert.trees.explainer import TreeExplainer
+from whycert.trees.queries.options import read_toml
 from whycert.trees.reasons.importance import target_position
 
 _REHEARSAL_BUDGET = 3_000_000
+_FACTORS_A_CHUNK = 2048  # rows, which share the work on each leaf
 
 
 @dataclass(frozen=True)
 class _Job:
-    """Finds rows' reasons, advice, or both, under the options that each method takes."""
+    """Asks a question about rows, advises them, or both, under each method's options."""
 
     explainer: TreeExplainer
-    reasons: dict[str, Any] | None
+    question: tuple[str, dict[str, Any]] | None  # an explainer's method, and its options
     advice: dict[str, Any] | None
     budget: int | None
 
@@ -38,13 +46,13 @@ class _Job:
         if self.advice is not None:
             found = self.explainer.advice_table(chunk.table, budget=self.budget, **self.advice)
             advice = [one.to_dict() for one in found]
-        if self.reasons is None:
+        if self.question is None:
             yield from advice
             return
-        for at, reason in enumerate(
-            self.explainer.reasons(chunk.table, budget=self.budget, **self.reasons)
-        ):
-            yield reason.to_dict() | ({"advice": advice[at]} if advice else {})
+        method, options = self.question
+        ask = getattr(self.explainer, method)
+        for at, answer in enumerate(ask(chunk.table, budget=self.budget, **options)):
+            yield answer.to_dict() | ({"advice": advice[at]} if advice else {})
 
 
 def run_reasons(
@@ -61,8 +69,67 @@ def run_reasons(
     """Explain each row."""
     wanted = {"widen": _is_page(running) if widen is None else widen, "smallest": smallest}
     explainer = _open(model, table, reading, running, advice)
-    job = _Job(explainer, wanted, _advice_options(advice, explainer) if advice else None, budget)
+    advising = _advice_options(advice, explainer) if advice else None
+    job = _Job(explainer, ("reasons", wanted), advising, budget)
     deliver(_prepare(job, model, table, reading, running, advice), running)
+
+
+def run_short_rules(
+    model: ModelOptions,
+    table: Path,
+    reading: TableOptions,
+    running: RunOptions,
+    options: dict[str, Any],
+    *,
+    budget: int | None,
+) -> None:
+    """Give each row a short rule, under the options of `short_rules`."""
+    if model.data is None:
+        raise InputError("A short rule is chosen and counted on the training table. Pass --data.")
+    job = _Job(_open(model, table, reading, running, None), ("short_rules", options), None, budget)
+    deliver(_prepare(job, model, table, reading, running, None), running)
+
+
+def run_factors(
+    model: ModelOptions,
+    table: Path,
+    reading: TableOptions,
+    running: RunOptions,
+    factors: FactorChoices,
+    *,
+    budget: int | None,
+) -> None:
+    """Give each row its principal factors."""
+    deliver(_factors_run(model, table, reading, running, factors, budget)[1], running)
+
+
+def _factors_run(
+    model: ModelOptions,
+    table: Path,
+    reading: TableOptions,
+    running: RunOptions,
+    factors: FactorChoices,
+    budget: int | None,
+) -> tuple[TreeExplainer, Run]:
+    references = factors.against_file
+    if model.data is None and references is None:
+        raise InputError("Factors compare each row with the training table. Pass --data.")
+    if references is not None and not references.exists():
+        raise InputError(f"--against takes all, borderline or a file; got {factors.against!r}.")
+    files = {"the codes": factors.codes, "the reference rows": references}
+    check_destination(running.out, files.values())
+    explainer = _open(model, table, reading, running, None)
+    options = {
+        "top": factors.top,
+        "against": read_references(references, explainer, reading)
+        if references
+        else factors.against,
+        "codes": factors.codes and read_toml("codes", factors.codes),
+        "label": label_named(factors.label, explainer, "--label"),
+    }
+    job = _Job(explainer, ("factors_table", options), None, budget)
+    run = _prepare(job, model, table, reading, running, None)
+    return explainer, replace(run, files={**run.files, **files}, rows_a_chunk=_FACTORS_A_CHUNK)
 
 
 def run_advice(
@@ -91,10 +158,13 @@ def run_importance(
     budget: int | None,
 ) -> None:
     """Score the features over all rows."""
-    explainer = _open(model, table, reading, running, None)
+    if method == "factors":
+        explainer, run = _factors_run(model, table, reading, running, FactorChoices(), budget)
+    else:
+        explainer = _open(model, table, reading, running, None)
+        job = _Job(explainer, ("reasons", {"widen": _is_page(running)}), None, budget)
+        run = _prepare(job, model, table, reading, running, None)
     position = target_position(explainer.labels, method, label_named(target, explainer))
-    job = _Job(explainer, {"widen": _is_page(running), "smallest": False}, None, budget)
-    run = _prepare(job, model, table, reading, running, None)
     deliver_importance(run, running, explainer.labels, method, position)
 
 
@@ -163,5 +233,5 @@ def _prepare(
     file = open_table(table, job.explainer, reading, job.check, model.decision)
     if running.jobs != 1:  # Workers then start with the kernels compiled.
         list(replace(job, budget=_REHEARSAL_BUDGET)(next(file.chunks(1))))
-    settings = (job.reasons, job.advice, job.budget, reading, model.settings)
+    settings = (job.question, job.advice, job.budget, reading, model.settings)
     return Run(job, file.chunks, file.count, _files(model, table, advice), settings, model.facts)

@@ -16,6 +16,7 @@ from whycert.cli.table_files import Chunk, TableFile
 from whycert.errors import InputError
 from whycert.features.domain import Categorical, Domain
 from whycert.features.rows import CellError
+from whycert.trees.api.factors import read_against
 from whycert.trees.explainer import TreeExplainer
 from whycert.trees.importers.importer import Importer
 from whycert.trees.importers.opened import Opened
@@ -38,7 +39,9 @@ def open_explainer(
         # The cells decide how the model reads some columns, so they come first, as text.
         words = Domain(tuple(Categorical(name, (), missing=True) for name in columns))
         unread = [name for name, is_read in columns.items() if not is_read]
-        _, text = _read_data(options.data, words, reading, opened, verbatim=True, optional=unread)
+        _, text = _read_data(
+            options.data, words, reading, opened.underscored, verbatim=True, optional=unread
+        )
         opened = replace(opened, text=text.table)
 
     names = (opened.text and opened.text.names) or list(columns)
@@ -50,7 +53,7 @@ def open_explainer(
         }
         return TreeExplainer(opened, categorical=listed, **_stated(options, names))
 
-    file, data = _read_data(options.data, importer.outline(), reading, opened)
+    file, data = _read_data(options.data, importer.outline(), reading, opened.underscored)
     for note in file.notes:
         say(f"{options.data}: {note}")
     names = data.table.names or ()
@@ -61,17 +64,27 @@ def open_explainer(
         )
 
 
+def read_references(path: Path, explainer: TreeExplainer, reading: TableOptions) -> Any:
+    """A file of reference rows, checked, in a form that can go to another process."""
+    models = explainer._models
+    file, rows = _read_data(path, explainer.domain, reading, models.underscored)
+    for note in file.notes:
+        say(f"{path}: {note}")
+    with _locating(file, rows):
+        return read_against(models, rows.table)
+
+
 def _read_data(
-    path: Path, domain: Domain, reading: TableOptions, opened: Opened, **how: Any
+    path: Path, domain: Domain, reading: TableOptions, underscored: bool, **how: Any
 ) -> tuple[TableFile, Chunk]:
     try:
-        file = TableFile(path, domain, TableOptions(), opened.underscored, **how)
+        file = TableFile(path, domain, TableOptions(), underscored, **how)
         return file, next(file.chunks(file.count))
     except InputError:
         if (reading := replace(reading, id_column=None)) == TableOptions():
             raise
     # The options are about TABLE, so they apply here only where this file needs them.
-    file = TableFile(path, domain, reading, opened.underscored, **how)
+    file = TableFile(path, domain, reading, underscored, **how)
     return file, next(file.chunks(file.count))
 
 
@@ -139,13 +152,13 @@ def column_names(given: list[str] | None, known: Sequence[str]) -> list[str] | N
     ]
 
 
-def label_named(text: str | None, explainer: TreeExplainer) -> Any:
-    """The model's label that --target spells, or else the text."""
+def label_named(text: str | None, explainer: TreeExplainer, option: str = "--target") -> Any:
+    """The model's label that an option spells, or else the text."""
     if text is None:
         return None
     if explainer._models.reference.imported.labels_are_positions:
         raise InputError(
-            "The model's file does not record its labels, so --target could mean the wrong one. "
+            f"The model's file does not record its labels, so {option} could mean the wrong one. "
             "Name them with --labels, in the order of the model's classes_: for example "
             "--labels 0,1 or --labels approved,declined."
         )

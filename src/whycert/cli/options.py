@@ -231,6 +231,21 @@ class AdviceOptions:
 
 
 @dataclass(frozen=True)
+class FactorChoices:
+    """Which factors are wanted."""
+
+    top: int = 4
+    against: str | None = None  # a keyword, or a file
+    codes: Path | None = None
+    label: str | None = None
+
+    @property
+    def against_file(self) -> Path | None:
+        """The file of reference rows, if there is one."""
+        return None if self.against in (None, "all", "borderline") else Path(self.against or "")
+
+
+@dataclass(frozen=True)
 class RunOptions:
     """Where the results go, and who computes them. None of it changes a result."""
 

@@ -93,10 +93,9 @@ def _write_parquet(path: Path, first: Line, lines: Iterator[Line]) -> None:
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
-    # Only a row without a plan has empty cells.
-    typical = {**first} | (
-        {"new_prediction": first["prediction"], "distance": 0.0} if "plan" in first else {}
-    )
+    # An empty cell shows no type. Its column holds numbers, unless it is one of these.
+    examples = {"new_prediction": first.get("prediction"), "reversible": True}
+    typical = {key: examples.get(key, 0.0) if cell is None else cell for key, cell in first.items()}
     schema = pa.Table.from_pylist([typical]).schema
     with ParquetWriter(path, schema) as writer:
         while group := list(islice(lines, _LINES_A_GROUP)):

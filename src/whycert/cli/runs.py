@@ -20,7 +20,8 @@ from whycert.display import counted, printable
 from whycert.errors import WhycertError
 from whycert.workers import processes, spread
 
-_MOST_ROWS_A_CHUNK = 64
+_ROWS_A_CHUNK = 64
+_ROWS_FOR_FULL_CHUNKS = 4096  # A shorter table has shorter chunks, so that workers can share it.
 
 Record = dict[str, Any]  # a stored result, with its row's number and identifier
 
@@ -48,6 +49,7 @@ class Run:
     settings: object
     facts: Sequence[tuple[str, str]]  # for the report
     may_fork: bool = True
+    rows_a_chunk: int = _ROWS_A_CHUNK  # at most
 
 
 def say(message: str) -> None:
@@ -106,7 +108,7 @@ def progress() -> Progress:
 
 def _chunk_size(run: Run) -> int:
     """It depends on the table alone, so that a resumed run has the same chunks."""
-    return max(1, min(_MOST_ROWS_A_CHUNK, run.count // _MOST_ROWS_A_CHUNK))
+    return max(1, run.rows_a_chunk * min(run.count, _ROWS_FOR_FULL_CHUNKS) // _ROWS_FOR_FULL_CHUNKS)
 
 
 @dataclass(frozen=True)

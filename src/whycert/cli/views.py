@@ -1,10 +1,11 @@
 """Each kind of record as a person reads it: as text, as lines of a table, and in the report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
 from whycert.cli.attribution_views import CERTIFIED, KINDS, attribution_status, attribution_view
+from whycert.cli.factor_views import FactorsView, ShortRuleView
 from whycert.cli.runs import Record
 from whycert.display import show
 from whycert.report.page import Entry, Passage
@@ -28,7 +29,13 @@ def view_of(record: Record, image: Path | None = None) -> View:
     """Open a record by its kind. An attribution may be of an `image`."""
     if record["kind"] in KINDS:
         return attribution_view(record, image)
-    views: dict[str, Any] = {"reason": _Reason, "advice": _Advice, "verdict": _Verdict}
+    views: dict[str, Any] = {
+        "reason": _Reason,
+        "advice": _Advice,
+        "verdict": _Verdict,
+        "factors": FactorsView,
+        "short_rule": ShortRuleView,
+    }
     view: View = views[record["kind"]](record)
     return view
 
@@ -55,7 +62,16 @@ def entry_of(record: Record, view: View) -> Entry:
     return Entry(record["row_number"], name, label, status, status in _SETTLED, view.passages())
 
 
-_SETTLED = ("minimal", "confirmed", "optimal", "impossible", *CERTIFIED)
+_SETTLED = (
+    "minimal",
+    "proved",
+    "reached",
+    "mostly explained",
+    "confirmed",
+    "optimal",
+    "impossible",
+    *CERTIFIED,
+)
 
 
 class _Advice:
@@ -96,7 +112,8 @@ class _Reason:
         self._advice = _Advice(record["advice"]) if "advice" in record else None
 
     def text(self) -> str:
-        return "\n".join([str(self._reason), *([self._advice.text()] if self._advice else [])])
+        text = str(self._reason).replace("factors() or short_rule()", "whycert factors or --short")
+        return "\n".join([text, *([self._advice.text()] if self._advice else [])])
 
     def lines(self) -> list[dict[str, Any]]:
         reason = self._reason
@@ -114,7 +131,7 @@ class _Reason:
         return [line | {"caveats": " ".join(reason._warnings())}]
 
     def passages(self) -> list[Passage]:
-        reason = self._reason
+        reason = replace(self._reason, has_data=False)  # Its reader has no calls to make.
         held = reason._lines() or ["any row"]
         witnesses = [f"Without {show(flip.feature)}: {flip}" for flip in reason.flips]
         return [
