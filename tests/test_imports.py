@@ -18,8 +18,9 @@ ORDER = [
     ["cluster", "trees.model"],
     ["trees.kernels", "trees.results"],
     ["trees.search", "trees.importers"],
+    ["trees.claims"],
     ["trees.queries", "trees.audit"],
-    ["trees.reasons", "trees.recourse"],
+    ["trees.reasons", "trees.recourse", "trees.checks"],
     ["trees.factors", "trees.short_rules"],
     ["trees.api"],
     ["trees.explainer", "subspace"],
@@ -29,7 +30,8 @@ ORDER = [
 ]
 # These parts take less still from the tree side.
 ONLY = {
-    "trees.audit": {"trees.model", "trees.results", "trees.importers"},
+    "trees.audit": {"trees.model", "trees.results", "trees.importers", "trees.claims"},
+    "trees.claims": {"trees.model", "trees.kernels", "trees.results", "trees.importers"},
     "trees.search": {"trees.model", "trees.kernels"},
     "trees.importers": {"trees.model", "trees.kernels"},
     "subspace": set(),

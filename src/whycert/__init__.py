@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from whycert.subspace.triggers import find_triggers
     from whycert.trees.explainer import TreeExplainer
     from whycert.trees.results.advice import Advice
+    from whycert.trees.results.checks import Check, ScoreRange
     from whycert.trees.results.counterfactuals import Counterfactual, Radius
     from whycert.trees.results.dependence import Dependence
     from whycert.trees.results.factors import Factors, FactorsTable
@@ -50,6 +51,7 @@ __all__ = [
     "ChatEndpoint",
     "ChatError",
     "ChatGuard",
+    "Check",
     "Columns",
     "Condition",
     "Counterfactual",
@@ -74,6 +76,7 @@ __all__ = [
     "Reason",
     "Reasons",
     "Rule",
+    "ScoreRange",
     "Screening",
     "ShortRule",
     "ShortRules",
@@ -101,6 +104,7 @@ _HOMES = {
     "ChatEndpoint": "subspace.chat.endpoint",
     "ChatError": "subspace.chat.replies",
     "ChatGuard": "subspace.chat.guard",
+    "Check": "trees.results.checks",
     "Columns": "subspace.inputs.columns",
     "Condition": "trees.results.rules",
     "Counterfactual": "trees.results.counterfactuals",
@@ -123,6 +127,7 @@ _HOMES = {
     "Reason": "trees.results.reasons",
     "Reasons": "trees.results.reasons",
     "Rule": "trees.results.rules",
+    "ScoreRange": "trees.results.checks",
     "Screening": "subspace.chat.screening",
     "ShortRule": "trees.results.short_rules",
     "ShortRules": "trees.results.short_rules",

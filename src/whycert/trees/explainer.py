@@ -9,6 +9,7 @@ from whycert.display import native
 from whycert.features.declarations import Categoricals, Groups
 from whycert.features.domain import Domain
 from whycert.features.tables import as_table
+from whycert.trees.api.checks import CheckMethods
 from whycert.trees.api.factors import FactorMethods
 from whycert.trees.api.reasons import ReasonMethods
 from whycert.trees.api.recourse import RecourseMethods
@@ -21,7 +22,7 @@ from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.results.verdicts import Verdict
 
 
-class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods):
+class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods, CheckMethods):
     """Explains the decisions of a tree ensemble, with proofs about what its `predict` returns.
 
     The model is copied as it is now, and the copy is checked against it.

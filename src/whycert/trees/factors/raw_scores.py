@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from whycert.trees.kernels.evaluation import sums_of
-from whycert.trees.model.arrays import AS_SUMMED, Floats, Ints
+from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.forest import Forest
+from whycert.trees.model.leaf_sums import score_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,14 +18,8 @@ class RawScore:
 
     @classmethod
     def of(cls, forest: Forest, label: int) -> "RawScore":
-        """A label's own output. A lone output is the second label's, and minus it the first's."""
-        rule = forest.arithmetic
-        weights = np.eye(len(rule.base))[min(label, len(rule.base) - 1)]
-        if len(rule.base) == 2 and rule.link != AS_SUMMED:  # The log-odds are their difference.
-            weights = 2 * weights - 1
-        elif len(rule.base) < len(forest.trees.base) and label == 0:
-            weights = -weights
-        return cls(forest, label, weights)
+        """A label's score on a forest."""
+        return cls(forest, label, score_weights(forest, label))
 
     @property
     def leaf_values(self) -> Floats:

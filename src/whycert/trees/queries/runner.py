@@ -29,6 +29,10 @@ from whycert.workers import processes, spread
 
 Item = TypeVar("Item")
 
+CONTRADICTED = (
+    "The model's own prediction contradicts whycert's copy, so no answer is given. If the "
+    "model was edited in place, make a new TreeExplainer; if not, please report this."
+)
 LEAST_ROWS_FOR_PROCESSES = 2000  # Threads share Python's lock, but processes take seconds to start.
 _MOST_ROWS_A_PART = 128  # A process returns its results a part at a time.
 _PARTS_A_WORKER = 8  # so that one slow part does not leave the other workers idle
@@ -185,7 +189,4 @@ def replay(queries: Sequence[Query]) -> None:
     ):
         for query in queries:
             require_true(query.labels_of(np.concatenate(query.evidence)) == query.labels)
-        raise ModelError(
-            "The model's own prediction contradicts whycert's copy, so no answer is given. If the "
-            "model was edited in place, make a new TreeExplainer; if not, please report this."
-        )
+        raise ModelError(CONTRADICTED)

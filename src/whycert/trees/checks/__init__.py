@@ -1,0 +1,1 @@
+"""Settles claims about a whole model: counts on the data, searches, and examples."""

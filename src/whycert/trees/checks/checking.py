@@ -1,0 +1,144 @@
+"""Settles one claim: first on the data, then by search, and then measures its worst case."""
+
+from typing import Any
+
+import numpy as np
+
+from whycert.features.domain import Domain
+from whycert.trees.checks.data_rows import DataRows, Tally, count_rows, row_scores
+from whycert.trees.checks.examples import Examples
+from whycert.trees.checks.maximum import Maximum
+from whycert.trees.checks.prover import find_other_decision
+from whycert.trees.claims.comparison import Comparison, Objective
+from whycert.trees.importers.prepared import PreparedModel
+from whycert.trees.model.arrays import Floats, Ints
+from whycert.trees.queries.data_scans import scan_work
+from whycert.trees.queries.oracle import SearchOracle
+from whycert.trees.queries.properties import HasLabel
+from whycert.trees.results.caveats import Caveat
+from whycert.trees.results.checks import Check, Count, ScoreRange
+from whycert.trees.results.claims import Claim
+from whycert.trees.search.budget import Budget
+
+
+def run_check(
+    claim: Claim,
+    model: PreparedModel,
+    domain: Domain,
+    budget: Budget,
+    other: PreparedModel | None = None,
+) -> Check:
+    """Settle a claim over a domain, as far as the budget allows."""
+    comparison = Comparison(claim, model.imported, domain, other.imported if other else None)
+    data = DataRows.of(comparison, model)
+    examples = Examples(comparison, data)
+    tally = count_rows(comparison, data, _scan_budget(budget))
+    start = tally.worst[1] if tally.worst else _some_point(comparison, data)
+    witness, proved, maximum = tally.breaking[1] if tally.breaking else None, False, None
+    if claim.kind == "rule":
+        if witness is None:
+            witness, proved = _find_other_label(comparison, start, budget)
+    else:
+        maximum = Maximum(comparison, comparison.objectives, _changes(comparison), start, budget)
+        # The claim comes before its worst case, and may have most of the budget.
+        first = budget.part(7 * budget.left // 8)
+        if claim.limit is not None:
+            maximum.settle(claim.limit, first)
+        elif witness is None:
+            witness, proved = find_other_decision(comparison, start, first)
+        maximum.close(budget)
+        if witness is None and comparison.breaks(maximum.point[None, :])[0]:
+            witness = maximum.point
+        proved = proved or (claim.limit is not None and maximum.bound <= claim.limit)
+    if proved and witness is not None:
+        raise AssertionError("A claim was both proved and broken. Please report this fault.")
+
+    points: dict[str, tuple[int | None, Ints]] = {}
+    if witness is not None:
+        near = tally.breaking or (examples.near_data(witness) if len(data.rows) else None)
+        points["example"] = near or (None, witness)
+    if maximum is not None:
+        points["worst_example"] = None, maximum.point
+        points |= {"data_worst_example": tally.worst} if tally.worst else {}
+    found: dict[str, Any] = examples.made(points)
+    if maximum is not None:
+        found |= {"worst": maximum.worst + 0.0, "bound": maximum.bound + 0.0}
+    if witness is not None and len(comparison.varied) == 1:
+        label = comparison.position(found["example"].label)
+        found["curve"] = examples.curve(points["example"][1], label)
+    return Check(
+        status="fails" if witness is not None else "holds" if proved else "unknown",
+        count=_count(model, data, tally),
+        other_fingerprint=other.imported.fingerprint if other else None,
+        left_out=comparison.refused,
+        **_about(comparison, model, domain),
+        **found,
+    )
+
+
+def find_range(claim: Claim, model: PreparedModel, domain: Domain, budget: Budget) -> ScoreRange:
+    """The least and greatest raw score in a region."""
+    comparison = Comparison(claim, model.imported, domain)
+    data, (side,), (label,) = DataRows.of(comparison, model), comparison.sides, comparison.scored
+    scores = row_scores(comparison, data, _scan_budget(budget))
+    points, fields = dict[str, tuple[int | None, Ints]](), dict[str, Any]()
+    for sign, end, parts in ((-1, "least", 2), (1, "greatest", 1)):
+        start, share = _some_point(comparison, data), budget.share(parts)
+        if len(scores):
+            start = data.points[place := int((sign * scores).argmax())]
+            points[f"data_{end}_example"] = place, start
+
+        def values(points: Ints, sign: int = sign) -> Floats:
+            return sign * side.scores(points, [label])[:, 0]
+
+        maximum = Maximum(comparison, [Objective(label, sign)], values, start, share)
+        maximum.close(share)
+        points[f"{end}_example"] = None, maximum.point
+        fields["lower_bound" if sign < 0 else "upper_bound"] = sign * maximum.bound + 0.0
+    fields |= Examples(comparison, data).made(points)
+    count = _count(model, data, Tally(counted=len(scores)))
+    return ScoreRange(count=count, **_about(comparison, model, domain), **fields)
+
+
+def _scan_budget(budget: Budget) -> Budget:
+    """Counting has as much work again as the searches, so that it takes none of theirs."""
+    return budget.renewed(2 * scan_work(budget))
+
+
+def _changes(comparison: Comparison) -> Any:
+    return lambda points: comparison.changes(points).max(axis=1)
+
+
+def _some_point(comparison: Comparison, data: DataRows) -> Ints:
+    """A point of the region. If it stands for two rows, they are equal."""
+    return np.asarray(data.points[0]) if len(data.points) else comparison.region.some_point()
+
+
+def _find_other_label(
+    comparison: Comparison, start: Ints, budget: Budget
+) -> tuple[Ints | None, bool]:
+    (side,), label = comparison.sides, comparison.position(comparison.claim.label)
+    wanted = HasLabel(side.imported, side.forest, label, negated=True)
+    outcome = SearchOracle(wanted, comparison.grid.domain, start).search(
+        comparison.region.box, budget
+    )
+    return outcome.witness, outcome.refuted
+
+
+def _count(model: PreparedModel, data: DataRows, tally: Tally) -> Count | None:
+    if model.data is None:
+        return None
+    return Count(len(model.data), len(data.rows), tally.counted, tally.broken)
+
+
+def _about(comparison: Comparison, model: PreparedModel, domain: Domain) -> dict[str, Any]:
+    """The fields that say what a result is about."""
+    averages = {side.imported.original.reading.ensemble.averages for side in comparison.sides}
+    is_unnamed = model.imported.labels_are_positions
+    return {
+        "claim": comparison.claim,
+        "scale": "mixed" if len(averages) > 1 else "probability" if True in averages else "margin",
+        "domain": domain,
+        "model_fingerprint": model.imported.fingerprint,
+        "model_caveats": (Caveat("label_positions"),) * is_unnamed,
+    }
