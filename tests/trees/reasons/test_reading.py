@@ -3,7 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
@@ -49,3 +52,15 @@ def test_a_long_reason_points_to_the_short_answers_only_with_data():
     assert pointer in str(Reason.from_dict(explainer.reason([1] * 6).to_dict()))
     assert pointer not in str(explainer.reason([0] * 6))
     assert pointer not in str(TreeExplainer(model).reason([1] * 6))
+
+
+def test_many_rare_categories_do_not_outweigh_one_strong_number():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"state": random.integers(0, 40, 4000), "rate": random.integers(0, 2, 4000)})
+    y = (X.rate > 0) & (X.state % 5 > 0)
+    model = make_pipeline(
+        make_column_transformer((OneHotEncoder(), ["state"]), remainder="passthrough"),
+        GradientBoostingClassifier(n_estimators=60, max_depth=1, learning_rate=1, random_state=0),
+    )
+    reason = TreeExplainer(model.fit(X, y), data=X).reason({"state": 1, "rate": 1})
+    assert reason.strongest_first == ("rate", "state")

@@ -13,6 +13,7 @@ from whycert.trees.reasons.cores import Core, shrink_core
 from whycert.trees.reasons.hitting_sets import list_cores
 from whycert.trees.reasons.inflation import inflate
 from whycert.trees.reasons.rules import rule_of
+from whycert.trees.reasons.strength import strongest_first
 from whycert.trees.results.reasons import Alternatives, Flip, Reason
 from whycert.trees.search.budget import Budget
 
@@ -87,7 +88,8 @@ def reason_of(
     names, needed, rule = query.domain.names, sorted(core.witnesses), None
     rows = _witness_rows(query, core, needed, query.fresh_budget(_USUAL_WITNESS_PARTS * one_of))
     labels = map(query.model.imported.label, query.cite(rows, oracle.wanted))
-    order = tuple(names[at] for at in reversed(query.weakest_first) if core.kept[at])
+    kept = [at for at in reversed(query.weakest_first) if core.kept[at]]
+    order = tuple(names[at] for at in strongest_first(query, kept))
     if options.widen:
         rule = rule_of(query, inflate(query, oracle, core, query.fresh_budget(one_of)))
         rule = replace(rule, strongest_first=order)

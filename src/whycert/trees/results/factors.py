@@ -216,7 +216,7 @@ class Factors(RowResult):
         names = "; ".join(map(show, self.principal)) or "no factor"
         shares = f"alone {percent(self.alone)}, without {percent(self.without)}"
         ending = "; these carry little" * self.carries_little
-        return f"{show(self.prediction)}, for {names}", shares + ending
+        return f"{show(self.prediction)}: {names}", shares + ending
 
     def _headline(self) -> str:
         opening = f"The model predicts {show(self.prediction)}."
@@ -270,7 +270,7 @@ class FactorsTable(ResultTable[Factors]):
 
     kind, item_type = "factors_table", Factors
     columns = ("prediction", "score", "alone", "without", "carries_little", "reversible")
-    _header = ("Row", "Principal factors", "Shares")
+    _header, _line = ("Row", "Principal factors", "Shares"), "{}. {} ({})"
 
     def _columns(self) -> list[str]:
         return list(self[0]._records()[0] if self else self.columns)

@@ -14,6 +14,7 @@ from whycert.trees.queries.query import Query
 from whycert.trees.reasons.boxes import all_cells, with_cells
 from whycert.trees.reasons.cores import shrink_core
 from whycert.trees.reasons.rules import ValueRange
+from whycert.trees.reasons.strength import strongest_first
 from whycert.trees.reasons.sufficient import ReasonOptions
 from whycert.trees.results.rules import Condition
 from whycert.trees.results.short_rules import ShortRule
@@ -47,11 +48,12 @@ def find_short_rule(options: ShortRuleOptions, query: Query) -> ShortRule:
     own = held_out.holds(query.row)  # The row chose its rule, so it does not count for it.
     covered, agreeing = int(met.sum()) - own, int((held_out.labels[met] == query.label).sum()) - own
 
+    printed = strongest_first(query, list(ranges))
     inputs = model.imported.original.layout.inputs
     has_groups = any(column.member is not None for column in inputs)
     return ShortRule(
         **query.result_fields(),
-        conditions=tuple(_condition(query, at, allowed) for at, allowed in ranges.items()),
+        conditions=tuple(_condition(query, at, ranges[at]) for at in printed),
         target=options.precision,
         held_out=len(met) - own,
         covered=covered,
