@@ -100,6 +100,7 @@ def test_a_group_names_its_words_and_is_stored():
     )
     found = ensemble.explain("a zq dull <b> zq plot")
     assert found.features[found.top(1)[0]] == "zq"
+    assert f"zq (group {HashedWords().group_of('zq')})" in str(found)
     assert found.highlighted().count("0.75") == 2
     assert Attribution.from_dict(json.loads(json.dumps(found.to_dict()))) == found
     certificate = found.certify()

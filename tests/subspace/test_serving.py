@@ -126,6 +126,9 @@ def test_a_ranking_of_random_votes_is_within_its_sampling_error():
     planted = scored(masks[:, 7] | (random.random(1000) < 0.6))
     assert planted.significant() == [7]
     assert "Within sampling error: 4 scores" in str(planted)
+    alike = scored(masks[:, :5].any(axis=1) & (random.random(1000) < 0.95))
+    assert sorted(alike.significant()) == list(range(5))
+    assert "The order of the best is within its sampling error." in str(alike)
 
 
 def test_one_vote_in_252_is_shaded_faintly():

@@ -120,7 +120,7 @@ def _scores(found: "Scored") -> list[Passage]:
     return [
         Passage(
             heading,
-            items=[f"{score}  {name} (position {at})" for name, at, score in rows],
+            items=list(map(found._line, rows)),
             notes=found._notes() if number == len(sections) else (),
         )
         for number, (heading, rows) in enumerate(sections, start=1)

@@ -80,17 +80,21 @@ class FeatureScores(ABC):
         return highlights.shaded_html(self.text, self.spans, shades, titles)
 
     @abstractmethod
+    def standard_errors(self, *, label: Any = None) -> NDArray[np.float64]:
+        """Each score's sampling error."""
+
+    @abstractmethod
     def lifts(self, *, label: Any = None) -> tuple[NDArray[np.float64], float]:
         """For pictures: what keeping each feature adds, and the lift that gets a full shade."""
 
     def __str__(self) -> str:
         lines = []
         for heading, rows in self._sections():
-            lines += [heading, *(f"  {score}  {name} (position {at})" for name, at, score in rows)]
+            lines += [heading, *(f"  {self._line(row)}" for row in rows)]
         return "\n".join([*lines, *self._notes()])
 
     def _repr_html_(self) -> str:
-        header, sections = ("Feature", "Position", "Score"), self._sections()
+        header, sections = ("Feature", self.origin.place.capitalize(), "Score"), self._sections()
         cards = [
             html_card(heading, header, rows, self._notes() if at == len(sections) else ())
             for at, (heading, rows) in enumerate(sections, start=1)
@@ -111,11 +115,15 @@ class FeatureScores(ABC):
     def _notes(self) -> list[str]: ...
 
     def _best(self, label: Any = None, count: int = SHOWN) -> list[Row]:
+        return self._rows(self.top(count, label=label), label)
+
+    def _rows(self, positions: list[int], label: Any = None) -> list[Row]:
         scores = self._scores(label)
-        return [
-            (short_name(self.features[at]), str(at), f"{scores[at]:#.3g}")
-            for at in self.top(count, label=label)
-        ]
+        return [(short_name(self.features[at]), str(at), f"{scores[at]:#.3g}") for at in positions]
+
+    def _line(self, row: Row) -> str:
+        name, at, score = row
+        return f"{score}  {name} ({self.origin.place} {at})"
 
     def _sampling_note(self, label: Any = None, count: int = SHOWN) -> list[str]:
         """How much of the printed ranking is more than sampling error."""
@@ -128,8 +136,12 @@ class FeatureScores(ABC):
         lifts = self.lifts(label=label)[0]
         doubtful = [at for at in shown if at not in significant and lifts[at] > 0]
         if not doubtful:
-            return []
-        places = f"position{'s' * (len(doubtful) > 1)} {', '.join(map(str, doubtful))}"
+            first, *others = [at for at in shown if at in significant] or significant
+            scores, errors = self._scores(label), self.standard_errors(label=label)
+            margins = 2 * np.hypot(errors[first], errors[others])
+            is_close = (scores[first] - scores[others] < margins).any()
+            return [f"The order of the best{which} is within its sampling error."] * int(is_close)
+        places = f"{self.origin.place}{'s' * (len(doubtful) > 1)} {', '.join(map(str, doubtful))}"
         return [f"Within sampling error{which}: {counted(len(doubtful), 'score')} ({places})."]
 
 

@@ -12,7 +12,7 @@ from whycert import stored
 from whycert.display import counted, json_value, printable, show
 from whycert.errors import InputError
 from whycert.subspace import highlights
-from whycert.subspace.feature_scores import FeatureScores, Row
+from whycert.subspace.feature_scores import SIGNIFICANCE, FeatureScores, Row
 from whycert.subspace.origin import Origin
 
 if TYPE_CHECKING:
@@ -153,10 +153,14 @@ class ModelAttribution(FeatureScores):
         if self.probability is not None:
             opening += f", with probability {self.probability:.3f}"
         count = min(self.n_top, int((self.scores > 0).sum()))
-        if not count:
-            return [(f"{opening}. No {self.origin.kind} was found to speak for it.", [])]
         adds = f"What each {self.origin.kind} adds to {SCALES[self.scale][0]} that label:"
-        return [(f"{opening}. {adds}", self._best(count=count))]
+        if not count:
+            adds = f"No {self.origin.kind} was found to speak for it."
+        sections = [(f"{opening}. {adds}", self._best(count=count))]
+        worst = int(self.scores.argmin())
+        if 1 - self._p_values(None)[worst] <= SIGNIFICANCE / len(self.features):
+            sections.append(("Most against it:", self._rows([worst])))
+        return sections
 
     def _notes(self) -> list[str]:
         notes = self._sampling_note(count=self.n_top) if self.scores.max() > 0 else []

@@ -45,6 +45,11 @@ class Origin:
     groups: tuple[int, ...] | None = None  # each word's feature, where words are hashed
     question: str | None = None  # what was asked of passages
 
+    @property
+    def place(self) -> str:
+        """What a feature's number is called. A group's is no position in the text."""
+        return "group" if self.kind == "group" else "position"
+
     def to_dict(self) -> dict[str, Any]:
         """The origin as strict JSON."""
         fields = vars(self) | {

@@ -97,11 +97,13 @@ class Screening:
     def suppressing(self, count: int = 5) -> list[int]:
         """The positions of the words that suppressed refusals, strongest first.
 
-        A word counts if the copies that kept it were refused under half as often as the others.
+        A word counts if the copies that kept it were refused under half as often as the others,
+        and that gap is at least half of the greatest.
         """
         kept, dropped = self._refusal_rates()
         ranked = np.argsort(kept - dropped, kind="stable").tolist()
-        return self._distinct(ranked, 2 * kept < dropped, count)
+        is_strong = 2 * (dropped - kept) >= (dropped - kept).max()
+        return self._distinct(ranked, (2 * kept < dropped) & is_strong, count)
 
     def certify(self, edits: int | None = None) -> Certificate:
         """Prove how many inserted, deleted or replaced words cannot lift the copies' block.
@@ -161,11 +163,12 @@ class Screening:
         return f"<Screening: {decision}, {self.refusals} of {self.copies} refused>"
 
     def __str__(self) -> str:
-        lines = [f"  {word} (position {at}): {tally}" for word, at, tally in self._rows()]
+        place = self.attribution.origin.place
+        lines = [f"  {word} ({place} {at}): {tally}" for word, at, tally in self._rows()]
         return "\n".join([self._headline(), *lines, *self._notes()])
 
     def _repr_html_(self) -> str:
-        header = ("Word", "Position", "Copies that kept it")
+        header = ("Word", self.attribution.origin.place.capitalize(), "Copies that kept it")
         card = html_card(self._headline(), header, self._rows(), self._notes())
         return self.attribution.highlighted(label=BLOCK) + card
 
