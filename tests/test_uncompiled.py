@@ -4,6 +4,12 @@ import os
 import subprocess
 import sys
 
+import pytest
+from sklearn.tree import DecisionTreeClassifier
+
+import whycert
+from whycert.trees.kernels import evaluation
+
 SCRIPT = """
 import numpy as np
 import whycert
@@ -43,3 +49,9 @@ def test_results_and_work_counts_are_those_of_the_compiled_kernels():
     )
     assert len(compiled) > 50
     assert plain == compiled
+
+
+def test_a_fault_in_a_kernel_is_not_blamed_on_the_model(monkeypatch):
+    monkeypatch.setattr(evaluation, "fill_totals", None)
+    with pytest.raises(TypeError, match="not callable"):
+        whycert.TreeExplainer(DecisionTreeClassifier().fit([[0], [1]], [0, 1]))

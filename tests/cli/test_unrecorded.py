@@ -43,8 +43,7 @@ def test_a_marker_of_missing_values_is_asked_for(run, cli, marker):
     model = xgboost(missing=marker).fit(X, y)
     model.save_model("model.json")
     assert "--missing" in run("model.json", X, *DATA)
-    if marker:  # Without the training table, nothing shows that 0 is one.
-        assert f"--missing {marker}" in run("model.json", X)
+    assert f"--missing {marker}" in run("model.json", X)
     assert run("model.json", X, *DATA, "--missing", "nan") != model.predict(X[:20]).tolist()
     assert run("model.json", X, *DATA, "--missing", marker) == model.predict(X[:20]).tolist()
     assert cli("verify", "model.json", "out.jsonl", "--missing", marker).code == 0
@@ -64,7 +63,8 @@ def test_a_booster_records_no_marker_either():
 
 
 def test_a_file_of_a_model_fitted_on_a_sparse_matrix(run):
-    X, y = incomes(0)
+    X, y = incomes(10)
+    X["income"] -= 10
     model = xgboost().fit(csr_matrix(X), y)
     model.save_model("model.ubj")
     assert "0 if the model is given sparse" in run("model.ubj", X, *DATA)
@@ -101,6 +101,7 @@ def test_a_lightgbm_files_labels_are_positions_until_named(run, cli, labels):
     model.booster_.save_model("model.txt")
     named = ("--labels", ",".join(f'"{label}"' for label in labels))
     assert set(run("model.txt", X)) == {0, 1}
+    assert "Labels are positions" in cli("reasons", "model.txt", "rows.csv").out
     for command in (["advice", "--mutable", "income"], ["importance"]):
         done = cli(command[0], "model.txt", "rows.csv", *DATA, *command[1:], "--target", 1)
         assert (done.code, "--labels" in done.err) == (2, True)

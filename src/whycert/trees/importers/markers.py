@@ -4,6 +4,7 @@ The signs only ever lead to a refusal, which the option `missing` lifts. None of
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from whycert.display import show
 from whycert.errors import InputError
@@ -41,38 +42,53 @@ def check_rows(imported: Imported, rows: Checked, data: Floats | None) -> None:
 def check_table(imported: Imported, rows: Checked) -> None:
     """Refuse a column whose least or greatest value looks like a marker beside the others."""
     _check_codes(imported, rows)
-    grid = imported.forest.grid
+    grid, learnt = imported.forest.grid, _default_directions(imported).all(axis=1)
     for at, column in enumerate(rows.values.T):
-        if not len(grid.cuts[at]) or isinstance(grid.domain.features[at], Categorical):
-            continue
-        ends = np.array([np.fmin.reduce(column), np.fmax.reduce(column)])
-        for value, conventional in zip(ends, _is_conventional(ends), strict=True):
-            if conventional or value in _PLAUSIBLE:
-                others = np.unique(column[(column != value) & ~np.isnan(column)])
-                repeated = bool(np.count_nonzero(column == value) > 1)
-                enough = len(others) >= (1 if conventional else _LEAST_DISTINCT)
-                if (
-                    enough
-                    and (conventional or repeated)
-                    and _lies_apart(value, others, repeated=repeated and conventional)
-                ):
+        if len(grid.cuts[at]) and not isinstance(grid.domain.features[at], Categorical):
+            for value in (np.fmin.reduce(column), np.fmax.reduce(column)):
+                if _looks_like_marker(value, column, had_missing=learnt[at]):
                     raise _refusal(rows.domain.names[at], value)
 
 
 def check_training_data(imported: Imported, data: Checked) -> None:
-    """Refuse also if the trees have learnt where missing values go, though the data has none.
-
-    Where training meets none, XGBoost gives each split on a number the same default direction.
-    """
+    """Refuse also if the trees have learnt where missing values go, though the data has none."""
     check_table(imported, data)
-    nodes = imported.forest.nodes
-    splits = nodes[(nodes["feature"] != LEAF) & ~nodes["categorical"].astype(bool)]
-    if len(np.unique(splits["missing_left"])) > 1 and not np.isnan(data.values).any():
+    directions, complete = _default_directions(imported), ~np.isnan(data.values).any(axis=0)
+    in_column = (directions.all(axis=1) & complete).any()
+    if in_column or (directions.any(axis=0).all() and complete.all()):
         raise InputError(
-            "The model was trained with missing values, and the data has none, so a number may "
+            "The model was trained with missing values where the data has none, so a number may "
             "mark them. XGBoost does not record which. Name it with missing= or --missing: 0 if "
             "the model is given sparse matrices, or nan if no number marks them."
         )
+
+
+def _default_directions(imported: Imported) -> NDArray[np.bool_]:
+    """For each number, whether any split sends its missing values right, and whether any left.
+
+    Where training meets none, XGBoost gives every split on a number the same direction.
+    """
+    nodes = imported.forest.nodes
+    splits = nodes[(nodes["feature"] != LEAF) & ~nodes["categorical"].astype(bool)]
+    directions = np.zeros((len(imported.forest.grid.cuts), 2), bool)
+    directions[splits["feature"], splits["missing_left"].astype(np.intp)] = True
+    return directions
+
+
+def _looks_like_marker(value: float, column: Floats, *, had_missing: bool) -> bool:
+    """Whether the value at one end of a column does. `had_missing` is about training."""
+    conventional = bool(_is_conventional(np.array(value)))
+    if not (conventional or value in _PLAUSIBLE or (value == 0 and had_missing)):
+        return False
+    others = np.unique(column[(column != value) & ~np.isnan(column)])
+    repeated = bool(np.count_nonzero(column == value) > 1)
+    if conventional:
+        return len(others) > 0 and _lies_apart(value, others, repeated=repeated)
+    if not repeated or len(others) < _LEAST_DISTINCT:
+        return False
+    if value == 0:  # It must stand in for the missing values, and not just start a count.
+        return not np.isnan(column).any() and others[0] > max(1, (others[-1] - others[0]) / 10)
+    return _lies_apart(value, others, repeated=False)
 
 
 def _check_codes(imported: Imported, rows: Checked) -> None:
