@@ -92,6 +92,15 @@ def test_a_file_that_would_crash_catboost(refusal, key):
     assert "damaged" in refusal(re.sub(rf'("{key}":)\d+', r"\g<1>99999999", saved))
 
 
+def test_vector_leaves_as_an_earlier_xgboost_saved_them(refusal):
+    model = fitted(xgboost(multi_strategy="multi_output_tree"), *numbers(3))
+    saved = json.loads(model.get_booster().save_raw("json"))
+    for tree in saved["learner"]["gradient_booster"]["model"]["trees"]:
+        if not tree.pop("leaf_weights", None):
+            pytest.skip("this is such a release")
+    assert "from another version" in refusal(json.dumps(saved))
+
+
 def test_xgboosts_other_formats_are_named(refusal):
     booster = fitted(xgboost(), *numbers()).get_booster()
     for kind in ("json", "text"):

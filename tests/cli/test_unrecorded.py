@@ -1,5 +1,8 @@
 """What a model file does not record comes from the user, or the run is refused."""
 
+import json
+from pathlib import Path
+
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
@@ -92,6 +95,19 @@ def test_where_an_early_stopped_booster_stops_is_asked_for(run):
     assert run("model.json", X, "--rounds", "all") == by_booster[X.index[:20]].tolist()
     assert by_booster[X.index[0]] != model.predict(X[:1])
     assert "Leave it out" in run("model.skops", X, "--rounds", "all")
+
+
+def test_a_forest_as_xgboost_saved_it_before_it_recorded_parallel_trees(run):
+    X, y = incomes(50)
+    model = xgboost(xgb.XGBRFClassifier, max_depth=1).fit(X, y)
+    model.save_model("model.json")
+    saved = json.loads(Path("model.json").read_text())
+    trees = saved["learner"]["gradient_booster"]["model"]
+    del trees["gbtree_model_param"]["num_parallel_tree"], trees["iteration_indptr"]
+    saved["learner"]["attributes"] |= {"best_iteration": "0", "best_ntree_limit": "6"}
+    assert run(save("model.json", json.dumps(saved)), X) == model.predict(X[:20]).tolist()
+    found = whycert.TreeExplainer(model).reason(X[:1]).model_fingerprint
+    assert records("out.jsonl")[0]["model_fingerprint"] == found
 
 
 @pytest.mark.parametrize("labels", [[1, 2], ["approved", "declined, for now"], [False, True]])

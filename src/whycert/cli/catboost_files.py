@@ -1,8 +1,5 @@
 """Opens CatBoost's own files. Damage can crash it, so another process tries each file first."""
 
-import faulthandler
-import multiprocessing
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +7,7 @@ from typing import Any
 
 import catboost
 
+from whycert.cli.crashes import require_survival
 from whycert.trees.importers.libraries.catboost import export
 
 
@@ -24,12 +22,7 @@ def load(path: Path, parsed: Mapping[str, Any]) -> Any:
     with path.open("rb") as file:  # The size of the trees' part follows the format's name.
         if kind == "cbm" and 8 + int.from_bytes(file.read(8)[4:], "little") > path.stat().st_size:
             raise EOFError
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    trial = context.Process(target=_try_out, args=(path, kind), daemon=True)
-    trial.start()
-    trial.join()
-    if trial.exitcode:
-        raise ValueError("CatBoost crashes on it")
+    require_survival(_try_out, path, kind)
     return _open(path, kind)
 
 
@@ -38,18 +31,16 @@ def _open(path: Path, kind: str) -> Any:
 
 
 def _try_out(path: Path, kind: str) -> None:
-    """Make each call that importing makes. An exception will come again, and be reported then."""
-    faulthandler.disable()
-    with suppress(Exception):
-        model = _open(path, kind).copy()
-        export(model)
-        rows = catboost.Pool(
-            [[0] * len(model.feature_names_)],
-            cat_features=model.get_cat_feature_indices(),
-            thread_count=1,
-        )
-        model.predict(rows, "Class", thread_count=1)
-        if model.get_cat_feature_indices():
-            with suppress(catboost.CatBoostError):  # Only symmetric trees can be dropped.
-                model.shrink(1)
-            export(model, rows)
+    """Make each call that importing makes."""
+    model = _open(path, kind).copy()
+    export(model)
+    rows = catboost.Pool(
+        [[0] * len(model.feature_names_)],
+        cat_features=model.get_cat_feature_indices(),
+        thread_count=1,
+    )
+    model.predict(rows, "Class", thread_count=1)
+    if model.get_cat_feature_indices():
+        with suppress(catboost.CatBoostError):  # Only symmetric trees can be dropped.
+            model.shrink(1)
+        export(model, rows)

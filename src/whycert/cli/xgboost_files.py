@@ -6,6 +6,7 @@ from typing import Any
 
 import xgboost
 
+from whycert.cli.crashes import require_survival
 from whycert.errors import InputError
 from whycert.trees.importers.ensemble import Unrecorded
 
@@ -22,6 +23,7 @@ def load(saved: bytes, parsed: Any, rounds: str | None) -> tuple[Any, Unrecorded
     booster = learner["gradient_booster"]
     if "trees" in (model := booster.get("gbtree", booster)["model"]):
         _check_model(model, learner, booster.get("weight_drop") or model.get("weight_drop"))
+    require_survival(_try_out, saved)  # Even a sound file of another release can crash it.
     attributes = learner["attributes"]
     wrapper = json.loads(attributes.get("scikit_learn", "{}"))
     is_classifier = (
@@ -32,10 +34,13 @@ def load(saved: bytes, parsed: Any, rounds: str | None) -> tuple[Any, Unrecorded
     if (labels := wrapper.get("classes_", [])) != list(range(len(labels))):
         lost |= Unrecorded.LABELS
 
-    if is_classifier and rounds != "all":
-        return _classifier(saved), lost
-    loaded = xgboost.Booster(model_file=bytearray(saved))
     best = int(attributes.get("best_iteration", -1)) + 1
+    # Before 1.6, a file did not record its parallel trees, so that each now counts as a round.
+    if "num_parallel_tree" not in model.get("gbtree_model_param", {}):
+        best = int(attributes.get("best_ntree_limit", best))
+    if is_classifier and rounds != "all":
+        return _classifier(saved, best), lost
+    loaded = xgboost.Booster(model_file=bytearray(saved))
     if rounds == "all" or not 0 < best < loaded.num_boosted_rounds():
         return loaded, lost
     if rounds is None and not wrapper:
@@ -44,13 +49,20 @@ def load(saved: bytes, parsed: Any, rounds: str | None) -> tuple[Any, Unrecorded
             "its file does not record whether predictions stop there. Pass --rounds best if they "
             "do, as an XGBClassifier's do; or --rounds all, as for a Booster."
         )
-    return loaded if wrapper else _classifier(saved), lost
+    return loaded if wrapper else _classifier(saved, best), lost
 
 
-def _classifier(saved: bytes) -> Any:
-    """Unlike a Booster, it stops at the best iteration."""
+def _try_out(saved: bytes) -> None:
+    booster = xgboost.Booster({"nthread": 1})
+    booster.load_model(bytearray(saved))
+
+
+def _classifier(saved: bytes, best: int) -> Any:
+    """Unlike a Booster, it stops after its `best` rounds, if it has any."""
     classifier = xgboost.XGBClassifier()
     classifier.load_model(bytearray(saved))
+    if best:
+        classifier.get_booster().best_iteration = best - 1
     return classifier
 
 
