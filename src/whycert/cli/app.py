@@ -11,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from whycert.cli import options as o
+from whycert.cli.check_command import check
 from whycert.cli.guard import guard
 from whycert.cli.text_commands import attribute, triggers
 from whycert.display import printable
@@ -322,6 +323,7 @@ def verify(
     raise typer.Exit(code)
 
 
+app.command()(check)
 app.command()(attribute)
 app.command()(triggers)
 app.command()(guard)

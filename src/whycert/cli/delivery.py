@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -59,7 +59,7 @@ def deliver(run: Run, options: RunOptions, *, image: Path | None = None) -> Coun
         if out.suffix.lower() == ".jsonl":
             write_lines(out, journal)
         elif out.suffix.lower() == ".html":
-            write_page(out, [section_of(records, image=image)], _sources(run))
+            write_page(out, [section_of(records, image=image)], sources_of(run.files, run.facts))
         else:
             write_table(out, lines())
     say(f"Wrote {out}. {_summary(statuses, caveats)}")
@@ -81,7 +81,11 @@ def deliver_importance(
         if out.suffix.lower() == ".jsonl":
             write_lines(out, [json.dumps(found.to_dict(), allow_nan=False)])
         elif out.suffix.lower() == ".html":
-            write_page(out, [section_of(lambda: map(json.loads, journal), found)], _sources(run))
+            write_page(
+                out,
+                [section_of(lambda: map(json.loads, journal), found)],
+                sources_of(run.files, run.facts),
+            )
         else:
             table = found.to_frame().reset_index()
             write_table(
@@ -133,11 +137,13 @@ def _summary(statuses: Counter[str], caveats: CaveatCounter) -> str:
     return " ".join([f"{counted(statuses.total(), 'row')}: {counts}.", *map(str, caveats.merged())])
 
 
-def _sources(run: Run) -> list[tuple[str, str]]:
+def sources_of(
+    files: Mapping[str, Path | None], facts: Iterable[tuple[str, str]]
+) -> list[tuple[str, str]]:
     """What a report was made from. It names no folder, which could be private."""
-    files = [
+    digests = [
         (name.removeprefix("the ").capitalize(), f"{show(path.name)}, SHA-256 {digest(path)}")
-        for name, path in run.files.items()
+        for name, path in files.items()
         if path
     ]
-    return [*files, *run.facts, ("Made by", f"whycert {version('whycert')}")]
+    return [*digests, *facts, ("Made by", f"whycert {version('whycert')}")]

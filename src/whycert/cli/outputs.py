@@ -51,12 +51,12 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
     """Write one text a line."""
-    _write_text(path, (f"{line}\n" for line in lines))
+    write_text(path, (f"{line}\n" for line in lines))
 
 
 def write_page(path: Path, sections: Sequence[Section], sources: Sequence[tuple[str, str]]) -> None:
     """Write a report."""
-    _write_text(path, render(sections, sources))
+    write_text(path, render(sections, sources))
 
 
 def write_table(path: Path, lines: Iterable[Line]) -> None:
@@ -68,7 +68,8 @@ def write_table(path: Path, lines: Iterable[Line]) -> None:
         write(draft, first, chain([first], lines))
 
 
-def _write_text(path: Path, pieces: Iterable[str]) -> None:
+def write_text(path: Path, pieces: Iterable[str]) -> None:
+    """Write pieces of text end to end."""
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         file.writelines(pieces)
 

@@ -64,20 +64,26 @@ class Section:
 
 def render(sections: Sequence[Section], sources: Sequence[tuple[str, str]]) -> Iterator[str]:
     """The page, piece by piece."""
-    from jinja2 import Environment, StrictUndefined
-
-    def asset(ending: str) -> str:
-        return files(__package__).joinpath(f"page.{ending}").read_text(encoding="utf-8")
-
-    script = asset("js")
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    return environment.from_string(asset("html")).generate(
+    script = _asset("page.js")
+    return from_template(
+        "page.html",
         sections=sections,
         sources=sources,
-        style=asset("css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         rows_a_page=ROWS_A_PAGE,
     )
+
+
+def from_template(name: str, **values: object) -> Iterator[str]:
+    """Fill one of this package's templates, which also gets the common `style`."""
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    return environment.from_string(_asset(name)).generate(style=_asset("page.css"), **values)
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")

@@ -141,6 +141,13 @@ class CheckMethods:
         return read_claim(self._models, kind, where, label, **options)
 
 
+def answer(asked: Asked, work: int | None, timeout: float | None) -> Check | ScoreRange:
+    """The result of a claim of any kind."""
+    if asked.claim.kind == "range":
+        return find_range(asked.claim, asked.model, asked.domain, read_budget(work, timeout))
+    return _run(asked, work, timeout)
+
+
 def _run(asked: Asked, work: int | None, timeout: float | None) -> Check:
     budget = read_budget(work, timeout)
     return run_check(asked.claim, asked.model, asked.domain, budget, asked.other)
