@@ -103,7 +103,7 @@ def _tightest(literals: RuleLiterals, target: RuleTarget) -> list[int]:
     features, pairs = literals.features.tolist(), dict[int, tuple[int, int]]()
     first = list(dict.fromkeys(features))[: target.most_features]
     lasts = literals.starts[1:] - 1
-    cuts_rows = (target.everyone & ~literals.rows[lasts]).any(axis=1).tolist()
+    cuts_rows = np.count_nonzero(target.everyone & ~literals.rows[lasts], axis=1).tolist()
     for chain, slot in enumerate(literals.slots.tolist()):
         if features[chain] in first and cuts_rows[chain]:
             pairs.setdefault(slot, (chain, int(lasts[chain])))
