@@ -42,11 +42,11 @@ def check_rows(imported: Imported, rows: Checked, data: Floats | None) -> None:
 def check_table(imported: Imported, rows: Checked) -> None:
     """Refuse a column whose least or greatest value looks like a marker beside the others."""
     _check_codes(imported, rows)
-    grid, learnt = imported.forest.grid, _default_directions(imported).all(axis=1)
+    grid, learnt = imported.forest.grid, _default_directions(imported)
     for at, column in enumerate(rows.values.T):
         if len(grid.cuts[at]) and not isinstance(grid.domain.features[at], Categorical):
             for value in (np.fmin.reduce(column), np.fmax.reduce(column)):
-                if _looks_like_marker(value, column, had_missing=learnt[at]):
+                if _looks_like_marker(value, column, had_missing=bool(learnt[at].all())):
                     raise _refusal(rows.domain.names[at], value)
 
 
