@@ -76,7 +76,7 @@ def _draw_curve(check: Check, example: Example, ax: Axes) -> None:
     for end, label, probability in told:
         is_upper = end[1] == max(example.scores)
         ax.annotate(
-            f"{show(label)[:24]} ({probability:.3g})",
+            f"{show(label)[:24]} ({probability:.1%})",
             end,
             (0, 8 if is_upper else -8),
             textcoords="offset points",
@@ -103,7 +103,9 @@ def _draw_probabilities(check: Check, ax: Axes) -> None:
             example.probabilities, example.predictions, sides, (_BLUE, _ORANGE), strict=False
         )
         for at, (probability, label, side, colour) in enumerate(looks):
-            ax.scatter(probability, line, 60, colour, "os"[at], label=None if line else side)
+            ax.scatter(
+                probability, line, s=60, c=colour, marker="os"[at], label=None if line else side
+            )
             is_left = probability < max(example.probabilities)
             ax.annotate(
                 f"gets {show(label)[:24]}",

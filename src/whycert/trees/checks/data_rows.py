@@ -19,7 +19,7 @@ from whycert.trees.model.forest import Forest
 from whycert.trees.queries.oracle import QUESTION_WORK
 from whycert.trees.search.budget import Budget
 
-_CELLS_A_BLOCK = 500_000  # of the table of sums
+_CELLS_A_BLOCK = 100_000  # of the table of sums, which should stay in the cache
 _STEPS_A_BLOCK = 100_000_000  # of rows through splits: few enough for Ctrl-C to act promptly
 _ROWS_A_BLOCK = 4096  # so that a feature's cells stay in the cache
 _MOST_COMBINATIONS = 2000  # of the cells of all varied features but one
@@ -79,6 +79,8 @@ def count_rows(comparison: Comparison, data: DataRows, budget: Budget) -> Tally:
     of a pair that does.
     """
     tally, region, forest = Tally(), comparison.region, comparison.sides[0].forest
+    if len(data.points) and not comparison.score_cases:  # The trees show that no row can break it.
+        return Tally(len(data.points), worst=(0, data.points[0]))
     varied = sorted(comparison.varied, key=lambda at: -len(region.cells(at)))
     passes = math.prod(len(region.cells(at)) for at in varied[1:])
     if passes > _MOST_COMBINATIONS:

@@ -44,7 +44,7 @@ class Maximum:
         self.point, self.worst = start, float(values(start[None, :])[0])
         self._heap: list[tuple[float, int, Objective, Case]] = []  # by minus the bound
         self._serials, self._trees, self._rounding = count(), dict[Objective, Trees](), 0.0
-        cases = comparison.score_cases()
+        cases = comparison.score_cases
         for objective in objectives if cases else ():
             total = comparison.leaf_sum(objective)
             self._trees[objective] = trees = conjunction([total.reaching(0)])[0].trees

@@ -94,14 +94,14 @@ def _add_leaf(arrays: _Sweep, visit: Record, leaf: int) -> int:
         steps += len(rows) * (1 + len(shares) // 8)
         if len(shares) < 8:  # too few for vector instructions
             for cell in range(len(shares)):
-                sums, gain = arrays.sums[:, output, first + cell], score * shares[cell]
+                by_row, gain = arrays.sums[:, output, first + cell], score * shares[cell]
                 for row in rows:
-                    sums[row] += gain
+                    by_row[row] += gain
         else:
             for row in rows:
-                sums = arrays.sums[row, output, first:stop]
+                by_cell = arrays.sums[row, output, first:stop]
                 for cell in range(len(shares)):
-                    sums[cell] += score * shares[cell]
+                    by_cell[cell] += score * shares[cell]
     return steps
 
 

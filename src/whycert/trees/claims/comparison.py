@@ -140,6 +140,7 @@ class Comparison:
             return np.asarray(labels != self.position(self.claim.label))
         return np.asarray(labels != self.sides[1].labels(points))
 
+    @cached_property
     def score_cases(self) -> list[Case]:
         """Cases that hold every point with a change or fall, up to swapping a pair's rows."""
         if not self.varied:

@@ -28,7 +28,7 @@ class Count:
     data_rows, in_region
         How many rows it has, and how many of those meet the conditions.
     counted, broken
-        How many of the latter were gone through within the budget, and how many break the claim.
+        How many of the latter the count reached within the budget, and how many break the claim.
     """
 
     data_rows: int
@@ -40,7 +40,7 @@ class Count:
         if not self.in_region:
             return "no row of data is in the region"
         if not self.counted:
-            return "not counted within the budget"
+            return "too much work to count"
         rows = counted(self.counted, "row")
         if self.counted < self.in_region:
             rows = f"the first {self.counted:,} of {self.in_region:,} rows"
@@ -94,11 +94,19 @@ class ModelResult(Result):
 
     def _score(self, example: Example) -> str:
         """An example's raw scores, and its probabilities where those are something else."""
-        scores, probabilities = _apart(example.scores), _apart(example.probabilities)
-        word = " against " if self.claim.kind == "agreement" else " to "
-        text = f"probability of {show(example.label)} {word.join(probabilities)}"
-        is_same = example.scores == example.probabilities
-        return text if is_same else f"raw score {word.join(scores)}, {text}"
+        text = self._probability(example)
+        if example.scores == example.probabilities:
+            return text
+        return f"raw score {self._both(_apart(example.scores))}, {text}"
+
+    def _probability(self, example: Example) -> str:
+        # A probability that is not 1 is never rounded to it.
+        texts = _apart((1.0, *example.probabilities))[1:]
+        is_pair = len(example.values) > 1
+        return f"P({show(example.label)}) {'from' if is_pair else '='} {self._both(texts)}"
+
+    def _both(self, texts: Iterable[str]) -> str:
+        return (" against " if self.claim.kind == "agreement" else " to ").join(texts)
 
     def _stored(self, kind: str) -> dict[str, Any]:
         return {
@@ -204,12 +212,14 @@ class Check(ModelResult):
     def _facts(self) -> list[tuple[str, str]]:
         facts = []
         if (example := self.example) is not None:
-            word = " against " if self.claim.kind == "agreement" else " to "
-            labels = word.join(map(show, example.predictions))
-            told = [example.source, example.move, f"decision {labels} ({self._score(example)})"]
-            facts.append(("Example", "; ".join(filter(None, told))))
+            labels = list(dict.fromkeys(map(show, example.predictions)))
+            stays = "stays " * (len(labels) < len(example.values))
+            decision = f"decision {stays}{self._both(labels)} ({self._score(example)})"
+            facts.append(
+                ("Example", "; ".join(filter(None, [example.source, example.move, decision])))
+            )
         if self.count is not None:
-            facts.append(("Counted on data", str(self.count)))
+            facts.append(("In data", str(self.count)))
         if self.worst is None or self.bound is None or self.worst_example is None:
             return facts
         noun = {"influence": "change", "agreement": "difference"}.get(self.claim.kind)
@@ -224,9 +234,7 @@ class Check(ModelResult):
     def _change(self, example: Example) -> str:
         if not example.change:
             return "0"
-        word = " against " if self.claim.kind == "agreement" else " to "
-        between = word.join(_apart(example.probabilities))
-        return f"{example.change:.4g} (probability of {show(example.label)} {between})"
+        return f"{example.change:.4g} ({self._probability(example)})"
 
     def _notes(self) -> list[str]:
         notes = [STAND_INS] * (self.claim.kind == "influence" and self.status != "fails")
