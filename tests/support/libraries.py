@@ -55,6 +55,13 @@ def as_classifier(scores):
     )
 
 
+def in_bands(values, cutoffs, labels):
+    """The model that a user would write: the label is how many cut-offs a value reaches."""
+    return SimpleNamespace(
+        predict=lambda rows: np.array(labels)[sum(values(rows) >= one for one in cutoffs)]
+    )
+
+
 WRAPPERS = {
     "fixed": lambda model: FixedThresholdClassifier(model, threshold=0.42),
     "fixed for the first label": lambda model: FixedThresholdClassifier(

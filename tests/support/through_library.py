@@ -98,9 +98,11 @@ def assert_explained(model, X, *, given=lambda rows: rows, real=None, rows=12, *
     }
     for table in (given(X), given(like(X, picks))):
         with no_warnings():
-            labels, probabilities = np.ravel(real.predict(table)), real.predict_proba(table)
+            labels = np.ravel(real.predict(table))
+            probabilities = real.predict_proba(table) if hasattr(real, "predict_proba") else None
         np.testing.assert_array_equal(explainer.predict(table), labels)
-        assert_same_probabilities(explainer.predict_proba(table), probabilities, model)
+        if probabilities is not None:
+            assert_same_probabilities(explainer.predict_proba(table), probabilities, model)
 
     def decide(frame):
         with no_warnings():
@@ -122,3 +124,26 @@ def assert_explained(model, X, *, given=lambda rows: rows, real=None, rows=12, *
         if reason.features:
             assert (decide(witnesses) != reason.prediction).all()
     return reasons
+
+
+def assert_nearest(explainer, X, real, *, rows=3, targets=None, **options):
+    """Check the counterfactuals that change the fewest features, on every cell in the data's range.
+
+    `targets` maps each target to ask for to the label of `real` that it means.
+    """
+    axes = grid_axes(explainer, X, hugging=False)
+    for name in X.select_dtypes("number"):
+        axes[name] = [own for own in axes[name] if X[name].min() <= own <= X[name].max()]
+        axes[name] = [own for own in axes[name] if own % 1 == 0 or (X[name] % 1).any()]
+    cells = pd.MultiIndex.from_product(axes.values()).to_frame(index=False, name=list(X.columns))
+    with no_warnings():
+        decisions = np.ravel(real.predict(like(X, cells)))
+    for target, label in (targets or {own: own for own in explainer.labels}).items():
+        results = explainer.counterfactuals(X[:rows], target, norm="l0", **options)
+        for (_, row), found in zip(X.iterrows(), results, strict=False):
+            counts = (cells != row).sum(axis=1)[decisions == label]
+            assert found.status == ("optimal" if len(counts) else "impossible")
+            if len(counts):
+                assert found.distance == counts.min()
+                with no_warnings():
+                    assert np.ravel(real.predict(like(X, [found.row]))) == [label]

@@ -18,14 +18,18 @@ _TRUSTED = [
     # skops distrusts these because their indices go unchecked. `check_trees` does that.
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.tree._tree.Tree",
-    # Other libraries' classifiers, which open their own formats
+    # Other libraries' models, which open their own formats
     "catboost.core.CatBoost",
     "catboost.core.CatBoostClassifier",
+    "catboost.core.CatBoostRegressor",
     "lightgbm.basic.Booster",
     "lightgbm.sklearn.LGBMClassifier",
+    "lightgbm.sklearn.LGBMRegressor",
     "xgboost.core.Booster",
     "xgboost.sklearn.XGBClassifier",
     "xgboost.sklearn.XGBRFClassifier",
+    "xgboost.sklearn.XGBRFRegressor",
+    "xgboost.sklearn.XGBRegressor",
     # Plain parts of Pipelines, searches, thresholds and calibrators
     "builtins.object",
     "collections.OrderedDict",

@@ -9,6 +9,7 @@ import xgboost
 from whycert.cli.crashes import require_survival
 from whycert.errors import InputError
 from whycert.trees.importers.ensemble import Unrecorded
+from whycert.trees.importers.libraries.xgboost import predicts_numbers
 
 _BY_NODE = (
     *("left_children", "right_children", "parents", "split_indices", "split_conditions"),
@@ -26,9 +27,7 @@ def load(saved: bytes, parsed: Any, rounds: str | None) -> tuple[Any, Unrecorded
     require_survival(_try_out, saved)  # Even a sound file of another release can crash it.
     attributes = learner["attributes"]
     wrapper = json.loads(attributes.get("scikit_learn", "{}"))
-    is_classifier = (
-        "classifier" in str(wrapper.get("_estimator_type") or wrapper.get("type")).lower()
-    )
+    saver = str(wrapper.get("_estimator_type") or wrapper.get("type")).lower()
     lost = Unrecorded.MISSING
     # Before 2.0, a classifier could have any labels. Today's releases predict their positions.
     if (labels := wrapper.get("classes_", [])) != list(range(len(labels))):
@@ -38,8 +37,10 @@ def load(saved: bytes, parsed: Any, rounds: str | None) -> tuple[Any, Unrecorded
     # Before 1.6, a file did not record its parallel trees, so that each now counts as a round.
     if "num_parallel_tree" not in model.get("gbtree_model_param", {}):
         best = int(attributes.get("best_ntree_limit", best))
-    if is_classifier and rounds != "all":
-        return _classifier(saved, best), lost
+    if "regressor" in saver:
+        return _estimator(xgboost.XGBRegressor, saved, 0 if rounds == "all" else best), lost
+    if "classifier" in saver and rounds != "all":
+        return _estimator(xgboost.XGBClassifier, saved, best), lost
     loaded = xgboost.Booster(model_file=bytearray(saved))
     if rounds == "all" or not 0 < best < loaded.num_boosted_rounds():
         return loaded, lost
@@ -49,7 +50,9 @@ def load(saved: bytes, parsed: Any, rounds: str | None) -> tuple[Any, Unrecorded
             "its file does not record whether predictions stop there. Pass --rounds best if they "
             "do, as an XGBClassifier's do; or --rounds all, as for a Booster."
         )
-    return loaded if wrapper else _classifier(saved, best), lost
+    regresses = predicts_numbers(learner["objective"]["name"])
+    kind = xgboost.XGBRegressor if regresses else xgboost.XGBClassifier
+    return loaded if wrapper else _estimator(kind, saved, best), lost
 
 
 def _try_out(saved: bytes) -> None:
@@ -57,13 +60,12 @@ def _try_out(saved: bytes) -> None:
     booster.load_model(bytearray(saved))
 
 
-def _classifier(saved: bytes, best: int) -> Any:
+def _estimator(kind: type, saved: bytes, best: int) -> Any:
     """Unlike a Booster, it stops after its `best` rounds, if it has any."""
-    classifier = xgboost.XGBClassifier()
-    classifier.load_model(bytearray(saved))
-    if best:
-        classifier.get_booster().best_iteration = best - 1
-    return classifier
+    estimator = kind()
+    estimator.load_model(bytearray(saved))
+    estimator.get_booster().set_attr(best_iteration=best - 1 if best else None)
+    return estimator
 
 
 def _check_model(model: Mapping[str, Any], learner: Mapping[str, Any], weights: Any) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from whycert.display import native
+from whycert.errors import InputError
 from whycert.features.declarations import Categoricals, Groups
 from whycert.features.domain import Domain
 from whycert.features.tables import as_table
@@ -30,17 +31,20 @@ class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods, CheckMethods)
     Parameters
     ----------
     model
-        A fitted tree, forest or boosted classifier from scikit-learn, XGBoost, LightGBM or
-        CatBoost, with any Pipeline, search, threshold or calibration around it.
+        A fitted tree, forest or boosted classifier or regressor from scikit-learn, XGBoost,
+        LightGBM or CatBoost, with any Pipeline, search, threshold or calibration around it.
     data
         The training rows, as the model takes them. With them, a free feature may be missing only
         if its column has gaps there or in the row being explained; without them, wherever the
         model accepts that. A boolean column takes only 0 and 1. A row given as a dict gets their
         dtypes and sparsity. A frame also names the features of a model fitted on an array.
     threshold
-        For two labels: the second wins whenever its probability is at least this.
+        For two labels: the second wins whenever its probability is at least this. A rising list
+        cuts that probability, or a regressor's prediction, into bands: the label is how many of the
+        cut-offs the value reaches.
     labels
-        Names for the labels 0, 1, ... of a model that records no others, as a LightGBM Booster.
+        Names for the bands, lowest first; or for the labels 0, 1, ... of a model that records no
+        others, as a LightGBM Booster.
     missing
         For an XGBoost Booster: the number that marks a missing value, or NaN if none does.
     categorical
@@ -74,7 +78,7 @@ class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods, CheckMethods)
         model: Any,
         *,
         data: Any = None,
-        threshold: float | None = None,
+        threshold: float | Iterable[float] | None = None,
         labels: Iterable[Any] | None = None,
         missing: float | None = None,
         categorical: Categoricals | None = None,
@@ -101,17 +105,22 @@ class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods, CheckMethods)
 
     @property
     def labels(self) -> tuple[Any, ...]:
-        """The model's labels, in the order of its probabilities."""
-        return tuple(map(native, self._models.reference.imported.labels))
+        """The model's labels, in the order of its probabilities; or its bands, if it has any."""
+        imported = self._models.reference.imported
+        return tuple(map(native, imported.labels)) if imported.has_labels else ()
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Our copy's labels, equal to `model.predict(X)`."""
+        """Our copy's labels or numbers, equal to `model.predict(X)`. Or the rows' bands."""
         imported, points = self._points(X)
+        if not imported.has_labels:
+            return imported.numbers(points)
         return imported.labels[decide(imported.forest, points)]
 
     def predict_proba(self, X: Any) -> Floats:
         """The probabilities from our copy, equal to the model's own on one thread."""
         imported, points = self._points(X)
+        if imported.regresses:
+            raise InputError("A regressor has no probabilities. Use predict() or raw_score().")
         return imported.original.link(outputs_of(imported.forest, points))
 
     def model_input(self, X: Any, *, like: Any = None) -> Any:

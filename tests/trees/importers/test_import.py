@@ -181,7 +181,7 @@ def without(attribute):
         (RandomForestClassifier(), r"not fitted. Call its fit\(\)"),
         (DecisionTreeClassifier(), "not fitted"),
         (RandomForestClassifier, "the class RandomForestClassifier"),
-        (RandomForestRegressor(2).fit(X_SMALL, Y_SMALL), "is a regressor"),
+        (RandomForestRegressor(2).fit(X_SMALL, np.c_[Y_SMALL, Y_SMALL]), "has 2 outputs"),
         (DecisionTreeClassifier().fit(X_SMALL, X_SMALL), "2 outputs"),
         (make_pipeline(StandardScaler(), DecisionTreeClassifier()), "not fitted"),
         (Biased(2).fit(X_SMALL, Y_SMALL), r"Biased replaces predict\(\)"),

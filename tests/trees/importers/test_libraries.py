@@ -378,13 +378,18 @@ class Overruled(xgb.XGBClassifier):
         (BaggingClassifier(LogisticRegression(), 2), "made of LogisticRegression"),
         (AdaBoostClassifier(forest(), n_estimators=2), "made of RandomForestClassifier"),
         (xgb.XGBClassifier(booster="gblinear", n_estimators=2), "gblinear"),
-        (xgb.XGBRegressor(n_estimators=2), "regressor"),
+        (xgb.XGBRegressor(n_estimators=2, objective="survival:cox"), "objective survival:cox"),
         (xgboost(Overruled), r"replaces predict_proba\(\)"),
         (lightgbm(linear_tree=True), "linear leaves"),
         (lightgbm(pred_early_stop=True), "pred_early_stop"),
         (lightgbm(objective=lambda y, raw: (raw - y, np.ones(len(y)))), "objective custom"),
-        (lgb.LGBMRegressor(n_estimators=2, verbose=-1), "regressor"),
-        (CatBoostRegressor(2, verbose=0, allow_writing_files=False), "regressor|not supported"),
+        (lgb.LGBMRegressor(n_estimators=2, verbose=-1, linear_tree=True), "linear leaves"),
+        (
+            CatBoostRegressor(
+                2, loss_function="RMSEWithUncertainty", verbose=0, allow_writing_files=False
+            ),
+            "the loss RMSEWithUncertainty",
+        ),
         (CalibratedClassifierCV(forest(), cv=2), "averages 2 calibrated.*ensemble=False"),
         (GridSearchCV(forest(), {}, cv=2, refit=False), "refit=False"),
         (GridSearchCV(LogisticRegression(), {}, cv=2), "LogisticRegression is not supported"),

@@ -68,7 +68,7 @@ def read_claim(
         isinstance(at_most, bool) or not 0 <= (at_most := number("at_most", at_most)) < math.inf
     ):
         raise InputError(f"at_most must be finite and at least 0; got {at_most!r}.")
-    claim = Claim(kind, conditions, names, _label(model, kind, label), at_most)
+    claim = Claim(kind, conditions, names, _label(model, kind, label, at_most), at_most)
     if kind == "monotone":
         feature = domain.features[domain.names.index(names[0])]
         claim = replace(
@@ -87,8 +87,12 @@ def _other_model(other: Any) -> PreparedModel:
     return models.reference
 
 
-def _label(model: PreparedModel, kind: ClaimKind, label: Any) -> Any:
-    labels = [native(own) for own in model.imported.labels]
+def _label(model: PreparedModel, kind: ClaimKind, label: Any, at_most: float | None) -> Any:
+    imported, labels = model.imported, [native(own) for own in model.imported.labels]
+    if at_most is None and kind not in ("monotone", "range"):
+        imported.require_labels()
+    if kind != "rule" and (imported.regresses or imported.forest.has_bands):
+        return None if label is None else imported.require_own_scores()
     if len(labels) < 2 and kind != "rule":
         raise InputError("The model knows only one label, so it has no score or decision to check.")
     if label is None and kind != "rule" and (len(labels) == 2 or kind not in ("monotone", "range")):

@@ -29,12 +29,13 @@ class FactorMethods:
         """What the trees add up to: log-odds for a boosted model, a probability for a forest.
 
         With two labels it is the second's, as one number for each row. With more, each label has a
-        column. `label` picks one label's score.
+        column. `label` picks one label's score. Bands share one score, which for a regressor is its
+        prediction before any link.
         """
         rows = self._models.read(as_table(X))
         forest, place = rows.model.imported.forest, _place(rows, label)
         points = locate(forest.grid, rows.checked.values)
-        if place is None and len(forest.trees.base) > 2:
+        if place is None and not forest.has_one_score:
             return sums_of(forest, points)
         return RawScore.of(forest, 1 if place is None else place).at(points)
 
@@ -193,4 +194,6 @@ def read_against(models: PreparedModels, against: Any) -> Against:
 
 
 def _place(rows: Rows, label: Any) -> int | None:
+    if label is not None:
+        rows.model.imported.require_own_scores()
     return label_position(tuple(map(native, rows.model.imported.labels)), label, "label")

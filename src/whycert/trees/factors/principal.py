@@ -84,7 +84,7 @@ def factor_tasks(
         donors, changed = _reversals(model, references, points, principal, reversing, label)
         witnesses = np.where(changed, references.rows[donors], rows[places])
         shared = {
-            "score_label": model.imported.label(references.raw.label),
+            "score_label": model.imported.score_name(references.raw.label),
             "reference": references.reference,
             "names": players.names,
             "codes": players.codes,

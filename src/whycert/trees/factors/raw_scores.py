@@ -30,9 +30,15 @@ class RawScore:
         """Each point's score, from the library's own sums."""
         return sums_of(self.forest, points) @ self.weights
 
-    def direction(self, label: int) -> int:
-        """1 if a rise in the score favours a label, and -1 if a fall does."""
+    def direction(self, label: int, start: float) -> int:
+        """1 if a rise in the score favours a label, and -1 if a fall does.
+
+        For a middle band, that depends on the side of its centre on which the score `start`s.
+        """
         sign, cutoff = 1 if label == self.label else -1, self.forest.arithmetic.cutoff
+        if cutoff is not None and cutoff.further:
+            centre = self.forest.band(label).mean()
+            return 1 if start <= centre else -1
         if cutoff is not None:  # A calibrator can turn the order round.
             is_second = cutoff.output in (-1, len(self.weights) - 1)
             sign *= cutoff.sign if is_second else -cutoff.sign
@@ -43,4 +49,4 @@ def score_label(forest: Forest, own: int, asked: int | None) -> int:
     """Whose raw score explains a row: the one asked for, the second of two, or the row's own."""
     if asked is not None:
         return asked
-    return 1 if len(forest.trees.base) == 2 else own
+    return 1 if forest.has_one_score else own

@@ -41,11 +41,11 @@ class LabelReferences:
         self.raw = RawScore.of(forest, score_label(forest, label, pool.asked))
         chosen = pool.chosen_for(label, self.raw)
         points, sample = pool.points[chosen], chosen[draw_sample(len(chosen), _COUNTED, _SEED)]
-        values = self.raw.direction(label) * self.raw.leaf_values
+        score, alike = float(self.raw.at(points).mean()), int((pool.labels[sample] == label).sum())
+        values = self.raw.direction(label, score) * self.raw.leaf_values
         room = MOST_STORED // len(forest.trees.base)
         self.shapley = Shapley(forest, values, pool.players, points, room)
         self.rows, self.points = pool.rows[sample], pool.points[sample]  # of the sample
-        score, alike = float(self.raw.at(points).mean()), int((pool.labels[sample] == label).sum())
         self.reference = Reference(pool.kind, len(chosen), score, len(sample), _SEED, alike)
 
     @cached_property
@@ -82,8 +82,11 @@ class ReferencePool:
         others = np.flatnonzero(self.labels != label)
         if self.kind == "other":
             return others
-        if len(self.forest.trees.base) == 2:
-            lags = -raw.direction(label) * raw.at(self.points[others])
+        if self.forest.has_bands:
+            (low, high), scores = self.forest.band(label), raw.at(self.points[others])
+            lags = np.maximum(low - scores, scores - high)
+        elif self.forest.has_one_score:
+            lags = -raw.direction(label, 0.0) * raw.at(self.points[others])
         else:
             sums = sums_of(self.forest, self.points[others])
             lags = sums.max(axis=1) - sums[:, label]

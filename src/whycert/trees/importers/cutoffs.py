@@ -1,13 +1,16 @@
-"""Finds the sum at which a binary model changes its label, by running its real last steps."""
+"""Finds the sums at which one score changes a model's label, by running its real last steps."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from whycert.errors import ModelError
+from whycert.trees.importers.bands import in_bands
 from whycert.trees.importers.floats import from_rungs, to_rungs
 from whycert.trees.importers.reading import Reading, quietly
 from whycert.trees.model.arrays import Longs
@@ -15,6 +18,11 @@ from whycert.trees.model.forest import Cutoff, Forest
 
 _PROBES = 64
 _MOST_SWITCHES = 33
+_OFFSETS = {sign * step << scale for sign in (-1, 1) for scale in range(60) for step in range(32)}
+_WAVERS = (
+    "This model's output wavers around its threshold as the score rises, so no cut-off copies it. "
+    "Move the threshold slightly; or, if it is calibrated, use method='sigmoid'."
+)
 
 Test = Callable[[Longs], NDArray[Any]]  # on the rungs of sums
 
@@ -24,10 +32,15 @@ def with_cutoff(forest: Forest, reading: Reading) -> Forest:
     rule = replace(forest.arithmetic, cutoff=None)
     if not reading.wrapped and (len(rule.base) > 1 or len(reading.ensemble.labels) == 1):
         return forest
+    parts = [in_bands(reading, [one], np.arange(2)) for one in reading.cutoffs] or [reading]
     with quietly():
         # The label depends on just one output, so that it is constant along any other.
-        found = [_along(output, forest, reading) for output in range(len(rule.base))]
-    cutoff = min(found, key=lambda cutoff: abs(cutoff.value))
+        found = [[_along(at, forest, part) for part in parts] for at in range(len(rule.base))]
+    cutoffs = min(found, key=lambda own: min(abs(cutoff.value) for cutoff in own))
+    signs = {cutoff.sign for cutoff in cutoffs if math.isfinite(cutoff.value)} or {1}
+    if len(signs) > 1 or any(low.value > high.value for low, high in pairwise(cutoffs)):
+        raise ModelError(_WAVERS)
+    cutoff = replace(cutoffs[0], sign=signs.pop(), further=tuple(cutoffs[1:]))
     return replace(forest, arithmetic=replace(rule, cutoff=cutoff))
 
 
@@ -47,8 +60,9 @@ def _along(output: int, forest: Forest, reading: Reading) -> Cutoff:
         return np.asarray(reading.head.predict_proba(outputs(rungs)))[:, 1]
 
     first, last = second_wins(np.array(ends))
-    switches = _switches(second_wins, ends, ends)
-    if switches:
+    may_waver = not reading.predicts_its_sum
+    switches = _switches(second_wins, ends, ends) if may_waver else _refined(second_wins, ends)
+    if switches and may_waver:
         # Rounding can make the label waver where the probability is level with its value at the
         # switch. On a calibrator's plateau, that reaches to both of the plateau's ends.
         centres = [switches[0]]
@@ -57,10 +71,7 @@ def _along(output: int, forest: Forest, reading: Reading) -> Cutoff:
                 centres += _refined(lambda r, p=passes, v=level: p(probability(r), v), ends)[:1]  # type: ignore[misc]
         switches = _switches(second_wins, ends, [*centres, *switches])
     if len(switches) > _MOST_SWITCHES or (switches and first == last):
-        raise ModelError(
-            "This model's probability wavers around its threshold as the score rises, so no "
-            "cut-off copies it. Move the threshold slightly, or calibrate with method='sigmoid'."
-        )
+        raise ModelError(_WAVERS)
     if not switches:
         return Cutoff(-np.inf if first else np.inf, output)
     # A falling label rises in the negated sum, which exceeds a switch from the next rung on.
@@ -71,10 +82,7 @@ def _along(output: int, forest: Forest, reading: Reading) -> Cutoff:
 
 def _switches(test: Test, ends: Sequence[int], centres: Sequence[int]) -> list[int]:
     """The rungs after which a test changes, looked for on every scale around some centres."""
-    offsets = {
-        sign * step << scale for sign in (-1, 1) for scale in range(60) for step in range(32)
-    }
-    rungs = {centre + offset for centre in set(centres) for offset in offsets}
+    rungs = {centre + offset for centre in set(centres) for offset in _OFFSETS}
     return _refined(test, sorted({*ends, *(rung for rung in rungs if ends[0] < rung < ends[1])}))
 
 

@@ -19,6 +19,7 @@ from whycert.trees.model.forest import Arithmetic
 
 Labels = tuple[Any, ...]
 Positions = NDArray[np.intp]
+NO_LABELS = np.zeros(1, np.intp)  # Until it is cut into bands, a regressor has just one.
 
 
 class Unrecorded(Flag):
@@ -63,7 +64,7 @@ class Column:
 class Ensemble(ABC):
     """A library's trees on its own input. A threshold is the greatest float64 that goes left."""
 
-    model: Any  # a copy of the real model, quiet and on one thread, with predict and predict_proba
+    model: Any  # a copy of the real model, quiet and on one thread, as a scikit-learn estimator
     names: tuple[str, ...] | None
     width: int
     labels: NDArray[Any]
@@ -71,6 +72,7 @@ class Ensemble(ABC):
     arithmetic: Arithmetic
     largest: float = LARGEST_FLOAT32  # of the numbers that it accepts
     missing = np.nan  # the number that marks a missing value, beside NaN
+    regresses = False  # it predicts numbers, and `labels` is NO_LABELS
     averages = False  # each probability is one output
     underscores_names = False
     needs_no_names = False  # it turns a frame of floats into the array that it takes as well
@@ -108,7 +110,7 @@ class Ensemble(ABC):
         """Refuse if a column's known labels, with these codes, leave out one that the trees use."""
 
     @abstractmethod
-    def head(self) -> "Head":
+    def head(self) -> "Head | Link":
         """What the library does with the trees' outputs."""
 
 
@@ -142,6 +144,19 @@ class Head(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The library's labels: by default, the first with the greatest probability."""
         chosen = self.choices(outputs) if self.choices else self.predict_proba(outputs).argmax(1)
         return self.labels[chosen.astype(np.intp)]
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """A regressor whose rows are the trees' one output."""
+
+    inverse: Callable[[NDArray[Any]], NDArray[Any]] | None = None  # of its link function, if any
+    dtype: type = np.float64
+
+    def predict(self, outputs: Floats) -> NDArray[Any]:
+        """The library's predictions."""
+        sums = outputs[:, 0].astype(self.dtype)
+        return sums if self.inverse is None else self.inverse(sums)
 
 
 class CodeSets:

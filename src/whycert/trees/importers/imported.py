@@ -9,10 +9,13 @@ from typing import Any
 from numpy.typing import NDArray
 
 from whycert.display import json_value, native
+from whycert.errors import InputError
 from whycert.features.domain import Categorical
 from whycert.trees.importers.cutoffs import with_cutoff
 from whycert.trees.importers.libraries.wrappers import at_threshold
 from whycert.trees.importers.original import Original
+from whycert.trees.kernels.evaluation import outputs_of
+from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.forest import Forest
 
 
@@ -29,9 +32,57 @@ class Imported:
         """The model's labels."""
         return self.original.reading.labels
 
+    @property
+    def regresses(self) -> bool:
+        """Whether the model predicts numbers. Its labels are then bands, or else just one."""
+        return self.original.reading.ensemble.regresses
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether the model is a classifier, or has bands."""
+        return not self.regresses or len(self.labels) > 1
+
+    @property
+    def scale(self) -> str:
+        """What the raw score is: a "probability", the "prediction", or a "margin" before a link."""
+        reading = self.original.reading
+        if self.regresses:
+            return "prediction" if reading.predicts_its_sum else "margin"
+        return "probability" if reading.ensemble.averages else "margin"
+
+    def require_labels(self) -> None:
+        """Refuse a question about labels, if the model has none."""
+        if not self.has_labels:
+            raise InputError(
+                "The model is a regressor, and this question is about a label. Cut its prediction "
+                "into bands: TreeExplainer(model, threshold=[...]), or --threshold. Without bands, "
+                "a reason takes tolerance=, a counterfactual at_least= or at_most=, and a check "
+                "at_most=."
+            )
+
+    def require_own_scores(self) -> None:
+        """Refuse to tell the labels' raw scores apart, if they are all one."""
+        if self.regresses or self.forest.has_bands:
+            raise InputError("A regressor, or a model with bands, has one score. Leave out label.")
+
     def label(self, position: int) -> Any:
         """One of the model's labels."""
         return self._native_labels[position]
+
+    def numbers(self, points: Ints) -> Floats:
+        """A regressor's prediction at each point of the forest, from our copy."""
+        return self.original.link(outputs_of(self.forest, points))[:, 1]
+
+    def score_name(self, position: int) -> Any:
+        """The label that a raw score is of. Bands share the classifier's; a regressor has None."""
+        if self.regresses:
+            return None
+        own = self.original.reading.ensemble.labels
+        return native(own[1]) if self.forest.has_bands else self.label(position)
+
+    def score_column(self, position: int) -> int:
+        """The column of `original.predict_proba` that goes with a label's raw score."""
+        return 1 if self.regresses or self.forest.has_bands else position
 
     @cached_property
     def _native_labels(self) -> tuple[Any, ...]:

@@ -36,7 +36,7 @@ class Importer:
         model: Any,
         data: Table | None = None,
         *,
-        threshold: float | None = None,
+        threshold: float | Iterable[float] | None = None,
         labels: Iterable[Any] | None = None,
         missing: float | None = None,
         categorical: Categoricals | None = None,

@@ -4,13 +4,11 @@ import re
 from types import MethodType
 from typing import Any
 
-from sklearn.base import is_regressor
-
 from whycert.errors import ModelError
 
 SUPPORTED = (
-    "a fitted tree, forest or boosted classifier from scikit-learn, XGBoost, LightGBM or CatBoost, "
-    "alone or in a Pipeline"
+    "a fitted tree, forest or boosted classifier or regressor from scikit-learn, XGBoost, LightGBM "
+    "or CatBoost, alone or in a Pipeline"
 )
 
 _DECIDING = re.compile(
@@ -22,9 +20,7 @@ _DECIDING = re.compile(
 
 def unsupported(model: Any) -> ModelError:
     """The refusal of a model of an unknown kind."""
-    regressor = hasattr(model, "__sklearn_tags__") and is_regressor(model)
-    cause = "is a regressor, and reasons explain labels" if regressor else "is not supported"
-    return ModelError(f"{type(model).__name__} {cause}. Pass {SUPPORTED}.")
+    return ModelError(f"{type(model).__name__} is not supported. Pass {SUPPORTED}.")
 
 
 def require_unchanged(part: Any, kind: type) -> None:
@@ -52,7 +48,7 @@ def require_fitted(part: Any, attribute: str) -> None:
 
 
 def require_one_output(model: Any, outputs: int) -> None:
-    """Refuse a model that gives each row several labels."""
+    """Refuse a model that gives each row several labels or numbers."""
     if outputs != 1:
         raise ModelError(
             f"This {type(model).__name__} has {outputs} outputs. Fit one model for each output."

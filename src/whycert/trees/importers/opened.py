@@ -3,16 +3,17 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from whycert.display import listing, native
 from whycert.errors import InputError
 from whycert.features.tables import Table
+from whycert.trees.importers.bands import as_scored, in_bands, is_number, read_thresholds
 from whycert.trees.importers.ensemble import Unrecorded
-from whycert.trees.importers.libraries.wrappers import at_threshold, relabelled
+from whycert.trees.importers.libraries.wrappers import relabelled
 from whycert.trees.importers.lineage import trace
 from whycert.trees.importers.reading import Reading, blaming, read_model
 
@@ -32,7 +33,7 @@ class Opened:
         if isinstance(model, Opened):
             return model
         with blaming(kind := type(model).__name__):
-            reading = read_model(model)
+            reading = as_scored(read_model(model))
         return cls(kind, reading, reading.ensemble.unrecorded | lost)
 
     @property
@@ -54,20 +55,33 @@ class Opened:
         if missing is not None:
             reading = self._with_missing(missing)
             unrecorded &= ~Unrecorded.MISSING
-        if labels is not None:
+        regresses = reading.ensemble.regresses
+        if threshold is not None:
+            cutoffs = read_thresholds(threshold, regresses=regresses)
+            reading.require_one_score()
+            if labels is None and is_number(threshold) and not regresses:
+                names = reading.labels
+            else:
+                count = len(cutoffs) + 1
+                given = range(count) if labels is None else labels
+                names = _named(given, count, f"threshold makes {count} bands", "the lowest first")
+                unrecorded &= ~Unrecorded.LABELS
+            reading = in_bands(reading, cutoffs, names)
+        elif labels is not None:
+            if regresses:
+                raise InputError(
+                    f"This {self.kind} predicts numbers, so labels= names its bands. Pass their "
+                    "cut-offs too, as threshold= or --threshold."
+                )
             reading = _with_labels(reading, labels)
             unrecorded &= ~Unrecorded.LABELS
-        if threshold is not None:
-            if not (_is_number(threshold) and 0 <= float(threshold) <= 1):
-                raise InputError(f"threshold must be a probability from 0 to 1; got {threshold!r}.")
-            reading = at_threshold(reading, threshold)
         return replace(self, reading=reading, unrecorded=unrecorded)
 
     def _with_missing(self, marker: Any) -> Reading:
-        if not _is_number(marker) or math.isinf(marker):
+        if not is_number(marker) or math.isinf(marker):
             raise InputError(f"missing must be a finite number, or NaN; got {marker!r:.80}.")
         if Unrecorded.MISSING in self.unrecorded:
-            return Reading.of(self.reading.ensemble.with_missing(float(marker)))
+            return as_scored(Reading.of(self.reading.ensemble.with_missing(float(marker))))
         own = self.reading.ensemble.missing
         if marker != own and not (math.isnan(marker) and math.isnan(own)):
             raise InputError(
@@ -78,24 +92,29 @@ class Opened:
 
 
 def _with_labels(reading: Reading, given: Any) -> Reading:
-    if isinstance(given, str | bytes | Mapping | set) or not isinstance(given, Iterable):
-        raise InputError(f"labels takes a list, in the model's order; got {given!r:.80}.")
-    labels, own = [native(label) for label in given], reading.labels.tolist()
+    labels, own = _listed(given), reading.labels.tolist()
     if labels == own:
         return reading
     if own != list(range(len(own))):
         raise InputError(
             f"The model has labels of its own, {listing(own)}, so leave out labels= or --labels."
         )
+    names = _named(labels, len(own), f"The model has {len(own)} labels", "in its order")
+    return relabelled(reading, names)
+
+
+def _listed(given: Any) -> list[Any]:
+    if isinstance(given, str | bytes | Mapping | set) or not isinstance(given, Iterable):
+        raise InputError(f"labels takes a list, in the model's order; got {given!r:.80}.")
+    return [native(label) for label in given]
+
+
+def _named(given: Any, count: int, cause: str, order: str) -> NDArray[Any]:
+    labels = _listed(given)
     plain = all(isinstance(label, str | int | float) and label == label for label in labels)
-    if not plain or len(labels) != len(own) or len(set(labels)) != len(own):
+    if not plain or len(labels) != count or len(set(labels)) != count:
         raise InputError(
-            f"The model has {len(own)} labels. Give {len(own)} different texts or numbers, in its "
-            f"order; got {listing(labels)}."
+            f"{cause}. Give {count} different texts or numbers as labels, {order}; got "
+            f"{listing(labels)}."
         )
-    alike = len(set(map(type, labels))) == 1
-    return relabelled(reading, np.array(labels, None if alike else object))
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
+    return np.array(labels, None if len(set(map(type, labels))) == 1 else object)

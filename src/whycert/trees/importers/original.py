@@ -42,8 +42,9 @@ class Original:
 
     def link(self, outputs: Floats) -> Floats:
         """The probabilities that the model makes of a forest's outputs."""
+        ensemble = self.reading.ensemble
         if not len(outputs):
-            return np.empty((0, len(self.reading.ensemble.labels)))
+            return np.empty((0, 2 if ensemble.regresses else len(ensemble.labels)))
         return np.asarray(self.reading.head.predict_proba(outputs))
 
     def encoded(self, table: Any) -> Floats:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whycert.errors import ModelError, WhycertError
-from whycert.trees.importers.ensemble import Ensemble
+from whycert.trees.importers.ensemble import Ensemble, Link
 from whycert.trees.importers.kinds import SUPPORTED, unsupported
 
 # The package that defines a model's class, and the module here whose `read` takes it.
@@ -40,6 +40,8 @@ class Reading:
     head: Any  # the model's own wrappers around the ensemble's Head
     labels: NDArray[Any]  # that `model` and `head` predict
     wrapped: bool = False  # whether those change the decision
+    cutoffs: tuple[Any, ...] = ()  # between its bands, if the labels are those
+    target_transformed: bool = False  # a wrapper maps the library's prediction to another scale
 
     @classmethod
     def of(cls, ensemble: Ensemble) -> "Reading":
@@ -60,6 +62,12 @@ class Reading:
         return int(self._first_step.n_features_in_) if self.steps else self.ensemble.width
 
     @property
+    def predicts_its_sum(self) -> bool:
+        """Whether it is a regressor with no link, so that its raw score is its prediction."""
+        link = self.ensemble.head()
+        return isinstance(link, Link) and link.inverse is None and not self.target_transformed
+
+    @property
     def _first_step(self) -> Any:
         step = self.steps[0]
         while hasattr(step, "steps"):  # A Pipeline may start with "passthrough".
@@ -74,8 +82,13 @@ class Reading:
 
     def inside(self, model: Any, head: Any) -> "Reading":
         """The reading inside a wrapper that decides anew from its scores."""
+        self.require_one_score()
+        return replace(self, model=model, head=head, wrapped=True)
+
+    def require_one_score(self) -> None:
+        """Refuse a model whose output is more than one number that can be cut."""
         ensemble = self.ensemble
-        if len(ensemble.labels) != 2:
+        if len(ensemble.labels) != 2 and not ensemble.regresses:
             raise ModelError(
                 "A threshold or calibration needs a model with two labels, and this one has "
                 f"{len(ensemble.labels)}. Explain the model without it."
@@ -85,7 +98,6 @@ class Reading:
                 "A threshold or calibration needs one score, and this model has one for each of "
                 "its two labels. Fit it with a binary objective."
             )
-        return replace(self, model=model, head=head, wrapped=True)
 
 
 def read_model(model: Any) -> Reading:

@@ -60,10 +60,14 @@ def finish_totals(trees: Trees, totals: Floats) -> None:
     for label in range(len(totals)):
         totals[label] = rounded(trees, totals[label] / trees.divisor)
     if trees.link == SWITCHES:
-        passed = 0
-        for switch in trees.switches:
-            passed += totals[1] > switch
-        totals[0], totals[1] = 0.5, passed % 2
+        band = 0
+        for cutoff in range(len(trees.switches)):
+            passed = 0
+            for at in range(trees.switches.shape[1]):
+                passed += totals[1] > trees.switches[cutoff, at]
+            band += passed % 2
+        for label in range(len(totals)):
+            totals[label] = -abs(label - band)
     elif trees.link == SIGMOID:
         for label in range(len(totals)):
             totals[label] = 1.0 / (1.0 + exp(-trees.slope * totals[label]))
@@ -159,7 +163,8 @@ def undecided_split(trees: Trees, goal: Goal, box: Ints, pending: Ints) -> tuple
             work += done
             if varies or (trees.link != AS_SUMMED and undecided == NO_SPLIT):
                 undecided = cut
-        most = rounded(trees, most / trees.divisor) + trees.link_error * (winner < loser)
+        is_favoured = winner < loser or trees.link == SWITCHES  # Other links only make ties.
+        most = rounded(trees, most / trees.divisor) + trees.link_error * is_favoured
         if not _beats(winner, most, loser, rounded(trees, least / trees.divisor)):
             return NO_SPLIT, work
     return undecided, work

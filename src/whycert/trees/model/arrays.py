@@ -28,8 +28,8 @@ NODE = np.dtype([*SPLIT_FIELDS, ("left", "i4"), ("right", "i4"), ("leaf", "i4")]
 LOW, HIGH, MISSING, RANGE_WORDS = 0, 1, 2, 3
 CATEGORIES_PER_WORD = 31
 
-# What a library makes of its sums before it compares them. Under SWITCHES, the second of two
-# labels wins when its sum exceeds an odd number of `Trees.switches`.
+# What a library makes of its sums before it compares them. Under SWITCHES, the label is the number
+# of cut-offs passed. Label 1's sum passes one when it exceeds an odd number of its switches.
 AS_SUMMED, SOFTMAX, SIGMOID, SWITCHES = range(4)
 
 
@@ -50,8 +50,8 @@ class Trees(NamedTuple):
     divisor: float
     link: int
     slope: float  # of the sigmoid
-    switches: Floats
-    link_error: float  # The link's rounding lets an earlier label win from at most this far behind.
+    switches: Floats  # cut-off by switch, padded with infinity
+    link_error: float  # The link's rounding lets a label win from at most this far behind.
     float32: bool  # whether the library computes in it
     unit: float  # the search counts margins in whole multiples of this power of two
     allowance: int  # units that the library's rounding may add, beyond the spare unit of each leaf

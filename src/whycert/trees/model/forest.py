@@ -30,12 +30,21 @@ class Cutoff:
 
     That expresses any monotone link, calibration and probability threshold. Rounding can make one
     non-monotone just above `value`: the label then changes again past each of the `flickers`.
+
+    With `further` cut-offs on the same signed sum, in ascending order, the labels are *bands*: the
+    label's position is the number of cut-offs that the sum has passed.
     """
 
     value: float
     output: int = -1
     sign: int = 1
     flickers: tuple[float, ...] = ()
+    further: tuple["Cutoff", ...] = ()
+
+    @property
+    def switches(self) -> list[tuple[float, ...]]:
+        """For this cut-off and each further one, the sums past which the label changes."""
+        return [(one.value, *one.flickers) for one in (self, *self.further)]
 
 
 @dataclass(frozen=True)
@@ -78,18 +87,25 @@ class Forest:
 
     @cached_property
     def trees(self) -> Trees:
-        """The kernels' view, in which a cut-off is a label whose total never moves."""
+        """The kernels' view, in which cut-offs become labels whose totals are lines in the sum.
+
+        Label 0 totals the first cut-off, and label 1 the sum. Each later label adds the sum less
+        its own cut-off to the one before, so the greatest total is that of the sum's band.
+        """
         rule = self.arithmetic
         scores, base, divisor = self.scores, np.array(rule.base, np.float64), float(rule.divisor)
-        link, switches = rule.link, np.empty(0)
+        link, switches = rule.link, np.empty((0, 1))
         if rule.cutoff is not None:
             output, sign = rule.cutoff.output, rule.cutoff.sign
-            scores = np.column_stack([np.zeros(len(scores)), sign * scores[:, output]])
-            beyond = 1 + 2 * (abs(base[output]) + len(self.roots) * np.abs(scores).max())  # any sum
-            cutoff = round_down(min(max(rule.cutoff.value, -beyond), beyond), rule.precision)
-            base, divisor = np.array([cutoff, sign * base[output]]), 1.0
-            link = SWITCHES if rule.cutoff.flickers else AS_SUMMED
-            switches = np.append(cutoff, rule.cutoff.flickers)
+            levels, lines = self.cutoff_levels, rule.cutoff.switches
+            slopes = sign * np.arange(len(levels) + 1.0)
+            scores = scores[:, [output]] * slopes + 0.0  # never -0.0
+            base = slopes * base[output] - np.cumsum([-levels[0], *levels])
+            base[1], divisor = sign * rule.base[output], 1.0
+            switches = np.full((len(lines), max(map(len, lines))), np.inf)
+            for line, level, (_, *flickers) in zip(switches, levels, lines, strict=True):
+                line[: 1 + len(flickers)] = level, *flickers
+            link = SWITCHES if switches.size > 1 else AS_SUMMED
         unit, allowance = self._rounding(scores, base)
         return Trees(
             nodes=_frozen(self.nodes),
@@ -110,6 +126,32 @@ class Forest:
             depth=int(self.depths.max()),
             most_cells=int(self.grid.sizes.max()),
         )
+
+    @property
+    def has_bands(self) -> bool:
+        """Whether several cut-offs divide one sum."""
+        return self.arithmetic.cutoff is not None and bool(self.arithmetic.cutoff.further)
+
+    @property
+    def has_one_score(self) -> bool:
+        """Whether all labels share one raw score, as two labels and bands do."""
+        return self.arithmetic.cutoff is not None or len(self.arithmetic.base) <= 2
+
+    @cached_property
+    def cutoff_levels(self) -> Floats:
+        """The cut-offs on the signed sum, in ascending order, and finite."""
+        if (cutoff := self.arithmetic.cutoff) is None:
+            return np.empty(0)
+        largest = np.abs(self.scores[:, cutoff.output]).max()
+        beyond = 1 + 2 * (abs(self.arithmetic.base[cutoff.output]) + len(self.roots) * largest)
+        levels = np.clip([line[0] for line in cutoff.switches], -beyond, beyond)
+        return round_down(levels, self.arithmetic.precision)
+
+    def band(self, label: int) -> Floats:
+        """The least and greatest output that has a label, up to rounding, under any cut-offs."""
+        rule, edges = self.arithmetic, np.concatenate([[-np.inf], self.cutoff_levels, [np.inf]])
+        sign = rule.cutoff.sign if rule.cutoff else 1
+        return np.sort(sign * edges[label : label + 2] / rule.divisor)
 
     @cached_property
     def rounding_error(self) -> float:
@@ -144,7 +186,17 @@ class Forest:
         """How far behind in the sums a label can be, and still win."""
         rule = self.arithmetic
         if (cutoff := rule.cutoff) is not None:
-            return 2 * (cutoff.flickers[-1] - cutoff.value) if cutoff.flickers else 0.0
+            spans = [line[-1] - line[0] for line in cutoff.switches if line[1:]]
+            count, wavering = len(cutoff.switches), 2 * max(spans, default=0.0)
+            if count == 1:
+                return wavering
+            # The band follows the rounded sum, whose error a margin holds once for each cut-off.
+            # This also covers the rounding of the lines' own leaves and totals.
+            largest = self._largest(self.scores[:, [cutoff.output]]).sum()
+            size = count * (abs(rule.base[cutoff.output]) + largest)
+            size += np.abs(self.cutoff_levels).sum()
+            rounding = 2 * (len(self.roots) + count + 2) * float(np.finfo(rule.precision).eps)
+            return float(count * wavering + rounding * size)
         if rule.link == AS_SUMMED:
             return 0.0
         ties = 16 * float(np.finfo(rule.precision).eps)  # A link rounds three or four times.
@@ -175,11 +227,12 @@ class Forest:
 
         Where rounding stays under one unit, sums of whole units are exact and the spare unit on
         every other leaf covers the rest. Then there is no allowance, and ties cost nothing.
+        That fails for bands, whose totals are rounded before the search gets them.
         """
         largest = max(np.abs(scores).max(), np.abs(base).max() / len(self.roots))
         unit = math.ldexp(1.0, max(math.frexp(largest)[1] - _UNIT_BITS, -100))
         error = self._error(scores, base)
-        return unit, 0 if error < unit else math.ceil(error / unit) + 1
+        return unit, 0 if error < unit and not self.has_bands else math.ceil(error / unit) + 1
 
     @cached_property
     def fingerprint(self) -> str:
@@ -188,6 +241,8 @@ class Forest:
         link = () if rule.link == AS_SUMMED else (rule.link, rule.slope)
         cut = rule.cutoff
         ending = link + ((cut.value, cut.output, cut.sign, *cut.flickers) if cut else ())
+        for line in cut.switches[1:] if cut else ():
+            ending += (len(line), *line)
         parts: list[Any] = [
             *(self.nodes[field] for field in self.nodes.dtype.names),
             *(self.roots, self.left_sets, self.scores, *self.grid.cuts),

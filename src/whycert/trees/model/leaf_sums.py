@@ -51,8 +51,9 @@ def score_weights(forest: Forest, label: int) -> Floats:
     """A label's raw score, as a weight for each output.
 
     That is the label's own output. A lone output is the second label's, and minus it the first's.
+    Bands all have the same score.
     """
-    rule = forest.arithmetic
+    rule, label = forest.arithmetic, 1 if forest.has_bands else label
     weights = np.eye(len(rule.base))[min(label, len(rule.base) - 1)]
     if len(rule.base) == 2 and rule.link != AS_SUMMED:  # The log-odds are their difference.
         return np.asarray(2 * weights - 1)

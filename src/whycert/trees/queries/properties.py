@@ -41,6 +41,8 @@ class Property(ABC):
         Given a row's `totals`, the labels that are strongest at that row come first.
         """
         others = [label for label in range(len(self.forest.trees.base)) if label != self.label]
+        if self.forest.has_bands:  # To leave a band, the sum must pass one of its two cut-offs.
+            others = [label for label in others if abs(label - self.label) == 1]
         if totals is not None:
             others.sort(key=totals.tolist().__getitem__, reverse=True)
         if self.negated:  # The label changes exactly when some rival beats it.
@@ -70,7 +72,7 @@ class HasLabel(Property):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ProbabilityAtLeast(Property):
-    """A model with two labels gives `label` a probability of at least `least`."""
+    """A classifier with two labels gives `label` a probability of at least `least`."""
 
     least: float
 

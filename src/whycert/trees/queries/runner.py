@@ -70,6 +70,7 @@ def run(
         Whether a query's forest is restricted to its row's free domain. If not, it is the forest
         over all that the model accepts.
     """
+    rows.model.imported.require_labels()
     n_jobs, checked = read_jobs(n_jobs), rows.checked
     job, height = _TableJob(task, rows.model, rows.schema, budget, restricted), len(checked.values)
     if n_jobs == 1 or height <= 1:

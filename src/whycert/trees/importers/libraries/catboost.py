@@ -1,10 +1,11 @@
-"""CatBoost's classifiers with numeric and one-hot features, from their JSON."""
+"""CatBoost's classifiers and regressors, from their JSON."""
 
 import json
 import math
 import tempfile
+import threading
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from whycert.errors import ModelError
 from whycert.trees.importers.ensemble import (
+    NO_LABELS,
     Coding,
     Column,
     Ensemble,
     Head,
+    Link,
     Positions,
     dense,
     two_sided,
@@ -35,14 +38,19 @@ from whycert.trees.model.assembly import NO_CHILD, Tree, join, require_size
 from whycert.trees.model.forest import Arithmetic
 
 _LOSSES = ("Logloss", "CrossEntropy", "Focal", "MultiClass", "MultiClassOneVsAll")
+_LOG_LINKED = ("Poisson", "Tweedie")
+_LEAVES = threading.Lock()  # of the one model that `_exponent` edits
+_REGRESSION_LOSSES = (
+    *("RMSE", "MAE", "MAPE", "Quantile", "Expectile", "Huber", "Lq", "LogCosh", *_LOG_LINKED),
+)
 
 
 def read(model: Any) -> Reading:
-    """Read a CatBoostClassifier, or a CatBoost with a classification loss."""
-    is_classifier = isinstance(model, catboost.CatBoostClassifier)
-    if not is_classifier and type(model) is not catboost.CatBoost:
+    """Read a CatBoostClassifier, a CatBoostRegressor, or a CatBoost with the loss of either."""
+    kinds = (catboost.CatBoostClassifier, catboost.CatBoostRegressor)
+    if not isinstance(model, kinds) and type(model) is not catboost.CatBoost:
         raise unsupported(model)
-    require_unchanged(model, catboost.CatBoostClassifier if is_classifier else catboost.CatBoost)
+    require_unchanged(model, next((k for k in kinds if isinstance(model, k)), catboost.CatBoost))
     if not model.is_fitted():
         raise ModelError(f"This {type(model).__name__} is not fitted. Call its fit() first.")
     return Reading.of(_CatBoost(model.copy()))
@@ -55,12 +63,14 @@ class _CatBoost(Ensemble):
         saved = export(model)
         # A sum of models keeps no parameters.
         usual = {"type": "Logloss" if len(saved["scale_and_bias"][1]) == 1 else "MultiClass"}
+        usual = {"type": "RMSE"} if isinstance(model, catboost.CatBoostRegressor) else usual
         self._loss = saved["model_info"].get("params", {}).get("loss_function", usual)["type"]
         self._features = saved["features_info"]
-        if self._loss not in _LOSSES:
+        self.regresses = self._loss in _REGRESSION_LOSSES
+        if self._loss not in (*_LOSSES, *_REGRESSION_LOSSES):
             raise ModelError(
                 f"This CatBoost model has the loss {self._loss}, which does not give each row one "
-                "label. Fit it with Logloss or MultiClass."
+                "label or number. Fit it with Logloss, MultiClass, RMSE, Poisson or Tweedie."
             )
         if self._features.get("ctrs"):
             raise ModelError(
@@ -71,12 +81,18 @@ class _CatBoost(Ensemble):
         self.width = len(names)
         self.names = None if names == [str(at) for at in range(self.width)] else tuple(names)
         self.labels = np.array(model.classes_ if len(model.classes_) else [0, 1])
+        self.labels = NO_LABELS if self.regresses else self.labels
         # With classes_count, a label that training never met has no score, and never wins.
         met = np.arange(len(self.labels))
         if 1 < len(saved["scale_and_bias"][1]) < len(self.labels):
             met = np.array(saved["model_info"]["class_params"]["class_to_label"], np.intp)
             self.labels = self.labels[met]
-        self.model = _Quiet(model, self.labels, met, self._loss == "MultiClass")
+        kind = "RawFormulaVal" if self.regresses else "Class"
+        if isinstance(model, catboost.CatBoostRegressor):
+            kind = model._get_default_prediction_type()
+        elif self._loss in _LOG_LINKED:
+            kind = "Exponent"
+        self.model = _Quiet(model, self.labels, met, self._loss == "MultiClass", kind)
         self._categorical = [int(at) for at in model.get_cat_feature_indices()]
         self._hashes: list[int] = []
         self._scale, self._bias = saved["scale_and_bias"]
@@ -123,7 +139,9 @@ class _CatBoost(Ensemble):
                 "in categories= or --categories."
             )
 
-    def head(self) -> Head:
+    def head(self) -> Head | Link:
+        if self.regresses:
+            return Link(_exponent if self.model.kind == "Exponent" else None)
         return Head(self.labels, self._probabilities, None, self._choices)
 
     @cached_property
@@ -155,11 +173,11 @@ class _CatBoost(Ensemble):
         require_size(sum(2 << len(t["splits"] or ()) for t in saved.get("oblivious_trees", ())))
         trees = [self._copy_symmetric(tree) for tree in saved.get("oblivious_trees", ())]
         trees += [self._copy_nested(tree) for tree in saved.get("trees", ())]
-        if outputs > 1:
+        if outputs > 1 or self.regresses:
             if self._scale != 1:
                 raise ModelError(
-                    "This multi-class CatBoost model has a scale other than 1. Reset it with "
-                    "set_scale_and_bias()."
+                    "This multi-class or regression CatBoost model has a scale other than 1. "
+                    "Reset it with set_scale_and_bias()."
                 )
             trees.append(self._copy_nested({"value": self._bias}))  # It is added last.
         self.trees = join(trees, self.width, outputs)
@@ -202,12 +220,13 @@ class _CatBoost(Ensemble):
 
 @dataclass(eq=False, repr=False)
 class _Quiet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """The model on one thread, with one label a row."""
+    """The model on one thread, with one label or number a row."""
 
     inner: Any
     classes_: NDArray[Any]
     met: Positions  # their places among the model's own
     uses_softmax: bool
+    kind: str  # of its predictions
 
     def fit(self, *_: Any) -> "_Quiet":
         return self  # scikit-learn takes only an object with this method for an estimator.
@@ -219,12 +238,36 @@ class _Quiet(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._predict(table, "Probability")[:, self.met]
 
     def predict(self, table: Any) -> NDArray[Any]:
-        return self._predict(table, "Class").ravel()
+        return self._predict(table, self.kind).ravel()
 
     def _predict(self, table: Any, kind: str) -> NDArray[Any]:
         # An absent entry is 0 to CatBoost, and some releases crash on a sparse matrix.
         table = table.toarray() if issparse(table) else table
         return np.asarray(self.inner.predict(table, kind, thread_count=1, verbose=False))
+
+
+def _exponent(sums: Floats) -> Floats:
+    """CatBoost's own approximation to `exp`. It is reached by making the sums a tree's leaves."""
+    (model, rows), found = _one_row_a_leaf(), np.empty(len(sums))
+    for start in range(0, len(sums), len(rows)):
+        own = sums[start : start + len(rows)]
+        with _LEAVES:
+            model.set_leaf_values(np.resize(own, len(rows)))
+            fresh = model.copy()  # The model itself would go on using its earlier leaves.
+        found[start:][: len(own)] = fresh.predict(rows[: len(own)], "Exponent", thread_count=1)
+    return found
+
+
+@cache
+def _one_row_a_leaf(depth: int = 10) -> tuple[Any, Floats]:
+    """A model of one full tree, and the row that reaches each of its leaves."""
+    numbers = np.arange(1 << depth)
+    rows = (numbers[:, None] >> np.arange(depth) & 1).astype(np.float64)
+    plain = {"random_strength": 0, "bootstrap_type": "No", "l2_leaf_reg": 0, "score_function": "L2"}
+    quiet = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
+    model = catboost.CatBoostRegressor(1, depth=depth, **plain, **quiet).fit(rows, numbers)
+    model.set_scale_and_bias(1.0, 0.0)
+    return model, rows[model.calc_leaf_indexes(rows, thread_count=1)[:, 0].argsort()]
 
 
 def export(model: Any, pool: Any = None) -> Any:

@@ -1,6 +1,7 @@
-"""LightGBM's classifiers and boosters, from their text. Their JSON loses infinite thresholds."""
+"""LightGBM's models, from their text. Their JSON loses infinite thresholds."""
 
 import copy
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -15,12 +16,14 @@ from scipy.special import expit
 from whycert.display import listing
 from whycert.errors import ModelError
 from whycert.trees.importers.ensemble import (
+    NO_LABELS,
     CodeSets,
     Coding,
     Column,
     Ensemble,
     Head,
     Labels,
+    Link,
     Positions,
     Unrecorded,
     dense,
@@ -41,6 +44,8 @@ _LINKS = {
     "multiclass": SOFTMAX,
     "multiclassova": SIGMOID,
 }
+_UNLINKED = ("regression", "regression_l1", "huber", "fair", "quantile", "mape")
+_LOG_LINKED = ("poisson", "gamma", "tweedie")
 _TINY = float(np.float32(1e-35))  # Numbers up to this size count as zero.
 _ZERO = (float(np.nextafter(-_TINY, -1)), _TINY)
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2  # bits of a decision type
@@ -48,20 +53,25 @@ _NONE_MISSING, _ZERO_MISSING = 0, 1  # missing types, in its next two bits
 
 
 def read(model: Any) -> Reading:
-    """Read an LGBMClassifier or a Booster."""
+    """Read an LGBMClassifier, an LGBMRegressor or a Booster."""
     if isinstance(model, lightgbm.Booster):
         require_unchanged(model, lightgbm.Booster)
         return Reading.of(_LightGBM(model, None))
-    if not isinstance(model, lightgbm.LGBMClassifier):
+    regresses = isinstance(model, lightgbm.LGBMRegressor)
+    if not isinstance(
+        model, kind := lightgbm.LGBMRegressor if regresses else lightgbm.LGBMClassifier
+    ):
         raise unsupported(model)
-    require_unchanged(model, lightgbm.LGBMClassifier)
+    require_unchanged(model, kind)
     require_fitted(model, "booster_")
     if any(
         "early_stop" in name and value
         for name, value in model.get_params().items()
         if name.startswith("pred")
     ):
-        raise ModelError("This LGBMClassifier has pred_early_stop, which skips trees. Turn it off.")
+        raise ModelError(
+            f"This {kind.__name__} has pred_early_stop, which skips trees. Turn it off."
+        )
     return Reading.of(_LightGBM(model.booster_, model))
 
 
@@ -78,20 +88,27 @@ class _LightGBM(Ensemble):
             dict(line.partition("=")[::2] for line in block.split("\n")) for block in blocks
         )
         objective, *settings = header.get("objective", "custom").split()
-        if objective not in _LINKS:
+        self.regresses = isinstance(wrapper, lightgbm.LGBMRegressor) or (
+            wrapper is None and objective in (*_UNLINKED, *_LOG_LINKED)
+        )
+        numeric = (*_UNLINKED, *_LOG_LINKED, "binary", "cross_entropy", "custom")
+        if objective not in (numeric if self.regresses else _LINKS):
             raise ModelError(
-                f"This LightGBM model has the objective {objective}, which gives no labels. Fit "
-                "it with binary or multiclass."
+                f"This LightGBM model has the objective {objective}, which is not supported. Fit "
+                "a classifier with binary or multiclass, or a regressor with regression, poisson, "
+                "gamma or tweedie."
             )
+        self._objective, self._squares = objective, "sqrt" in settings
         outputs, names = int(header["num_tree_per_iteration"]), header["feature_names"].split(" ")
         self.width = len(names)
         self.names = None if names == [f"Column_{at}" for at in range(self.width)] else tuple(names)
-        self.labels = np.arange(max(2, outputs)) if wrapper is None else np.array(wrapper.classes_)
+        labels = getattr(wrapper, "classes_", range(max(2, outputs)))
+        self.labels = NO_LABELS if self.regresses else np.array(labels)
         self.arithmetic = Arithmetic(
             base=(0.0,) * outputs,
             divisor=len(trees) // outputs if "average_output" in header else 1,
-            link=_LINKS[objective],
-            slope=float(dict(one.split(":") for one in settings).get("sigmoid", 1)),
+            link=_LINKS.get(objective, AS_SUMMED),
+            slope=float(dict(one.partition(":")[::2] for one in settings).get("sigmoid", 1)),
         )
         self._trained = [Trained.of(info) for info in header["feature_infos"].split(" ")]
         self._coded = {at for at, own in enumerate(self._trained) if own.by_sets}
@@ -106,8 +123,8 @@ class _LightGBM(Ensemble):
 
         self._has_margins = hasattr(wrapper, "decision_function")
         if wrapper is None:
-            self.unrecorded = Unrecorded.LABELS
-            self.model = _LightGBMBooster(_frozen(booster))
+            self.unrecorded = Unrecorded.NOTHING if self.regresses else Unrecorded.LABELS
+            self.model = _LightGBMBooster(_frozen(booster), self.regresses)
         else:
             self.model = copy.copy(wrapper)
             # Each prediction would print a warning for each alias among the training parameters.
@@ -152,10 +169,19 @@ class _LightGBM(Ensemble):
     def sends_left(self, sets: Positions, codes: Floats) -> NDArray[np.bool_]:
         return self._sets.hold(sets, codes)
 
-    def head(self) -> Head:
+    def head(self) -> Head | Link:
+        if self.regresses:
+            is_linked = self._squares or self._objective not in (*_UNLINKED, "custom")
+            return Link(self._through_link if is_linked else None)
         if self.arithmetic.divisor != 1 and self._has_margins:
             return Head(self.labels, self._probabilities, _no_margins)
         return Head(self.labels, self._probabilities, flat if self._has_margins else None)
+
+    def _through_link(self, sums: Floats) -> Floats:
+        if self._objective in _LOG_LINKED:  # NumPy's `exp` rounds unlike the C library's.
+            finite = sums <= math.log(LARGEST_FLOAT64)
+            return np.where(finite, list(map(math.exp, (sums * finite).tolist())), np.inf)
+        return sums * np.abs(sums) if self._squares else expit(self.arithmetic.slope * sums)
 
     def _probabilities(self, outputs: Floats) -> Floats:
         if self.arithmetic.link != AS_SUMMED:
@@ -223,16 +249,18 @@ class _LightGBM(Ensemble):
 
 @dataclass(frozen=True)
 class _LightGBMBooster:
-    """A Booster's scores, read as LGBMClassifier reads them."""
+    """A Booster's scores, read as LGBMClassifier or LGBMRegressor reads them."""
 
     booster: Any
+    regresses: bool
 
     def predict_proba(self, table: Any) -> Floats:
         scores = np.asarray(self.booster.predict(table, num_threads=1))
         return scores if scores.ndim == 2 else two_sided(scores)
 
     def predict(self, table: Any) -> NDArray[Any]:
-        return np.asarray(self.predict_proba(table).argmax(axis=1))
+        scores = self.predict_proba(table)
+        return scores[:, 1] if self.regresses else np.asarray(scores.argmax(axis=1))
 
 
 def _frozen(booster: Any) -> Any:

@@ -8,24 +8,33 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.dummy import DummyClassifier
+from sklearn._loss.link import IdentityLink
+from sklearn.base import is_regressor
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import (
     AdaBoostClassifier,
     BaggingClassifier,
+    BaggingRegressor,
     ExtraTreesClassifier,
+    ExtraTreesRegressor,
     GradientBoostingClassifier,
+    GradientBoostingRegressor,
     HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
     RandomForestClassifier,
+    RandomForestRegressor,
 )
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from whycert.errors import ModelError
 from whycert.trees.importers.ensemble import (
+    NO_LABELS,
     Coding,
     Column,
     Ensemble,
     Head,
     Labels,
+    Link,
     Positions,
     dense,
     flat,
@@ -59,7 +68,8 @@ class _Trees(Ensemble):
     needs_no_names = True
 
     def __init__(self, model: Any) -> None:
-        self.labels, self.width = np.array(model.classes_), int(model.n_features_in_)
+        self.regresses, self.width = is_regressor(model), int(model.n_features_in_)
+        self.labels = NO_LABELS if self.regresses else np.array(model.classes_)
         names = getattr(model, "feature_names_in_", None)
         self.names = None if names is None else tuple(map(str, names))
         self.model = copy.copy(model)
@@ -122,7 +132,8 @@ class _Trees(Ensemble):
         self._set_count += len(words)
         return np.arange(self._set_count - len(words), self._set_count)
 
-    def _copy(self, member: Any, kind: type = DecisionTreeClassifier) -> Tree:
+    def _copy(self, member: Any, *, boosted: bool = False) -> Tree:
+        kind = DecisionTreeRegressor if boosted or self.regresses else DecisionTreeClassifier
         if not isinstance(member, kind):
             raise ModelError(
                 f"This {type(self.model).__name__} is made of {type(member).__name__} models. "
@@ -169,12 +180,12 @@ class _Forest(_Trees):
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         self._add_columns(model)
-        members = [model] if isinstance(model, DecisionTreeClassifier) else model.estimators_
+        members = [model] if hasattr(model, "tree_") else model.estimators_
         arithmetic = Arithmetic((0.0,) * len(self.labels), len(members))
         self._finish([self._copy(member) for member in members], arithmetic)
 
-    def head(self) -> Head:
-        return Head(self.labels, np.asarray)
+    def head(self) -> Head | Link:
+        return Link() if self.regresses else Head(self.labels, np.asarray)
 
 
 class _Bagging(_Forest):
@@ -185,7 +196,7 @@ class _Bagging(_Forest):
         trees = self._copy_apart(members, model.estimators_features_)
         for at, member in enumerate(members):  # A member may never have met some labels.
             scores = np.zeros((len(trees[at].left), len(self.labels)))
-            scores[:, member.classes_] = trees[at].scores
+            scores[:, NO_LABELS if self.regresses else member.classes_] = trees[at].scores
             trees[at] = replace(trees[at], scores=scores)
         self._finish(trees, Arithmetic((0.0,) * len(self.labels), model.n_estimators))
 
@@ -221,7 +232,7 @@ class _GradientBoosting(_Trees):
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         start = model.init_
-        steady = type(start) is DummyClassifier and start.strategy != "stratified"
+        steady = type(start) in (DummyClassifier, DummyRegressor) and start.strategy != "stratified"
         if not (steady or isinstance(start, str)):
             raise ModelError(
                 f"This {type(model).__name__} has a custom init ({type(start).__name__}), whose "
@@ -230,7 +241,7 @@ class _GradientBoosting(_Trees):
         self._add_columns(model)
         trees, outputs = [], model.estimators_.shape[1]
         for (_, output), member in np.ndenumerate(model.estimators_):
-            tree = self._copy(member, DecisionTreeRegressor)
+            tree = self._copy(member, boosted=True)
             trees.append(
                 replace(
                     tree,
@@ -240,7 +251,9 @@ class _GradientBoosting(_Trees):
         base = self.model._raw_predict_init(np.zeros((1, self.width), np.float32))[0]
         self._finish(trees, Arithmetic(tuple(base.tolist())))
 
-    def head(self) -> Head:
+    def head(self) -> Head | Link:
+        if self.regresses:
+            return Link()
         choices = partial(_choices, np.greater_equal)
         return Head(self.labels, partial(_by_loss, self.model._loss, "C"), flat, choices)
 
@@ -256,7 +269,10 @@ class _HistGradientBoosting(_Trees):
             trees += [self._copy_predictor(one, at, len(base)) for at, one in enumerate(round_)]
         self._finish(trees, Arithmetic(tuple(base.tolist())))
 
-    def head(self) -> Head:
+    def head(self) -> Head | Link:
+        if self.regresses:
+            link = self.model._loss.link
+            return Link(None if isinstance(link, IdentityLink) else link.inverse)
         choices = partial(_choices, np.greater)
         # NumPy adds up a long row differently when it lies in Fortran order, as this model's do.
         return Head(self.labels, partial(_by_loss, self.model._loss, "F"), flat, choices)
@@ -296,4 +312,10 @@ _KINDS: dict[type, tuple[str, type[_Trees]]] = {
     AdaBoostClassifier: ("estimators_", _AdaBoost),
     GradientBoostingClassifier: ("estimators_", _GradientBoosting),
     HistGradientBoostingClassifier: ("_predictors", _HistGradientBoosting),
+    DecisionTreeRegressor: ("tree_", _Forest),
+    RandomForestRegressor: ("estimators_", _Forest),
+    ExtraTreesRegressor: ("estimators_", _Forest),
+    BaggingRegressor: ("estimators_", _Bagging),
+    GradientBoostingRegressor: ("estimators_", _GradientBoosting),
+    HistGradientBoostingRegressor: ("_predictors", _HistGradientBoosting),
 }

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from whycert.errors import ModelError
 from whycert.trees.importers.kinds import require_fitted, require_unchanged, unsupported
@@ -34,7 +36,7 @@ def at_threshold(reading: Reading, threshold: float, label: int = 1) -> Reading:
     model, head = (
         _AtThreshold(one, threshold, labels, label) for one in (reading.model, reading.head)
     )
-    return reading.inside(model, head)
+    return replace(reading.inside(model, head), cutoffs=())
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,11 +136,30 @@ def _read_calibrated(wrapper: Any) -> Reading:
     return inner.inside(model, head)
 
 
+def _read_transformed_target(wrapper: Any) -> Reading:
+    require_fitted(wrapper, "regressor_")
+    inner, step = read_model(wrapper.regressor_), copy.deepcopy(wrapper.transformer_)
+    is_logged = type(step) is FunctionTransformer and step.inverse_func in (np.exp, np.expm1)
+    if not inner.ensemble.regresses or not (
+        type(step) is StandardScaler or (is_logged and not step.inv_kw_args)
+    ):
+        raise ModelError(
+            f"This {type(wrapper).__name__} is not known to keep the order of its predictions. "
+            "Use np.exp or np.expm1 as inverse_func, or a StandardScaler; or explain regressor_."
+        )
+    require_unchanged(step, type(step))
+    model, head = (
+        _with(wrapper, regressor_=one, transformer_=step) for one in (inner.model, inner.head)
+    )
+    return replace(inner, model=model, head=head, target_transformed=True)
+
+
 _WRAPPERS: dict[type, Callable[[Any], Reading]] = {
     Pipeline: _read_pipeline,
     BaseSearchCV: _read_search,
     FixedThresholdClassifier: _read_threshold,
     TunedThresholdClassifierCV: _read_threshold,
     CalibratedClassifierCV: _read_calibrated,
+    TransformedTargetRegressor: _read_transformed_target,
     FrozenEstimator: lambda frozen: read_model(frozen.estimator),
 }

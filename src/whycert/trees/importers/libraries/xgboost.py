@@ -1,8 +1,9 @@
-"""XGBoost's classifiers and boosters, from their JSON."""
+"""XGBoost's classifiers, regressors and boosters, from their JSON."""
 
 import copy
 import json
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ from scipy.special import expit, softmax
 
 from whycert.errors import ModelError
 from whycert.trees.importers.ensemble import (
+    NO_LABELS,
     CodeSets,
     Coding,
     Column,
     Ensemble,
     Head,
     Labels,
+    Link,
     Positions,
     Unrecorded,
     dense,
@@ -40,17 +43,24 @@ from whycert.trees.model.forest import Arithmetic
 
 _LOGISTIC = ("binary:logistic", "reg:logistic")
 _OBJECTIVES = (*_LOGISTIC, "binary:logitraw", "binary:hinge", "multi:softprob", "multi:softmax")
+_UNLINKED = tuple(
+    f"reg:{loss}error" for loss in ("squared", "squaredlog", "pseudohuber", "absolute", "quantile")
+)
+_LOG_LINKED = ("count:poisson", "reg:gamma", "reg:tweedie")
 _LEAST_MARGIN = np.float32(-88.7)  # where XGBoost's sigmoid stops falling
 
 
 def read(model: Any) -> Reading:
-    """Read an XGBClassifier, an XGBRFClassifier or a Booster."""
+    """Read an XGBClassifier, an XGBRegressor, their random forests or a Booster."""
     if isinstance(model, xgboost.Booster):
         require_unchanged(model, xgboost.Booster)
         return Reading.of(_XGBoost(model, None))
-    if not isinstance(model, xgboost.XGBClassifier):
+    kind = (
+        xgboost.XGBRegressor if isinstance(model, xgboost.XGBRegressor) else xgboost.XGBClassifier
+    )
+    if not isinstance(model, kind):
         raise unsupported(model)
-    require_unchanged(model, xgboost.XGBClassifier)
+    require_unchanged(model, kind)
     require_fitted(model, "_Booster")
     return Reading.of(_XGBoost(model.get_booster(), model))
 
@@ -64,7 +74,10 @@ class _XGBoost(Ensemble):
         saved = json.loads(booster.save_raw("json").decode(errors="surrogateescape"))
         learner = saved["learner"]
         self._objective, sizes = learner["objective"]["name"], learner["learner_model_param"]
-        _check(wrapper or booster, learner)
+        self.regresses = isinstance(wrapper, xgboost.XGBRegressor) or (
+            wrapper is None and predicts_numbers(self._objective)
+        )
+        _check(wrapper or booster, learner, regresses=self.regresses)
 
         self.names = None if booster.feature_names is None else tuple(booster.feature_names)
         self.width, outputs = int(sizes["num_feature"]), max(1, int(sizes["num_class"]))
@@ -73,7 +86,7 @@ class _XGBoost(Ensemble):
                 f"With multi:softprob and two labels, this {type(wrapper).__name__} predicts a "
                 "table, not labels. Pass its get_booster(), or fit it with binary:logistic."
             )
-        self.labels = np.arange(max(2, outputs))
+        self.labels = NO_LABELS if self.regresses else np.arange(max(2, outputs))
         self.missing = np.nan if wrapper is None or wrapper.missing is None else wrapper.missing
         self._categorical = [at for at, kind in enumerate(learner["feature_types"]) if kind == "c"]
         link = SOFTMAX if self._objective == "multi:softprob" else AS_SUMMED
@@ -141,7 +154,11 @@ class _XGBoost(Ensemble):
     def sends_left(self, sets: Positions, codes: Floats) -> NDArray[np.bool_]:
         return ~self._sets.hold(sets, codes)
 
-    def head(self) -> Head:
+    def head(self) -> Head | Link:
+        if self._objective in _UNLINKED:
+            return Link(None, np.float32)
+        if self.regresses:
+            return Link(partial(_through_link, _without_trees(self._objective)), np.float32)
         return Head(self.labels, self._probabilities, None, self._choices)
 
     def _probabilities(self, outputs: Floats) -> Floats:
@@ -229,7 +246,7 @@ class _XGBoost(Ensemble):
 
 @dataclass(frozen=True)
 class _XGBoostBooster:
-    """A Booster's scores, read as XGBClassifier reads them."""
+    """A Booster's scores, read as XGBClassifier or XGBRegressor reads them."""
 
     booster: Any
     objective: str
@@ -243,6 +260,8 @@ class _XGBoostBooster:
 
     def predict(self, table: Any) -> NDArray[Any]:
         scores = self._scores(table)
+        if predicts_numbers(self.objective):
+            return scores
         if scores.ndim == 2:
             return np.asarray(scores.argmax(axis=1))
         return (scores if self.objective == "multi:softmax" else scores > 0.5).astype(np.intp)
@@ -252,24 +271,41 @@ class _XGBoostBooster:
         return np.asarray(self.booster.predict(rows, validate_features=False, **options))
 
 
-def _check(model: Any, learner: Any) -> None:
+def predicts_numbers(objective: str) -> bool:
+    """Whether a Booster with this objective is a regressor."""
+    return objective in (*_UNLINKED, *_LOG_LINKED)
+
+
+def _check(model: Any, learner: Any, *, regresses: bool) -> None:
     name, objective = type(model).__name__, learner["objective"]["name"]
     if learner["gradient_booster"]["name"] == "gblinear":
         raise ModelError(f"This {name} is linear (gblinear). Fit it with booster='gbtree'.")
     require_one_output(model, int(learner["learner_model_param"].get("num_target", 1)))
-    if objective not in _OBJECTIVES:
+    if objective not in ((*_UNLINKED, *_LOG_LINKED, *_LOGISTIC) if regresses else _OBJECTIVES):
         raise ModelError(
-            f"This {name} has the objective {objective}, which gives no labels. Fit it with "
-            "binary:logistic or multi:softprob."
+            f"This {name} has the objective {objective}, which is not supported. Fit a classifier "
+            "with binary:logistic or multi:softprob, or a regressor with reg:squarederror, "
+            "count:poisson, reg:gamma or reg:tweedie."
         )
 
 
 def _base(objective: str, saved: str, outputs: int) -> tuple[float, ...]:
     """The margins before any tree, from a model of no trees: each release has its own formula."""
-    options = {"objective": objective, "base_score": saved, "nthread": 1}
+    options: dict[str, Any] = {"num_class": outputs} if outputs > 1 else {}
+    empty = _without_trees(_UNLINKED[0] if objective in _UNLINKED else objective, saved, **options)
     rows = xgboost.DMatrix(np.zeros((1, 1)), nthread=1)
-    empty = xgboost.train(options | ({"num_class": outputs} if outputs > 1 else {}), rows, 0)
     return tuple(empty.predict(rows, output_margin=True).ravel().tolist())
+
+
+def _without_trees(objective: str, base_score: str = "0.5", **options: Any) -> Any:
+    options |= {"objective": objective, "base_score": base_score, "nthread": 1}
+    return xgboost.train(options, xgboost.DMatrix(np.zeros((1, 1)), nthread=1), 0)
+
+
+def _through_link(empty: Any, margins: NDArray[Any]) -> NDArray[Any]:
+    """The predictions for some margins. NumPy's float32 `exp` rounds unlike XGBoost's."""
+    rows = xgboost.DMatrix(np.zeros((len(margins), 1)), base_margin=margins, nthread=1)
+    return np.asarray(empty.predict(rows))
 
 
 def _leaves(saved: Any) -> NDArray[np.float32]:
