@@ -63,7 +63,12 @@ def own_lines(folder, name):
     for title, model in models.items():
         explainer = whycert.TreeExplainer(model.fit(X, y), data=X)
         explainer.check_influence(feature, budget=0)  # loads the kernels
-        yield name, title, f"{feature}'s influence", *cells(*timed(explainer.check_influence, feature))
+        yield (
+            name,
+            title,
+            f"{feature}'s influence",
+            *cells(*timed(explainer.check_influence, feature)),
+        )
 
     signs = {c: sign for start, sign in SETS[name][1].items() for c in X if c.startswith(start)}
     model = booster(1000, 6, monotone_constraints=signs).fit(X, y)
@@ -77,7 +82,12 @@ def own_lines(folder, name):
         whycert.TreeExplainer(booster(100, 4, subsample=0.9, random_state=seed).fit(X, y), data=X)
         for seed in (0, 1)
     )
-    yield name, "two refits, 100 trees of depth 4", "agreement", *cells(*timed(first.check_agreement, second))
+    yield (
+        name,
+        "two refits, 100 trees of depth 4",
+        "agreement",
+        *cells(*timed(first.check_agreement, second)),
+    )
 
 
 def peer_lines(folder, name, limit):
@@ -94,7 +104,13 @@ def peer_lines(folder, name, limit):
         if found > 1.001 * check.bound or bound < 0.999 * check.worst:
             raise SystemExit(f"{tool} contradicts whycert on {name}: {found} to {bound}.")
         over = "over " * (bound > (1 + GAP) * found)
-        yield name, tool, f"{found:.3f} to {bound:.3f}", f"{over}{seconds:.1f}", f"{over}{seconds / own:.0f}"
+        yield (
+            name,
+            tool,
+            f"{found:.3f} to {bound:.3f}",
+            f"{over}{seconds:.1f}",
+            f"{over}{seconds / own:.0f}",
+        )
 
 
 if __name__ == "__main__":
