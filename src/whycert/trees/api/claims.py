@@ -10,8 +10,9 @@ import numpy as np
 
 from whycert.display import listing, native
 from whycert.errors import InputError
-from whycert.features.domain import Categorical, Domain, Feature, is_ignored
+from whycert.features.domain import Categorical, Domain, Feature, Numeric, is_ignored
 from whycert.features.rows import is_missing
+from whycert.trees.claims.comparison import Comparison
 from whycert.trees.claims.scope import narrowed, shared_domain
 from whycert.trees.importers.prepared import PreparedModel, PreparedModels
 from whycert.trees.queries.options import as_list, by_feature, feature_names, flag, number
@@ -59,7 +60,7 @@ def read_claim(
     domain = Domain(
         tuple(replace(f, missing=a.missing) if f.name in named else f for f, a in pairs)
     )
-    narrowed(shared(domain), conditions)
+    region, _ = narrowed(shared(domain), conditions)
 
     names = tuple(feature_names("features" if kind == "influence" else "feature", features, domain))
     if kind == "influence" and not names:
@@ -74,7 +75,9 @@ def read_claim(
         claim = replace(
             claim, increasing=flag("increasing", increasing), order=_order(feature, order)
         )
-    _require_two_values(claim)
+    _require_two_values(claim, region)
+    if rival:  # A policy's mistakes are all to show before any claim is run.
+        Comparison(claim, model.imported, domain, rival.imported)
     return Asked(claim, model, domain, rival)
 
 
@@ -170,18 +173,20 @@ def _order(feature: Feature, order: Any) -> tuple[Any, ...]:
     return tuple(feature.categories[code] for code in codes)
 
 
-def _require_two_values(claim: Claim) -> None:
+def _require_two_values(claim: Claim, region: Domain) -> None:
     """Refuse a claim about pairs whose region holds no pair, since it would hold for no reason."""
     conditions = {condition.feature: condition for condition in claim.conditions}
 
     def choices(name: str) -> int:
-        own = conditions.get(name)
+        own, feature = conditions.get(name), region.features[region.names.index(name)]
         if claim.order:
             return sum(own is None or own.allows(label) for label in claim.order)
         if own is None:
             return 2
         missing = own.missing and claim.kind != "monotone"
-        return missing + len(set(own.bounds or own.categories))
+        if isinstance(feature, Numeric) and own.bounds:
+            return missing + 1 + (own.bounds[0] < own.bounds[1] and feature.low < feature.high)
+        return missing + len(own.categories)
 
     if claim.features and max(map(choices, claim.features)) < 2:
         raise InputError(
