@@ -13,16 +13,16 @@ SOURCE = TESTS.parent / "src"
 
 # A part imports only from earlier lines, and so never from another part on its own line.
 ORDER = [
-    ["errors", "display", "uncompiled"],
+    ["errors", "display", "uncompiled", "checker"],
     ["compiler", "stored", "workers", "features"],
     ["cluster", "trees.model"],
     ["trees.kernels", "trees.results"],
     ["trees.search", "trees.importers"],
     ["trees.claims"],
-    ["trees.queries", "trees.audit"],
+    ["trees.queries"],
     ["trees.reasons", "trees.recourse", "trees.checks"],
     ["trees.factors", "trees.short_rules"],
-    ["trees.api"],
+    ["trees.api", "trees.audit"],
     ["trees.explainer", "subspace"],
     ["evaluation"],
     ["report"],
@@ -30,7 +30,6 @@ ORDER = [
 ]
 # These parts take less still from the tree side.
 ONLY = {
-    "trees.audit": {"trees.model", "trees.results", "trees.importers", "trees.claims"},
     "trees.claims": {"trees.model", "trees.kernels", "trees.results", "trees.importers"},
     "trees.search": {"trees.model", "trees.kernels"},
     "trees.importers": {"trees.model", "trees.kernels"},

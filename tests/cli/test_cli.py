@@ -21,6 +21,7 @@ from sklearn.tree import DecisionTreeClassifier
 from support.commands import CLEAN, as_process, records, save
 
 import whycert
+from whycert.checker.__main__ import main as check_proofs
 from whycert.cli import outputs, text_inputs
 
 ROOT = Path(__file__).parents[2]
@@ -46,9 +47,8 @@ def test_the_demo_announces_compiling_once_and_saves_what_the_commands_read(tmp_
     )
     assert (second.code, second.err) == (0, "")
     assert second.out.endswith("36 rows: 36 minimal.\n")
-    third = as_process(
-        "verify", folder / "demo-forest.skops", folder / "demo-reasons.jsonl", **options
-    )
+    saved = folder / "demo-forest.skops", folder / "demo-reasons.jsonl"
+    third = as_process("verify", *saved, "--data", folder / "demo-train.csv", **options)
     assert (third.code, third.out.splitlines()[-1]) == (0, "36 rows: 36 confirmed.")
 
 
@@ -154,12 +154,12 @@ def test_advice_as_a_table_keeps_rows_without_a_plan(cli):
 def test_verify_never_confuses_its_three_outcomes(cli, loans, monkeypatch):
     words = ["--data", "train.csv", "--mutable", "income,debt", "--widen", "--out", "good.jsonl"]
     cli("reasons", "model.skops", save("a.csv", loans[1][:6].to_csv()), *words)
-    done = cli("verify", "model.skops", "good.jsonl", "--data", "train.csv")
-    assert (done.code, done.out.count("Confirmed: the rule is enough, and minimal. Advice:")) == (
-        0,
-        6,
-    )
-    done = cli("verify", "model.skops", "good.jsonl", "--timeout", "1e-9")
+    data = "--data", "train.csv"
+    done = cli("verify", "model.skops", "good.jsonl", *data, "--proofs", "kept")
+    confirmed = "Confirmed: the rule is enough, minimal, and widest. Advice:"
+    assert (done.code, done.out.count(confirmed)) == (0, 6)
+    assert check_proofs(["kept"]) == 0
+    done = cli("verify", "model.skops", "good.jsonl", *data, "--budget", "0")
     assert (done.code, done.out.splitlines()[-1]) == (4, "6 rows: 6 not settled.")
 
     found = records("good.jsonl")
@@ -169,7 +169,7 @@ def test_verify_never_confuses_its_three_outcomes(cli, loans, monkeypatch):
     found[2]["advice"] = found[3]["advice"]
     lines = [json.dumps(record) for record in found]
     save("bad.jsonl", "\n".join([*lines[:4], lines[4][:99], "", lines[5]]))
-    assert cli("verify", "model.skops", "bad.jsonl", "--out", "verdicts.csv").code == 3
+    assert cli("verify", "model.skops", "bad.jsonl", *data, "--out", "verdicts.csv").code == 3
     assert pd.read_csv("verdicts.csv").status.str[0].sum() == "crrcrc"
     assert "dropped or moved" in cli("verify", "model.skops", save("few.jsonl", lines[3])).err
 

@@ -289,7 +289,12 @@ def verify(
     model: o.Model,
     results: Annotated[Path, Argument(metavar="RESULTS", help="A .jsonl file that whycert wrote.")],
     out: o.Out = None,
-    timeout: Annotated[float, Option(help="Seconds for each result's proof.")] = 10,
+    proofs: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="Keep the proofs there, for python -m whycert.checker."),
+    ] = None,
+    budget: o.Budget = None,
+    timeout: Annotated[float | None, Option(help="Seconds allowed for each result.")] = None,
     data: o.Data = None,
     threshold: o.Threshold = None,
     categorical: o.Coded = None,
@@ -318,7 +323,9 @@ def verify(
         results,
         o.TableOptions.of(None, decimal, delimiter, encoding, headless, sheet, first_column),
         o.RunOptions(out, jobs, scheduler, resume),
+        budget=budget,
         timeout=timeout,
+        proofs=proofs,
     )
     raise typer.Exit(code)
 

@@ -122,4 +122,4 @@ def _save(
     print(f"\nThe report is {printable(str(out / 'demo-report.html'))}. In that folder, try:")
     print("  whycert factors demo-forest.skops demo-rows.csv --data demo-train.csv")
     print("  whycert reasons demo-forest.skops demo-rows.csv")
-    print("  whycert verify demo-forest.skops demo-reasons.jsonl")
+    print("  whycert verify demo-forest.skops demo-reasons.jsonl --data demo-train.csv")

@@ -33,7 +33,7 @@ class _Lines:
 @dataclass(frozen=True)
 class _VerifyJob:
     explainer: TreeExplainer
-    timeout: float
+    options: dict[str, Any]  # of `verify`
 
     def __call__(self, part: _Lines) -> Iterator[Record]:
         for saved in map(_parsed, part.lines):
@@ -45,18 +45,20 @@ class _VerifyJob:
                     and saved["advice"]["original"] != saved["row"]
                 ):
                     own.append(Verdict("refuted", "its advice is about another row."))
-            worst = [v for status in ("refuted", "not settled") for v in own if v.status == status][
-                :1
-            ]
-            detail = " Advice: ".join(verdict.detail for verdict in worst or own)
-            caveats = tuple(caveat for verdict in worst or own for caveat in verdict.caveats)
-            verdict = Verdict((worst or own)[0].status, detail, caveats)
+            failed = [v for status in _EXIT_CODES for v in own if v.status == status]
+            shown = failed[:1] or own
+            verdict = Verdict(
+                shown[0].status,
+                " Advice: ".join(each.detail for each in shown),
+                tuple(dict.fromkeys(caveat for each in shown for caveat in each.caveats)),
+                tuple(name for each in shown for name in each.proofs),
+            )
             yield verdict.to_dict() | ({"id": str(saved["id"])} if "id" in saved else {})
 
     def _check(self, saved: Any) -> Verdict:
         if not (isinstance(saved, dict) and saved.get("kind") in list(KINDS)):
-            return Verdict("refuted", "it is not a stored reason, counterfactual or advice.")
-        return self.explainer.verify(saved, timeout=self.timeout)
+            return Verdict("refuted", "it is not a stored result about a tree ensemble.")
+        return self.explainer.verify(saved, **self.options)
 
 
 def run_verify(
@@ -65,7 +67,9 @@ def run_verify(
     reading: TableOptions,
     running: RunOptions,
     *,
-    timeout: float,
+    budget: int | None,
+    timeout: float | None,
+    proofs: Path | None,
 ) -> int:
     """Check each line of a results file, and return the exit code."""
     files = {"the model": model.path, "the results": results, "the data": model.data}
@@ -88,8 +92,9 @@ def run_verify(
         )
     if not in_order:
         say(f"{results}: its rows are not numbered 1, 2, ..., so some were dropped or moved.")
-    job = _VerifyJob(open_explainer(model, reading, _categories(first)), timeout)
-    settings = (timeout, reading, model.settings)
+    options = {"budget": budget, "timeout": timeout, "proofs": proofs and proofs.absolute()}
+    job = _VerifyJob(open_explainer(model, reading, _categories(first)), options)
+    settings = (options, reading, model.settings)
     statuses = deliver(
         Run(job, partial(_parts, results), count, files, settings, model.facts), running
     )
@@ -120,7 +125,11 @@ def _is_truncated(line: bytes) -> bool:
 
 def _categories(saved: dict[str, Any]) -> dict[int, Any]:
     """The categories of a result's features, for a model that does not list all of its own."""
-    domain = saved.get("domain")
+    reasons = saved.get("reasons")
+    parts = [saved, saved.get("nearest"), *(reasons if isinstance(reasons, list) else ())]
+    domain = next(
+        (own["domain"] for own in parts if isinstance(own, dict) and "domain" in own), None
+    )
     features = enumerate(domain if isinstance(domain, list) else ())
     return {
         at: own["categories"]

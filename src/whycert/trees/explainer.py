@@ -1,5 +1,6 @@
 """TreeExplainer: the public face of everything that explains a tree ensemble."""
 
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -132,13 +133,29 @@ class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods, CheckMethods)
         rows = self._models.read_to_replay(as_table(X), None if like is None else as_table(like))
         return rows.model.imported.original.layout.table(rows.checked.values, rows.checked.labels)
 
-    def verify(self, result: Any, *, timeout: float = 10) -> Verdict:
-        """Check a reason, a counterfactual or advice again, or the dict that one was stored as.
+    def verify(
+        self,
+        result: Any,
+        *,
+        budget: int | None = None,
+        timeout: float | None = None,
+        proofs: str | os.PathLike[str] | None = None,
+    ) -> Verdict:
+        """Check all that a result says, given the result or the dict that it was stored as.
 
-        Its rows are put to the real model. Its proofs are made again by CP-SAT, for up to
-        `timeout` seconds, with none of the search that made them.
+        Its rows are put to the real model, and its counts are made again on `data`. For every other
+        claim a proof is searched for, and a small checker that trusts no search must accept it.
+
+        Parameters
+        ----------
+        budget, timeout
+            As in `reason`, with ten times the work by default. If either runs out, the verdict is
+            "not settled".
+        proofs
+            A folder in which to keep the proofs and the model's copy, for `python -m
+            whycert.checker`.
         """
-        return verify(self._models, result, timeout)
+        return verify(self._models, result, budget, timeout, proofs)
 
     def _points(self, X: Any) -> tuple[Imported, Ints]:
         rows = self._models.read(as_table(X))

@@ -10,44 +10,15 @@ from scipy.sparse import csr_matrix
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support.libraries import catboost, fitted, forest, lightgbm, xgboost
-from support.made_forests import made_forest
 from support.reason_cases import pigeonhole_forest
 from support.steps import by_kind, one_hot
 from support.through_library import applicants, numbers
 
 import whycert
-from whycert.trees.audit.cp_sat import Choices, possible_counterexamples
-from whycert.trees.kernels.evaluation import locate
-from whycert.trees.search.feasibility import branch_and_bound, driver
 
 
 def stored(result):
     return json.loads(json.dumps(result.to_dict()))
-
-
-@pytest.mark.parametrize("seed", range(140))
-def test_the_program_misses_no_label_that_brute_force_finds(seed):
-    made, random = made_forest(seed), np.random.default_rng(seed)
-    for _ in range(4):
-        region, inside = [], np.ones(len(made.rows), bool)
-        for column, cells in zip(made.rows.T, made.points.T, strict=True):
-            chosen = random.choice(np.unique(cells), random.integers(1, 5))
-            inside &= np.isin(cells, chosen)
-            kept = np.unique(chosen[chosen >= 0])
-            region.append(
-                Choices(kept, np.array([column[cells == c][0] for c in kept]), -1 in chosen)
-            )
-        label, *_ = labels = made.labels[inside]
-        rivals = [rival for rival in range(len(made.forest.trees.base)) if rival != label]
-        found = set()
-        for rival in rivals:
-            for row in possible_counterexamples(made.forest, region, label, [rival], np.inf):
-                at = made.row_of(locate(made.forest.grid, row[None, :])[0])
-                assert inside[at]
-                found.add(made.labels[at])
-                if made.labels[at] == rival:
-                    break
-        assert found | {label} == set(labels)
 
 
 @pytest.fixture(scope="module", params=[(forest(), 3), (xgboost(), 2), (lightgbm(), 3)])
@@ -61,9 +32,9 @@ def explained(request):
     return whycert.TreeExplainer(model, data=X), whycert.TreeExplainer(model), X
 
 
-def test_true_results_are_confirmed_without_the_search(explained, monkeypatch):
+def test_true_results_are_wholly_confirmed(explained):
     explainer, bare, X = explained
-    X = X[:8].assign(job=[*X.job[:7], "pilot"])
+    X = X[:5].assign(job=[*X.job[:4], "pilot"])
     limits = {
         "immutable": ["grade"],
         "increase_only": ["income"],
@@ -72,23 +43,29 @@ def test_true_results_are_confirmed_without_the_search(explained, monkeypatch):
     results = [
         *explainer.reasons(X),
         *explainer.reasons(X, widen=True),
-        *explainer.reasons(X, budget=0),
+        *explainer.reasons(X, budget=0, widen=True),
+        *explainer.reasons(X, smallest=True, avoid=["job"]),
+        *(explainer.alternatives(X[:1], limit=limit) for limit in (1, 50)),
+        *explainer.dependences(X, on=["job", "grade"]),
         *explainer.counterfactuals(X, **limits),
         *explainer.counterfactuals(X, target=1, steps={"income": 0.1}, max_changes=2),
         *explainer.counterfactuals(X, mutable=["loan size"], norm="l2"),
+        *explainer.counterfactuals(X, budget=300, norm="l0", weights={"job": 0.3}),
+        *explainer.factors_table(X, top=2),
+        *explainer.factors_table(X[:2], against="borderline", codes={"work": ["job", "grade"]}),
+        *explainer.short_rules(X),
+        *explainer.radii(X, norm="linf"),
+        *explainer.radii(X, missing=True),
         *explainer.advice_table(X, **limits),
-        *explainer.advice_table(X, target=0, mutable=["job", "income"]),
+        *explainer.advice_table(X, target=0, mutable=["job", "income"], fill=["income"]),
+        *explainer.advice_table(X, mutable=["owner"]),
     ]
-    monkeypatch.setattr(branch_and_bound, "search", None)
-    monkeypatch.setattr(driver, "find_point", None)
     for result in results:
-        statuses = {checker.verify(stored(result)).status for checker in (explainer, bare)}
-        assert statuses == {"confirmed"} or (result.status, statuses) == (
-            "impossible",
-            {"not settled"},
-        )
+        verdict = explainer.verify(stored(result))
+        assert (verdict.status, verdict.caveats) == ("confirmed", ()), (result, verdict)
+    assert bare.verify(results[0]).status == "confirmed"
     assert "assumes that 'loan size'" in str(bare.verify(results[0]))
-    assert not explainer.verify(results[0]).caveats
+    assert str(bare.verify(results[5])).startswith("Not settled: how many rows the rule covers")
 
 
 def without_a_feature(saved):
@@ -200,7 +177,7 @@ def test_the_form_of_the_rows_is_recovered(convert):
     assert whycert.TreeExplainer(model).verify(stored(reason)).status == "confirmed"
 
 
-def test_running_out_of_time_is_neither_of_the_other_two():
+def test_running_out_of_work_is_neither_of_the_other_two():
     rows = np.zeros((1, 15))
     explainer = whycert.TreeExplainer(pigeonhole_forest(14), data=rows)
     saved = stored(explainer.reason(rows, budget=0)) | {
@@ -208,11 +185,20 @@ def test_running_out_of_time_is_neither_of_the_other_two():
         "unproved": [],
         "minimal": True,
     }
-    assert explainer.verify(saved, timeout=0.3).status == "not settled"
+    verdict = explainer.verify(saved, budget=5_000_000)
+    assert str(verdict) == "Not settled: that the reason is enough: the budget ran out."
 
 
 @pytest.mark.parametrize(
-    "options", [{"result": {"kind": "attribution"}}, {"result": 3}, {"timeout": math.nan}]
+    "options",
+    [
+        {"result": {"kind": "attribution"}},
+        {"result": 3},
+        {"timeout": math.nan},
+        {"budget": -1},
+        {"proofs": 3},
+        {"proofs": __file__},
+    ],
 )
 def test_what_cannot_be_verified_is_an_error(explained, options):
     explainer, _, X = explained

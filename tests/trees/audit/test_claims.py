@@ -76,12 +76,12 @@ def test_advice_reaches_a_whole_number_from_a_fraction():
     assert explainer.advice(X[1:2], mutable=["years"], whole=["years"]).plans[0].row == {"years": 6}
 
 
-def test_a_filled_in_value_is_not_refuted_for_its_steps():
+def test_a_filled_in_value_steps_from_the_median_of_the_data():
     X = pd.DataFrame({"income": [np.nan, np.nan, 10_300, 21_700, 33_100, 64_900, 75_300]})
-    _, explainer = explained(X, X.income > 50_000)
-    verdict = explainer.verify(explainer.advice(X[:1], mutable=["income"], fill=["income"]))
-    assert verdict.status == "confirmed"
-    assert "Not checked: the steps of a value that is filled in." in verdict.caveats
+    model, explainer = explained(X, X.income > 50_000)
+    advice = explainer.advice(X[:1], mutable=["income"], fill=["income"])
+    assert explainer.verify(advice).status == "confirmed"
+    assert whycert.TreeExplainer(model).verify(advice).status == "not settled"
 
 
 @pytest.mark.parametrize(

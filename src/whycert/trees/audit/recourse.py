@@ -1,218 +1,230 @@
-"""Checks a stored counterfactual or piece of advice: its rows, limits, distances and ranges."""
+"""Checks a counterfactual, a radius or advice: its rows, ranges, lower bound and obstacles."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from whycert.display import counted, show
+from whycert.display import counted
 from whycert.features.domain import Numeric
-from whycert.trees.audit.cp_sat import Choices
-from whycert.trees.audit.errors import UnsettledError, require
+from whycert.trees.audit.errors import RefutedError, require
+from whycert.trees.audit.proofs import Beats
+from whycert.trees.audit.reach import Reach
+from whycert.trees.audit.regions import Options
 from whycert.trees.audit.verifier import Verifier
 from whycert.trees.model.arrays import Floats
 from whycert.trees.results.advice import Advice, Plan
 from whycert.trees.results.constraints import Constraint
-from whycert.trees.results.counterfactuals import Counterfactual
+from whycert.trees.results.counterfactuals import Counterfactual, Radius
 from whycert.trees.results.question import RecourseQuestion
-from whycert.trees.results.verdicts import Verdict
 
-_STEP_SLACK = 1e-6  # of a step, beyond the rounding of the values themselves
+_TOLERANCE, _UNDERFLOW = 1e-9, 1e-149  # how much nearer than an optimum a row may be
 _ENDLESS = 1e30  # a bound past this counts as none
-_BOUND = "Not checked: the lower bound on the distance."
 
 
-def check_counterfactual(found: Counterfactual, verifier: Verifier) -> Verdict:
-    """Confirm a counterfactual, or raise."""
+def check_counterfactual(found: Counterfactual, verifier: Verifier) -> str:
+    """Check a counterfactual, and say what that confirms."""
     check = _RecourseCheck(found, verifier)
+    check.require_none_nearer(check.bound_of(found))
     if found.distance is None:
-        return check.without_answer(found.status)
-    check.require_answer(
-        dict(found.new_values), found.new_prediction, found.distance, "the new row"
-    )
-    require(found.lower_bound <= found.distance, "its lower bound exceeds its distance.")
-    detail = "the new row gets its label, within the limits and at that distance."
-    return Verdict("confirmed", detail, (*check.caveats, _BOUND))
+        return (
+            "no change within the limits gets the label."
+            if found.status == "impossible"
+            else ("the row gets its label, and no row within the lower bound gets the other.")
+        )
+    proved = "none is nearer" if found.status == "optimal" else "none is within the lower bound"
+    return f"the new row gets its label, within the limits and at that distance, and {proved}."
 
 
-def check_advice(advice: Advice, verifier: Verifier) -> Verdict:
-    """Confirm advice, or raise."""
-    check = _RecourseCheck(advice, verifier)
-    if not advice.plans and advice.status == "optimal":
-        check.require_answer({}, advice.prediction, 0.0, "the row")
-        return Verdict("confirmed", "the row already gets the label.")
+def check_radius(radius: Radius, verifier: Verifier) -> str:
+    """Check a radius, and say what that confirms."""
+    found, names = radius.nearest, () if radius.missing else verifier.domain.names
+    kept = tuple(Constraint("stays_missing", (name,)) for name in names)
+    is_plain = found.target is None and set(found.constraints) <= set(kept)
+    require(is_plain, "it was found under limits, or for one label.")
+    require(radius.missing or None not in dict(found.new_values).values(), "a value goes missing.")
+    check = _RecourseCheck(replace(found, constraints=kept), verifier, erases=radius.missing)
+    bound = check.bound_of(found)
+    require(radius.radius >= bound or not radius.exact, "it is exact, but a larger radius holds.")
+    require(radius.radius <= radius.upper_bound, "it exceeds the distance of its own nearest row.")
+    check.require_none_nearer(max(bound, radius.radius))
+    return f"every nearer row keeps the label{', and no larger radius holds' * radius.exact}."
+
+
+def check_advice(advice: Advice, verifier: Verifier) -> str:
+    """Check advice, and say what that confirms."""
+    check, plans = _RecourseCheck(advice, verifier), advice.plans
     require(
-        bool(advice.plans) == (advice.status in ("optimal", "feasible")),
-        "its status does not fit its plans.",
+        advice.status == "impossible" or not advice.obstacles, "it is possible, with obstacles."
     )
-    if not advice.plans:
-        return check.without_answer(advice.status)
-    for number, plan in enumerate(advice.plans, start=1):
-        changes = {step.feature: step.new for step in plan.steps}
-        row = check.require_answer(changes, plan.prediction, plan.distance, f"plan {number}")
-        check.require_ranges(plan, row, f"plan {number}")
-    detail = f"{counted(len(advice.plans), 'plan')} within the limits, proved over every range."
-    caveats = ("Not checked: that no plan is cheaper.",) * (advice.status == "optimal")
-    return Verdict("confirmed", detail, (*check.caveats, *caveats))
+    if not plans and advice.status == "optimal":
+        check.require_answer({}, advice.prediction, 0.0, "the row")
+        return "the row already gets the label."
+    has_plans = advice.status in ("optimal", "feasible")
+    require(bool(plans) == has_plans, "its status does not fit its plans.")
+    if advice.status == "unknown":
+        return "the row gets its label, and no other is claimed."
+    if not plans:
+        check.require_none_nearer(math.inf)
+        with verifier.claim("which limits are in the way"):
+            check.require_obstacles(advice)
+        return "no change within the limits gets the label."
+    for number, plan in enumerate(plans, start=1):
+        changes, what = {step.feature: step.new for step in plan.steps}, f"plan {number}"
+        row = check.require_answer(changes, plan.prediction, plan.distance, what)
+        with verifier.claim(f"the ranges of {what}"):
+            check.require_ranges(plan, row, what)
+    for cheaper, plan in combinations(plans, 2):
+        require(cheaper.distance <= plan.distance, "its plans are out of order.")
+        require(not cheaper.changes.keys() <= plan.changes.keys(), "a plan repeats a cheaper one.")
+    if advice.status == "optimal":
+        check.require_none_nearer(_short_of(plans[0].distance))
+    cheapest = " No plan is cheaper." * (advice.status == "optimal")
+    return f"{counted(len(plans), 'plan')} within the limits, proved over every range.{cheapest}"
+
+
+def _short_of(distance: float) -> float:
+    return distance * (1 - _TOLERANCE) - _UNDERFLOW
 
 
 class _RecourseCheck:
-    def __init__(self, question: RecourseQuestion, verifier: Verifier) -> None:
-        self._question, self._verifier, self._names = question, verifier, question.domain.names
-        self._cells = dict(zip(self._names, question.values, strict=True))
-        self._row = verifier.checked(self._cells, "the row")
-        verifier.require_labels([("the row", self._row, question.prediction)])
-        self._limits: dict[tuple[str, ...], dict[str, tuple[Any, ...]]] = {}
-        for limit in question.constraints:
-            self._limits.setdefault(limit.features, {})[limit.kind] = limit.values
-        self.caveats = verifier.assumptions()
-        # A filled-in value steps from the data's median, which is not stored.
-        self._unanchored = any(
-            "step" in own and not own.keys() & {"immutable", "stays_missing"}
-            for name, value in self._cells.items()
-            if value is None and (own := self._limits.get((name,), {}))
-        )
-        self.caveats += ["Not checked: the steps of a value that is filled in."] * self._unanchored
+    def __init__(
+        self, question: RecourseQuestion, verifier: Verifier, erases: bool = False
+    ) -> None:
+        self._question, self._verifier, self._erases = question, verifier, erases
+        self._names, self._row = question.domain.names, verifier.row(question)
+        metric, features = question.metric, question.domain.features
+        for feature, scale, weight in zip(features, metric.scales, metric.weights, strict=True):
+            fits = (scale is not None) == isinstance(feature, Numeric)
+            sizes = (weight, 1 if scale is None else scale)
+            require(fits and all(0 < size < math.inf for size in sizes), "its metric is none.")
+        self._reach = self._under(question.constraints)
+        require(not self._reach.broken(self._row), "the row itself breaks a limit.")
+
+    def bound_of(self, found: Counterfactual) -> float:
+        """Check a counterfactual's row. Return the distance within which it says there is none."""
+        require(found.lower_bound >= 0, "its lower bound is no distance.")
+        if found.distance is None:
+            return math.inf if found.status == "impossible" else found.lower_bound
+        changes = dict(found.new_values)
+        self.require_answer(changes, found.new_prediction, found.distance, "the new row")
+        require(found.lower_bound <= found.distance, "its lower bound exceeds its distance.")
+        return _short_of(found.distance) if found.status == "optimal" else found.lower_bound
 
     def require_answer(
         self, changes: Mapping[str, Any], label: Any, distance: float, what: str
     ) -> Floats:
         """Check a changed row, and return it."""
         question, verifier = self._question, self._verifier
-        row = verifier.checked(self._cells | dict(changes), what)
+        cells = dict(zip(self._names, question.values, strict=True))
+        row = verifier.checked(cells | dict(changes), what)
         verifier.require_labels([(what, row, label)])
-        wanted = (
-            label != question.prediction if question.target is None else label == question.target
-        )
-        require(wanted, f"{what} does not get the label that was asked for.")
-        for limit in question.constraints:
-            require(self._obeys(row, label, limit), f"{what} breaks the limit that {limit}.")
+        require(self._is_wanted(label), f"{what} does not get the label that was asked for.")
+        with verifier.claim(f"that {what} keeps the limits"):
+            limit = self._reach.broken(row)
+            require(limit is None, f"{what} breaks the limit that {limit}.")
+        for least in self._reach.values_of("probability"):
+            reached = verifier.probability(row, label)
+            require(reached >= least, f"{what} breaks the limit on its probability: {reached}.")
         measured = question.metric.distance(self._row, row)
-        require(
-            math.isclose(measured, distance, rel_tol=1e-9), f"{what} is at distance {measured}."
-        )
+        is_same = math.isclose(measured, distance, rel_tol=1e-12)
+        require(is_same, f"{what} is at distance {measured}.")
         return row
 
     def require_ranges(self, plan: Plan, row: Floats, what: str) -> None:
         """Check that a plan's ranges keep the label, the bounds, the links and the margin."""
-        region, far = self.ranges_of(plan, row), row.copy()
-        for step in plan.steps:
-            if step.far != step.new:
-                far[self._names.index(step.feature)] = step.far
-        self._verifier.require_sufficient(region, plan.prediction, what)
+        verifier, far = self._verifier, row.copy()
+        region = [Options.exactly([code]) for code in row.tolist()]
+        for step in (step for step in plan.steps if step.far != step.new):
+            feature = verifier.domain.features[at := self._names.index(step.feature)]
+            if not isinstance(feature, Numeric):
+                raise RefutedError("a category has a range.")
+            is_whole = Constraint("whole", (step.feature,)) in self._question.constraints
+            feature, far[at] = replace(feature, whole=feature.whole or is_whole), step.far
+            ends = min(step.new, step.far), max(step.new, step.far)
+            region[at] = Options.within(feature, verifier.forest.grid.cuts[at], [ends])
+            require(len(region[at]) and not math.isnan(step.far), f"{what} has an empty range.")
+        verifier.require_sufficient(region, plan.prediction, what)
+        for least in self._reach.values_of("probability"):
+            verifier.require_margin(region, plan.prediction, least, what)
         lows, highs = np.minimum(row, far), np.maximum(row, far)
-        for limit in self._question.constraints:
-            fault = f"a range of {what} breaks the limit that {limit}."
-            if limit.kind == "probability":
-                self._verifier.require_margin(region, plan.prediction, limit.values[0], what)
-            elif limit.kind == "order":
-                lesser, greater = map(self._names.index, limit.features)
-                require(not highs[lesser] > lows[greater], fault)
-            elif limit.kind in ("bounds", "data_range", "increase_only", "decrease_only"):
-                is_open = limit.kind in ("bounds", "data_range") and np.isinf(far).any()
-                ends = np.clip(far, -_ENDLESS, _ENDLESS) if is_open else far
-                require(self._obeys(ends, plan.prediction, limit), fault)
-
-    def ranges_of(self, plan: Plan, row: Floats) -> list[Choices]:
-        """The rows that a plan says will work."""
-        region = [self._verifier.only(at, code) for at, code in enumerate(row.tolist())]
-        for step in plan.steps:
-            at = self._names.index(step.feature)
-            if step.far != step.new:
-                require(
-                    isinstance(self._question.domain.features[at], Numeric),
-                    "a category has a range.",
-                )
-                whole = "whole" in self._limits.get((step.feature,), {})
-                ends = min(step.new, step.far), max(step.new, step.far)
-                region[at] = self._verifier.choices(at, [ends], missing=False, whole=whole)
-        return region
-
-    def without_answer(self, status: str) -> Verdict:
-        """Prove again that nothing allowed gets the label, over a region that holds all of it."""
-        question = self._question
-        if status == "unknown":
-            caveats = (_BOUND,) * bool(getattr(question, "lower_bound", 0))
-            return Verdict("confirmed", "the row gets its label, and no other is claimed.", caveats)
-        region = [self._reach(at) for at in range(len(self._names))]
-        wanted = None if question.target is None else [question.target]
-        if question.target != question.prediction:
-            found = next(self._verifier.others(region, question.prediction, wanted), None)
-            if found is None:
-                if isinstance(question, Advice):
-                    self.caveats += ["Not checked: which limits, if any, are in the way."]
-                detail = "no change within the limits gets the label."
-                return Verdict("confirmed", detail, tuple(self.caveats))
-            row, label = found
-            example = self._verifier.in_words(row)
-            allowed = all(self._obeys(row, label, limit) for limit in question.constraints)
-            # Advice also rounds its steps, so a row that works need not be a plan.
+        for lesser, greater in self._reach.orders:
+            link = Constraint("order", (self._names[lesser], self._names[greater]))
             require(
-                not allowed or self._unanchored or isinstance(question, Advice),
-                f"it is possible: the model predicts {show(label)} for {example}.",
+                not highs[lesser] > lows[greater],
+                f"a range of {what} breaks the limit that {link}.",
             )
-        raise UnsettledError(
-            "its proof rests on steps, links, counts or margins, which the solver is not given."
-        )
+        ends = np.where(np.isinf(far), np.sign(far) * _ENDLESS, far)
+        limit = self._reach.broken(ends, ("bounds", "data_range", "increase_only", "decrease_only"))
+        require(limit is None, f"a range of {what} breaks the limit that {limit}.")
 
-    def _reach(self, at: int) -> Choices:
-        """The values that one feature may take, by its own limits apart from steps."""
-        verifier, own = self._verifier, float(self._row[at])
-        limits = self._limits.get((self._names[at],), {})
-        if "immutable" in limits or (math.isnan(own) and "stays_missing" in limits):
-            return verifier.only(at, own)
-        low, high = limits.get("bounds") or limits.get("data_range") or (-math.inf, math.inf)
-        low = max(low, own) if "increase_only" in limits else low
-        high = min(high, own) if "decrease_only" in limits else high
-        ranges = [(low, high)]
-        if "allowed" in limits:
-            ranges = [(code, code) for code in self._codes(at, limits["allowed"])]
-        others = verifier.choices(
-            at, ranges, missing=False, whole="whole" in limits, may_be_empty=True
-        )
-        stay = verifier.only(at, own)
-        cells, firsts = np.unique(np.append(stay.cells, others.cells), return_index=True)
-        return Choices(cells, np.append(stay.values, others.values)[firsts], stay.missing)
+    def require_none_nearer(self, bound: float) -> None:
+        """Refute the result unless no allowed row that is nearer than a bound gets the label."""
+        claim = "no allowed row gets the label" if bound == math.inf else "no allowed row is nearer"
+        with self._verifier.claim(f"that {claim}"):
+            if bound > 0 and (row := self._solution(claim, self._reach, bound)) is not None:
+                distance = self._question.metric.distance(self._row, row)
+                fault = "it is possible" if bound == math.inf else f"a row is only {distance} away"
+                raise RefutedError(f"{fault}: {self._verifier.decision(row)}.")
 
-    def _codes(self, at: int, values: tuple[Any, ...]) -> list[float]:
-        feature, codes = (
-            self._question.domain.features[at],
-            [self._verifier.code(at, v) for v in values],
-        )
-        bits = feature.bits if isinstance(feature, Numeric) else 64
-        return [*codes, *np.array(codes, f"float{bits}").tolist()]
+    def require_obstacles(self, advice: Advice) -> None:
+        """Check that there is a plan without all the obstacles, and none while any one stays."""
+        require(set(advice.obstacles) <= set(advice.constraints), "an obstacle is not a limit.")
+        if not advice.obstacles_proved:
+            return  # It says only that any of them may be in the way.
+        if not advice.obstacles:
+            row = self._solution("no row at all gets the label", self._under(()), math.inf)
+            require(row is None, "it names no obstacle, though the model can give the label.")
+            return
+        others = [each for each in advice.constraints if each not in advice.obstacles]
+        row = self._solution("other limits are in the way", self._under(others), math.inf)
+        require(row is not None, "there is no plan even without its obstacles.")
+        for each in advice.obstacles:
+            row = self._solution(
+                f"it is an obstacle that {each}", self._under([*others, each]), math.inf
+            )
+            require(row is None, f"it is no obstacle that {each}.")
 
-    def _obeys(self, row: Floats, label: Any, limit: Constraint) -> bool:
-        changed = (row != self._row) & ~(np.isnan(row) & np.isnan(self._row))
-        places, values = [self._names.index(name) for name in limit.features], limit.values
-        if limit.kind == "max_changes":
-            return bool(changed.sum() <= values[0])
-        if limit.kind == "probability":
-            probabilities = self._verifier.original.predict_proba(row[None, :])[0]
-            return bool(float(probabilities[self._verifier.position(label)]) >= values[0])
-        if limit.kind == "order":
-            return not row[places[0]] > row[places[1]]
-        return not changed[places[0]] or self._may_change(places[0], float(row[places[0]]), limit)
+    def _under(self, constraints: Iterable[Constraint]) -> Reach:
+        return Reach(self._verifier, self._row, constraints, self._erases)
 
-    def _may_change(self, at: int, new: float, limit: Constraint) -> bool:
-        old, values = float(self._row[at]), limit.values
-        match limit.kind:
-            case "increase_only" | "decrease_only":
-                return not (new < old if limit.kind == "increase_only" else new > old)
-            case "bounds" | "data_range":
-                return bool(values[0] <= new <= values[1])
-            case "whole":
-                return new.is_integer()
-            case "allowed":
-                return new in self._codes(at, values)
-            case "step" if math.isnan(old):
-                return True
-            case "step":
-                start, bits = old, getattr(self._question.domain.features[at], "bits", 64)
-                rounding = 2 * float(np.finfo(f"float{bits}").eps) * max(abs(new), abs(start))
-                step = float(values[0])
-                return abs(math.remainder(new - start, step)) <= rounding + _STEP_SLACK * step
-            case "stays_missing":
-                return not math.isnan(old)
-        return False
+    def _is_wanted(self, label: Any) -> bool:
+        own, target = self._question.prediction, self._question.target
+        return bool(label != own if target is None else label == target)
+
+    def _solution(self, claim: str, reach: Reach, bound: float) -> Floats | None:
+        """An allowed row under a bound that gets a wanted label, or None if provably none."""
+        question, verifier = self._question, self._verifier
+        region, limits = reach.nearer_than(bound, question.metric)
+        own, margins = verifier.position(question.prediction), reach.values_of("probability")
+        if question.target is not None:
+            verifier.position(question.target)
+        losers: list[int] = []
+
+        def accepts(row: Floats) -> bool:
+            if question.metric.distance(self._row, row) >= bound or reach.broken(row):
+                return False
+            if not self._is_wanted(label := verifier.replay([row])[0]):
+                return (
+                    verifier.position(label) not in [winner, *losers]
+                    and question.target is not None
+                )
+            return all(verifier.probability(row, label) >= least for least in margins)
+
+        for winner in (at for at, label in enumerate(verifier.labels) if self._is_wanted(label)):
+            # A named label must beat all others. Each joins the goals once a row fails against it.
+            losers[:] = [own if winner != own else int(own == 0)]
+            stricter = [
+                Beats(verifier.at_probability(winner, p), winner, 1 - winner) for p in margins
+            ]
+            while True:
+                goals = [*stricter, *(Beats(verifier.forest, winner, loser) for loser in losers)]
+                if (row := verifier.prover.find(claim, region, goals, accepts, limits)) is None:
+                    break
+                if self._is_wanted(label := verifier.replay([row])[0]):
+                    return row
+                losers.append(verifier.position(label))
+        return None

@@ -1,7 +1,8 @@
-"""Puts a stored result's rows and regions to the real model and to the solver."""
+"""Puts a stored result's rows to the real model, and its regions to the checker."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -9,21 +10,24 @@ import numpy as np
 
 from whycert.display import json_value, listing, show
 from whycert.features.domain import Categorical, Domain, Feature, Numeric, is_ignored
-from whycert.trees.audit.cp_sat import Choices, possible_counterexamples
-from whycert.trees.audit.errors import require
+from whycert.trees.audit.errors import RefutedError, UnsettledError, require
+from whycert.trees.audit.proofs import Beats, Prover
+from whycert.trees.audit.regions import Options, Range, Region
 from whycert.trees.importers.prepared import PreparedModel
 from whycert.trees.model.arrays import Floats
-
-Range = tuple[float, float]
+from whycert.trees.model.forest import Forest
+from whycert.trees.queries.cache import cached
+from whycert.trees.results.base import RowResult
 
 
 class Verifier:
-    """A model, and the domain that a stored result claims for it."""
+    """A model, the domain that a stored result claims for it, and the claims left unsettled."""
 
-    def __init__(self, model: PreparedModel, domain: Domain, deadline: float) -> None:
-        self.domain, self._model, self._deadline = domain, model, deadline
-        self.original, self._forest = model.imported.original, model.imported.forest
-        self._labels = [json_value(label) for label in model.imported.labels]
+    def __init__(self, model: PreparedModel, domain: Domain, prover: Prover) -> None:
+        self.domain, self.model, self.prover = domain, model, prover
+        self.original, self.forest = model.imported.original, model.imported.forest
+        self.labels = [json_value(label) for label in model.imported.labels]
+        self.doubts: list[str] = []
         accepted = model.schema.accepted
         require(len(domain.features) == len(accepted.features), "it has other features.")
         for claimed, own in zip(domain.features, accepted.features, strict=True):
@@ -31,9 +35,23 @@ class Verifier:
             require(not (renamed and model.schema.named), f"the model has no {claimed.name!r}.")
             require(_is_usual(claimed, own), f"its domain for {claimed.name!r} is not the model's.")
 
+    @contextmanager
+    def claim(self, what: str) -> Iterator[None]:
+        """Check one claim. If it stays unsettled, note that and go on: another may be false."""
+        try:
+            yield
+        except UnsettledError as doubt:
+            self.doubts.append(f"{what}: {doubt}")
+
+    def data(self) -> Floats:
+        """The explainer's data, which counted statements are about."""
+        if self.model.data is None:
+            raise UnsettledError("that needs the data that it was made with.")
+        return self.model.data
+
     def assumptions(self) -> list[str]:
         """How the domain is narrower than the model's. With data, that it may be is checked."""
-        pairs = list(zip(self.domain.features, self._model.schema.free.features, strict=True))
+        pairs = list(zip(self.domain.features, self.model.schema.free.features, strict=True))
         filled = [
             own.name
             for own, free in pairs
@@ -43,7 +61,7 @@ class Verifier:
             own.name for own, free in pairs if getattr(own, "whole", 0) > getattr(free, "whole", 0)
         ]
         require(
-            self._model.data is None or not (filled or flags),
+            self.model.data is None or not (filled or flags),
             f"its domain for {listing(filled + flags)} is narrower than the data's.",
         )
         notes = [f"It assumes that {listing(filled)} cannot be missing."] * bool(filled)
@@ -71,8 +89,8 @@ class Verifier:
 
     def position(self, label: Any) -> int:
         """Where a stored label stands among the model's."""
-        require(label in self._labels, f"the model has no label {label!r}.")
-        return self._labels.index(label)
+        require(label in self.labels, f"the model has no label {label!r}.")
+        return self.labels.index(label)
 
     def replay(self, rows: Sequence[Floats]) -> list[Any]:
         """The real model's labels, as they are stored."""
@@ -87,75 +105,75 @@ class Verifier:
                 f"the model predicts {show(label)} for {what}, not {show(claimed)}.",
             )
 
-    def choices(
-        self,
-        at: int,
-        ranges: Iterable[Range],
-        missing: bool,
-        *,
-        whole: bool = False,
-        may_be_empty: bool = False,
-    ) -> Choices:
+    def row(self, result: RowResult) -> Floats:
+        """A result's own row, to which the real model must give its label."""
+        row = self.checked(dict(zip(self.domain.names, result.values, strict=True)), "the row")
+        self.require_labels([("the row", row, result.prediction)])
+        return row
+
+    def options(self, at: int, ranges: Iterable[Range], missing: bool) -> Options:
         """A feature's values of the domain within some ranges. A category counts as its code."""
-        feature, (lows, highs) = self.domain.features[at], self._forest.grid.edges(at)
-        least, most = (
-            (feature.low, feature.high) if isinstance(feature, Numeric) else (0, feature.size - 1)
+        feature = self.domain.features[at]
+        own = Options.within(
+            feature, self.forest.grid.cuts[at], ranges, missing and feature.missing
         )
-        values = np.full(len(lows), np.nan)
-        for low, high in ranges:
-            starts, ends = np.maximum(lows, max(low, least)), np.minimum(highs, min(high, most))
-            if whole or getattr(feature, "whole", False):
-                starts, ends = np.ceil(starts), np.floor(ends)
-            values = np.where(
-                starts <= ends, np.where(ends < 0, ends, np.maximum(starts, 0)), values
-            )
-        cells = np.flatnonzero(~np.isnan(values))
-        own = Choices(cells, values[cells], missing and feature.missing)
-        require(may_be_empty or len(cells) or own.missing, f"it leaves {feature.name!r} no value.")
+        require(len(own), f"it leaves {feature.name!r} no value.")
         return own
 
-    def only(self, at: int, code: float) -> Choices:
-        """The choice of one value."""
-        return self.choices(at, [] if math.isnan(code) else [(code, code)], math.isnan(code))
-
-    def free(self, at: int) -> Choices:
-        """The choice of any value of the domain."""
+    def free(self, at: int) -> Options:
+        """Any value of the domain."""
         if is_ignored(self.domain.features[at]):
-            return Choices(np.empty(0, np.intp), np.empty(0), missing=True)
-        return self.choices(at, [(-math.inf, math.inf)], missing=True)
+            return Options.exactly([math.nan])
+        return self.options(at, [(-math.inf, math.inf)], missing=True)
 
-    def others(
-        self, region: Sequence[Choices], label: Any, wanted: Collection[Any] | None = None
-    ) -> Iterator[tuple[Floats, Any]]:
-        """Rows of a region to which the real model gives a wanted label, by default any other.
+    def holding(self, row: Floats, held: Iterable[bool]) -> list[Options]:
+        """The rows that share some of a row's values."""
+        pairs = enumerate(zip(row.tolist(), held, strict=True))
+        return [Options.exactly([code]) if own else self.free(at) for at, (code, own) in pairs]
 
-        They run out only once it is proved that there are no more kinds of them.
-        """
-        rivals = [one for one in self._labels if one != label] if wanted is None else wanted
-        places = [self.position(rival) for rival in rivals]
-        for row in possible_counterexamples(
-            self._forest, region, self.position(label), places, self._deadline
-        ):
-            if (found := self.replay([row])[0]) in rivals:
-                yield row, found
+    def other_label(self, claim: str, region: Region, label: Any) -> Floats | None:
+        """A row of a region that the real model labels otherwise, or None if provably none."""
+        own = self.position(label)
+        for rival in (at for at in range(len(self.labels)) if at != own):
+            goals = [Beats(self.forest, rival, own)]
+            row = self.prover.find(claim, region, goals, lambda row: self.replay([row]) != [label])
+            if row is not None:
+                return row
+        return None
 
-    def require_sufficient(self, region: Sequence[Choices], label: Any, what: str) -> None:
+    def require_sufficient(self, region: Region, label: Any, what: str) -> None:
         """Refute the result unless every row of a region gets the label."""
-        for row, other in self.others(region, label):
-            require(
-                False,
-                f"{what} is not enough: the model predicts {show(other)} for {self.in_words(row)}.",
-            )
+        if (row := self.other_label(f"{what} is enough", region, label)) is not None:
+            raise RefutedError(f"{what} is not enough: {self.decision(row)}.")
 
-    def require_margin(
-        self, region: Sequence[Choices], label: Any, least: float, what: str
-    ) -> None:
+    def require_margin(self, region: Region, label: Any, least: float, what: str) -> None:
         """Refute the result unless every row of a region gives the label this probability."""
         at = self.position(label)
-        stricter = self._model.imported.at_probability(at, np.float64(least))
-        for row in possible_counterexamples(stricter, region, at, [1 - at], self._deadline):
-            reached = float(self.original.predict_proba(row[None, :])[0, at])
-            require(reached >= least, f"{what} has probability {reached} for {self.in_words(row)}.")
+        row = self.prover.find(
+            f"{what} keeps its probability",
+            region,
+            [Beats(self.at_probability(at, least), 1 - at, at)],
+            lambda row: self.probability(row, label) < least,
+        )
+        if row is not None:
+            reached = self.probability(row, label)
+            raise RefutedError(f"{what} has probability {reached} for {self.in_words(row)}.")
+
+    def at_probability(self, label: int, least: float) -> Forest:
+        """The forest that gives one of two labels exactly where it has this probability."""
+        require(len(self.labels) == 2, "it sets a probability for one of more than two labels.")
+        key = ("forest at probability", label, least)
+        return cached(
+            self.model, key, lambda: self.model.imported.at_probability(label, np.float64(least))
+        )
+
+    def probability(self, row: Floats, label: Any) -> float:
+        """The real model's."""
+        return float(self.original.predict_proba(row[None, :])[0, self.position(label)])
+
+    def decision(self, row: Floats) -> str:
+        """What the real model makes of a row, in words."""
+        return f"the model predicts {show(self.replay([row])[0])} for {self.in_words(row)}"
 
     def in_words(self, row: Floats) -> str:
         """A row in words."""

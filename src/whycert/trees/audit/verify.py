@@ -1,70 +1,142 @@
 """Opens a stored result, finds the copy of the model that it is about, and checks it."""
 
-import time
-from collections.abc import Iterator, Mapping
-from typing import Any
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from whycert.display import listing
-from whycert.errors import InputError, require_seconds
+from whycert.errors import InputError
 from whycert.features.domain import Domain, Feature, Numeric
 from whycert.features.forms import FLOAT64, Form
 from whycert.stored import FORMAT_VERSION
+from whycert.trees.audit.counts import check_factors, check_short_rule
+from whycert.trees.audit.dependence import check_dependence
 from whycert.trees.audit.errors import RefutedError, UnsettledError, require
+from whycert.trees.audit.proofs import Prover
+from whycert.trees.audit.reasons import check_alternatives, check_reason
+from whycert.trees.audit.recourse import check_advice, check_counterfactual, check_radius
+from whycert.trees.audit.verifier import Verifier
 from whycert.trees.importers.prepared import PreparedModel, PreparedModels
+from whycert.trees.queries.options import read_budget
 from whycert.trees.results.advice import Advice
-from whycert.trees.results.counterfactuals import Counterfactual
-from whycert.trees.results.reasons import Reason
+from whycert.trees.results.counterfactuals import Counterfactual, Radius
+from whycert.trees.results.dependence import Dependence
+from whycert.trees.results.factors import Factors
+from whycert.trees.results.reasons import Alternatives, Reason
+from whycert.trees.results.short_rules import ShortRule
 from whycert.trees.results.verdicts import Verdict
 
-KINDS: dict[str, Any] = {"reason": Reason, "counterfactual": Counterfactual, "advice": Advice}
+DEFAULT_WORK = 5_000_000_000  # ten times a search's, since a proof takes longer than an answer
+
+
+class Kind(NamedTuple):
+    """How one kind of result is checked."""
+
+    result: Any  # its class
+    check: Callable[[Any, Verifier], str]  # raises, or says what was confirmed
+    keys: str  # the stored ones that `check` accounts for. With any other, it is not settled.
+    about: Callable[[Any], Any] = lambda result: result  # its part with a domain and a fingerprint
+
+
+_COMMON = "kind format_version domain model_fingerprint caveats prediction"
+_QUESTION = "target method original metric constraints status"
+_REASON = "features minimal unproved row witnesses witness_predictions rule smallest avoid"
+KINDS = {
+    "reason": Kind(Reason, check_reason, f"{_REASON} strongest_first has_data"),
+    "alternatives": Kind(
+        Alternatives, check_alternatives, "reasons complete settled", lambda found: found[0]
+    ),
+    "dependence": Kind(
+        Dependence,
+        check_dependence,
+        "status features reason row witness witness_prediction outside_data within_data",
+    ),
+    "counterfactual": Kind(
+        Counterfactual, check_counterfactual, f"{_QUESTION} row new_prediction distance lower_bound"
+    ),
+    "radius": Kind(
+        Radius, check_radius, "radius exact missing nearest", lambda radius: radius.nearest
+    ),
+    "advice": Kind(Advice, check_advice, f"{_QUESTION} plans obstacles obstacles_proved"),
+    "factors": Kind(
+        Factors,
+        check_factors,
+        "principal scores alone without status reversible score score_label reference codes top "
+        "row witness witness_prediction outside_data",
+    ),
+    "short_rule": Kind(
+        ShortRule,
+        check_short_rule,
+        "conditions status target held_out covered agreeing proved one_hot row",
+    ),
+}
 _SMALL_INTEGERS = {
     (np.iinfo(name).min, np.iinfo(name).max): name for name in ("i1", "u1", "i2", "u2")
 } | {(0, 1): "?"}
 
 
-def verify(models: PreparedModels, result: Any, timeout: Any) -> Verdict:
+def verify(models: PreparedModels, result: Any, work: Any, timeout: Any, proofs: Any) -> Verdict:
     """See `TreeExplainer.verify`."""
-    seconds = require_seconds(timeout)
+    budget = read_budget(work, timeout, DEFAULT_WORK)
+    if not isinstance(proofs, str | os.PathLike | None):
+        raise InputError(f"proofs must be a folder's path; got {proofs!r:.80}.")
     saved = result.to_dict() if hasattr(result, "to_dict") else result
     kind = saved.get("kind") if isinstance(saved, Mapping) else None
     if not isinstance(kind, str) or kind not in KINDS:
         raise InputError(
-            f"Only these kinds of result can be verified: {listing(KINDS)}; got {kind!r:.80}."
+            f"Only these kinds of result can be verified: {listing(KINDS, most=len(KINDS))}; got "
+            f"{kind!r:.80}."
         )
     if isinstance(version := saved.get("format_version"), int) and version > FORMAT_VERSION:
-        KINDS[kind].from_dict(saved)  # which says to upgrade
+        KINDS[kind].result.from_dict(saved)  # which says to upgrade
     try:
-        return _check(models, saved, seconds)
+        return _check(models, saved, Prover(budget, None if proofs is None else Path(proofs)))
     except RefutedError as fault:
         return Verdict("refuted", str(fault))
     except UnsettledError as doubt:
         return Verdict("not settled", str(doubt))
+    except OSError as error:
+        raise InputError(f"Cannot keep proofs in {proofs}: {error.strerror}.") from None
 
 
-def _check(models: PreparedModels, saved: Mapping[str, Any], timeout: float) -> Verdict:
-    from whycert.trees.audit.reasons import check_reason
-    from whycert.trees.audit.recourse import check_advice, check_counterfactual
-    from whycert.trees.audit.verifier import Verifier
-
-    checks: dict[str, Any] = {
-        "reason": check_reason,
-        "counterfactual": check_counterfactual,
-        "advice": check_advice,
-    }
+def _check(models: PreparedModels, saved: Mapping[str, Any], prover: Prover) -> Verdict:
+    kind = KINDS[saved["kind"]]
     try:
-        result = KINDS[saved["kind"]].from_dict(saved)
-        differing = [key for key, own in result.to_dict().items() if saved.get(key, own) != own]
+        result = kind.result.from_dict(saved)
+        restored = result.to_dict()
+        differing = [key for key, own in restored.items() if _differs(saved.get(key, own), own)]
         require(
             not differing, f"its {listing(differing)} and the rest of it contradict each other."
         )
-        model = _model_of(models, result.domain, result.model_fingerprint)
-        verifier = Verifier(model, result.domain, time.monotonic() + timeout)
-        verdict: Verdict = checks[saved["kind"]](result, verifier)
+        about = kind.about(result)
+        verifier = Verifier(
+            _model_of(models, about.domain, about.model_fingerprint), about.domain, prover
+        )
+        if prover.folder is not None:
+            prover.name = hashlib.sha256(json.dumps(restored).encode()).hexdigest()[:16]
+        assumptions, detail = verifier.assumptions(), kind.check(result, verifier)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise RefutedError(f"it is not a well-formed result ({error!s:.200}).") from error
-    return verdict
+    doubts = verifier.doubts
+    if unknown := sorted(restored.keys() - {*_COMMON.split(), *kind.keys.split()}):
+        doubts.append(f"its {listing(unknown)}: the checker is not given that.")
+    if doubts:
+        return Verdict("not settled", " Nor ".join(dict.fromkeys(doubts)), tuple(assumptions))
+    return Verdict("confirmed", detail, tuple(assumptions), tuple(prover.kept))
+
+
+def _differs(saved: Any, restored: Any) -> bool:
+    """Whether a stored value says other than the result that it opens as. Old ones lack keys."""
+    if isinstance(restored, dict) and "format_version" in restored:
+        return any(_differs(saved.get(key, own), own) for key, own in restored.items())
+    if isinstance(restored, list) and isinstance(saved, list) and len(saved) == len(restored):
+        return any(map(_differs, saved, restored))
+    return bool(saved != restored)
 
 
 def _model_of(models: PreparedModels, domain: Domain, fingerprint: str) -> PreparedModel:

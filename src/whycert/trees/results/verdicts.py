@@ -17,27 +17,32 @@ class Verdict:
     Attributes
     ----------
     status
-        "confirmed": the real model agrees with each of its rows, and its proofs were made again.
+        "confirmed": the real model agrees with each of its rows, and all else was checked.
         "refuted": something in it is false for this model. "not settled": neither was shown.
     detail
         What was confirmed, what is false, or what is open.
     caveats
-        Claims that are not checked again, and assumptions that a confirmed proof rests on.
+        Where the result's domain is narrower than the model's, with no data to show that it may be.
+    proofs
+        The names of the files in which the proofs of a confirmed result were kept, if any were.
     """
 
     status: VerdictStatus
     detail: str
     caveats: tuple[str, ...] = ()
+    proofs: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The verdict as strict JSON."""
-        return stored.header("verdict") | vars(self) | {"caveats": list(self.caveats)}
+        own = {"status": self.status, "detail": self.detail, "caveats": list(self.caveats)}
+        return stored.header("verdict") | own | ({"proofs": [*self.proofs]} if self.proofs else {})
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         """The verdict that `to_dict` stored."""
         with stored.opening(saved, "verdict"):
-            return cls(saved["status"], saved["detail"], tuple(saved["caveats"]))
+            lists = tuple(saved["caveats"]), tuple(saved.get("proofs", ()))
+            return cls(saved["status"], saved["detail"], *lists)
 
     def __str__(self) -> str:
         return printable(" ".join([f"{self.status.capitalize()}: {self.detail}", *self.caveats]))

@@ -43,10 +43,16 @@ class HeldOut:
         return True
 
 
+def halves(rows: int, random: np.random.RandomState | None = None) -> list[NDArray[np.intp]]:
+    """The positions of the rows that choose, and of those held out, which are at least half."""
+    order = (random or np.random.RandomState(SEED)).permutation(rows)
+    return np.split(order, [min(rows // 2, _CHOOSING)])
+
+
 def split(forest: Forest, data: Floats) -> tuple[Choosing, HeldOut]:
-    """Draw the two samples. At least half of the rows are held out."""
+    """Draw the two samples."""
     random = np.random.RandomState(SEED)  # whose stream NumPy never changes
-    first, rest = np.split(random.permutation(len(data)), [min(len(data) // 2, _CHOOSING)])
+    first, rest = halves(len(data), random)
     held = data[rest]
     held_out = HeldOut(np.ascontiguousarray(held.T), decide(forest, locate(forest.grid, held)))
 

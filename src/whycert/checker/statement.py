@@ -1,0 +1,219 @@
+"""What a proof is about: some models, the rows in question, and a goal that none of them meets."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from whycert.checker.ranges import Floats, Longs, complement, limit, require
+
+COST_LIMIT = 1 << 44  # Costs are whole shares of this.
+MOST_TESTS = 5_000_000  # on the paths to all the leaves that a statement's rows reach
+MOST_DEPTH = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Trees, end to end, and the arithmetic with which their library compares two labels.
+
+    A feature's cell 0 is the missing value. Its cell k + 1 holds the values up to its k-th cut and
+    above the one before. Cells are numbered on through all the features. A category is its code.
+
+    A label's total is its `base` plus one score from each tree, added in order and then divided by
+    `divisor`, all in the precision of `scores`. A label can beat a later one only if its total is
+    at most `tolerance` behind, and an earlier one only if its total is greater.
+    """
+
+    cuts: Floats
+    cut_starts: Longs  # by feature, and then the number of cuts
+    roots: Longs
+    features: Longs  # by node: the one that it splits on, or -1 for a leaf
+    children: Longs  # by split: the left and the right
+    lefts: Longs  # the rows (split's node, start, stop): ranges of cells that go left
+    scores: Floats  # by leaf and label, in float32 or float64
+    base: Floats
+    divisor: Floats
+    tolerance: Floats
+
+    def __post_init__(self) -> None:
+        splits, nodes = np.flatnonzero(self.features >= 0), len(self.features)
+        each_once = np.sort(np.append(self.roots, self.children))
+        trees = self.roots.searchsorted(np.column_stack([splits, self.children]), "right")
+        require(np.array_equal(each_once, np.arange(nodes)), "the nodes do not form trees")
+        require(self.children > splits[:, None], "a node comes before its parent")
+        require(np.diff(self.roots) > 0, "the trees are out of order")
+        require(trees == trees[:, :1], "the trees overlap")
+        require(self.scores.shape == (nodes - len(splits), len(self.base)), "scores are missing")
+        require(self.scores.dtype == self.base.dtype, "the precisions differ")
+        require(np.isfinite(np.append(self.scores, self.base)), "a score is not finite")
+        require(self.divisor.item() > 0 <= self.tolerance.item(), "the arithmetic is impossible")
+        require(np.diff(self.cut_starts, prepend=0) >= 0, "the features are out of order")
+        require(self.cut_starts[[0, -1]] == [0, len(self.cuts)], "cuts are missing")
+        unsorted = np.flatnonzero(~(self.cuts[1:] > self.cuts[:-1])) + 1
+        require(np.isin(unsorted, self.cut_starts), "the cuts are out of order")
+
+    @cached_property
+    def cell_starts(self) -> Longs:
+        """Each feature's first cell, and then the number of cells."""
+        return self.cut_starts + 2 * np.arange(len(self.cut_starts))
+
+    @cached_property
+    def _links(self) -> tuple[Longs, Longs, Longs]:
+        """By node: its place among the splits or leaves, and its parent. Then the barred cells.
+
+        Those have the rows (node, start, stop): the cells that its parent sends the other way.
+        """
+        is_split = self.features >= 0
+        places = np.where(is_split, is_split.cumsum(), (~is_split).cumsum()) - 1
+        splits, parents = np.flatnonzero(is_split), np.full(len(is_split), -1)
+        parents[self.children] = splits[:, None]
+
+        def spans(ranges: Longs) -> tuple[Longs, Longs]:
+            features = self.features[ranges[0]]
+            return self.cell_starts[features], self.cell_starts[features + 1]
+
+        (nodes, starts, stops), (floors, ceilings) = self.lefts, spans(self.lefts)
+        is_inside = (floors <= starts) & (starts <= stops) & (stops <= ceilings)
+        require(is_inside & (nodes >= 0) & is_split[nodes], "a split names another's cells")
+        empty = self.cell_starts[self.features[splits]]
+        lefts = np.hstack([self.lefts, [splits, empty, empty]])
+        rights = complement(lefts, *spans(lefts))[:3]
+        lefts = complement(rights, *spans(rights))[:3]
+        rights[0], lefts[0] = (
+            self.children[places[rights[0]], 0],
+            self.children[places[lefts[0]], 1],
+        )
+        barred = np.hstack([rights, lefts])
+        barred = barred[:, barred[1] < barred[2]]
+        return places, parents, barred[:, np.argsort(barred[0], kind="stable")]
+
+    def reached(self, statement: "Statement", labels: Longs) -> tuple[Longs, Floats, Longs]:
+        """The leaves that the rows may reach, in the trees that score either of two labels.
+
+        Returns each leaf's tree, its two scores, and the rows (leaf, start, stop, pair). A row
+        reaches a leaf only if, for each of its pairs, it takes an option in one of those ranges.
+        """
+        places, parents, (nodes, starts, stops) = self._links
+        # Turn ranges of cells into ranges of options, and forget those that hold none.
+        ranks = statement.cells(self).searchsorted(np.arange(self.cell_starts[-1] + 1))
+        holds = ranks[starts] < ranks[stops]
+        nodes, starts, stops = nodes[holds], ranks[starts[holds]], ranks[stops[holds]]
+        counts = np.bincount(nodes, minlength=len(places))
+        barred, sizes = np.bincount(nodes, stops - starts, len(places)), np.diff(statement.starts)
+
+        scoring = np.flatnonzero(self.features < 0)[self.scores[:, labels].any(axis=1)]
+        level = self.roots[np.union1d(0, self.roots.searchsorted(scoring, "right") - 1)]
+        found: list[Longs] = []
+        while len(level):
+            limit(len(found), MOST_DEPTH, "levels in a tree")
+            found.append(level[self.features[level] < 0])
+            splits = level[self.features[level] >= 0]
+            children = self.children[places[splits]]
+            level = children[barred[children] < sizes[self.features[splits], None]]
+        leaves = np.sort(np.concatenate(found))
+
+        # Go up from each leaf, and collect the options that its path bars.
+        owners, level, paths, size = np.arange(len(leaves)), leaves, [], 0
+        ends = counts.cumsum()
+        while len(level):
+            own = counts[level]
+            limit(size := size + int(own.sum()), MOST_TESTS, "tests on paths")
+            at = (ends[level] - own.cumsum()).repeat(own) + np.arange(own.sum())
+            paths.append(np.stack([owners.repeat(own), starts[at], stops[at]]))
+            owners, level = owners[parents[level] >= 0], parents[level][parents[level] >= 0]
+        ranges = np.hstack(paths)
+        features = statement.features[ranges[1]]
+        allowed = complement(ranges, statement.starts[features], statement.starts[features + 1])
+        trees = self.roots.searchsorted(leaves, "right")
+        return trees, self.scores[places[leaves]][:, labels], allowed
+
+    def extreme_sums(self, base: Floats, scores: Floats, firsts: Longs) -> tuple[Floats, Floats]:
+        """The least and greatest sums after each tree. Rounding is monotone, so these bound all."""
+        with np.errstate(over="ignore"):
+            least, most = (
+                np.vstack([base, way.reduceat(scores, firsts)]).cumsum(axis=0, dtype=base.dtype)
+                for way in (np.minimum, np.maximum)
+            )
+        return least.astype(np.float64), most.astype(np.float64)
+
+    def margins(self, labels: Longs, scores: Floats, firsts: Longs) -> tuple[Longs, int, int]:
+        """Each leaf's margin in whole units, the sum that the winner needs, and rounding's share.
+
+        Each addition or division errs by at most half an epsilon of its result. Scores are rounded
+        in the winner's favour, with a unit to spare unless they are whole. If the errors come to
+        less than a unit, one spare unit covers them, and without any the library's sums are exact.
+        Then the rule on ties applies as it stands. Otherwise the errors are taken off the need.
+        """
+        base, precision = self.base[labels], np.finfo(self.base.dtype)
+        sizes = np.maximum(*np.abs(self.extreme_sums(base, scores, firsts)))
+        adds = np.maximum.reduceat(np.abs(scores), firsts) > 0  # Adding 0 is exact.
+        error = float(precision.eps) / 2 * float(sizes[1:][adds].sum() + sizes[-1].sum())
+        error += self.divisor.item() * (self.tolerance.item() + float(precision.smallest_normal))
+        signed = np.vstack([scores, base]).astype(np.float64) * [1, -1]
+        largest = max(np.abs(signed[:-1]).max(), np.abs(signed[-1]).max() / len(firsts))
+        unit = math.ldexp(1.0, max(math.frexp(largest)[1] - 24, -100))
+        require(error < 1e200, "the sums overflow")
+        units = np.ceil(signed / unit)
+        units = (units + (units * unit != signed)).sum(axis=1).astype(np.int64)
+        spread = min(
+            math.ceil(1.001 * error / unit), 1 << 48
+        )  # 1.001 covers `error`'s own rounding.
+        need = int(labels[0] > labels[1]) if spread <= 1 and 1.001 * error < unit else -spread
+        return units[:-1], need - int(units[-1]), spread + 4 * (len(firsts) + 1)
+
+    def may_win(self, labels: Longs, scores: Floats, firsts: Longs) -> bool:
+        """Whether the winner's greatest total, in the library's arithmetic, beats the least."""
+        least, most = self.extreme_sums(self.base[labels], scores, firsts)
+        totals = np.array([most[-1, 0], least[-1, 1]]) / self.divisor.item()
+        ahead, behind = totals.astype(self.base.dtype).tolist()
+        if labels[0] > labels[1]:
+            return bool(ahead > behind)
+        return not behind - ahead > self.tolerance.item()
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """No row that takes one option for each feature, and keeps the limits, meets all the `goals`.
+
+    An option holds a feature's values from a low to a high, within one cell of each model. Both are
+    NaN for the missing value. Options are in order of feature and cell.
+    """
+
+    features: Longs  # by option, as are the next two
+    lows: Floats
+    highs: Floats
+    costs: Longs  # by limit and option: in each line, a row's costs add up to at most COST_LIMIT
+    orders: Longs  # pairs of features: the first may not exceed the second
+    goals: Longs  # triples (model, winner, loser): in that model, one label beats another
+
+    def __post_init__(self) -> None:
+        require(self.features[0] == 0, "a feature has no option")
+        require(np.isin(np.diff(self.features), [0, 1]), "the options are out of order")
+        require(
+            self.lows.shape == self.highs.shape == self.features.shape, "an option is cut short"
+        )
+        require(self.costs.shape[1:] == self.features.shape, "costs are missing")
+        require((self.costs >= 0) & (self.costs <= 2 * COST_LIMIT), "a cost is out of range")
+        require(self.orders.shape[1:] == (2,) and self.goals.shape[1:] == (3,), "a shape is wrong")
+        require((self.orders >= 0) & (self.orders <= self.features[-1]), "an order is out of range")
+        require(len(self.goals) and (self.goals >= 0).all(), "a goal is out of range")
+        limit(len(self.costs) + len(self.orders) + len(self.goals), 1000, "limits and goals")
+
+    @cached_property
+    def starts(self) -> Longs:
+        """Each feature's first option, and then the number of options."""
+        return self.features.searchsorted(np.arange(self.features[-1] + 2))
+
+    def cells(self, model: Model) -> Longs:
+        """The model's cell for each option."""
+        require(len(self.starts) == len(model.cut_starts), "the model has other features")
+        ends, found = np.stack([self.lows, self.highs]), np.empty((2, len(self.lows)), np.int64)
+        for at in range(len(self.starts) - 1):
+            own = slice(*self.starts[at : at + 2])
+            cuts = model.cuts[model.cut_starts[at] : model.cut_starts[at + 1]]
+            found[:, own] = 1 + cuts.searchsorted(ends[:, own])
+        cells, others = model.cell_starts[self.features] + np.where(np.isnan(ends), 0, found)
+        require(cells == others, "an option spans two cells")
+        require(np.diff(cells) >= 0, "the options are out of order")
+        return np.asarray(cells)

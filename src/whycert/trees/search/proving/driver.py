@@ -1,0 +1,139 @@
+"""Branch and bound that hands each step to the checker, and takes its next box from there."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from whycert.checker.files import MOST_BYTES
+from whycert.checker.ranges import is_first, limit
+from whycert.checker.refutation import COARSE, Box, Refutation, Step
+from whycert.trees.model.arrays import Floats, Longs
+from whycert.trees.search.budget import Budget
+from whycert.trees.search.proving import tuning
+from whycert.trees.search.proving.relaxation import Relaxation, choose_cut, minimise
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The steps that the checker was given, and a solution's options if one turned up."""
+
+    steps: list[Step]
+    solution: Longs | None = None
+
+
+class _Inherited(NamedTuple):
+    """What the halves of a box start from. Keys count options as the statement does."""
+
+    keys: Longs
+    multipliers: Floats
+    factors: Floats
+    feature: int
+
+
+def prove(
+    refutation: Refutation, distances: Floats, accepts: Callable[[Longs], bool], budget: Budget
+) -> Attempt:
+    """Close every box, or find options that `accepts` takes. Small `distances` are preferred."""
+    steps: list[Step] = []
+    path, charged, size = [_first(refutation)], 0, 0
+    while (box := refutation.box) is not None:
+        budget.charge(tuning.CHECKER_WORK * (refutation.work - charged))
+        charged = refutation.work
+        if budget.spent:
+            return Attempt(steps)
+        features = refutation.statement.features[box.options]
+        if not box.ranges.size:  # The trees tell none of its rows apart.
+            nearest = box.options[
+                np.lexsort((distances[box.options], features))[is_first(features)]
+            ]
+            return Attempt(steps, nearest if accepts(nearest) else None)
+        del path[refutation.depth + 1 :]
+        own, keys, lasting = _laid_out(refutation, box, distances, path[-1])
+        slack, rounds = minimise(
+            own, path[-1].feature, 0 if refutation.depth else tuning.FIRST_ROUNDS
+        )
+        budget.charge((rounds + 2) * (2 * len(own.ranges) + len(features)))
+        cut, meets = choose_cut(own, slack) if slack >= 0 else (0, False)
+        if meets and accepts(box.options[own.point]):
+            return Attempt(steps, box.options[own.point])
+
+        multipliers, factors = own.multipliers[0].astype(np.int64), own.factors[:, 0].copy()
+        changes, goals = is_first(multipliers), len(box.needs)
+        changes |= own.run_starts == 0
+        weights, prices = factors[:goals].astype(np.int64), factors[goals:].astype(np.int64)
+        merged = np.append(keys[:-1][changes], keys[-1]), multipliers[changes]
+        steps.append(Step(weights, prices, *merged, cut, own.point[features[cut]] >= cut))
+        limit(size := size + 16 * len(merged[0]) + 500, MOST_BYTES // 2, "bytes")
+        path.append(_Inherited(lasting, own.multipliers[0], factors, int(features[cut])))
+        refutation.apply(steps[-1])
+    budget.charge(tuning.CHECKER_WORK * (refutation.work - charged))
+    return Attempt(steps)
+
+
+def _first(refutation: Refutation) -> _Inherited:
+    """No multipliers, and a price at which a whole limit is worth a quarter of all the margins."""
+    statement, firsts = refutation.statement, is_first(refutation.trees).nonzero()[0]
+    most, least = (way.reduceat(refutation.margins, firsts) for way in (np.maximum, np.minimum))
+    price = min(
+        max(1.0, tuning.FIRST_WEIGHT * float((most - least).sum()) / 4 / 2**COARSE), 2.0**26
+    )
+    factors = [tuning.FIRST_WEIGHT] * len(statement.goals) + [price] * len(statement.costs)
+    return _Inherited(np.zeros(1, np.int64), np.zeros(1), np.array(factors), 0)
+
+
+def _laid_out(
+    refutation: Refutation, box: Box, distances: Floats, parent: _Inherited
+) -> tuple[Relaxation, Longs, Longs]:
+    """A box's relaxation, and its runs' keys: for the checker, and for the box's halves."""
+    statement, width, count = refutation.statement, len(box.options), len(refutation.goals)
+    features, trees = statement.features[box.options], refutation.trees[box.leaves]
+    every = np.arange(len(statement.starts))
+    option_starts = features.searchsorted(every)
+    tested = features[box.ranges[1]]
+    order = np.argsort(tested.astype(np.min_scalar_type(len(every))), kind="stable")
+    ranges, tested = box.ranges.take(order, axis=1), tested[order]
+    offsets = trees[ranges[0]] * width
+    firsts = is_first(tested * count + trees[ranges[0]]).nonzero()[0]
+    spans = offsets[firsts] + option_starts[[tested[firsts], tested[firsts] + 1]]
+    ends = offsets + ranges[1:3]
+    keys = np.sort(np.concatenate([ends.ravel(), spans.ravel(), np.arange(count + 1) * width]))
+    keys = keys[is_first(keys)]
+    ranges[1:3], ranges[3] = keys.searchsorted(ends), is_first(ranges[3])
+    runs = keys.searchsorted(spans)
+    blocks = [trees[ranges[0, firsts]], *runs, firsts, np.append(firsts[1:], len(tested))]
+
+    run_trees, run_starts = np.divmod(keys[:-1], width)
+    lasting = run_trees * len(statement.features) + box.options[run_starts]
+    in_block = np.bincount(runs[0], minlength=len(keys)) - np.bincount(runs[1], minlength=len(keys))
+    multipliers = np.empty((2, len(lasting)))
+    multipliers[0] = parent.multipliers[parent.keys.searchsorted(lasting, "right") - 1]
+    multipliers[0] *= in_block.cumsum()[:-1]
+    factors = np.zeros((len(parent.factors), 4))
+    factors[:, 0], factors[:, 1] = (
+        parent.factors,
+        tuning.STRIDE if refutation.depth else tuning.FIRST_STRIDE,
+    )
+    own = Relaxation(
+        margins=refutation.margins[box.leaves].astype(np.float64),
+        tree_starts=trees.searchsorted(np.arange(count + 1)),
+        goals=refutation.goals,
+        needs=np.array(box.needs, np.float64),
+        costs=np.ascontiguousarray(statement.costs[:, box.options] >> COARSE, np.float64),
+        distances=distances[box.options],
+        option_starts=option_starts,
+        block_starts=tested[firsts].searchsorted(every),
+        blocks=np.stack(blocks, axis=1),
+        ranges=np.ascontiguousarray(ranges.T),
+        run_starts=run_starts,
+        run_stops=run_starts + (keys[1:] - keys[:-1]),
+        multipliers=multipliers,
+        factors=factors,
+        point=np.empty(len(every) - 1, np.int64),
+        tops=np.empty(len(every) - 1),
+        payments=np.empty(len(tested)),
+        leaves=np.zeros((3, len(trees))),
+        options=np.empty((3, width + 1)),
+    )
+    return own, keys, lasting

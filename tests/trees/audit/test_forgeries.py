@@ -1,0 +1,168 @@
+"""Each kind of claim is confirmed when true, and refuted when forged, on seeded small models."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.recourse_cases import real_case
+from support.twin_recourse import random_options
+
+from whycert.trees.model.forest import Forest
+from whycert.trees.search.proving import driver
+
+SEEDS = range(8)
+
+
+def forged_reasons(explainer, row):
+    yield True, "complete", (every := explainer.alternatives(row, limit=99))
+    yield True, "smallest", (least := explainer.reason(row, smallest=True))
+    if least.features:
+        short = replace(least, features=least.features[1:], flips=(), smallest=None)
+        yield False, "sufficient", short
+    for reason in every:
+        if len(reason.features) > len(least.features):
+            yield False, "smallest", replace(reason, smallest=True)
+    if len(every) > 1:
+        yield False, "complete", replace(every, items=every[1:])
+        yield True, "more", replace(every, items=every[1:], complete=False)
+    yield False, "more", replace(every, complete=False)
+
+    yield True, "widest", (wide := explainer.reason(row, widen=True))
+    rule = wide.widened
+    yield False, "coverage", replace(wide, widened=replace(rule, covered=rule.covered + 1))
+    for at, condition in enumerate(rule.conditions):
+        own = row[explainer.domain.names.index(condition.feature)]
+        low, high = condition.bounds or (own, own)
+        for claim, changed in (
+            ("widest", replace(condition, bounds=(low, own)) if own + 1 <= high < 5 else None),
+            (
+                "widest",
+                replace(condition, missing=False) if condition.missing and own == own else None,
+            ),
+            ("rule", replace(condition, bounds=(low, math.inf)) if high < math.inf else None),
+        ):
+            if changed:
+                conditions = (*rule.conditions[:at], changed, *rule.conditions[at + 1 :])
+                other = replace(rule, conditions=conditions, covered=None, data_rows=None)
+                yield False, claim, replace(wide, widened=other)
+
+    yield True, "independent", (found := explainer.dependence(row, on="x0"))
+    if found.flip:
+        others = explainer.domain.names[1:]
+        reason = replace(least, features=others, flips=(), smallest=None)
+        claimed = replace(found, reason=reason, flip=(), within_data=False)
+        yield False, "independent", claimed
+        unseen = () if found.outside_data else ("x0",)
+        yield False, "seen", replace(found, outside_data=unseen, within_data=not unseen)
+
+
+def forged_counts(explainer, row):
+    yield True, "short", (rule := explainer.short_rule(row))
+    yield False, "short", replace(rule, covered=rule.covered + 1)
+    if rule.agreeing < rule.covered:
+        yield False, "short", replace(rule, proved=True)
+    if len(set(explainer.predict(explainer._models.reference.data))) > 1:
+        yield True, "factors", (found := explainer.factors(row, top=1))
+        yield False, "shares", replace(found, alone=found.alone + 0.01)
+        if any(found.shapley_values):
+            doubled = tuple(2 * value for value in found.shapley_values)
+            yield False, "scores", replace(found, shapley_values=doubled)
+        if found.reversible:
+            yield False, "factors", replace(found, reversible=False, flip=(), outside_data=())
+
+
+def forged_recourse(case, row, target, random):
+    explainer, options = case.explainer, random_options(random, case.twin, row)
+    yield True, "nearest", (found := explainer.counterfactual(row, target, **options))
+    if found.distance:
+        nothing = {"distance": None, "new_values": (), "new_prediction": None}
+        yield (
+            False,
+            "impossible",
+            replace(found, status="impossible", lower_bound=math.inf, **nothing),
+        )
+        for is_true, factor in ((True, 1 - 1e-9), (False, 1 + 1e-9)):
+            bound = found.distance * factor
+            yield is_true, "bound", replace(found, status="unknown", lower_bound=bound, **nothing)
+        weights = {next(iter(found.changes)): 100}
+        other = explainer.counterfactual(row, target, **options | {"weights": weights})
+        distance = found.metric.distance(row, np.array(list(other.row.values())))
+        if distance > found.distance * (1 + 1e-8):
+            claimed = replace(other, metric=found.metric, distance=distance, lower_bound=distance)
+            yield False, "nearest", claimed
+
+    norm, missing = random.choice(["l0", "l1", "l2", "linf"]), bool(random.integers(2))
+    yield True, "radius", (radius := explainer.radius(row, norm=str(norm), missing=missing))
+    if 0 < radius.radius < math.inf:
+        unknown = replace(
+            radius.nearest, status="unknown", distance=None, new_values=(), lower_bound=0.0
+        )
+        yield False, "radius", replace(radius, radius=radius.upper_bound * 1.001, nearest=unknown)
+        yield False, "radius", replace(radius, radius=radius.radius / 2)
+
+    yield True, "advice", (advice := explainer.advice(row, target, mutable=["x0"]))
+    if advice.obstacles:
+        yield False, "obstacles", replace(advice, obstacles=advice.obstacles[1:])
+        if advice.obstacles != advice.constraints:
+            yield False, "obstacles", replace(advice, obstacles=advice.constraints)
+    for plan in advice.plans:
+        steps = tuple(replace(step, far=step.old) for step in plan.steps)
+        yield False, "ranges", replace(advice, plans=(replace(plan, steps=steps),))
+    advice = explainer.advice(row, target, immutable=[])
+    if advice.plans and advice.plans[-1].distance > advice.plans[0].distance * (1 + 1e-8):
+        yield False, "cheapest", replace(advice, plans=advice.plans[-1:])
+
+
+def test_true_claims_are_confirmed_and_forged_ones_refuted():
+    forgeries = Counter()
+    for seed in SEEDS:
+        case = real_case(seed)
+        for row, target, random in case.questions(seed, 3):
+            claims = [
+                *forged_reasons(case.explainer, row),
+                *forged_counts(case.explainer, row),
+                *forged_recourse(case, row, target, random),
+            ]
+            for is_true, claim, result in claims:
+                verdict = case.explainer.verify(result.to_dict())
+                wanted = ["confirmed"] if is_true else ["refuted"]
+                # A narrowed bound may be too like a rounded one to refute.
+                wanted += ["not settled"] * (claim == "widest" and not is_true)
+                assert verdict.status in wanted, (seed, claim, verdict)
+                assert "well-formed" not in verdict.detail
+                forgeries[claim] += verdict.status == "refuted"
+    assert len(+forgeries) == 20, forgeries
+
+
+def test_a_search_with_an_unsound_bound_is_caught(monkeypatch):
+    """Both searches are told that rounding takes margin away, so they refute too much."""
+    rounding = Forest._rounding
+    monkeypatch.setattr(Forest, "_rounding", lambda *given: (rounding(*given)[0], -(2**23)))
+    planted = real_case(2)
+    rows = planted.twin.data[:20]
+    results = [*planted.explainer.reasons(rows), *planted.explainer.counterfactuals(rows)]
+    verdicts = [planted.explainer.verify(result).status for result in results]
+    monkeypatch.undo()
+
+    sound = real_case(2).explainer
+    for found, right, status in zip(
+        results[20:], sound.counterfactuals(rows), verdicts[20:], strict=True
+    ):
+        assert (status == "confirmed") == (found.distance == pytest.approx(right.distance))
+    for reason, status in zip(results[:20], verdicts, strict=False):
+        others = [name for name in reason.domain.names if name not in reason.features]
+        is_enough = not others or sound.dependence(reason.row, on=others).status == "independent"
+        assert (status == "confirmed") == is_enough
+    assert "refuted" in verdicts[:20]
+    assert "refuted" in verdicts[20:]
+
+
+def test_a_proof_search_that_closes_every_box_is_not_believed(monkeypatch):
+    case = real_case(2)
+    reason = case.explainer.reason(case.twin.data[0])
+    forged = replace(reason, features=(), flips=())
+    minimise = driver.minimise
+    monkeypatch.setattr(driver, "minimise", lambda *given: (-1.0, minimise(*given)[1]))
+    assert case.explainer.verify(forged, budget=10**6).status != "confirmed"
