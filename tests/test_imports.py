@@ -24,7 +24,7 @@ ORDER = [
     ["trees.factors", "trees.short_rules"],
     ["trees.api", "trees.audit"],
     ["trees.explainer", "subspace"],
-    ["evaluation"],
+    ["evaluation", "precompiling"],
     ["report"],
     ["cli"],
 ]
