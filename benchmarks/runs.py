@@ -1,12 +1,10 @@
-"""The command line on bank_loan and heart: several jobs, longer tables, and `verify`."""
+"""The command line on bank_loan and heart: several jobs, and longer tables."""
 
-import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
@@ -15,8 +13,6 @@ import pandas as pd
 import skops.io
 from common import parser, read_set, report
 from sklearn.ensemble import RandomForestClassifier
-
-import whycert
 
 COMMAND = Path(sys.executable).with_name("whycert")
 
@@ -64,38 +60,11 @@ def growth(folder: Path) -> Iterator[list[str]]:
         yield [f"{rows:,}", f"{seconds:.1f}", f"{ratios[0]:.1f}", f"{peak:.0f}", f"{ratios[1]:.2f}"]
 
 
-def verifying(data: Path, rows: int) -> Iterator[list[str]]:
-    """Each stored result's verdict within 10 s, and its time against that of finding it."""
-    for name in ("heart", "bank_loan"):
-        model, X = fit(data, name)
-        explainer = whycert.TreeExplainer(model, data=X)
-        explainer.verify(explainer.reason(X[:1], widen=True))
-        for widen in (False, True):
-            seconds, ratios, statuses = [], [], Counter[str]()
-            for at in range(rows):
-                start = time.perf_counter()
-                saved = json.dumps(explainer.reason(X[at : at + 1], widen=widen).to_dict())
-                found = time.perf_counter()
-                statuses[explainer.verify(json.loads(saved), timeout=10).status] += 1
-                seconds.append(time.perf_counter() - found)
-                ratios.append(seconds[-1] / (found - start))
-            yield [
-                f"{name}, {'rules' if widen else 'reasons'}",
-                *(str(statuses[status]) for status in ("confirmed", "refuted", "not settled")),
-                *(f"{median(seconds):.2f}", f"{max(seconds):.2f}", f"{median(ratios):.0f}"),
-            ]
-
-
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--table", choices=["jobs", "growth", "verify"], default="jobs")
+    arguments.add_argument("--table", choices=["jobs", "growth"], default="jobs")
     arguments.add_argument("--repeats", type=int, default=3, help="runs of each number of jobs")
-    arguments.add_argument("--rows", type=int, default=50, help="results to verify for each case")
     given = arguments.parse_args()
-    if given.table == "verify":
-        header = ["Case", "Confirmed", "Refuted", "Not settled", "Median s", "Slowest s"]
-        report([*header, "Median / finding it"], verifying(given.data, given.rows))
-        sys.exit()
     with tempfile.TemporaryDirectory() as scratch:
         folder, (model, X) = Path(scratch), fit(given.data, "bank_loan")
         skops.io.dump(model, folder / "model.skops")
