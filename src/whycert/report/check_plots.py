@@ -76,7 +76,7 @@ def _draw_curve(check: Check, example: Example, ax: Axes) -> None:
     for end, label, probability in told:
         is_upper = end[1] == max(example.scores)
         ax.annotate(
-            f"{show(label)[:24]} ({probability:.1%})",
+            f"{show(label)[:24]} ({probability:{'.4g' if example.label is None else '.1%'}})",
             end,
             (0, 8 if is_upper else -8),
             textcoords="offset points",
@@ -89,7 +89,7 @@ def _draw_curve(check: Check, example: Example, ax: Axes) -> None:
     ax.margins(x=0.04, y=0.2)
     ax.set_xlabel(show(check.claim.features[0]), parse_math=False)
     ax.set_ylabel("Raw score")
-    title = f"The example with all else unchanged: decision (probability of {show(example.label)})"
+    title = f"The example with all else unchanged: decision ({example.measure})"
     ax.set_title(title, fontsize=10, parse_math=False)
 
 
@@ -119,8 +119,13 @@ def _draw_probabilities(check: Check, ax: Axes) -> None:
             )
     names = [name + f" ({show(own.label)})" * (not has_one_label) for name, own in examples]
     ax.set_yticks(range(len(names)), names, parse_math=False)
-    ax.set(ylim=(len(names) - 0.4, -0.6), xlim=(-0.2, 1.2), xticks=[0, 0.25, 0.5, 0.75, 1])
-    label = show(examples[0][1].label) if has_one_label else "the label named"
-    ax.set_xlabel(f"Probability of {label}", parse_math=False)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    if examples[0][1].label is None:  # a regressor
+        ax.margins(x=0.2)
+        ax.set_xlabel("Prediction")
+    else:
+        ax.set(xlim=(-0.2, 1.2), xticks=[0, 0.25, 0.5, 0.75, 1])
+        label = show(examples[0][1].label) if has_one_label else "the label named"
+        ax.set_xlabel(f"Probability of {label}", parse_math=False)
     if check.claim.kind != "rule":
         ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)

@@ -64,7 +64,8 @@ def run_check(
     if maximum is not None:
         found |= {"worst": maximum.worst + 0.0, "bound": maximum.bound + 0.0}
     if witness is not None and len(comparison.varied) == 1:
-        label = comparison.position(found["example"].label)
+        scored = comparison.scored
+        label = comparison.position(found["example"].label) if scored[1:] else scored[0]
         found["curve"] = examples.curve(points["example"][1], label)
     return Check(
         status="fails" if witness is not None else "holds" if proved else "unknown",
@@ -133,11 +134,11 @@ def _count(model: PreparedModel, data: DataRows, tally: Tally) -> Count | None:
 
 def _about(comparison: Comparison, model: PreparedModel, domain: Domain) -> dict[str, Any]:
     """The fields that say what a result is about."""
-    averages = {side.imported.original.reading.ensemble.averages for side in comparison.sides}
+    scales = {side.imported.scale for side in comparison.sides}
     is_unnamed = model.imported.labels_are_positions
     return {
         "claim": comparison.claim,
-        "scale": "mixed" if len(averages) > 1 else "probability" if True in averages else "margin",
+        "scale": "mixed" if len(scales) > 1 else scales.pop(),
         "domain": domain,
         "model_fingerprint": model.imported.fingerprint,
         "model_caveats": (Caveat("label_positions"),) * is_unnamed,

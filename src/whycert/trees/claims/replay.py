@@ -39,12 +39,13 @@ def replayed(comparison: Comparison, rows: Floats) -> list[Example] | None:
                 for side in (sides if comparison.varied else sides[:1])
             ),
             predictions=tuple(
-                side.imported.label(own[line]) for side, own in zip(sides, positions, strict=True)
+                side.imported.label(own[line]) if side.imported.has_labels else float(made[line, 1])
+                for side, own, made in zip(sides, positions, probabilities, strict=True)
             ),
-            label=sides[0].imported.label(scored[place]),
+            label=sides[0].imported.score_name(scored[place]),
             scores=tuple(float(own[line, place]) for own in scores),
             probabilities=tuple(
-                float(own[line, side.positions[scored[place]]])
+                float(own[line, side.imported.score_column(side.positions[scored[place]])])
                 for side, own in zip(sides, probabilities, strict=True)
             ),
         )

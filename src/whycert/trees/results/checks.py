@@ -60,8 +60,8 @@ class ModelResult(Result):
     count
         What was counted on `data`, if there is any.
     scale
-        The raw score is a "probability", or a "margin" such as log-odds. It is "mixed" for two
-        models that have one of each.
+        The raw score is a "probability", a "prediction", or a "margin" such as log-odds. It is
+        "mixed" for two models that differ in that.
     domain, model_fingerprint, model_caveats
         As in a reason.
     """
@@ -103,7 +103,8 @@ class ModelResult(Result):
         # A probability that is not 1 is never rounded to it.
         texts = _apart((1.0, *example.probabilities))[1:]
         is_pair = len(example.values) > 1
-        return f"P({show(example.label)}) {'from' if is_pair else '='} {self._both(texts)}"
+        measure = "prediction" if example.label is None else f"P({show(example.label)})"
+        return f"{measure} {'from' if is_pair else '='} {self._both(texts)}"
 
     def _both(self, texts: Iterable[str]) -> str:
         return (" against " if self.claim.kind == "agreement" else " to ").join(texts)
@@ -215,6 +216,8 @@ class Check(ModelResult):
             labels = list(dict.fromkeys(map(show, example.predictions)))
             stays = "stays " * (len(labels) < len(example.values))
             decision = f"decision {stays}{self._both(labels)} ({self._score(example)})"
+            if example.label is None and example.predictions == example.probabilities:
+                decision = self._score(example)  # A regressor without bands makes none.
             facts.append(
                 ("Example", "; ".join(filter(None, [example.source, example.move, decision])))
             )
@@ -240,7 +243,7 @@ class Check(ModelResult):
         notes = [STAND_INS] * (self.claim.kind == "influence" and self.status != "fails")
         if self.scale == "mixed":
             notes.append(
-                "One raw score is a probability and the other is not, so they differ in scale."
+                "The two raw scores differ in scale, as a probability and log-odds do."
             )
         if self.left_out:
             cells = [f"{show(name)} = {show(value)}" for name, value in self.left_out]

@@ -109,6 +109,7 @@ class Example:
     ----------
     predictions, scores, probabilities
         One for each row of a pair, or for each of two models. The last two are those of `label`.
+        For a regressor that is None, and its predictions stand in place of probabilities.
     data_row
         The position in `data` of the row that it is made from, if any.
     changed
@@ -148,6 +149,11 @@ class Example:
         """How the second row of a pair differs from the first, in words."""
         pairs = zip(self.names, self.values[0], self.values[-1], strict=True)
         return ", ".join(f"{show(n)} from {show(a)} to {show(b)}" for n, a, b in pairs if a != b)
+
+    @property
+    def measure(self) -> str:
+        """What the `probabilities` are, in words."""
+        return "prediction" if self.label is None else f"probability of {show(self.label)}"
 
     def to_dict(self) -> dict[str, Any]:
         """The example as strict JSON."""
