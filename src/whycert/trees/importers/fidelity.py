@@ -76,7 +76,8 @@ def _with_plain_numbers(rows: Floats, domain: Domain) -> Floats:
     random = np.random.default_rng(0)
     numeric = np.array([not isinstance(feature, Categorical) for feature in domain.features])
     chosen = numeric & (random.random(rows.shape) < 0.5)
-    return np.where(chosen, random.choice([0.0, 0.0, 1.0], rows.shape), rows)
+    plain = random.choice([0.0, 0.0, 1.0], rows.shape)
+    return np.where(chosen & (plain >= domain.limits.low), plain, rows)
 
 
 def probe_rows(forest: Forest) -> Floats:

@@ -125,6 +125,7 @@ def _cuts_through_steps(
             feature,
             bends[at],
             [np.unique([] if s.column.by_sets else s.thresholds) for s in splits[at]],
+            any(s.strand.source in lineage.curved for s in splits[at]),
         )
         for at, feature in numeric.items()
         if len(bends[at]) or any(one.strand.shape is not Shape.SAME for one in splits[at])

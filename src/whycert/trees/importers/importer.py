@@ -22,10 +22,12 @@ from whycert.trees.importers.floats import LARGEST_FLOAT32
 from whycert.trees.importers.folding import fold
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.inference import Evidence, widest_layout
-from whycert.trees.importers.lineage import Shape, trace
+from whycert.trees.importers.lineage import Shape
+from whycert.trees.importers.measuring import above_floors
 from whycert.trees.importers.opened import Opened
 from whycert.trees.importers.original import Original, as_accepted
 from whycert.trees.importers.reading import blaming, quietly
+from whycert.trees.importers.steps import trace
 
 
 class Importer:
@@ -94,7 +96,7 @@ class Importer:
         unlisted = {
             at: [text for text in cells(at) if text.strip()] or ["?"]
             for at, labels in self._lineage.labels.items()
-            if not labels
+            if not labels or at in self._lineage.partial
         }
         declared = replace(self._evidence.declared, categorical={})  # Data will list their codes.
         evidence = replace(self._evidence, seen=unlisted, declared=declared)
@@ -162,13 +164,23 @@ class Importer:
 
     def copy(self, form: Form) -> Imported:
         """Copy the model, and raise ModelError unless the copy agrees with it."""
+        self._require_all_labels()
         layout = widest_layout(self._evidence, form)
         with blaming(self._opened.kind):
-            original = as_accepted(Original(self._reading, layout), self._lineage)
+            original = above_floors(Original(self._reading, layout), self._lineage)
+            original = as_accepted(original, self._lineage)
             forest = with_cutoff(fold(original, self._lineage, self._columns), self._reading)
             imported = Imported(forest, original, Unrecorded.LABELS in self._opened.unrecorded)
             check_copy(imported)
         return imported
+
+    def _require_all_labels(self) -> None:
+        given = self._evidence.seen.keys() | self._evidence.declared.categorical.keys()
+        if names := [self.names[at] for at in sorted(self._lineage.partial - given)]:
+            raise InputError(
+                f"The model's steps list only some of the categories of {listing(names)}. Pass the "
+                "training rows as data= or --data, or list the categories in categorical=."
+            )
 
     def _coding(self, data: Table | None, declared: Declarations) -> Coding:
         """What is known of the columns that reach the trees as the user gives them."""

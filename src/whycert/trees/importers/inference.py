@@ -94,7 +94,8 @@ def _categorical(evidence: Evidence, at: int, column: Input, form: Form) -> tupl
     library = lineage.native.get(at, Column(at))
     known = [*lineage.labels.get(at, ()), *lineage.markers.get(at, ())]
     given = [*(declared.get(at) or ()), *sorted(evidence.seen.get(at, ()), key=_sort_key)]
-    labels = known + given if library.partial or at not in lineage.labels else known
+    is_partial = library.partial or at in lineage.partial or at not in lineage.labels
+    labels = known + given if is_partial else known
     categories = tuple(dict.fromkeys(own for own in map(as_label, labels) if not is_missing(own)))
     if not categories and not known:
         raise InputError(

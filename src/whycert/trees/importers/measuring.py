@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
-from whycert.features.domain import Numeric
+from whycert.features.domain import Domain, Numeric
 from whycert.trees.importers.ensemble import Column, dense
 from whycert.trees.importers.lineage import Lineage
 from whycert.trees.importers.original import Original
@@ -61,30 +62,75 @@ def find_bends(
     ]
     cuts = {at: np.array(zero) for at in numeric}
     for stage, marked in stages:
-        places: dict[int, list[int]] = {}
-        for place, (source, _) in marked.items():
-            if (at := original.layout.inputs[source].feature) in numeric:
-                places.setdefault(at, []).append(place)
-        questions = {
-            at: Question(numeric[at], cuts[at], [np.unique(marked[place][1]) for place in own])
-            for at, own in places.items()
-        }
-        cuts |= find_cuts(measure_with(original, stage, places), questions)
+        cuts |= _crossings(original, lineage, stage, marked, cuts)
     return cuts
+
+
+def above_floors(original: Original, lineage: Lineage) -> Original:
+    """Narrow a layout to the numbers that are large enough for each logarithm, root and power."""
+    for floors in lineage.floors:
+        features, stage = (
+            list(original.layout.domain.features),
+            _input_of(floors.step, original.reading),
+        )
+        uncut = {at: np.empty(0) for at, f in enumerate(features) if isinstance(f, Numeric)}
+        for at, cuts in _crossings(original, lineage, stage, floors.columns, uncut).items():
+            if len(cuts) and isinstance(feature := features[at], Numeric):
+                features[at] = replace(feature, low=_next_value(cuts[-1], feature))
+        original = replace(
+            original, layout=replace(original.layout, domain=Domain(tuple(features)))
+        )
+    return original
+
+
+def _next_value(cut: float, feature: Numeric) -> float:
+    if feature.whole:
+        return float(np.floor(cut) + 1)
+    return float(np.array(np.nextafter(cut, np.inf)).astype(f"float{feature.bits}")) + 0.0
+
+
+def _crossings(
+    original: Original,
+    lineage: Lineage,
+    stage: Stage,
+    marked: Mapping[int, tuple[int, list[float]]],
+    cuts: Mapping[int, Floats],
+) -> dict[int, Floats]:
+    """Some features' cuts, with those at which a stage's marked columns cross their thresholds."""
+    places: dict[int, list[int]] = {}
+    for place, (source, _) in marked.items():
+        if (at := original.layout.inputs[source].feature) in cuts:
+            places.setdefault(at, []).append(place)
+    features: Any = original.layout.domain.features
+    questions = {
+        at: Question(
+            features[at],
+            cuts[at],
+            [np.unique(marked[place][1]) for place in own],
+            marked[own[0]][0] in lineage.curved,
+        )
+        for at, own in places.items()
+    }
+    return find_cuts(measure_with(original, stage, places), questions)
+
+
+class _Reached(Exception):  # noqa: N818 (no error)
+    """Stops the steps at the one whose input is wanted, since that one may not take it."""
 
 
 def _input_of(step: Any, reading: Reading) -> Stage:
     """The stage just before one step, however deeply it is nested."""
     steps, watched = copy.deepcopy((reading.steps, step))
-    given, transform = [], watched.transform
+    given = []
 
-    def note_and_transform(table: Any) -> Any:
-        given.append(copy.deepcopy(table))
-        return transform(table)
+    def note_and_stop(table: Any) -> Any:
+        given.append(table)
+        raise _Reached
 
     def stage(table: Any) -> Any:
-        replace(reading, steps=steps).transform(table)
+        with suppress(_Reached):
+            replace(reading, steps=steps).transform(table)
         return given.pop()
 
-    watched.transform = note_and_transform
+    watched.transform = note_and_stop
     return stage

@@ -14,8 +14,8 @@ from whycert.features.tables import Table
 from whycert.trees.importers.bands import as_scored, in_bands, is_number, read_thresholds
 from whycert.trees.importers.ensemble import Unrecorded
 from whycert.trees.importers.libraries.wrappers import relabelled
-from whycert.trees.importers.lineage import trace
 from whycert.trees.importers.reading import Reading, blaming, read_model
+from whycert.trees.importers.steps import trace
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """The user's real model, run on checked rows."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from whycert.errors import ModelError
-from whycert.features.domain import Categorical, Domain, Feature, Numeric
+from whycert.features.domain import Categorical, Domain, Numeric
 from whycert.features.layout import Layout
 from whycert.trees.importers.lineage import Lineage
 from whycert.trees.importers.reading import Reading, quietly
@@ -58,10 +59,17 @@ class Original:
 
     def rows_with(self, values: Mapping[int, Any], count: int = 1) -> Floats:
         """Rows that the model accepts, but with some features' values changed."""
-        rows = np.zeros((count, len(self.layout.domain.features)))  # 0, or the first category
+        rows = np.tile(self._plain_row, (count, 1))
         for at, own in values.items():
             rows[: np.size(own), at] = own
         return rows
+
+    @cached_property
+    def _plain_row(self) -> Floats:
+        """0, or the first category; or a whole number above the least that a step takes."""
+        low, high, *_ = self.layout.domain.limits
+        numeric = [isinstance(feature, Numeric) for feature in self.layout.domain.features]
+        return np.where(numeric & (low > 0), np.minimum(np.floor(low) + 1, high), 0.0)
 
     @cached_property
     def _unframed(self) -> "Original":
@@ -100,16 +108,28 @@ def as_accepted(original: Original, lineage: Lineage) -> Original:
     features = [replace(feature, missing=at in gaps) for at, feature in enumerate(features)]
 
     waiting = {inputs[source].feature for source in lineage.computed} & set(numeric)
-    for limit in _SCALED_LIMITS:
-        for at in _accepted(original, {at: [-limit, limit] for at in waiting}):
-            features[at] = _within(features[at], limit)
-            waiting.remove(at)
+    curved = {inputs[source].feature for source in lineage.curved} & waiting
+    # A power can overflow much sooner at one end than at the other.
+    for signs, own in (((-1, 1), waiting - curved), ((-1,), set(curved)), ((1,), set(curved))):
+        for limit in (math.inf, *_SCALED_LIMITS) if signs == (-1,) else _SCALED_LIMITS:
+            tried = {at: _within(features[at], limit, signs) for at in own}
+            ends = {
+                at: [f.high if sign > 0 else f.low for sign in signs] for at, f in tried.items()
+            }
+            for at in _accepted(original, ends):
+                features[at] = tried[at]
+                own.remove(at)
     layout = replace(original.layout, domain=Domain(tuple(features)))
     return _with_strict_gaps(replace(original, layout=layout))
 
 
-def _within(feature: Feature, limit: float) -> Feature:
-    return replace(feature, low=-limit, high=limit) if isinstance(feature, Numeric) else feature
+def _within(feature: Any, limit: float, signs: Sequence[int]) -> Numeric:
+    """A number with a limit on the size of one or both of its ends. A positive one nears 0 less."""
+    ends = {"high": limit} if 1 in signs else {}
+    if -1 in signs:
+        low = 1 / limit if feature.low > 0 else -min(limit, _SCALED_LIMITS[0])
+        ends["low"] = low if 1 in signs else max(low, feature.low)
+    return replace(feature, **ends)  # type: ignore[no-any-return]
 
 
 def _takes(original: Original, values: Mapping[int, Any]) -> bool:

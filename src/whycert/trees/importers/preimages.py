@@ -11,6 +11,7 @@ import numpy as np
 
 from whycert.features.domain import Numeric
 from whycert.trees.importers.floats import before_cast, from_rungs, to_rungs
+from whycert.trees.importers.wavering import Wavering
 from whycert.trees.model.arrays import Floats, Longs
 
 # From some features' values to the values of their columns, as a table of value by column.
@@ -27,6 +28,7 @@ class Question:
     feature: Numeric
     cuts: Floats
     thresholds: Sequence[Floats]  # sorted
+    may_waver: bool = False  # rounding may make a column fall after all
 
 
 def find_cuts(measure: Measure, questions: Mapping[int, Question]) -> dict[int, Floats]:
@@ -40,9 +42,19 @@ def find_cuts(measure: Measure, questions: Mapping[int, Question]) -> dict[int, 
         )
         for at, rungs in probes.items():
             searches[at].narrow(rungs, values[at])
+    curved = {at: searches[at].wavering(own) for at, own in questions.items() if own.may_waver}
+    waiting = curved
+    while probes := {at: rungs for at, own in waiting.items() if len(rungs := own.probes())}:
+        values = measure({at: from_rungs(own, searches[at].dtype) for at, own in probes.items()})
+        waiting = {at: curved[at] for at in probes}
+        for at, rungs in probes.items():
+            curved[at].note(rungs, values[at])
+    found = {
+        at: own.cuts(curved[at].crossings() if at in curved else None)
+        for at, own in searches.items()
+    }
     return {
-        at: _inside(np.union1d(own.cuts, searches[at].cuts()), own.feature)
-        for at, own in questions.items()
+        at: _inside(np.union1d(own.cuts, found[at]), own.feature) for at, own in questions.items()
     }
 
 
@@ -86,8 +98,13 @@ class _Search:
     def done(self) -> bool:
         return not len(self._open())
 
-    def cuts(self) -> Floats:
-        return before_cast(from_rungs(self._low, self.dtype), self.dtype)
+    def cuts(self, further: Longs | None) -> Floats:
+        rungs = self._low if further is None else np.append(self._low, further)
+        return before_cast(from_rungs(rungs, self.dtype), self.dtype)
+
+    def wavering(self, question: Question) -> Wavering:
+        ends = to_rungs(_samples(question)[[0, -1]], self.dtype)
+        return Wavering(self._low, self._columns, ends, question.thresholds)
 
     def probes(self) -> Longs:
         """Rungs to try, as a table of open bracket by probe."""

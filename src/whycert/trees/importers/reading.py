@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from whycert.errors import ModelError, WhycertError
 from whycert.trees.importers.ensemble import Ensemble, Link
 from whycert.trees.importers.kinds import SUPPORTED, unsupported
+from whycert.trees.importers.other_steps import input_names
 
 # The package that defines a model's class, and the module here whose `read` takes it.
 _READERS = {
@@ -53,13 +54,16 @@ class Reading:
         """The names of the model's columns, if it was fitted with any."""
         if not self.steps:
             return self.ensemble.names
-        names = getattr(self._first_step, "feature_names_in_", None)
-        return None if names is None else tuple(map(str, names))
+        names = input_names(self._first_step)
+        is_named = names is not None and all(isinstance(name, str) for name in names)
+        return tuple(map(str, names)) if is_named else None
 
     @property
     def width(self) -> int:
         """How many columns the model takes."""
-        return int(self._first_step.n_features_in_) if self.steps else self.ensemble.width
+        if not self.steps:
+            return self.ensemble.width
+        return len(self.names or ()) or int(self._first_step.n_features_in_)
 
     @property
     def predicts_its_sum(self) -> bool:

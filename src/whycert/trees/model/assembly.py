@@ -119,9 +119,8 @@ def assemble(
             stored += packed.size
         elif isinstance(feature, Numeric):
             all_cuts.append(cuts_within(own, feature))
-            nodes["cut"][splits] = np.where(
-                own < feature.low, -1, _rank(own, all_cuts[-1], feature)
-            )
+            below = (np.floor(own) if feature.whole else own) < feature.low
+            nodes["cut"][splits] = np.where(below, -1, _rank(own, all_cuts[-1], feature))
     grid = Grid(domain, tuple(all_cuts), frozenset(sets))
     arithmetic = replace(arithmetic, base=tuple(base.tolist()))
     left_sets = np.concatenate(words)

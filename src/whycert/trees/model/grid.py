@@ -112,7 +112,7 @@ class Grid:
         low = math.nextafter(cuts[cell - 1], math.inf) if cell else feature.low
         high = float(cuts[cell]) if cell < len(cuts) else feature.high
         if not len(cuts):
-            return min(max(0.0, low), high)
+            return min(0.0 if low <= 0 else float(math.ceil(low)), high)
         # An end cell is all but unbounded. Stay on the scale of the feature's thresholds.
         reach = max(abs(float(cuts[0])), abs(float(cuts[-1])))
         reach = max(1.0, reach) if feature.whole or reach < 1e-30 else 1.001 * reach
