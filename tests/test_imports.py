@@ -15,7 +15,7 @@ SOURCE = TESTS.parent / "src"
 ORDER = [
     ["errors", "display", "uncompiled", "checker"],
     ["compiler", "stored", "workers", "features"],
-    ["cluster", "trees.model"],
+    ["cluster", "trees.model", "verdicts"],
     ["trees.kernels", "trees.results"],
     ["trees.search", "trees.importers"],
     ["trees.claims"],

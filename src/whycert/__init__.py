@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from whycert.trees.results.reasons import Alternatives, Reason, Reasons
     from whycert.trees.results.rules import Condition, Rule
     from whycert.trees.results.short_rules import ShortRule, ShortRules
-    from whycert.trees.results.verdicts import Verdict
+    from whycert.verdicts import Verdict
 
 __all__ = [
     "Advice",
@@ -135,7 +135,7 @@ _HOMES = {
     "TreeExplainer": "trees.explainer",
     "Trigger": "subspace.trigger_results",
     "Triggers": "subspace.trigger_results",
-    "Verdict": "trees.results.verdicts",
+    "Verdict": "verdicts",
     "Words": "subspace.inputs.words",
     "attribute": "subspace.attributing",
     "choose_drop_rate": "subspace.drop_rates",

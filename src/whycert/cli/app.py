@@ -286,8 +286,12 @@ def advice(
 
 @app.command()
 def verify(
-    model: o.Model,
-    results: Annotated[Path, Argument(metavar="RESULTS", help="A .jsonl file that whycert wrote.")],
+    model: Annotated[
+        Path, Argument(metavar="[MODEL]", help="The model's file. Attributions need none.")
+    ],
+    results: Annotated[
+        Path | None, Argument(metavar="RESULTS", help="A .jsonl file that whycert wrote.")
+    ] = None,
     out: o.Out = None,
     proofs: Annotated[
         Path | None,
@@ -317,10 +321,11 @@ def verify(
     from whycert.cli.verifying import run_verify
 
     code = run_verify(
-        o.ModelOptions(
+        results
+        and o.ModelOptions(
             model, trust_pickle, data, threshold, categorical, labels, missing, categories, rounds
         ),
-        results,
+        results or model,
         o.TableOptions.of(None, decimal, delimiter, encoding, headless, sheet, first_column),
         o.RunOptions(out, jobs, scheduler, resume),
         budget=budget,

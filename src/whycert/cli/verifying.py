@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -16,9 +17,11 @@ from whycert.cli.outputs import check_destination
 from whycert.cli.runs import Record, Run, say
 from whycert.cli.sources import require_file
 from whycert.errors import InputError
+from whycert.subspace.attribution import Attribution
+from whycert.subspace.certificates.certify import BUDGET
 from whycert.trees.audit.verify import KINDS
 from whycert.trees.explainer import TreeExplainer
-from whycert.trees.results.verdicts import Verdict
+from whycert.verdicts import Verdict
 
 _EXIT_CODES = {"refuted": 3, "not settled": 4}
 
@@ -32,7 +35,7 @@ class _Lines:
 
 @dataclass(frozen=True)
 class _VerifyJob:
-    explainer: TreeExplainer
+    explainer: TreeExplainer | None  # Attributions need none.
     options: dict[str, Any]  # of `verify`
 
     def __call__(self, part: _Lines) -> Iterator[Record]:
@@ -56,13 +59,37 @@ class _VerifyJob:
             yield verdict.to_dict() | ({"id": str(saved["id"])} if "id" in saved else {})
 
     def _check(self, saved: Any) -> Verdict:
-        if not (isinstance(saved, dict) and saved.get("kind") in list(KINDS)):
-            return Verdict("refuted", "it is not a stored result about a tree ensemble.")
+        kind = saved.get("kind") if isinstance(saved, dict) else None
+        if kind == "attribution":
+            return _check_attribution(saved, self.options["budget"])
+        if kind not in list(KINDS):
+            return Verdict("refuted", "it is not a stored result that can be verified.")
+        if self.explainer is None:
+            return Verdict("not settled", "it needs the model.")
         return self.explainer.verify(saved, **self.options)
 
 
+def _check_attribution(saved: dict[str, Any], budget: int | None) -> Verdict:
+    """Work out an attribution's label, scores and certificate again from its votes."""
+    try:
+        found = Attribution.from_dict(saved)
+    except InputError as error:
+        return Verdict("refuted", f"it does not open. {error}")
+    for key, own in found.to_dict().items():
+        stated = saved.get(key, own)
+        is_close = key.endswith("scores") and isinstance(stated, list) and len(stated) == len(own)
+        is_close = is_close and all(
+            type(a) is float and math.isclose(a, b) for a, b in zip(stated, own, strict=True)
+        )
+        if stated != own and not is_close:
+            return Verdict("refuted", f"its votes do not give its {key!r}.")
+    if saved.get("certificate") is None:
+        return Verdict("confirmed", "its label and scores follow from the stored votes.")
+    return found.verify(saved["certificate"], budget=BUDGET if budget is None else budget)
+
+
 def run_verify(
-    model: ModelOptions,
+    model: ModelOptions | None,
     results: Path,
     reading: TableOptions,
     running: RunOptions,
@@ -72,13 +99,14 @@ def run_verify(
     proofs: Path | None,
 ) -> int:
     """Check each line of a results file, and return the exit code."""
-    files = {"the model": model.path, "the results": results, "the data": model.data}
+    files: dict[str, Path | None] = {"the results": results}
+    files |= {"the model": model.path, "the data": model.data} if model else {}
     check_destination(running.out, files.values())
     require_file(results)
     count, first, in_order, last = 0, None, True, b""
     for part in _parts(results, 1):
         count, saved = count + 1, _parsed(last := part.lines[0])
-        first = first or (saved if saved.get("kind") in list(KINDS) else None)
+        first = first or (saved if saved.get("kind") in [*KINDS, "attribution"] else None)
         in_order &= saved.get("row_number", count) == count
     if _is_truncated(last):
         raise InputError(
@@ -87,16 +115,19 @@ def run_verify(
         )
     if first is None:
         raise InputError(
-            f"{results} holds no stored reason, counterfactual or advice. Pass a .jsonl file that "
-            "`whycert reasons` or `whycert advice` wrote."
+            f"{results} holds no result that can be verified. Pass a .jsonl file that a command "
+            "such as `whycert reasons` or `whycert advice` wrote."
         )
+    if model is None and first["kind"] != "attribution":
+        raise InputError(f"Checking {results} needs the model: whycert verify MODEL RESULTS.")
     if not in_order:
         say(f"{results}: its rows are not numbered 1, 2, ..., so some were dropped or moved.")
     options = {"budget": budget, "timeout": timeout, "proofs": proofs and proofs.absolute()}
-    job = _VerifyJob(open_explainer(model, reading, _categories(first)), options)
-    settings = (options, reading, model.settings)
+    job = _VerifyJob(model and open_explainer(model, reading, _categories(first)), options)
+    settings = (options, reading, model and model.settings)
     statuses = deliver(
-        Run(job, partial(_parts, results), count, files, settings, model.facts), running
+        Run(job, partial(_parts, results), count, files, settings, model.facts if model else ()),
+        running,
     )
     return next((code for status, code in _EXIT_CODES.items() if statuses[status]), 0)
 

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,15 +11,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from whycert import stored
 from whycert.display import counted, json_value, printable, show
-from whycert.errors import InputError
+from whycert.errors import InputError, require_count
 from whycert.subspace import designs, estimates, highlights
 from whycert.subspace.certificates.certify import BUDGET, certify
+from whycert.subspace.certificates.checking import check_certificate
 from whycert.subspace.certificates.results import Certificate, Method
 from whycert.subspace.designs import Design, Masks, read_masks
 from whycert.subspace.feature_scores import FeatureScores, Row
 from whycert.subspace.origin import Origin
 from whycert.subspace.rates import exact_rate
 from whycert.subspace.voting import Votes, VotingRule
+from whycert.verdicts import Verdict
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -231,6 +233,22 @@ class Attribution(FeatureScores):
         """
         evidence = self.masks, self.votes, self.rule, self.design, self.origin
         return certify(*evidence, edits=edits, top=top, method=method, beta=beta, budget=budget)
+
+    def verify(
+        self, certificate: Certificate | Mapping[str, Any], *, budget: int = BUDGET
+    ) -> Verdict:
+        """Check a certificate, or the dict that it was stored as, against these votes.
+
+        It is worked out again, as `certify` does with this `budget`. No model is queried, so the
+        votes themselves are taken on trust.
+        """
+        if not isinstance(certificate, Certificate):
+            try:
+                certificate = Certificate.from_dict(certificate)
+            except InputError as error:
+                return Verdict("refuted", f"its certificate does not open. {error}")
+        budget = require_count("budget", budget, least=0)
+        return check_certificate(certificate, partial(self.certify, budget=budget))
 
     def lifts(self, *, label: Any = None) -> tuple[NDArray[np.float64], float]:
         """For pictures: how much keeping each feature raises a label's share of the votes.

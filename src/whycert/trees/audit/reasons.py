@@ -68,7 +68,7 @@ def _check_one(reason: Reason, verifier: Verifier) -> Floats:
         moved = {name for name, _ in flip.changes} & set(reason.features)
         require(moved == {flip.feature}, f"{what} does not differ in just that held feature.")
         require(flip.prediction != reason.prediction, f"{what} has the row's own label.")
-        claims.append((what, verifier.checked(cells | dict(flip.changes), what), flip.prediction))
+        claims.append((what, verifier.changed(row, flip.changes, what), flip.prediction))
     verifier.require_labels(claims)
     if reason.widened is not None:
         check_rule(reason, reason.widened, row, verifier)

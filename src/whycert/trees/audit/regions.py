@@ -30,8 +30,9 @@ class Options:
     @classmethod
     def exactly(cls, values: Iterable[float]) -> Self:
         """Single values."""
-        own = np.unique(np.array(list(values), float))
-        own = np.roll(own, int(np.isnan(own).any()))
+        own = np.array(list(values), float)
+        if len(own) > 1:
+            own = np.roll(np.unique(own), int(np.isnan(own).any()))
         return cls(own, own, own)
 
     @classmethod

@@ -1,7 +1,7 @@
 """Puts a stored result's rows to the real model, and its regions to the checker."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -28,8 +28,11 @@ class Verifier:
         self.original, self.forest = model.imported.original, model.imported.forest
         self.labels = [json_value(label) for label in model.imported.labels]
         self.doubts: list[str] = []
+        self._places = {name: at for at, name in enumerate(domain.names)}
+        self._free: dict[Hashable, Options] = cached(model, "free options", dict)
         accepted = model.schema.accepted
-        require(len(domain.features) == len(accepted.features), "it has other features.")
+        sizes = {len(domain.features), len(self._places), len(accepted.features)}
+        require(len(sizes) == 1, "it has other features.")
         for claimed, own in zip(domain.features, accepted.features, strict=True):
             renamed = claimed.name.replace(" ", "_") != own.name.replace(" ", "_")
             require(not (renamed and model.schema.named), f"the model has no {claimed.name!r}.")
@@ -69,10 +72,17 @@ class Verifier:
 
     def checked(self, cells: Mapping[str, Any], what: str) -> Floats:
         """A stored row as numbers. It must lie in the domain."""
-        features = self.domain.features
-        row = np.array([self.code(at, cells[feature.name]) for at, feature in enumerate(features)])
-        for feature, code in zip(features, row.tolist(), strict=True):
-            require(feature.holds(code), f"{what} has {feature.name!r} outside the domain.")
+        changes = ((name, cells[name]) for name in self.domain.names)
+        return self.changed(np.empty(len(self._places)), changes, what)
+
+    def changed(self, row: Floats, changes: Iterable[tuple[str, Any]], what: str) -> Floats:
+        """A checked row with some stored values, which must lie in the domain."""
+        row = row.copy()
+        for name, value in changes:
+            at = self._places[name]
+            row[at] = code = self.code(at, value)
+            if not self.domain.features[at].holds(code):
+                raise RefutedError(f"{what} has {name!r} outside the domain.")
         return row
 
     def code(self, at: int, value: Any) -> float:
@@ -122,9 +132,12 @@ class Verifier:
 
     def free(self, at: int) -> Options:
         """Any value of the domain."""
-        if is_ignored(self.domain.features[at]):
+        if is_ignored(feature := self.domain.features[at]):
             return Options.exactly([math.nan])
-        return self.options(at, [(-math.inf, math.inf)], missing=True)
+        key = at, feature if isinstance(feature, Numeric) else (feature.missing, feature.size)
+        if key not in self._free:
+            self._free[key] = self.options(at, [(-math.inf, math.inf)], missing=True)
+        return self._free[key]
 
     def holding(self, row: Floats, held: Iterable[bool]) -> list[Options]:
         """The rows that share some of a row's values."""
