@@ -401,9 +401,6 @@ def test_what_cannot_be_copied_is_refused_by_name(model, message):
 
 
 def test_more_refusals():
-    X, y = applicants()
-    with pytest.raises(whycert.ModelError, match=r"target statistics.*one_hot_max_size"):
-        whycert.TreeExplainer(fitted(catboost(), X, y, cat_features=["job"]), data=X)
     X, y = numbers(3)
     with pytest.raises(whycert.ModelError, match="2 outputs"):
         whycert.TreeExplainer(fitted(xgboost(), X, np.column_stack([y == 0, y == 1])))

@@ -86,6 +86,15 @@ class Ensemble(ABC):
         """The trees as they treat a sparse or a dense input."""
         return self.trees
 
+    @property
+    def combined(self) -> Sequence[int]:
+        """The categorical columns whose codes must be known before the trees can be copied."""
+        return ()
+
+    def with_codes(self, codes: Mapping[int, Floats]) -> "Ensemble":
+        """The ensemble whose trees are exact where the `combined` columns have these codes."""
+        return self
+
     def columns(self, coding: Coding) -> list[Column]:
         """The columns that the trees number. Refuse if their coding is left open."""
         return [Column(at) for at in range(self.width)]

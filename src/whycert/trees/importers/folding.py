@@ -48,9 +48,9 @@ class _Splits:
 
 def fold(original: Original, lineage: Lineage, columns: Sequence[Column]) -> Forest:
     """The model, without its wrappers, as one forest over its layout's domain."""
-    ensemble, domain = original.reading.ensemble, original.layout.domain
+    ensemble, domain = _with_codes(original, lineage, columns), original.layout.domain
     trees = ensemble.trees_for(sparse=original.ends_sparse)
-    splits = _gather(original, trees, lineage, columns)
+    splits = _gather(original, ensemble, trees, lineage, columns)
     used = {at: domain.features[at] for at in splits}
     measure = measure_with(
         original, original.encoded, {at: [s.at for s in splits[at]] for at in used}
@@ -95,11 +95,36 @@ def fold(original: Original, lineage: Lineage, columns: Sequence[Column]) -> For
     return assemble(folded, domain, ensemble.arithmetic, sets)
 
 
+def _with_codes(original: Original, lineage: Lineage, columns: Sequence[Column]) -> Ensemble:
+    """The ensemble, told of every code that reaches the columns which it combines."""
+    ensemble, features = original.reading.ensemble, original.layout.domain.features
+    places: dict[int, list[int]] = {}
+    for at in ensemble.combined:
+        source = lineage.strands[columns[at].source].source
+        places.setdefault(original.layout.inputs[source].feature, []).append(at)
+    if not places:
+        return ensemble
+    binned = {at: f for at, f in enumerate(features) if at in places and isinstance(f, Numeric)}
+    cuts = find_bends(original, lineage, columns, binned)
+    cells = {
+        at: np.append(_cell_values(features[at], cuts.get(at)), [np.nan] * features[at].missing)
+        for at in places
+    }
+    codes = measure_with(original, original.encoded, places)(cells)
+    return ensemble.with_codes(
+        {column: codes[at][:, place] for at in places for place, column in enumerate(places[at])}
+    )
+
+
 def _gather(
-    original: Original, trees: Joined, lineage: Lineage, columns: Sequence[Column]
+    original: Original,
+    ensemble: Ensemble,
+    trees: Joined,
+    lineage: Lineage,
+    columns: Sequence[Column],
 ) -> dict[int, list[_Splits]]:
     """The splits of each feature that has any."""
-    ensemble, splits = original.reading.ensemble, dict[int, list[_Splits]]()
+    splits: dict[int, list[_Splits]] = {}
     for at, nodes in enumerate(splits_by_feature(trees.nodes, len(columns))):
         if len(nodes):
             strand = lineage.strands[columns[at].source]

@@ -1,9 +1,11 @@
 """CatBoost's classifiers and regressors, from their JSON."""
 
+import copy
 import json
 import math
 import tempfile
 import threading
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain
@@ -21,6 +23,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from whycert.errors import ModelError
 from whycert.trees.importers.ensemble import (
     NO_LABELS,
+    CodeSets,
     Coding,
     Column,
     Ensemble,
@@ -32,6 +35,7 @@ from whycert.trees.importers.ensemble import (
 )
 from whycert.trees.importers.floats import before_cast
 from whycert.trees.importers.kinds import require_unchanged, unsupported
+from whycert.trees.importers.libraries.catboost_statistics import Split, Statistics
 from whycert.trees.importers.reading import Reading
 from whycert.trees.model.arrays import Floats
 from whycert.trees.model.assembly import NO_CHILD, Tree, join, require_size
@@ -57,7 +61,7 @@ def read(model: Any) -> Reading:
 
 
 class _CatBoost(Ensemble):
-    """A category's code is its hash, and each set is the one hash that goes right."""
+    """A category's code is its hash, and each set holds the hashes that go right."""
 
     def __init__(self, model: Any) -> None:
         saved = export(model)
@@ -71,11 +75,6 @@ class _CatBoost(Ensemble):
             raise ModelError(
                 f"This CatBoost model has the loss {self._loss}, which does not give each row one "
                 "label or number. Fit it with Logloss, MultiClass, RMSE, Poisson or Tweedie."
-            )
-        if self._features.get("ctrs"):
-            raise ModelError(
-                "This CatBoost model uses target statistics for its categories. Fit it with "
-                "one_hot_max_size at least the number of categories, or encode them in a Pipeline."
             )
         names = [str(name) for name in model.feature_names_]
         self.width = len(names)
@@ -94,7 +93,8 @@ class _CatBoost(Ensemble):
             kind = "Exponent"
         self.model = _Quiet(model, self.labels, met, self._loss == "MultiClass", kind)
         self._categorical = [int(at) for at in model.get_cat_feature_indices()]
-        self._hashes: list[int] = []
+        self._statistics = Statistics(saved, self._plain_split, names)
+        self._sets, self._tests = CodeSets(), dict[Split | int, int]()
         self._scale, self._bias = saved["scale_and_bias"]
         self._cut = float(model.get_metadata().get("binclass_probability_threshold", 0.5))
         self._symmetric = "oblivious_trees" in saved
@@ -102,6 +102,16 @@ class _CatBoost(Ensemble):
 
     def needs_cells(self) -> bool:
         return bool(self._categorical)
+
+    @property
+    def combined(self) -> Sequence[int]:
+        return self._categorical if self._statistics.splits else ()
+
+    def with_codes(self, codes: Mapping[int, Floats]) -> Ensemble:
+        own = copy.copy(self)
+        own._sets = CodeSets()
+        own.trees = self._statistics.expand(self.trees, list(self._tests), codes, own._sets)
+        return own
 
     def columns(self, coding: Coding) -> list[Column]:
         return [
@@ -127,11 +137,11 @@ class _CatBoost(Ensemble):
         )
 
     def sends_left(self, sets: Positions, codes: Floats) -> NDArray[np.bool_]:
-        return np.asarray(np.array(self._hashes)[sets, None] != codes)
+        return ~self._sets.hold(sets, codes)
 
     def check_codes(self, column: int, codes: Floats) -> None:
-        sets = self.trees.thresholds[self.trees.nodes["feature"] == column].astype(np.intp)
-        if self.sends_left(sets, codes).all(axis=1).any():
+        hashes = [t.threshold for t in self._tests if isinstance(t, Split) and t.column == column]
+        if not np.isin(hashes, codes).all():
             name = self.names[column] if self.names else column
             raise ModelError(
                 f"CatBoost splits on a category of column {name!r} that was not given, and keeps "
@@ -184,14 +194,32 @@ class _CatBoost(Ensemble):
         self.arithmetic = Arithmetic((0.0,) * outputs)
 
     def _split(self, saved: Any) -> tuple[int, float, bool]:
-        """A split's column and threshold, and whether a missing value goes left."""
-        if saved["split_type"] == "OneHotFeature":
-            self._hashes.append(saved["value"])
+        """A split's column and threshold, and whether a missing value goes left.
+
+        In a model with statistics, each threshold is the place of its test until `with_codes`.
+        """
+        is_statistic = saved["split_type"] == "OnlineCtr"
+        test = (
+            saved["split_index"] - self._statistics.first
+            if is_statistic
+            else self._plain_split(saved)
+        )
+        place = self._tests.setdefault(test, len(self._tests))
+        if not isinstance(test, Split) or self._statistics.splits:
+            return 0, place, False
+        if test.column in self._categorical:
+            return test._replace(threshold=self._sets.add([int(test.threshold)]))
+        return test
+
+    def _plain_split(self, saved: Any) -> Split:
+        if "value" in saved:
             feature = self._features["categorical_features"][saved["cat_feature_index"]]
-            return feature["flat_feature_index"], len(self._hashes) - 1, True
+            return Split(feature["flat_feature_index"], saved["value"], True)
         feature = self._features["float_features"][saved["float_feature_index"]]
         threshold = float(before_cast(np.array([np.float32(saved["border"])], np.float64))[0])
-        return feature["flat_feature_index"], threshold, feature["nan_value_treatment"] != "AsTrue"
+        return Split(
+            feature["flat_feature_index"], threshold, feature["nan_value_treatment"] != "AsTrue"
+        )
 
     def _copy_symmetric(self, saved: Any) -> Tree:
         """A tree laid out as a heap. Its last split gives the highest bit of a leaf's number."""
