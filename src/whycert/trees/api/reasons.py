@@ -1,9 +1,9 @@
 """The methods of TreeExplainer that find reasons."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from whycert.display import listing, native
 from whycert.errors import InputError, require_count
@@ -15,8 +15,10 @@ from whycert.trees.factors.principal import FactorOptions
 from whycert.trees.importers.prepared import PreparedModels, Rows
 from whycert.trees.kernels.evaluation import decide, locate
 from whycert.trees.queries.cache import cached
+from whycert.trees.queries.intervals import WithinTolerance, read_tolerance
 from whycert.trees.queries.options import feature_positions, flag, read_budget, read_jobs
 from whycert.trees.queries.oracle import Oracle, SearchOracle
+from whycert.trees.queries.query import Query
 from whycert.trees.queries.runner import run
 from whycert.trees.reasons.dependence import find_dependence, seen_values
 from whycert.trees.reasons.importance import importance_of, target_position
@@ -26,6 +28,7 @@ from whycert.trees.results.factors import Factors, FactorsTable
 from whycert.trees.results.importance import Importance, ImportanceMethod
 from whycert.trees.results.reasons import Alternatives, Reason, Reasons
 
+Item = TypeVar("Item")
 SolverName = Literal["search", "z3"]
 Names = Iterable[str] | str
 
@@ -39,6 +42,7 @@ class ReasonMethods:
         self,
         row: Any,
         *,
+        tolerance: float | None = None,
         widen: bool = False,
         smallest: bool = False,
         prefer: Names = (),
@@ -56,6 +60,9 @@ class ReasonMethods:
         ----------
         row
             A 1-D array, list, dict, Series or one-row frame. Names are matched in any order.
+        tolerance
+            For a regressor without bands: the reason proves that the prediction stays within this
+            distance of the row's own, which gives its `interval`.
         widen
             Widen the values into a `rule`, such as "income is at most 92.5", with the same budget
             again.
@@ -75,7 +82,8 @@ class ReasonMethods:
         """
         rows = self._models.read(as_one_row(row))
         options = _options(rows, solver, widen, smallest, prefer, avoid)
-        (found,) = run(partial(find_reason, options), rows, read_budget(budget, timeout))
+        task = _within(tolerance, rows, partial(find_reason, options))
+        (found,) = run(task, rows, read_budget(budget, timeout))
         return found
 
     def reasons(
@@ -83,6 +91,7 @@ class ReasonMethods:
         X: Any,
         *,
         n_jobs: int | None = None,
+        tolerance: float | None = None,
         widen: bool = False,
         smallest: bool = False,
         prefer: Names = (),
@@ -97,7 +106,8 @@ class ReasonMethods:
         """
         rows = self._models.read(table := as_table(X))
         options = _options(rows, solver, widen, smallest, prefer, avoid)
-        found = run(partial(find_reason, options), rows, read_budget(budget, timeout), n_jobs)
+        task = _within(tolerance, rows, partial(find_reason, options))
+        found = run(task, rows, read_budget(budget, timeout), n_jobs)
         return Reasons.of(found, table)
 
     def alternatives(
@@ -105,6 +115,7 @@ class ReasonMethods:
         row: Any,
         *,
         limit: int = 10,
+        tolerance: float | None = None,
         widen: bool = False,
         smallest: bool = False,
         prefer: Names = (),
@@ -121,7 +132,7 @@ class ReasonMethods:
         rows = self._models.read(as_one_row(row))
         options = _options(rows, solver, widen, smallest, prefer, avoid)
         task = partial(find_alternatives, options, require_count("limit", limit, least=1))
-        (found,) = run(task, rows, read_budget(budget, timeout))
+        (found,) = run(_within(tolerance, rows, task), rows, read_budget(budget, timeout))
         return found
 
     def dependence(
@@ -202,6 +213,7 @@ class ReasonMethods:
             As in `reasons`, for a table.
         """
         each_row, n_jobs = read_budget(budget, timeout), read_jobs(n_jobs)
+        self._models.reference.imported.require_labels()
         labels = tuple(map(native, self._models.reference.imported.labels))
         place = target_position(labels, method, target)
         is_list = isinstance(X, Sequence) and X and isinstance(X[0], Reason | Factors)
@@ -234,6 +246,14 @@ class ReasonMethods:
                     f"Item {at} is not {what} for this model. Pass what this explainer found, or "
                     "the table itself."
                 )
+
+
+def _within(
+    tolerance: Any, rows: Rows, task: Callable[[Query], Item]
+) -> Callable[[Query], Item] | WithinTolerance[Item]:
+    if tolerance is None:
+        return task
+    return WithinTolerance(task, read_tolerance(rows.model.imported, tolerance))
 
 
 def _options(

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,9 +15,10 @@ from whycert.features.domain import Categorical
 from whycert.trees.importers.cutoffs import with_cutoff
 from whycert.trees.importers.libraries.wrappers import at_threshold
 from whycert.trees.importers.original import Original
-from whycert.trees.kernels.evaluation import outputs_of
+from whycert.trees.kernels.evaluation import locate, outputs_of
 from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.forest import Forest
+from whycert.trees.model.intervals import Interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,9 @@ class Imported:
     forest: Forest
     original: Original
     labels_are_positions: bool = False  # the model does not record its own
+    # Where one question makes a regressor's labels the bands of an interval:
+    interval: Interval | None = None
+    unbanded: "Imported | None" = None
 
     @property
     def labels(self) -> NDArray[Any]:
@@ -73,6 +78,12 @@ class Imported:
         """A regressor's prediction at each point of the forest, from our copy."""
         return self.original.link(outputs_of(self.forest, points))[:, 1]
 
+    def predictions(self, rows: Floats, labels: Iterable[int]) -> list[Any]:
+        """What a result says that the model predicts, for checked rows and their labels' places."""
+        if self.has_labels and not self.interval:
+            return list(map(self.label, labels))
+        return list(self.numbers(locate(self.forest.grid, rows)).tolist())
+
     def score_name(self, position: int) -> Any:
         """The label that a raw score is of. Bands share the classifier's; a regressor has None."""
         if self.regresses:
@@ -95,6 +106,8 @@ class Imported:
     @cached_property
     def fingerprint(self) -> str:
         """A SHA-256 digest of everything that decides a label."""
+        if self.unbanded is not None:
+            return self.unbanded.fingerprint
         features = self.forest.grid.domain.features
         lists = [
             tuple(self.labels),

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from threading import Event
 from typing import Generic, TypeVar
 
@@ -22,6 +22,7 @@ from whycert.features.schema import Schema
 from whycert.trees.importers.prepared import PreparedModel, Rows
 from whycert.trees.model.arrays import Floats
 from whycert.trees.model.forest import Forest
+from whycert.trees.queries.intervals import WithinTolerance
 from whycert.trees.queries.options import read_jobs
 from whycert.trees.queries.query import Placement, Query, place, require_true
 from whycert.trees.search.budget import Budget
@@ -49,7 +50,7 @@ class InBlocks(Generic[Item]):
 
 
 def run(
-    task: Callable[[Query], Item] | InBlocks[Item],
+    task: Callable[[Query], Item] | InBlocks[Item] | WithinTolerance[Item],
     rows: Rows,
     budget: Budget,
     n_jobs: int | None = 1,
@@ -70,7 +71,8 @@ def run(
         Whether a query's forest is restricted to its row's free domain. If not, it is the forest
         over all that the model accepts.
     """
-    rows.model.imported.require_labels()
+    if not isinstance(task, WithinTolerance):
+        rows.model.imported.require_labels()
     n_jobs, checked = read_jobs(n_jobs), rows.checked
     job, height = _TableJob(task, rows.model, rows.schema, budget, restricted), len(checked.values)
     if n_jobs == 1 or height <= 1:
@@ -101,7 +103,7 @@ def run(
 class _TableJob(Generic[Item]):
     """All that a worker needs apart from the rows."""
 
-    task: Callable[[Query], Item] | InBlocks[Item]
+    task: Callable[[Query], Item] | InBlocks[Item] | WithinTolerance[Item]
     model: PreparedModel
     schema: Schema
     budget: Budget
@@ -129,7 +131,8 @@ class _TableJob(Generic[Item]):
                 answers = map(answer, blocks)
             for batch in _batches(chain.from_iterable(answers)):
                 queries, results = zip(*batch, strict=True)
-                replay(queries)
+                for _, alike in groupby(queries, lambda query: query.model):
+                    replay(list(alike))
                 yield from results
         finally:
             cancelled.set()
@@ -161,6 +164,7 @@ class _TableJob(Generic[Item]):
         )
         for at, task in enumerate(tasks):
             query = Query(self.model, rows[at], placements[at], self.budget.restarted(cancelled))
+            query = task.query(query) if isinstance(task, WithinTolerance) else query
             answers.append((query, task(query)))
         return answers
 

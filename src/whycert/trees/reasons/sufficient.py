@@ -87,7 +87,7 @@ def reason_of(
     """
     names, needed, rule = query.domain.names, sorted(core.witnesses), None
     rows = _witness_rows(query, core, needed, query.fresh_budget(_USUAL_WITNESS_PARTS * one_of))
-    labels = map(query.model.imported.label, query.cite(rows, oracle.wanted))
+    labels = query.model.imported.predictions(rows, query.cite(rows, oracle.wanted))
     kept = [at for at in reversed(query.weakest_first) if core.kept[at]]
     order = tuple(names[at] for at in strongest_first(query, kept))
     if options.widen:

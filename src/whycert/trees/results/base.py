@@ -6,6 +6,7 @@ from typing import Any
 
 from whycert.display import html_card, json_value
 from whycert.features.domain import Domain
+from whycert.trees.model.intervals import Interval
 from whycert.trees.results.caveats import Caveat, restored_caveats
 
 Changes = tuple[tuple[str, Any], ...]  # new values by name, in the model's order; None is missing
@@ -56,7 +57,9 @@ class RowResult(Result):
     Attributes
     ----------
     prediction
-        The model's own label for the row.
+        The model's own label for the row, or a regressor's number.
+    interval
+        For a regressor without bands: the range that its prediction stays in, or is to reach.
     values
         The row's values in the model's order, with None for missing.
     domain
@@ -72,6 +75,7 @@ class RowResult(Result):
     domain: Domain = field(repr=False)
     model_fingerprint: str = field(repr=False)
     model_caveats: tuple[Caveat, ...] = field(default=(), repr=False)
+    interval: Interval | None = field(default=None, repr=False)
 
     @property
     def caveats(self) -> tuple[Caveat, ...]:
@@ -92,7 +96,8 @@ class RowResult(Result):
 
     def _stored_model(self) -> dict[str, Any]:
         model = {"domain": self.domain.to_list(), "model_fingerprint": self.model_fingerprint}
-        return model | self._stored_caveats()
+        interval = {"interval": self.interval.to_list()} if self.interval else {}
+        return model | interval | self._stored_caveats()
 
     @staticmethod
     def _restored(saved: Mapping[str, Any], row: Mapping[str, Any]) -> dict[str, Any]:
@@ -103,6 +108,7 @@ class RowResult(Result):
             "values": tuple(row[name] for name in domain.names),
             "domain": domain,
             "model_fingerprint": saved["model_fingerprint"],
+            "interval": Interval.from_list(saved["interval"]) if "interval" in saved else None,
             "model_caveats": tuple(c for c in restored_caveats(saved) if c.kind != "unseen"),
         }
 

@@ -242,9 +242,7 @@ class Check(ModelResult):
     def _notes(self) -> list[str]:
         notes = [STAND_INS] * (self.claim.kind == "influence" and self.status != "fails")
         if self.scale == "mixed":
-            notes.append(
-                "The two raw scores differ in scale, as a probability and log-odds do."
-            )
+            notes.append("The two raw scores differ in scale, as a probability and log-odds do.")
         if self.left_out:
             cells = [f"{show(name)} = {show(value)}" for name, value in self.left_out]
             more = f" and {len(cells) - 8:,} more" * (len(cells) > 8)

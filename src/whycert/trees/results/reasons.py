@@ -35,8 +35,8 @@ class Flip:
 class Reason(RowResult):
     """Some of a row's values, proved enough for the model's decision.
 
-    Every row of `domain` that shares the values of `features` gets the label `prediction`. That
-    holds whether or not the reason is `minimal`.
+    Every row of `domain` that shares the values of `features` gets the label `prediction`, or
+    from a regressor a number in `interval`. That holds whether or not the reason is `minimal`.
 
     Attributes
     ----------
@@ -92,6 +92,11 @@ class Reason(RowResult):
         return not self.unproved
 
     @property
+    def outcome(self) -> Any:
+        """What is proved of the prediction: its label, or its `interval` in words."""
+        return str(self.interval) if self.interval else self.prediction
+
+    @property
     def conditions(self) -> str:
         """The held values on one line, such as 'age = 61 and income is missing'."""
         return " and ".join(self._conditions()) or "any row"
@@ -112,7 +117,7 @@ class Reason(RowResult):
                 bounds = None if value is None else (value, value)
                 conditions.append(Condition(feature.name, bounds, missing=value is None))
         return Rule(
-            self.prediction, tuple(conditions), self.features, None, None, self.strongest_first
+            self.outcome, tuple(conditions), self.features, None, None, self.strongest_first
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -148,7 +153,8 @@ class Reason(RowResult):
                 saved["features"]
             ):  # They print, so they must be the proved.
                 order = ()
-            rule = saved.get("rule") and Rule.from_entry(saved["rule"], saved["prediction"], order)
+            outcome = str(shared["interval"]) if shared["interval"] else saved["prediction"]
+            rule = saved.get("rule") and Rule.from_entry(saved["rule"], outcome, order)
             named = {*saved["features"], *(c.feature for c in (rule.conditions if rule else ()))}
             if unknown := named - set(domain.names):
                 raise KeyError(*unknown)
@@ -170,12 +176,14 @@ class Reason(RowResult):
 
     def _records(self) -> list[dict[str, Any]]:
         record = {name: getattr(self, name) for name in (*Reasons.columns, "smallest")}
+        if self.interval:
+            record |= self.interval._asdict()
         if rule := self.widened:
             record |= {"rule": rule.premise, "widest": rule.widest, "covered": rule.covered}
         return [record]
 
     def _brief(self) -> tuple[str, str]:
-        return show(self.prediction), in_short(self)
+        return show(self.outcome), in_short(self)
 
     def _lines(self) -> list[str]:
         if self.widened is None:
@@ -198,7 +206,11 @@ class Reason(RowResult):
 
     def _headline(self) -> str:
         ending = "whenever:" if self.rule.conditions else "for every row."
-        return f"The model predicts {show(self.prediction)} {ending}"
+        return f"{self._opening()} {ending}"
+
+    def _opening(self) -> str:
+        stays = f" here, and {self.interval}" if self.interval else ""
+        return f"The model predicts {show(self.prediction)}{stays}"
 
     def _notes(self) -> list[str]:
         notes = self.widened.notes() if self.widened else []
@@ -236,6 +248,7 @@ class Reasons(ResultTable[Reason]):
         rules = [reason.widened for reason in self if reason.widened]
         return [
             *self.columns,
+            *["low", "high"] * any(reason.interval for reason in self),
             *["smallest"] * any(reason.smallest is not None for reason in self),
             *["rule", "widest"] * bool(rules),
             *["covered"] * any(rule.covered is not None for rule in rules),
@@ -309,7 +322,7 @@ class Alternatives(Result, Sequence[Reason]):
         return f"<Alternatives: {counted(len(self), 'reason')}. {self._note_on_others()}>"
 
     def _headline(self) -> str:
-        return f"The model predicts {show(self[0].prediction)} whenever any of these holds:"
+        return f"{self[0]._opening()} whenever any of these holds:"
 
     def _lines(self) -> Iterable[str]:
         return (f"{number}. {text}" for number, text in self._table()[1])
