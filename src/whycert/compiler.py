@@ -4,13 +4,14 @@ import hashlib
 import re
 import sys
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event, types
 from numba.extending import intrinsic
 
 from whycert import uncompiled
@@ -20,6 +21,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Kernels allocate nothing, so they need no reference counts, which are costly in inner loops.
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _IMPORT = re.compile(r"^ *from whycert\.?([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_COMPILING = "whycert: compiling the search for this machine. This takes some seconds."
+_KEPT = "Later runs reuse the result."
+NOT_KEPT = (
+    "No folder can keep the result. Set NUMBA_CACHE_DIR to a writable one, or run "
+    "`whycert compile` before the install becomes read-only."
+)
 
 
 @cache
@@ -50,21 +57,56 @@ def kernel(function: Function) -> Function:
         return cast(Function, uncompiled.with_numba_types(function))
     # Numba's cache misses a change to a callee in another file. It files code by this name.
     function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename))}"
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # No folder is writable, as in a locked-down container.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return cast(Function, dispatcher)
+
+
+def checked_once(compiled: Function) -> Function:
+    """A caller of a kernel, only for arguments whose types never change.
+
+    Numba checks every field's type on every call, which takes longer than an easy question. After
+    the first call, this one goes straight to the machine code.
+    """
+    entry: Any = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        if entry:
+            return entry(*arguments)
+        result, forms = compiled(*arguments), [*getattr(compiled, "overloads", {}).values()]
+        entry = forms[0].entry_point if len(forms) == 1 else compiled
+        return result
+
+    return cast(Function, call)
 
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return _callee(function, forceinline=False)
 
 
 def inlined(function: Function) -> Function:
     """Compile a small function into the inner loops that call it."""
-    options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
-    return cast(Function, numba.njit(**options)(function))
+    return _callee(function, forceinline=True)
+
+
+def _callee(function: Function, *, forceinline: bool) -> Function:
+    """Numba would compile it again for each constant argument, and for each width of integer."""
+    if numba.config.DISABLE_JIT:
+        return function
+    dispatcher = numba.njit(no_cpython_wrapper=True, forceinline=forceinline, **_OPTIONS)(function)
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda given, named: resolve(tuple(map(_general, given)), named)
+    return cast(Function, dispatcher)
+
+
+def _general(kind: Any) -> Any:
+    """An argument's type, with no constants and with signed integers in 64 bits."""
+    if type(kind) in (types.Tuple, types.UniTuple):
+        return types.Tuple([_general(item) for item in kind])
+    kind = kind.literal_type if isinstance(kind, types.Literal) else kind
+    return types.int64 if kind in types.signed_domain else kind
 
 
 def _popcount(_: Any, word: Any) -> Any:
@@ -76,24 +118,48 @@ popcount: Any = uncompiled.popcount if numba.config.DISABLE_JIT else intrinsic(_
 exp: Any = uncompiled.exp if numba.config.DISABLE_JIT else np.exp
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    """Explains the pause, once, when a kernel was not in the cache."""
+class _FirstFolder(caching.FunctionCache):  # type: ignore[misc]
+    """The cache in NUMBA_CACHE_DIR if that is set, or else beside the package, writable or not."""
+
+    class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]  # noqa: N801
+        _locator_classes = tuple(
+            type(locator.__name__, (locator,), {"ensure_cache_path": lambda _: None})
+            for locator in caching.CompileResultCacheImpl._locator_classes
+        )
+
+
+class KernelCache(caching.NullCache):  # type: ignore[misc]
+    """Numba's cache, which also reads a read-only folder, and explains the first pause."""
 
     announced = False
 
-    def on_start(self, started: Any) -> None:
-        module = started.data["dispatcher"].py_func.__module__ or ""
-        if module.startswith(__package__) and not self.announced:
-            self.announced = True
-            print(
-                "whycert: compiling the search for this machine. This takes some seconds, "
-                "and later runs reuse the result.",
-                file=sys.stderr,
-                flush=True,
-            )
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
 
-    def on_end(self, ended: Any) -> None:
-        pass
+    @cached_property
+    def writable(self) -> Any:
+        """The cache in the first folder that can be written, or None."""
+        try:
+            return caching.FunctionCache(self._function)
+        except RuntimeError:
+            return None
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """A compiled form from disk, or None."""
+        with suppress(OSError, RuntimeError):
+            if found := _FirstFolder(self._function).load_overload(signature, context):
+                return found
+        if self.writable and (found := self.writable.load_overload(signature, context)):
+            return found
+        if not KernelCache.announced:
+            KernelCache.announced = True
+            print(_COMPILING, _KEPT if self.writable else NOT_KEPT, file=sys.stderr, flush=True)
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Keep a compiled form, if there is a folder for it."""
+        if self.writable:
+            self.writable.save_overload(signature, compiled)
 
 
 class _InterruptKeeper(event.Listener):  # type: ignore[misc]
@@ -121,5 +187,4 @@ class _InterruptKeeper(event.Listener):  # type: ignore[misc]
             self._hook(unraisable)
 
 
-event.register("numba:compile", _Announcer())
 event.register("numba:compile", _InterruptKeeper())

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from whycert.compiler import exp, inlined, subroutine
+from whycert.compiler import exp, inlined, kernel, subroutine
 from whycert.trees.kernels.boxes import BOTH, LEFT, RIGHT, goes_left, open_sides
 from whycert.trees.model.arrays import (
     AS_SUMMED,
@@ -101,6 +101,13 @@ def evaluate(trees: Trees, point: Ints, totals: Floats) -> None:
         for label in range(len(totals)):
             totals[label] = rounded(trees, totals[label] + trees.scores[leaf, label])
     finish_totals(trees, totals)
+
+
+@kernel
+def fill_totals(trees: Trees, points: Ints, totals: Floats) -> None:
+    """Write each point's total for each label."""
+    for row in range(len(points)):
+        evaluate(trees, points[row], totals[row])
 
 
 @subroutine

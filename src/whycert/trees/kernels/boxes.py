@@ -128,10 +128,23 @@ def affects_goal(trees: Trees, goal: Goal, tree: int) -> bool:
 
 
 @inlined
+def leaf_margin(trees: Trees, goal: Goal, leaf: int, margin: int) -> float:
+    """A leaf's score for the winner, less that for one of the losers."""
+    return trees.scores[leaf, goal.winner] - trees.scores[leaf, goal.losers[margin]]  # type: ignore[no-any-return]
+
+
+@inlined
 def copy_first(source: NDArray[Any], target: NDArray[Any], count: int) -> None:
     """Copy an array's first items. Assigning a slice would allocate."""
     for at in range(count):
         target[at] = source[at]
+
+
+@inlined
+def copy_columns(source: NDArray[Any], target: NDArray[Any], count: int) -> None:
+    """Copy a table's first columns."""
+    for line in range(len(source)):
+        copy_first(source[line], target[line], count)
 
 
 @inlined

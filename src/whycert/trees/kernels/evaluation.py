@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whycert.compiler import kernel
-from whycert.trees.kernels.arithmetic import evaluate
+from whycert.trees.kernels.arithmetic import fill_totals
 from whycert.trees.model.arrays import AS_SUMMED, MISSING_CELL, Floats, Ints, Trees
 from whycert.trees.model.forest import Forest
 from whycert.trees.model.grid import Grid
@@ -49,13 +49,6 @@ def _totals(trees: Trees, points: Ints) -> Floats:
     for start in range(0, len(points), rows):
         fill_totals(trees, points[start : start + rows], totals[start : start + rows])
     return totals
-
-
-@kernel
-def fill_totals(trees: Trees, points: Ints, totals: Floats) -> None:
-    """Write each point's total for each label."""
-    for row in range(len(points)):
-        evaluate(trees, points[row], totals[row])
 
 
 @kernel

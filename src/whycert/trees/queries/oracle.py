@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from whycert.features.domain import Domain
 from whycert.trees.model.arrays import Ints, Mask
@@ -38,12 +39,14 @@ class Oracle(ABC):
 
     def box_fixing(self, fixed: Mask) -> Ints:
         """The box in which some features have the origin's cell, and the others are free."""
-        return np.where(fixed[self.wanted.forest.grid.owners], *self._fixed_and_free)
+        owners, at_origin, free = self._words
+        return np.where(fixed[owners], at_origin, free)
 
     @cached_property
-    def _fixed_and_free(self) -> tuple[Ints, Ints]:
+    def _words(self) -> tuple[NDArray[np.intp], Ints, Ints]:
+        """For each word of a box: its feature, and its value if that is fixed, and if free."""
         grid = self.wanted.forest.grid
-        return grid.point_box(self.origin), grid.whole_box(self.domain)
+        return grid.owners.astype(np.intp), grid.point_box(self.origin), grid.whole_box(self.domain)
 
 
 class SearchOracle(Oracle):

@@ -8,7 +8,7 @@ from threading import Event
 UNLIMITED = 2**62  # More work than can be done, and still far from overflow in a kernel.
 
 
-@dataclass
+@dataclass(slots=True)
 class Budget:
     """The work that searches may still do, and the time in which to do it.
 

@@ -1,12 +1,11 @@
 """What a search of a box can answer."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from whycert.trees.model.arrays import Ints, Mask
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """A point that meets a goal, or a proof that there is none, or neither."""
 
     witness: Ints | None = None

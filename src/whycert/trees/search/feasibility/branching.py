@@ -6,9 +6,10 @@ Beyond that, the choice affects only the speed.
 
 from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.status import WORK
+from whycert.trees.kernels.subforests import right_child
 from whycert.trees.model.arrays import LEAF
 from whycert.trees.search.feasibility import tuning
-from whycert.trees.search.feasibility.propagation import Stack, right_child
+from whycert.trees.search.feasibility.propagation import Stack
 
 
 @inlined

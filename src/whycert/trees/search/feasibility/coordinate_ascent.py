@@ -15,16 +15,12 @@ from whycert.trees.kernels.boxes import (
     goes_left,
     holds,
     is_categorical,
+    leaf_margin,
     nearest_cell,
     project,
 )
 from whycert.trees.kernels.random import SEED, random_below
-from whycert.trees.kernels.status import (
-    FOUND,
-    OPEN,
-    PAUSED,
-    WORK,
-)
+from whycert.trees.kernels.status import FOUND, OPEN, PAUSED, WORK
 from whycert.trees.model.arrays import (
     HIGH,
     LEAF,
@@ -43,8 +39,8 @@ from whycert.trees.model.arrays import (
 from whycert.trees.search.feasibility import tuning
 
 # In Ascent.state, after WORK and SEED. STEPS counts line searches, and IDLE those since the last
-# move. TESTS and MOVABLE are how much of those two arrays is in use.
-STEPS, IDLE, LOCAL_MAXIMA, TESTS, MOVABLE = range(2, 7)
+# move. TESTS and MOVABLE are how much of those two arrays is in use. TREES affect the goal.
+STEPS, IDLE, LOCAL_MAXIMA, TREES, TESTS, MOVABLE = range(2, 8)
 _NO_TEST = -1
 
 # The first node on a tree's path that tests a feature. `previous` chains that feature's tests, so
@@ -88,11 +84,6 @@ def new_ascent(trees: Trees, goal: Goal) -> Ascent:
 
 
 @inlined
-def _margin(trees: Trees, goal: Goal, leaf: int, margin: int) -> float:
-    return trees.scores[leaf, goal.winner] - trees.scores[leaf, goal.losers[margin]]  # type: ignore[no-any-return]
-
-
-@inlined
 def _trace_tree(trees: Trees, ascent: Ascent, tree: int) -> None:
     """Record the point's path through a tree."""
     point, last_tests, path = ascent.point, ascent.last_tests, ascent.paths[tree]
@@ -112,16 +103,17 @@ def _trace_tree(trees: Trees, ascent: Ascent, tree: int) -> None:
 @subroutine
 def _trace(trees: Trees, goal: Goal, ascent: Ascent) -> None:
     """Record the point's paths and margins afresh."""
-    ascent.state[TESTS] = 0
+    ascent.state[TREES] = ascent.state[TESTS] = 0
     for feature in range(len(ascent.point)):
         ascent.last_tests[feature] = _NO_TEST
     for margin, loser in enumerate(goal.losers):
         ascent.margins[margin] = trees.base[goal.winner] - trees.base[loser]
     for tree, path in enumerate(ascent.paths):
         if affects_goal(trees, goal, tree):
+            ascent.state[TREES] += 1
             _trace_tree(trees, ascent, tree)
             for margin in range(len(goal.losers)):
-                ascent.margins[margin] += _margin(trees, goal, path.leaf, margin)
+                ascent.margins[margin] += leaf_margin(trees, goal, path.leaf, margin)
 
 
 @subroutine
@@ -139,8 +131,8 @@ def _move(trees: Trees, goal: Goal, ascent: Ascent, feature: int, cell: int) -> 
             old = path.leaf
             _trace_tree(trees, ascent, test.tree)
             for margin in range(len(goal.losers)):
-                gain = _margin(trees, goal, path.leaf, margin) - _margin(trees, goal, old, margin)
-                ascent.margins[margin] += gain
+                before = leaf_margin(trees, goal, old, margin)
+                ascent.margins[margin] += leaf_margin(trees, goal, path.leaf, margin) - before
         at = test.previous
 
 
@@ -172,8 +164,8 @@ def _add_gains(trees: Trees, goal: Goal, ascent: Ascent, feature: int, low: int,
                     last = min(last, node.cut)
                 node = trees.nodes[node.left if left else node.right]
             for margin in range(len(goal.losers)):
-                own = _margin(trees, goal, path.leaf, margin)
-                gain = _margin(trees, goal, node.leaf, margin) - own
+                own = leaf_margin(trees, goal, path.leaf, margin)
+                gain = leaf_margin(trees, goal, node.leaf, margin) - own
                 deltas[first - low, margin] += gain
                 deltas[last + 1 - low, margin] -= gain * (last < high)
             ascent.run_ends[last - low], first = True, last + 1

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from whycert.compiler import checked_once
 from whycert.trees.kernels.status import FOUND, OPEN, OUT_OF_MEMORY, PAUSED, REFUTED, WORK
 from whycert.trees.model.arrays import HIGH, LOW, RANGE_WORDS, Goal, Ints, Trees
 from whycert.trees.search.budget import Budget
@@ -13,6 +14,7 @@ from whycert.trees.search.feasibility import branch_and_bound, dual_search, tuni
 from whycert.trees.search.feasibility.coordinate_ascent import (
     LOCAL_MAXIMA,
     STEPS,
+    TREES,
     Ascent,
     ascend,
     new_ascent,
@@ -57,7 +59,9 @@ class GoalSearch:
         self.trees, self.goal, self.origin = trees, goal, origin
         self.last_found: Ints | None = None
         self._point = np.empty_like(origin)  # where the complete searches write theirs
-        self._plain_kernel = partial(branch_and_bound.search, trees, goal, origin, self._point)
+        plain = checked_once(branch_and_bound.search)
+        self._plain_kernel = partial(plain, trees, goal, origin, self._point)
+        self._revert_changes = partial(checked_once(revert_changes), trees, goal, origin)
 
     def enter(self, box: Ints) -> None:
         """Leave the last box, and begin on this one."""
@@ -69,7 +73,8 @@ class GoalSearch:
 
     def warm_start(self, length: int, budget: Budget) -> Ints | None:
         """Ascend briefly from the last point found, which often needs only a move or two."""
-        return self._ascend(min(self._warm_start_work, budget.left), budget)
+        one_pass = self._ascent.arrays.state.item(TREES) * self.trees.depth
+        return self._ascend(min(tuning.WARM_START_PASSES * one_pass, budget.left), budget)
 
     def advance(self, length: int, budget: Budget) -> Ints | None:
         """Do about `length` more work, and return a witness if one turns up."""
@@ -94,11 +99,6 @@ class GoalSearch:
     @cached_property
     def _ascent(self) -> Workspace[Ascent]:
         return Workspace(new_ascent(self.trees, self.goal))
-
-    @cached_property
-    def _warm_start_work(self) -> int:
-        scoring = self.trees.scored[:, [self.goal.winner, *self.goal.losers]].any(axis=1)
-        return tuning.WARM_START_PASSES * int(np.count_nonzero(scoring)) * self.trees.depth
 
     def _begin_plain(self, length: int, budget: Budget) -> int:
         """Run the plain search's first slice, and decide how long it may go on."""
@@ -149,7 +149,7 @@ class GoalSearch:
         """A point that meets the goal, less the differences from the origin that it can spare."""
         ascent, self.last_found = self._ascent.arrays, point.copy()
         ascent.point[:] = point
-        still_meets = revert_changes(self.trees, self.goal, self.origin, ascent, is_traced)
+        still_meets = self._revert_changes(ascent, is_traced)
         return (ascent.point if still_meets else self.last_found).copy()
 
 

@@ -1,8 +1,6 @@
 """The bound of the plain search, and what follows from it.
 
-Each open box has a *subforest*: a copy of the nodes that its points reach, with one group of trees
-for each margin (winner minus loser). Leaves are whole numbers of `Trees.unit`, rounded in the
-winner's favour, so every bound is exact integer arithmetic.
+Each open box has a subforest (see `kernels/subforests.py`): the nodes that its points reach.
 
 Invariant: a point of the box that meets the goal loses at most the margin's `slack` in all, where
 each tree's loss is its best leaf less the point's leaf. So a negative slack refutes the box.
@@ -16,23 +14,10 @@ from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.arithmetic import margin_units
 from whycert.trees.kernels.boxes import BOTH, LEFT, RIGHT, affects_goal, narrow, open_sides
 from whycert.trees.kernels.status import NEEDS_NODES, OPEN, REFUTED, WORK
-from whycert.trees.model.arrays import (
-    LEAF,
-    SPLIT_FIELDS,
-    Floats,
-    Goal,
-    Ints,
-    Longs,
-    Record,
-    Records,
-    Trees,
-)
+from whycert.trees.kernels.subforests import SUBFOREST_FIELDS, base_slack, right_child, write_split
+from whycert.trees.model.arrays import LEAF, Floats, Goal, Ints, Longs, Record, Records, Trees
 
-# Trees lie end to end in preorder: a split's left child follows it, and its right child follows the
-# left child's subtree. `size` counts a subtree's nodes; `best` and `worst` are its extreme leaves.
-SUBFOREST_NODE = np.dtype(
-    [*SPLIT_FIELDS, ("size", "i4"), ("best", "i4"), ("worst", "i4")], align=True
-)
+SUBFOREST_NODE = np.dtype([*SUBFOREST_FIELDS, ("worst", "i4")], align=True)  # its least leaf
 _FULL = -1  # in place of the end of a copy
 
 
@@ -51,20 +36,8 @@ class Stack(NamedTuple):
 
 
 @inlined
-def right_child(nodes: Records, at: int) -> int:
-    """Where a split's right child lies in a subforest."""
-    return at + 1 + nodes[at + 1].size  # type: ignore[no-any-return]
-
-
-@inlined
 def _write_leaf(copy: Record, value: int) -> None:
     copy.feature, copy.size, copy.best, copy.worst = LEAF, 1, value, value
-
-
-@inlined
-def _write_split(copy: Record, split: Record) -> None:
-    copy.feature, copy.cut = split.feature, split.cut
-    copy.missing_left, copy.categorical = split.missing_left, split.categorical
 
 
 @inlined
@@ -95,7 +68,7 @@ def _copy_tree(
         while node.feature != LEAF and end < len(nodes):
             sides, work = open_sides(trees, box, node), work + 1
             if sides == BOTH:
-                _write_split(nodes[end], node)
+                write_split(nodes[end], node)
                 pending[waiting], waiting, end = node.right, waiting + 1, end + 1
             node = trees.nodes[node.left if sides & LEFT else node.right]
         if end == len(nodes):
@@ -112,8 +85,7 @@ def copy_forest(trees: Trees, goal: Goal, stack: Stack) -> int:
     status, end, work = OPEN, 0, 0
     for margin, loser in enumerate(goal.losers):
         stack.starts[0, margin] = end
-        needed = (goal.winner > loser) - trees.allowance  # The earlier label wins a tie.
-        slack = margin_units(trees, trees.base[goal.winner], trees.base[loser]) - needed
+        slack = base_slack(trees, goal.winner, loser)
         for tree, root in enumerate(trees.roots):
             if affects_goal(trees, goal, tree):
                 start = end
@@ -150,7 +122,7 @@ def _prune_tree(trees: Trees, stack: Stack, box: Ints, at: int, floor: int, end:
         sides = open_sides(trees, box, node)
         if sides == BOTH:
             pending[waiting], waiting = right_child(nodes, at), waiting + 1
-            _write_split(nodes[end], node)
+            write_split(nodes[end], node)
             end += 1
         at = at + 1 if sides & LEFT else right_child(nodes, at)
 

@@ -10,9 +10,8 @@ import numpy as np
 
 from whycert.compiler import inlined, kernel, subroutine
 from whycert.trees.kernels.boxes import copy_words, drop_category, goes_left, holds, is_categorical
-from whycert.trees.kernels.status import (
-    WORK,
-)
+from whycert.trees.kernels.status import WORK
+from whycert.trees.kernels.subforests import right_child
 from whycert.trees.model.arrays import (
     CATEGORIES_PER_WORD,
     HIGH,
@@ -28,7 +27,7 @@ from whycert.trees.model.arrays import (
 from whycert.trees.search import workspace
 from whycert.trees.search.feasibility import leaf_table, tuning
 from whycert.trees.search.feasibility.leaf_table import LEAST_VALUE, LeafTable, TableStack, table_at
-from whycert.trees.search.feasibility.propagation import Stack, right_child
+from whycert.trees.search.feasibility.propagation import Stack
 
 _NONE = -1
 

@@ -8,18 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from whycert.compiler import inlined, kernel, subroutine
-from whycert.trees.kernels.arithmetic import meets
-from whycert.trees.kernels.boxes import copy_first, copy_words
-from whycert.trees.kernels.evaluation import fill_totals
-from whycert.trees.kernels.status import (
-    FOUND,
-    NEEDS_LEVELS,
-    OPEN,
-    PAUSED,
-    REFUTED,
-    WORK,
-)
+from whycert.compiler import checked_once, inlined, kernel, subroutine
+from whycert.trees.kernels.arithmetic import fill_totals, meets
+from whycert.trees.kernels.boxes import copy_columns, copy_first, copy_words
+from whycert.trees.kernels.status import FOUND, NEEDS_LEVELS, OPEN, PAUSED, REFUTED, WORK
 from whycert.trees.model.arrays import HIGH, LOW, Goal, Ints, Trees
 from whycert.trees.search import workspace
 from whycert.trees.search.budget import Budget
@@ -32,7 +24,7 @@ from whycert.trees.search.nearest.candidates import (
     fill_cells,
 )
 from whycert.trees.search.nearest.lagrangian import fix_candidates, fix_leaves
-from whycert.trees.search.nearest.literals import Dual, index_literals, new_dual
+from whycert.trees.search.nearest.literals import Dual, dual_for, index_literals
 from whycert.trees.search.nearest.propagation import deficit_of, propagate
 from whycert.trees.search.nearest.stack import (
     BOUNDED,
@@ -49,12 +41,6 @@ from whycert.trees.search.nearest.subgradient import minimise_bound
 
 
 @inlined
-def _copy_domains(source: Ints, target: Ints) -> None:
-    for feature in range(len(source)):
-        target[feature, LOW], target[feature, HIGH] = source[feature, LOW], source[feature, HIGH]
-
-
-@inlined
 def _start_round(candidates: Candidates, stack: CostStack, ceiling: float) -> None:
     """Raise the limit, and put the whole question back on the stack."""
     current, growth, dearest = stack.round, tuning.GROWTH[stack.round.stage], 0.0
@@ -64,7 +50,7 @@ def _start_round(candidates: Candidates, stack: CostStack, ceiling: float) -> No
     # The last round is the hardest, so never run one that falls just short of it.
     current.limit = ceiling if limit * math.sqrt(growth) > min(ceiling, dearest) else limit
     current.top, current.source, current.stage = ROOT, FOREST, PROPAGATED
-    _copy_domains(stack.domains[FOREST], stack.domains[ROOT])
+    copy_columns(stack.domains[FOREST], stack.domains[ROOT], 2)
 
 
 @inlined
@@ -109,7 +95,7 @@ def _headroom(candidates: Candidates, stack: CostStack) -> float:
 def _push(stack: CostStack, feature: int, cut: int, below_first: bool) -> None:
     """Give one side of a cut to a new top level. The old top keeps the other side for later."""
     level = stack.round.top
-    _copy_domains(stack.domains[level], stack.domains[level + 1])
+    copy_columns(stack.domains[level], stack.domains[level + 1], 2)
     copy_first(stack.multipliers[level], stack.multipliers[level + 1], stack.multipliers.shape[1])
     stack.domains[level + below_first, feature, HIGH] = cut
     stack.domains[level + 1 - below_first, feature, LOW] = cut + 1
@@ -240,8 +226,8 @@ class BranchAndBound:
         trees, candidates, margins = self._trees, self._candidates, len(self._imposed.losers)
         dual, room = self._duals.get(margins), min(len(stack.nodes), tuning.MOST_DUAL_NODES)
         if dual is None or len(dual.nodes) < room:
-            dual = self._duals[margins] = new_dual(trees, candidates, margins, room)
-        return _search(trees, self._imposed, candidates, stack, dual, ceiling, pause_at)
+            dual = self._duals[margins] = dual_for(trees, candidates, margins, room)
+        return self._kernel(trees, self._imposed, candidates, stack, dual, ceiling, pause_at)
 
     def _add_violated_loser(self, assignment: Ints) -> bool:
         """Start again with one more loser, if the winner fails to beat any. Return whether so."""
@@ -261,6 +247,6 @@ class BranchAndBound:
     def _impose(self, losers: Ints) -> None:
         width, sizes = len(self._candidates.domains), (tuning.FIRST_NODES, workspace.FIRST_LEVELS)
         stack = new_stack(self._trees, width, len(losers), *sizes)
-        self._imposed = Goal(self._goal.winner, losers)
+        self._imposed, self._kernel = Goal(self._goal.winner, losers), checked_once(_search)
         by_level = "domains", "starts", "slack", "multipliers"
         self._workspace = workspace.Workspace(stack, by_node=["nodes"], by_level=by_level)

@@ -47,7 +47,7 @@ class Candidates(NamedTuple):
 
     def cost(self, assignment: Ints) -> float:
         """What an assignment costs."""
-        costs = self.costs[assignment].tolist()
+        costs = self.costs.take(assignment).tolist()
         return math.fsum(costs) if self.additive else max(costs)
 
     def limit_under(self, assignment: Ints) -> float:

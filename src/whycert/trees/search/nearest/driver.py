@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 
 from whycert.trees.model.arrays import Goal, Ints, Trees
 from whycert.trees.search.budget import Budget
@@ -13,6 +14,8 @@ from whycert.trees.search.nearest.heuristics import Heuristics, Incumbent
 from whycert.trees.search.nearest.literals import Dual
 from whycert.trees.search.outcome import Outcome
 from whycert.trees.search.workspace import slices
+
+_LOWER_BOUND = attrgetter("lower_bound")
 
 
 class NearestSearch:
@@ -77,14 +80,14 @@ class NearestSearch:
                 is_running = not each.finished and each.lower_bound < ceiling
                 if is_running and (search is None or each.limit < lowest):
                     search, lowest = each, min(each.limit, ceiling)
-            if behind := next((s for s in searches if s.finished and s.lower_bound < lowest), None):
-                search, ceiling, bound = behind, lowest, behind.lower_bound
+            if behind := [each for each in searches if each.finished and each.lower_bound < lowest]:
+                search, ceiling, bound = behind[0], lowest, behind[0].lower_bound
                 first = lowest if are_many and lowest < math.inf else max(bound, tuning.FIRST_LIMIT)
-                behind.start(self.candidates.domains, first, bound)
+                search.start(self.candidates.domains, first, bound)
             if search:
                 found = search.advance(ceiling, work, budget, until_branching=are_many)
                 self.incumbent.offer(searches.index(search), found)
-            self.lower_bound = min(each.lower_bound for each in searches)
+            self.lower_bound = min(map(_LOWER_BOUND, searches))
 
     def _retreat(self) -> None:
         """Replace each stalled round far above its bound with one at their geometric mean."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from whycert.compiler import inlined, kernel, subroutine
 from whycert.trees.kernels.arithmetic import leaf_of, meets
-from whycert.trees.kernels.boxes import copy_words, goes_left
+from whycert.trees.kernels.boxes import copy_words, goes_left, leaf_margin
 from whycert.trees.kernels.random import SEED, random_below
 from whycert.trees.kernels.status import FOUND, PAUSED, WORK
 from whycert.trees.model.arrays import HIGH, LEAF, LOW, Floats, Goal, Ints, Longs, Trees
@@ -49,11 +49,6 @@ class Greedy(NamedTuple):
     totals: Floats
 
 
-@inlined
-def _leaf_margin(trees: Trees, goal: Goal, leaf: int, margin: int) -> float:
-    return trees.scores[leaf, goal.winner] - trees.scores[leaf, goal.losers[margin]]  # type: ignore[no-any-return]
-
-
 @subroutine
 def _sweep(
     trees: Trees, goal: Goal, candidates: Candidates, walk: Greedy, top: int, leaf: int
@@ -73,8 +68,8 @@ def _sweep(
                 last = min(last, last_up_to(candidates, feature, node.cut))
             node = trees.nodes[node.left if left else node.right]
         for margin in range(len(goal.losers)):
-            before = _leaf_margin(trees, goal, leaf, margin)
-            gain = _leaf_margin(trees, goal, node.leaf, margin) - before
+            before = leaf_margin(trees, goal, leaf, margin)
+            gain = leaf_margin(trees, goal, node.leaf, margin) - before
             walk.gains[first, margin] += gain
             if last < high:
                 walk.gains[last + 1, margin] -= gain
@@ -99,7 +94,7 @@ def _score_moves(trees: Trees, goal: Goal, candidates: Candidates, walk: Greedy)
     for root in trees.roots:
         at, leaf = root, leaf_of(trees, root, point)
         for margin in range(margins):
-            walk.margins[margin] += _leaf_margin(trees, goal, leaf, margin)
+            walk.margins[margin] += leaf_margin(trees, goal, leaf, margin)
         while trees.nodes[at].feature != LEAF:
             node, feature = trees.nodes[at], trees.nodes[at].feature
             if walk.swept[feature] != root and domains[feature, LOW] < domains[feature, HIGH]:
@@ -208,9 +203,8 @@ def _walk(
     current, improved = walk.current, False
     while walk.state[WORK] < pause_at:
         _score_moves(trees, goal, candidates, walk)
-        is_met = _deficit_after(walk, current[0]) == 0 and meets(
-            trees, goal, walk.point, walk.totals
-        )
+        seems_met = _deficit_after(walk, current[0]) == 0
+        is_met = seems_met and meets(trees, goal, walk.point, walk.totals)
         cost, _ = cost_and_changes(candidates, current)
         if is_met and cost < tuning.GREEDY_RESTART * limit and is_allowed(candidates, current):
             copy_words(current, walk.restart)

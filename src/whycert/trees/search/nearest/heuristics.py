@@ -30,8 +30,9 @@ class Incumbent:
         """Keep an assignment if it is better."""
         limit = math.inf if assignment is None else self.candidates.limit_under(assignment)
         if limit < self.limit:
+            if self.assignment is None:
+                self.first_found = time.thread_time()
             self.assignment, self.goal, self.limit, self.idle_slices = assignment, goal, limit, 0
-            self.first_found = min(self.first_found, time.thread_time())
 
 
 class NeighbourhoodSearch:

@@ -8,6 +8,8 @@ Invariant: an assignment satisfies every literal on its path through a tree, and
 those imply. A literal's `implied` one is the next weaker of the same tree, feature and side.
 """
 
+from functools import lru_cache
+from threading import get_ident
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +17,12 @@ from numpy.typing import NDArray
 
 from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.status import WORK
+from whycert.trees.kernels.subforests import right_child
 from whycert.trees.model.arrays import LEAF, LOW, Floats, Ints, Record, Records, Trees
+from whycert.trees.search.nearest import tuning
 from whycert.trees.search.nearest.candidates import Candidates
 from whycert.trees.search.nearest.propagation import scan_for_crossing
-from whycert.trees.search.nearest.stack import EXCLUDED, MARGINS, CostStack, right_child
+from whycert.trees.search.nearest.stack import EXCLUDED, MARGINS, CostStack
 
 Indices = NDArray[np.uint32]  # Unsigned, so that Numba need not check for counting from the end.
 
@@ -81,18 +85,32 @@ class Dual(NamedTuple):
     direction: Floats  # of the last subgradient step
 
 
-def new_dual(trees: Trees, candidates: Candidates, margins: int, room: int) -> Dual:
-    """Arrays for the dual of any subforest of at most `room` nodes."""
-    most_vars, width = room // 2 + 1, len(candidates.originals)
+def dual_for(trees: Trees, candidates: Candidates, margins: int, room: int) -> Dual:
+    """Arrays for the dual of any subforest of at most `room` nodes, for this thread alone.
+
+    Small ones are kept for later rows, since making them costs more than an easy row's search.
+    """
+    buckets = 1 << len(candidates.costs).bit_length()  # rounded up, so that it suits most rows
+    sizes = len(trees.roots), len(candidates.originals), buckets, margins, room
+    return _kept_dual(get_ident(), *sizes) if room <= tuning.FIRST_NODES else _new_dual(*sizes)
+
+
+@lru_cache(tuning.KEPT_DUALS)
+def _kept_dual(thread: int, *sizes: int) -> Dual:
+    return _new_dual(*sizes)
+
+
+def _new_dual(trees: int, width: int, buckets: int, margins: int, room: int) -> Dual:
+    most_vars = room // 2 + 1
     floats, indices = np.empty((13, most_vars)), np.empty((4, most_vars), np.uint32)
     return Dual(
         counts=np.empty(1, COUNTS)[0],
         nodes=np.empty(room, DUAL_NODE),
         splits=indices[0],
-        trees=np.empty(margins * len(trees.roots), TREE),
+        trees=np.empty(margins * trees, TREE),
         blocks=np.empty(width, BLOCK),
         features=np.empty(width, FEATURE),
-        buckets=np.zeros(len(candidates.costs), np.int32),
+        buckets=np.zeros(buckets, np.int32),
         queue=np.empty(4 * most_vars, np.uint32),
         slack=np.empty(margins),
         slack_left=np.empty(margins),

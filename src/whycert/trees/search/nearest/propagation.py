@@ -14,6 +14,7 @@ from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.arithmetic import margin_units
 from whycert.trees.kernels.boxes import goes_left
 from whycert.trees.kernels.status import NEEDS_NODES, OPEN, REFUTED, WORK
+from whycert.trees.kernels.subforests import base_slack, right_child, write_split
 from whycert.trees.model.arrays import HIGH, LEAF, LOW, Goal, Ints, Record, Trees
 from whycert.trees.search.nearest.candidates import (
     NO_CANDIDATE,
@@ -24,15 +25,7 @@ from whycert.trees.search.nearest.candidates import (
     propagate_links,
     raised_cost,
 )
-from whycert.trees.search.nearest.stack import (
-    EXCLUDED,
-    FOREST,
-    HEADROOM,
-    MARGINS,
-    ROOT,
-    CostStack,
-    right_child,
-)
+from whycert.trees.search.nearest.stack import EXCLUDED, FOREST, HEADROOM, MARGINS, ROOT, CostStack
 
 _NO_NODE = -1
 
@@ -71,13 +64,6 @@ def crossing_of(
     if cheapest <= cut:
         return True, cut + 1 if cut < domains[feature, HIGH] else NO_CANDIDATE
     return False, cut if cut >= domains[feature, LOW] else NO_CANDIDATE
-
-
-@inlined
-def _write_split(copy: Record, split: Record, cut: int, left: float, right: float) -> None:
-    copy.feature, copy.cut = split.feature, cut
-    copy.missing_left, copy.categorical = split.missing_left, split.categorical
-    copy.left_multiplier, copy.right_multiplier = left, right
 
 
 @inlined
@@ -131,8 +117,9 @@ def _copy_split(
         return skipped, far_cost
     if far_changes > candidates.max_changes:
         return skipped, np.inf
-    _write_split(stack.nodes[end], split, split.cut, split.left_multiplier, split.right_multiplier)
-    opened = stack.path[depth]
+    copy, opened = stack.nodes[end], stack.path[depth]
+    write_split(copy, split)
+    copy.left_multiplier, copy.right_multiplier = split.left_multiplier, split.right_multiplier
     opened.copy, opened.required, opened.right = end, before, right
     if near_left:
         opened.right_required, opened.cost, opened.changes = crossing, far_cost, far_changes
@@ -164,9 +151,7 @@ def _load(trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack) ->
         return REFUTED
     end, frontier = 0, np.inf
     for margin, loser in enumerate(goal.losers):
-        needed = (winner > loser) - trees.allowance  # The earlier label wins a tie.
-        slack = margin_units(trees, trees.base[winner], trees.base[loser]) - needed
-        stack.starts[ROOT, margin] = end
+        slack, stack.starts[ROOT, margin] = base_slack(trees, winner, loser), end
         stack.multipliers[ROOT, MARGINS + margin] = 1 / len(goal.losers)
         for tree, at in enumerate(trees.roots):
             root, depth, cost, changes, work = end, 0, least_cost, least_changes, 0
@@ -181,12 +166,13 @@ def _load(trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack) ->
                         value = margin_units(trees, scores[winner], scores[loser])
                     at, end, depth, cost, changes = _copy_leaf(stack, value, end, depth)
                     continue
-                cut, cursor = node.cut, (node.left, end, depth, cost, changes)
+                split, cursor = nodes[end], (node.left, end, depth, cost, changes)
+                write_split(split, node)
+                split.left_multiplier = split.right_multiplier = 0.0
                 if candidates.ordered[node.feature]:
-                    cut = last_up_to(candidates, node.feature, cut)
-                _write_split(nodes[end], node, cut, 0.0, 0.0)
+                    split.cut = last_up_to(candidates, node.feature, node.cut)
                 (at, end, depth, cost, changes), cut_off = _copy_split(
-                    trees, candidates, stack, domains, nodes[end], node.right, limit, cursor
+                    trees, candidates, stack, domains, split, node.right, limit, cursor
                 )
                 frontier = min(frontier, cut_off)
             stack.state[WORK] += work

@@ -4,17 +4,14 @@ A *solution* is an allowed assignment that meets the goal and costs less than th
 
 Invariant: every solution lies in the domains of some level from ROOT to `round.top`, and in that
 level's subforest it reaches no EXCLUDED leaf.
-
-A subforest has one group of trees for each margin (the winner's total less a loser's), end to end
-in preorder. Leaves are whole numbers of `Trees.unit`, rounded in the winner's favour.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from whycert.compiler import inlined
-from whycert.trees.model.arrays import SPLIT_FIELDS, Floats, Ints, Longs, Record, Records, Trees
+from whycert.trees.kernels.subforests import SUBFOREST_FIELDS
+from whycert.trees.model.arrays import Floats, Ints, Longs, Record, Records, Trees
 
 FOREST, ROOT = 0, 1  # Level 0 has the question's own domains, and the whole forest.
 EXCLUDED = -(2**31) + 1  # the `best` of a subtree that no solution reaches
@@ -37,9 +34,7 @@ ROUND = np.dtype(
 
 SUBFOREST_NODE = np.dtype(
     [
-        *SPLIT_FIELDS,  # but an ordered feature's `cut` is the last candidate that goes left
-        ("size", "i4"),  # of the subtree, in nodes
-        ("best", "i4"),  # its greatest leaf
+        *SUBFOREST_FIELDS,  # but an ordered feature's `cut` is the last candidate that goes left
         ("left_multiplier", "f4"),  # of the split's two literals, which subproblems inherit
         ("right_multiplier", "f4"),
     ],
@@ -99,9 +94,3 @@ def new_stack(trees: Trees, width: int, margins: int, nodes: int, levels: int) -
         pending=np.empty(trees.depth + 2, np.int32),
         totals=np.empty(len(trees.base)),
     )
-
-
-@inlined
-def right_child(nodes: Records, at: int) -> int:
-    """Where a split's right child lies in a subforest. The left one follows the split."""
-    return at + 1 + nodes[at + 1].size  # type: ignore[no-any-return]

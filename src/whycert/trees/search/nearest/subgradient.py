@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from whycert.compiler import inlined, subroutine
-from whycert.trees.kernels.boxes import copy_first, copy_words
+from whycert.trees.kernels.boxes import copy_columns, copy_first, copy_words
 from whycert.trees.model.arrays import Floats, Trees
 from whycert.trees.search.nearest import tuning
 from whycert.trees.search.nearest.candidates import Candidates, is_allowed
@@ -121,12 +121,6 @@ def _round_relaxation(stack: CostStack, dual: Dual) -> None:
             trial[block.feature] = min(trial[block.feature], dual.cuts[block.chosen])
 
 
-@inlined
-def _copy_multipliers(source: Floats, target: Floats, count: int) -> None:
-    for side in range(2):
-        copy_first(source[side], target[side], count)
-
-
 @subroutine
 def minimise_bound(
     trees: Trees,
@@ -158,7 +152,7 @@ def minimise_bound(
         if bound < least or not step:
             least = bound
             copy_first(own, dual.saved_level, len(own))
-            _copy_multipliers(dual.multipliers, dual.saved, dual.counts.vars)
+            copy_columns(dual.multipliers, dual.saved, dual.counts.vars)
         else:
             scale *= tuning.STEP_DECAY
         if 0.5 <= used < 1:  # A solution must fit in the headroom, and seldom leaves half of it.
@@ -177,7 +171,7 @@ def minimise_bound(
             _shift_weights(own[MARGINS:], dual.slack_left, deficit, scale)
             weigh_leaves(stack, dual, level)
     copy_first(dual.saved_level, own, len(own))
-    _copy_multipliers(dual.saved, dual.multipliers, dual.counts.vars)
+    copy_columns(dual.saved, dual.multipliers, dual.counts.vars)
     if len(dual.slack) > 1:
         weigh_leaves(stack, dual, level)
     return lagrangian_bound(stack, dual, level)[0], is_promising

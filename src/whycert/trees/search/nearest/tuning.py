@@ -20,6 +20,7 @@ LOWERING_PROGRESS = 1.15  # That limit must beat the lower bound by this, or the
 
 # Memory
 FIRST_NODES = 1 << 14  # enough for most rows, and still quick to allocate
+KEPT_DUALS = 16  # for all threads together, at about 2 MB each
 MOST_DUAL_NODES = 1 << 19  # Past this, the dual's arrays outgrow the caches; the search branches.
 
 # The subgradient method
@@ -35,19 +36,13 @@ MOST_STEPS, MOST_STEP_WORK = 200, 4_000_000  # for one subproblem, which cannot 
 
 # Branching
 AVERAGING = 0.9  # A variable's average covers about ten steps, since early ones mislead.
-UNORDERED_PRIORITY = (
-    100.0  # The relaxation is loosest on categories, so they are branched on first.
-)
+UNORDERED_PRIORITY = 100.0  # The relaxation is loosest on categories, so they go first.
 
 # Primal heuristics
-DIVE_RATIO = (
-    1.5  # of a dive's limit to the round's: solutions abound there, and pruning still works
-)
+DIVE_RATIO = 1.5  # of a dive's limit to the round's: solutions abound, and pruning still works
 DIVE_GROWTH = 1.1  # raises that ratio after each dive, so that no two are the same
 POOR_RATIO = 8  # An incumbent this far above a dive's limit has no neighbours worth searching.
-NEIGHBOURHOOD_WORK = (
-    300_000  # Many small neighbourhoods improve an incumbent sooner than one large.
-)
+NEIGHBOURHOOD_WORK = 300_000  # Many small ones improve an incumbent sooner than one large.
 FIRST_FIXED_SHARE = 0.6  # of the incumbent's changes that a neighbourhood keeps
 FIX_MORE, FIX_FEWER = 0.06, 0.03  # adapt that share until two neighbourhoods in three are finished
 GREEDY_DETOUR = 1.5  # times the limit: the way to a cheap solution often leads through dear ones
