@@ -7,6 +7,7 @@ from whycert.errors import InputError, ModelError, WhycertError
 
 if TYPE_CHECKING:
     from whycert.features.domain import Domain
+    from whycert.precompiling import compile_kernels
     from whycert.subspace.attributing import attribute
     from whycert.subspace.attribution import Attribution
     from whycert.subspace.bagging import BaggingExplainer
@@ -89,6 +90,7 @@ __all__ = [
     "Words",
     "attribute",
     "choose_drop_rate",
+    "compile_kernels",
     "detection_rates",
     "find_triggers",
     "fine_tune",
@@ -139,6 +141,7 @@ _HOMES = {
     "Words": "subspace.inputs.words",
     "attribute": "subspace.attributing",
     "choose_drop_rate": "subspace.drop_rates",
+    "compile_kernels": "precompiling",
     "detection_rates": "subspace.detection",
     "find_triggers": "subspace.triggers",
     "fine_tune": "subspace.training",

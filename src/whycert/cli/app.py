@@ -336,6 +336,20 @@ def verify(
 
 
 app.command()(check)
+
+
+@app.command("compile")
+def compile_(
+    jobs: Annotated[int, Option(help="Processes to use, or -1 for all cores.")] = -1,
+) -> None:
+    """Compile every search now, as when building an image, so that no later run has to."""
+    from whycert.precompiling import compile_kernels
+
+    print("Compiling every search. This can take a minute or two.", file=sys.stderr, flush=True)
+    compile_kernels(n_jobs=jobs)
+    print("Done. Later runs reuse the result.", file=sys.stderr)
+
+
 app.command()(attribute)
 app.command()(triggers)
 app.command()(guard)
