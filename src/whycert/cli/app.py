@@ -250,6 +250,15 @@ def advice(
     mutable: o.Mutable = None,
     immutable: o.Immutable = None,
     constraints: o.Constraints = None,
+    up_to: o.UpTo = None,
+    either_way: o.EitherWay = None,
+    margin: o.Margin = None,
+    scale: o.Scale = None,
+    linear: o.Linear = None,
+    derived: o.Derived = None,
+    also: o.Also = None,
+    plausible: o.Plausible = False,
+    by: o.By = None,
     decimal: o.Decimal = None,
     delimiter: o.Delimiter = None,
     encoding: o.Encoding = None,
@@ -279,7 +288,11 @@ def advice(
         table,
         o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet, first_column),
         o.RunOptions(out, jobs, scheduler, resume),
-        o.AdviceOptions(target, mutable, immutable, constraints, plans, method),
+        o.AdviceOptions(
+            *(target, mutable, immutable, constraints, plans, method),
+            *(up_to, either_way, margin, scale, linear, derived, also, plausible),
+        ),
+        by=by,
         budget=budget,
     )
 

@@ -23,14 +23,21 @@ Records = Callable[[], Iterable[Record]]  # which can be read more than once
 _METHODS = {"reason": "share", "factors": "factors"}  # of the importance that a report shows
 
 
-def deliver(run: Run, options: RunOptions, *, image: Path | None = None) -> Counter[str]:
-    """Give the user a result for each row. Return how many have each status."""
+def deliver(
+    run: Run,
+    options: RunOptions,
+    *,
+    image: Path | None = None,
+    observe: Callable[[Record], object] = lambda _: None,
+) -> Counter[str]:
+    """Give the user a result for each row, which `observe` sees too. Count each status."""
     statuses: Counter[str] = Counter()
     caveats = CaveatCounter()
     if (out := options.out) is None:
         for record in stream(run, options):
             statuses[status_of(record)] += 1
             caveats.update(caveats_of(record))
+            observe(record)
             name = f" ({show(record['id'])})" if "id" in record else ""
             text = view_of(record).text()
             print(
@@ -56,6 +63,7 @@ def deliver(run: Run, options: RunOptions, *, image: Path | None = None) -> Coun
         for record in records():
             statuses[status_of(record)] += 1
             caveats.update(caveats_of(record))
+            observe(record)
         if out.suffix.lower() == ".jsonl":
             write_lines(out, journal)
         elif out.suffix.lower() == ".html":

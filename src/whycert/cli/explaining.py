@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from whycert.cli.advising import AdviceRequest, GroupSummary
 from whycert.cli.delivery import deliver, deliver_importance
 from whycert.cli.inputs import (
-    column_names,
     label_named,
     open_explainer,
     open_table,
@@ -18,7 +18,7 @@ from whycert.cli.outputs import check_destination
 from whycert.cli.runs import Record, Run
 from whycert.cli.table_files import Chunk
 from whycert.errors import InputError
-from whycert.trees.api.constraints import check_links, merged, read_links
+from whycert.trees.api.relations import check_derived, check_links, read_links
 from whycert.trees.explainer import TreeExplainer
 from whycert.trees.queries.options import read_toml
 from whycert.trees.reasons.importance import target_position
@@ -40,6 +40,7 @@ class _Job:
         rows = self.explainer._models.read(chunk.table)
         if self.advice is not None:
             check_links(rows, read_links(self.advice.get("order"), rows.schema.free))
+            check_derived(rows, rows.model.derived)
 
     def __call__(self, chunk: Chunk) -> Iterator[Record]:
         advice: list[Record] = []
@@ -68,10 +69,11 @@ def run_reasons(
 ) -> None:
     """Explain each row."""
     wanted = {"widen": _is_page(running) if widen is None else widen, "smallest": smallest}
-    explainer = _open(model, table, reading, running, advice)
-    advising = _advice_options(advice, explainer) if advice else None
+    request = advice and AdviceRequest.of(advice, model)
+    explainer = _open(model, table, reading, running, request)
+    advising = request.options(explainer, model, reading) if request else None
     job = _Job(explainer, ("reasons", wanted), advising, budget)
-    deliver(_prepare(job, model, table, reading, running, advice), running)
+    deliver(_prepare(job, model, table, reading, running, request), running)
 
 
 def run_short_rules(
@@ -139,12 +141,19 @@ def run_advice(
     running: RunOptions,
     advice: AdviceOptions,
     *,
+    by: str | None,
     budget: int | None,
 ) -> None:
-    """Advise each row."""
-    explainer = _open(model, table, reading, running, advice)
-    job = _Job(explainer, None, _advice_options(advice, explainer), budget)
-    deliver(_prepare(job, model, table, reading, running, advice), running)
+    """Advise each row, and count the plans `by` a column."""
+    explainer = _open(model, table, reading, running, request := AdviceRequest.of(advice, model))
+    job = _Job(explainer, None, request.options(explainer, model, reading), budget)
+    run = _prepare(job, model, table, reading, running, request)
+    if by is None:
+        deliver(run, running)
+        return
+    summary = GroupSummary.of(by, table, explainer, reading)
+    deliver(run, running, observe=summary.add)
+    print(summary)
 
 
 def run_importance(
@@ -173,15 +182,10 @@ def _is_page(running: RunOptions) -> bool:
 
 
 def _files(
-    model: ModelOptions, table: Path, advice: AdviceOptions | None
+    model: ModelOptions, table: Path, advice: AdviceRequest | None
 ) -> dict[str, Path | None]:
-    constraints = advice.constraints if advice else None
-    return {
-        "the model": model.path,
-        "the table": table,
-        "the data": model.data,
-        "the constraints": constraints,
-    }
+    own = {"the model": model.path, "the table": table, "the data": model.data}
+    return own | (advice.files if advice else {})
 
 
 def _open(
@@ -189,37 +193,11 @@ def _open(
     table: Path,
     reading: TableOptions,
     running: RunOptions,
-    advice: AdviceOptions | None,
+    advice: AdviceRequest | None,
 ) -> TreeExplainer:
-    """The explainer, once the mistakes that take no work to find are ruled out."""
+    """The explainer, once the destination is known to be fit."""
     check_destination(running.out, _files(model, table, advice).values())
-    if advice is not None:
-        given = merged(
-            advice.constraints, {"mutable": advice.mutable, "immutable": advice.immutable}
-        )
-        if not {"mutable", "immutable"} & given.keys():
-            raise InputError(
-                "Say which columns may change: give --mutable or --immutable, or one of those "
-                "keys in the --constraints file."
-            )
-        if model.data is None:
-            raise InputError(
-                "Advice takes its steps and ranges from the training table. Pass --data."
-            )
-    return open_explainer(model, reading)
-
-
-def _advice_options(advice: AdviceOptions, explainer: TreeExplainer) -> dict[str, Any]:
-    columns = {
-        "mutable": column_names(advice.mutable, explainer.domain.names),
-        "immutable": column_names(advice.immutable, explainer.domain.names),
-    }
-    aim = {
-        "target": label_named(advice.target, explainer),
-        "plans": advice.plans,
-        "method": advice.method,
-    }
-    return merged(advice.constraints, columns) | aim
+    return open_explainer(model, reading, derived=advice and advice.derived)
 
 
 def _prepare(
@@ -228,10 +206,10 @@ def _prepare(
     table: Path,
     reading: TableOptions,
     running: RunOptions,
-    advice: AdviceOptions | None,
+    advice: AdviceRequest | None,
 ) -> Run:
     file = open_table(table, job.explainer, reading, job.check, model.decision)
     if running.jobs != 1:  # Workers then start with the kernels compiled.
         list(replace(job, budget=_REHEARSAL_BUDGET)(next(file.chunks(1))))
-    settings = (job.question, job.advice, job.budget, reading, model.settings)
+    settings = (job.question, advice and advice.given, job.budget, reading, model.settings)
     return Run(job, file.chunks, file.count, _files(model, table, advice), settings, model.facts)

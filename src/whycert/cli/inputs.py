@@ -25,7 +25,11 @@ _ROWS_A_CHECK = 4096
 
 
 def open_explainer(
-    options: ModelOptions, reading: TableOptions, labels: Mapping[int, Any] | None = None
+    options: ModelOptions,
+    reading: TableOptions,
+    labels: Mapping[int, Any] | None = None,
+    *,
+    derived: Any = None,
 ) -> TreeExplainer:
     """The explainer of a model file. `labels` has categories that the model may not list itself."""
     model, lost = load_with_losses(
@@ -60,7 +64,11 @@ def open_explainer(
     with _locating(file, data):
         coded_columns = column_names(options.categorical, names)
         return TreeExplainer(
-            opened, data=data.table, categorical=coded_columns, **_stated(options, names)
+            opened,
+            data=data.table,
+            categorical=coded_columns,
+            derived=derived,
+            **_stated(options, names),
         )
 
 

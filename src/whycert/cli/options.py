@@ -126,6 +126,43 @@ Immutable = Annotated[
 Constraints = Annotated[
     Path | None, Option(metavar="FILE", help="A TOML file of constraints.", rich_help_panel=_ADVICE)
 ]
+UpTo = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN=20%", help="The most that it may move.", rich_help_panel=_ADVICE),
+]
+EitherWay = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMNS", help="Those that may go against the trend.", rich_help_panel=_ADVICE),
+]
+Margin = Annotated[
+    float | None,
+    Option(help="Of the raw score past the cut-off; 0 for none.", rich_help_panel=_ADVICE),
+]
+Scale = Annotated[
+    str | None, Option(help="Of costs: spread, range, iqr or mad.", rich_help_panel=_ADVICE)
+]
+Linear = Annotated[
+    list[str] | None,
+    Option(metavar="LIMIT", help="Such as 'loan <= 0.4 * income'.", rich_help_panel=_ADVICE),
+]
+Derived = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN=FORMULA", help="A column that follows others.", rich_help_panel=_ADVICE),
+]
+Also = Annotated[
+    list[Path] | None,
+    Option(metavar="MODEL", help="A further model that must agree.", rich_help_panel=_ADVICE),
+]
+Plausible = Annotated[
+    bool,
+    Option(
+        "--plausible", help="An isolation forest must accept each plan.", rich_help_panel=_ADVICE
+    ),
+]
+By = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="Count plans and their cost by it.", rich_help_panel=_ADVICE),
+]
 
 Jobs = Annotated[int, Option(help="Processes to use, or -1 for all cores.", rich_help_panel=_RUN)]
 Scheduler = Annotated[
@@ -228,6 +265,14 @@ class AdviceOptions:
     constraints: Path | None
     plans: int = 3
     method: str = "exact"
+    up_to: list[str] | None = None
+    either_way: list[str] | None = None
+    margin: float | None = None
+    scale: str | None = None
+    linear: list[str] | None = None
+    derived: list[str] | None = None
+    also: list[Path] | None = None
+    plausible: bool = False
 
 
 @dataclass(frozen=True)

@@ -92,6 +92,7 @@ class _Advice:
             "distance",
             "advice",
             "obstacles",
+            "narrow",
         )
         caveats = {"caveats": " ".join(self._advice._warnings())}
         return [

@@ -1,7 +1,8 @@
 """TreeExplainer: the public face of everything that explains a tree ensemble."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from whycert.trees.api.checks import CheckMethods
 from whycert.trees.api.factors import FactorMethods
 from whycert.trees.api.reasons import ReasonMethods
 from whycert.trees.api.recourse import RecourseMethods
+from whycert.trees.api.requirements import OtherModels
 from whycert.trees.audit.verify import verify
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.importer import Importer
@@ -56,6 +58,9 @@ class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods, CheckMethods)
         the order of their codes. LightGBM needs only a list of the columns.
     groups
         Columns that are already one-hot encoded, as a dict from a feature's name to its columns.
+    derived
+        Columns that follow others in counterfactuals and advice, as a dict from each one's name to
+        a formula such as "loan / income". Each is parsed, never run, and checked against `data`.
 
     Raises
     ------
@@ -85,11 +90,11 @@ class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods, CheckMethods)
         categorical: Categoricals | None = None,
         categories: Categoricals | None = None,
         groups: Groups | None = None,
+        derived: Mapping[str, str] | None = None,
     ) -> None:
         table = None if data is None else as_table(data)
-        importer = Importer(
-            model,
-            table,
+        importer = partial(
+            Importer,
             threshold=threshold,
             labels=labels,
             missing=missing,
@@ -97,7 +102,8 @@ class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods, CheckMethods)
             categories=categories,
             groups=groups,
         )
-        self._models = PreparedModels(importer, table)
+        self._models = PreparedModels(importer(model, table), table, derived)
+        self._others = OtherModels(importer)
 
     @property
     def domain(self) -> Domain:

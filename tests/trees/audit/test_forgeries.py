@@ -103,7 +103,7 @@ def forged_recourse(case, row, target, random):
         yield False, "radius", replace(radius, radius=radius.radius / 2)
 
     yield True, "advice", (advice := explainer.advice(row, target, mutable=["x0"]))
-    if advice.obstacles:
+    if advice.obstacles and not advice.plans:
         yield False, "obstacles", replace(advice, obstacles=advice.obstacles[1:])
         if advice.obstacles != advice.constraints:
             yield False, "obstacles", replace(advice, obstacles=advice.constraints)

@@ -34,7 +34,7 @@ def lifted(options, obstacles, twin):
         name = each.features[0] if each.features else None
         if each.kind in ("immutable", "increase_only", "decrease_only"):
             options[each.kind].remove(name)
-        elif each.kind in ("bounds", "data_range"):
+        elif each.kind in ("bounds", "usual_range"):
             options["bounds"][name] = (-9, 9)
         elif each.kind == "step":
             del options["steps"][name]
@@ -74,7 +74,10 @@ def test_plans_ranges_and_obstacles_agree_with_brute_force():
         twin = case.twin
         for row, target, random in case.questions(seed, 5):
             options = random_options(random, twin, row)
-            advice = case.explainer.advice(case.given(row), target, **options)
+            options["either_way"] = True
+            advice = case.explainer.advice(case.given(row), target, margin=0, **options)
+            usual = {c.features[0]: c.values for c in advice.constraints if c.kind == "usual_range"}
+            options["bounds"] |= usual
             assert Advice.from_dict(json.loads(json.dumps(advice.to_dict()))) == advice
             steps = {c.features[0]: c.values[0] for c in advice.constraints if c.kind == "step"}
             options["steps"], is_wanted = steps, case.wanting(row, target)
@@ -129,7 +132,7 @@ def test_the_letter_gives_amounts_percentages_and_ranges(lender):
         "",
         "Plan 1",
         "  - Increase income by 15,000 (37.5%), from 40,000 to 55,000. "
-        "Any value from 55,000 to 100,000 works.",
+        "Any value from 55,000 to 95,000 works.",
         "  - Reduce debt by 0.1 (33.3%), from 0.3 to 0.2. Any value from 0 to 0.2 works.",
         "",
         "Plan 2",

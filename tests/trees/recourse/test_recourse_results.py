@@ -83,7 +83,7 @@ def test_answers_repeat_whatever_the_other_rows_and_jobs(explainer, loans, metho
     X, options = loans[1][:6], {"method": method, "budget": 3_000_000}
     alone = [explainer.counterfactual(row, **options) for row in X.to_dict("records")]
     assert list(explainer.counterfactuals(X, n_jobs=2, **options)) == alone
-    if method != "exact":
+    if method == "opt":  # The MUC attack starts so near that no sample improves on it here.
         assert list(explainer.counterfactuals(X, seed=1, **options)) != alone
 
 
@@ -207,7 +207,7 @@ def test_a_toml_file_says_what_keywords_do(explainer, tmp_path):
         ({"max_changes": -1}, "max_changes"),
         ({"probability": 1.5}, "probability"),
         ({"norm": "l3"}, "Unknown norm 'l3'"),
-        ({"scale": "mad"}, "Unknown scale 'mad'"),
+        ({"scale": "sd"}, "Unknown scale 'sd'"),
         ({"weights": {"age": 0}}, "weight of 'age'"),
         ({"method": "dice"}, "Unknown method 'dice'"),
         ({"method": "muc", "norm": "l1"}, "'muc' minimises 'l2', not 'l1'"),
@@ -247,7 +247,7 @@ def test_a_plan_is_drawn_with_its_values_as_plain_text():
     X = pd.DataFrame({r"$\bad$": [0.0, 10, 20, 30]})
     model = DecisionTreeClassifier().fit(X, [r"$\no$", r"$\no$", "yes", "yes"])
     explainer = whycert.TreeExplainer(model, data=X)
-    ax = plot_plan(explainer.advice([0], immutable=[]))
+    ax = plot_plan(explainer.advice([0], immutable=[], bounds={X.columns[0]: (0, 30)}))
     ax.figure.canvas.draw()
     assert {"0", "20", "30"} <= {text.get_text() for text in ax.texts}
     proved = ax.patches[-1]

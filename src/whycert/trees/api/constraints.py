@@ -2,18 +2,17 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from graphlib import CycleError, TopologicalSorter
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
 
 from whycert.display import listing, native, show
 from whycert.errors import InputError, require_count
+from whycert.features.derived import Derived
 from whycert.features.domain import Categorical, Domain, Feature, Numeric
-from whycert.features.rows import CellError
-from whycert.trees.importers.prepared import Rows
-from whycert.trees.model.precision import decimal, in_precision
+from whycert.trees.api.relations import as_held, read_implications, read_linear, read_links
 from whycert.trees.queries.options import (
     as_list,
     by_feature,
@@ -46,6 +45,13 @@ class ConstraintOptions(TypedDict, total=False):
     max_changes: int | None
     order: Iterable[str | tuple[str, str]] | None
     probability: float | None
+    up_to: Mapping[str, float | str] | None
+    either_way: Names | bool
+    margin: float | bool | None
+    linear: Iterable[str] | None
+    implies: Iterable[Any] | None
+    also: Any
+    plausible: Any
 
 
 _KEYS = tuple(ConstraintOptions.__annotations__)
@@ -54,13 +60,17 @@ _OPPOSITES = [
     ("increase_only", "decrease_only"),
     ("whole", "fractional"),
     ("fill", "immutable"),
+    ("either_way", "increase_only"),
+    ("either_way", "decrease_only"),
 ]
 
 
-def merged(source: Source, keywords: Mapping[str, Any]) -> dict[str, Any]:
+def merged(
+    source: Source, keywords: Mapping[str, Any], name: str = "constraints"
+) -> dict[str, Any]:
     """The options of a TOML file or a dict, with the keywords. None is the same as leaving out."""
     stored = {} if source is None else source if isinstance(source, Mapping) else _load(source)
-    where = "constraints" if isinstance(source, Mapping) else f"{source}"
+    where = name if isinstance(source, Mapping) else f"{source}"
     for options, place in ((stored, where), (keywords, "The call")):
         if unknown := [key for key in options if key not in _KEYS]:
             raise InputError(
@@ -82,34 +92,58 @@ def _load(path: Any) -> dict[str, Any]:
 
 
 def read_constraints(
-    options: Mapping[str, Any], domain: Domain, columns: Columns, *, round_steps: bool = False
+    options: Mapping[str, Any],
+    domain: Domain,
+    columns: Columns,
+    derived: Sequence[Derived] = (),
+    *,
+    for_advice: bool = False,
 ) -> tuple[Constraint, ...]:
-    """Every limit that the options give or the data implies, feature by feature."""
+    """Every limit on values that the options give or the data implies, feature by feature."""
+    if isinstance(options.get("either_way"), bool | np.bool_):
+        options = {**options, "either_way": None}
     lists = {
         key: set(feature_names(key, options.get(key), domain, numeric=numeric))
         for numeric, keys in (
             (False, ("mutable", "immutable", "fill")),
-            (True, ("increase_only", "decrease_only", "whole", "fractional")),
+            (True, ("increase_only", "decrease_only", "either_way", "whole", "fractional")),
         )
         for key in keys
     }
     for one, other in _OPPOSITES:
         if both := sorted(lists[one] & lists[other]):
             raise InputError(f"{listing(both)} cannot be in both {one} and {other}. Choose one.")
+    named_immutable = lists["immutable"]
     if "mutable" in options:
         lists["immutable"] = set(domain.names) - lists["mutable"]
     maps = {
         key: by_feature(key, options.get(key), domain, numeric=key != "allowed")
-        for key in ("bounds", "steps", "allowed")
+        for key in ("bounds", "steps", "allowed", "up_to")
     }
     found: list[Constraint] = []
-    for feature, column in zip(domain.features, columns, strict=True):
+    following = {column.at: column for column in derived}
+    for at, (feature, column) in enumerate(zip(domain.features, columns, strict=True)):
         listed = {key for key, names in lists.items() if feature.name in names}
         given = {key: each[feature.name] for key, each in maps.items() if feature.name in each}
-        found += _of_feature(feature, column, listed, given, round_steps)
-    found += (links := read_links(options.get("order"), domain))
-    if both := sorted(lists["fill"] & {name for link in links for name in link.features}):
-        raise InputError(f"{listing(both)} cannot be in both order and fill. Choose one.")
+        if at in following:
+            listed -= set() if feature.name in named_immutable else {"immutable"}
+            found.append(_of_derived(following[at], domain, listed | set(given), lists))
+        else:
+            found += _of_feature(feature, column, listed, given, for_advice)
+    found += [
+        *read_links(options.get("order"), domain),
+        *read_linear(options.get("linear"), domain),
+    ]
+    for each in (each for each in found if each.kind in ("order", "linear", "derived")):
+        if both := sorted(lists["fill"].intersection(each.features)):
+            raise InputError(f"{listing(both)} cannot be in both {each.kind} and fill. Choose one.")
+        read = [domain.names[at] for at in following if domain.names[at] in each.features]
+        if read and each.kind != "derived":
+            raise InputError(
+                f"{each.kind} names {listing(read)}, which is derived. Write the limit in the "
+                "columns that it follows from, or give it a range in implies."
+            )
+    found += read_implications(options.get("implies"), domain)
     if "max_changes" in options:
         most = require_count("max_changes", options["max_changes"], least=0)
         found.append(Constraint("max_changes", (), (most,)))
@@ -120,8 +154,26 @@ def read_constraints(
     return tuple(found)
 
 
+def _of_derived(
+    column: Derived, domain: Domain, options: set[str], lists: Mapping[str, set[str]]
+) -> Constraint:
+    """A derived column's formula, given the options that name it."""
+    name, sources = domain.names[column.at], [domain.names[at] for at in column.formula.columns]
+    is_fixed = lists["immutable"].issuperset(sources)
+    if wrong := sorted(options - {"immutable" if is_fixed else "mutable"}):
+        raise InputError(
+            f"{name!r} is derived, so it changes just when {listing(sources)} do. Take it out of "
+            f"{' and '.join(wrong)}, and name those there instead."
+        )
+    return Constraint("derived", (name, *sources), (column.text,))
+
+
 def _of_feature(
-    feature: Feature, column: Column | None, listed: set[str], given: dict[str, Any], rounded: bool
+    feature: Feature,
+    column: Column | None,
+    listed: set[str],
+    given: dict[str, Any],
+    for_advice: bool,
 ) -> list[Constraint]:
     name = (feature.name,)
     found = [
@@ -135,7 +187,9 @@ def _of_feature(
         found.append(Constraint("allowed", name, _allowed(feature, given["allowed"])))
     if isinstance(feature, Numeric):
         # A list of values says all that the data would.
-        found += _of_number(feature, None if "allowed" in given else column, listed, given, rounded)
+        found += _of_number(
+            feature, None if "allowed" in given else column, listed, given, for_advice
+        )
         if given and NumberSet.of(feature, found).is_empty():
             limits = [str(each) for each in found if each.values or each.kind == "whole"]
             raise InputError(
@@ -146,14 +200,23 @@ def _of_feature(
 
 
 def _of_number(
-    feature: Numeric, column: Column | None, listed: set[str], given: dict[str, Any], rounded: bool
+    feature: Numeric,
+    column: Column | None,
+    listed: set[str],
+    given: dict[str, Any],
+    for_advice: bool,
 ) -> Iterator[Constraint]:
     name = (feature.name,)
     seen = (-math.inf, math.inf) if column is None else (column.low, column.high)
+    seen = column.usual_range if column and for_advice else seen
     if "bounds" in given:
         yield Constraint("bounds", name, _bounds(feature, given["bounds"], seen))
     elif column is not None:
-        yield Constraint("data_range", name, seen)
+        yield Constraint(
+            "usual_range" if for_advice else "data_range", name, as_held(*seen, feature.bits)
+        )
+    if "up_to" in given:
+        yield Constraint("up_to", name, _reach(feature, given["up_to"]))
 
     if "fractional" in listed and feature.whole:
         raise InputError(f"{feature.name!r} takes only whole numbers. Take it out of fractional.")
@@ -166,12 +229,44 @@ def _of_number(
         if (feature.whole or "whole" in listed) and not step.is_integer():
             raise InputError(f"{feature.name!r} is whole, so its step cannot be {show(step)}.")
         yield Constraint("step", name, (step,))
-    elif rounded and column and not feature.whole and (column.whole or "whole" not in listed):
+    elif for_advice and column and not feature.whole and (column.whole or "whole" not in listed):
         # Whole steps from a fraction would never reach a whole number.
         step = float(math.ceil(column.round_step)) if "whole" in listed else column.round_step
         yield Constraint("step", name, (step,))
     elif column and column.whole and not (listed & {"whole", "fractional"} or feature.whole):
         yield Constraint("whole", name)
+
+
+def _reach(feature: Numeric, given: Any) -> tuple[Any, ...]:
+    what = f"up_to for {feature.name!r}"
+    if not isinstance(given, str):
+        return (positive(what, given),)
+    if not (share := re.fullmatch(r"\s*(\d*\.?\d+)\s*%\s*", given)):
+        raise InputError(
+            f"{what} must be a number, or a percentage such as '20%'; got {given!r:.80}."
+        )
+    return positive(what, float(share[1])), "%"
+
+
+def trending(options: Mapping[str, Any], domain: Domain, found: Iterable[Constraint]) -> list[int]:
+    """The numbers that advice moves only with their trend: those of which nothing else is said."""
+    if isinstance(free := options.get("either_way", False), bool | np.bool_):
+        free = domain.names if free else ()
+    kinds = "immutable", "increase_only", "decrease_only", "allowed", "derived"
+    said = {each.features[0] for each in found if each.kind in kinds}
+    said |= {*feature_names("either_way", free, domain)}
+    return [
+        at for at, f in enumerate(domain.features) if isinstance(f, Numeric) and f.name not in said
+    ]
+
+
+def read_margin(given: Any, *, by_default: bool) -> float | None:
+    """The option `margin`, as 0 for none, or None to take it from the data."""
+    if isinstance(given := by_default if given is None else given, bool | np.bool_):
+        return None if given else 0.0
+    if not 0 <= (margin := number("margin", given)) < 1e30:
+        raise InputError(f"margin must be 0 or more, and finite; got {margin}.")
+    return margin
 
 
 def _bounds(feature: Numeric, given: Any, seen: tuple[float, float]) -> tuple[float, float]:
@@ -185,15 +280,9 @@ def _bounds(feature: Numeric, given: Any, seen: tuple[float, float]) -> tuple[fl
     if low > high:
         raise InputError(
             f"The bounds of {name!r} run from {show(low)} down to {show(high)}. Give the lower "
-            "one first. None stands for that end of the data's range."
+            "one first. None stands for that end of the default range."
         )
-    return min(low, _as_held(low, feature.bits)), max(high, _as_held(high, feature.bits))
-
-
-def _as_held(bound: float, bits: int) -> float:
-    """A bound as its column holds it, since 0.3 in float32 is a little above 0.3."""
-    held = float(in_precision(np.array(bound), bits))
-    return held if math.isfinite(held) and float(decimal(held, bits)) == bound else bound
+    return as_held(low, high, feature.bits)
 
 
 def _allowed(feature: Feature, given: Any) -> tuple[Any, ...]:
@@ -208,43 +297,3 @@ def _allowed(feature: Feature, given: Any) -> tuple[Any, ...]:
             f"It knows {listing(feature.categories, most=30) or 'none'}."
         )
     return tuple(category for category in feature.categories if category in values)
-
-
-def read_links(given: Any, domain: Domain) -> list[Constraint]:
-    """The links of the `order` option."""
-    pairs = []
-    for entry in as_list("order", given):
-        if isinstance(entry, str):
-            sign = ">=" if ">=" in entry and "<=" not in entry else "<="
-            pair = [name.strip() for name in entry.split(sign)][:: 1 if sign == "<=" else -1]
-        else:
-            pair = [domain.name_of(name) for name in as_list("Each link of order", entry)]
-        if len(pair) != 2:
-            raise InputError(f"Write each link of order as 'a <= b' or (a, b); got {entry!r:.80}.")
-        feature_names("order", pair, domain, numeric=True)
-        pairs.append(tuple(pair))
-    sorter: TopologicalSorter[str] = TopologicalSorter()
-    for lesser, greater in pairs:
-        sorter.add(greater, lesser)
-    try:
-        sorter.prepare()
-    except CycleError as error:
-        loop = " <= ".join(map(show, error.args[1]))
-        raise InputError(f"The links of order form a loop: {loop}. Drop one of them.") from None
-    return [Constraint("order", pair) for pair in dict.fromkeys(pairs)]
-
-
-def check_links(rows: Rows, constraints: Iterable[Constraint]) -> None:
-    """Refuse a table in which a row already breaks a link."""
-    for link in (each for each in constraints if each.kind == "order"):
-        names = rows.schema.free.names
-        lesser, greater = (rows.checked.values[:, names.index(name)] for name in link.features)
-        if (broken := lesser > greater).any():
-            row = int(broken.argmax())
-            raise CellError(
-                row,
-                link.features[0],
-                f"{show(lesser[row].item())} exceeds {link.features[1]!r}, which is "
-                f"{show(greater[row].item())}, so the row already breaks a link of order. "
-                "Correct the row, or drop the link.",
-            )

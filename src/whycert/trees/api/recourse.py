@@ -12,10 +12,14 @@ from whycert.features.tables import Table, as_one_row, as_table
 from whycert.trees.api.constraints import (
     ConstraintOptions,
     Source,
-    check_links,
     merged,
     read_constraints,
+    read_margin,
+    trending,
 )
+from whycert.trees.api.relations import check_derived, check_links
+from whycert.trees.api.requirements import OtherModels, keyed, read_requirements
+from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.prepared import PreparedModels, Rows
 from whycert.trees.queries.cache import cached
 from whycert.trees.queries.options import DEFAULT_WORK, flag, label_position, read_budget
@@ -26,11 +30,12 @@ from whycert.trees.recourse.advice import find_advice
 from whycert.trees.recourse.columns import columns_of
 from whycert.trees.recourse.counterfactuals import (
     METHODS,
-    RecourseOptions,
     find_counterfactual,
     find_radius,
 )
-from whycert.trees.recourse.metric import Scale, read_metric
+from whycert.trees.recourse.metric import Scale, Spread, read_metric
+from whycert.trees.recourse.options import RecourseOptions
+from whycert.trees.recourse.other_models import OtherHasLabel
 from whycert.trees.results.advice import Advice, AdviceTable
 from whycert.trees.results.constraints import Constraint
 from whycert.trees.results.counterfactuals import Counterfactual, Counterfactuals, Radii, Radius
@@ -42,13 +47,17 @@ Weights = Mapping[str, float] | None
 
 # Nodes take longer to visit in a forest that outgrows the processor's caches, so it gets fewer.
 _LARGE_FOREST, _LARGE_FOREST_WORK = 1_000_000, 300_000_000
-_EXACT_ONLY = ("allowed", "max_changes", "order", "probability", "fill")
+_EXACT_ONLY = (
+    *("allowed", "max_changes", "order", "probability", "fill"),
+    *("margin", "linear", "implies", "also", "plausible"),
+)
 
 
 class RecourseMethods:
     """Answers "what would change the outcome?"."""
 
     _models: PreparedModels
+    _others: OtherModels
 
     def counterfactual(self, row: Any, target: Any = None, **options: Any) -> Counterfactual:
         """Find the nearest row that the model labels as `target`, or differently for None.
@@ -99,8 +108,9 @@ class RecourseMethods:
         norm
             "l1", which is the exact method's default, "l2", "linf" or "l0".
         scale
-            "range" divides each change by its column's range in the data. None keeps raw units. A
-            dict gives some features scales of their own. A change of category has the size 1.
+            What each change is divided by: its column's "range" in the data, the "spread" of its
+            middle 80%, its "iqr" or its "mad". None keeps raw units. A dict gives some features
+            scales of their own. A change of category has the size 1.
         weights
             A factor for the size of each named feature's change.
         constraints
@@ -111,6 +121,8 @@ class RecourseMethods:
             Numbers that may move only one way.
         bounds
             (low, high) by feature, in place of the data's range. It binds only values that change.
+        up_to
+            By feature, the most that it may move: an amount, or a percentage such as "20%".
         whole, fractional
             Numbers that must, or need not, change to whole ones.
         steps
@@ -123,6 +135,17 @@ class RecourseMethods:
             The most features that may change. For "exact" only.
         order
             Links such as "a <= b", which the row must already keep. For "exact" only.
+        linear
+            Limits such as "loan <= 0.4 * income", which the new row must keep. For "exact" only.
+        implies
+            Limits such as {"if": {"grade": "A"}, "then": {"rate": (5, 9)}}. For "exact" only.
+        also
+            Further models, or their explainers, that must give the same label. For "exact" only.
+        plausible
+            An IsolationForest that must accept the new row; or True to fit one that rejects 5% of
+            the data, or another share. For "exact" only.
+        margin
+            How far the raw score must pass the cut-off, or every other label's. For "exact" only.
         probability
             What the target's probability must reach, given two labels. For "exact" only.
         budget
@@ -135,7 +158,7 @@ class RecourseMethods:
         rows = self._models.read(table := as_table(X))
         limited = merged(constraints, limits)
         given = _Given("counterfactual", limited, target, method, norm, scale, weights, seed)
-        task = partial(find_counterfactual, _options(rows, given))
+        task = partial(find_counterfactual, self._options(rows, given))
         found = _run(task, rows, budget, timeout, n_jobs)
         return Counterfactuals.of(found, table)
 
@@ -178,7 +201,9 @@ class RecourseMethods:
             free = Domain(tuple(replace(own, missing=widest.missing) for own, widest in pairs))
             rows = replace(rows, schema=replace(rows.schema, free=free))
         given = _Given("radius", {}, None, "exact", norm, scale, weights, 0, missing)
-        found = _run(partial(find_radius, _options(rows, given)), rows, budget, timeout, n_jobs)
+        found = _run(
+            partial(find_radius, self._options(rows, given)), rows, budget, timeout, n_jobs
+        )
         return Radii.of(found, table)
 
     def advice(self, row: Any, target: Any = None, **options: Any) -> Advice:
@@ -194,7 +219,7 @@ class RecourseMethods:
         >>> explainer = TreeExplainer(DecisionTreeClassifier().fit(rows, labels), data=rows)
         >>> (plan,) = explainer.advice([30, 1], target="yes", mutable=["x0"]).plans
         >>> plan.changes, plan.ranges
-        ({'x0': (30.0, 60.0)}, {'x0': (60.0, 90.0)})
+        ({'x0': (30.0, 60.0)}, {'x0': (60.0, 80.0)})
         """
         return self.advice_table(_one_row(row, "advice_table"), target, **options)[0]
 
@@ -206,7 +231,7 @@ class RecourseMethods:
         plans: int = 3,
         method: MethodName = "exact",
         norm: Norm | None = None,
-        scale: Scale = "range",
+        scale: Scale = "spread",
         weights: Weights = None,
         constraints: Source = None,
         seed: int = 0,
@@ -217,8 +242,21 @@ class RecourseMethods:
     ) -> AdviceTable:
         """Find each row's `advice`, with up to so many `plans`. Its `to_frame()` is a frame.
 
-        A number without `steps` or `allowed` values gets a round step that suits its column. The
-        other options are those of `counterfactuals`.
+        The options are those of `counterfactuals`, but the data supplies more limits. Each is among
+        the result's `constraints`.
+
+        Parameters
+        ----------
+        either_way
+            Numbers that may move up or down, or True for all. Any other without a direction of its
+            own moves only the way that helps rows of the data on the whole.
+        bounds
+            By default the middle 98% of each column.
+        steps
+            By default a round step that suits the column.
+        margin
+            By default one that most of the data's rows with the label have, unless `probability` is
+            given; 0 for none. If no plan has it, the advice is `narrow` and makes do with less.
         """
         rows = self._models.read(table := as_table(X))
         limited = merged(constraints, limits)
@@ -233,9 +271,25 @@ class RecourseMethods:
                 "Pass them: TreeExplainer(model, data=X)."
             )
         given = _Given("advice", limited, target, method, norm, scale, weights, seed)
-        task = partial(find_advice, _options(rows, given), require_count("plans", plans, least=1))
+        task = partial(
+            find_advice, self._options(rows, given), require_count("plans", plans, least=1)
+        )
         found = _run(task, rows, budget, timeout, n_jobs)
         return AdviceTable.of(found, table)
+
+    def _options(self, rows: Rows, given: "_Given") -> RecourseOptions:
+        """Check the options. That costs more than a small search, so each set is checked once."""
+        limits = given.limits
+        others = self._others.copies(limits["also"], rows) if "also" in limits else []
+        key = (repr(rows.schema.free.names), *given._replace(limits=keyed(limits, others)))
+        options = cached(rows.model, key, partial(_checked, rows, given, others))
+        if options.actions.links:
+            check_links(rows, options.actions.constraints)
+        check_derived(rows, options.derived)
+        for each in options.requirements:
+            if isinstance(each.wanted, OtherHasLabel) and each.label == 0:
+                each.wanted.translation.check(rows.checked.values)
+        return options
 
 
 class _Given(NamedTuple):
@@ -260,42 +314,50 @@ def _run(
     return tuple(run(task, rows, budget, n_jobs, restricted=False))
 
 
-def _options(rows: Rows, given: _Given) -> RecourseOptions:
-    """Check the options, which costs more than a small search and so is done once for each set."""
-    key = (repr(rows.schema.free.names), *given)
-    options = cached(rows.model, key, partial(_checked, rows, given))
-    if options.actions.links:
-        check_links(rows, options.actions.constraints)
-    return options
-
-
-def _checked(rows: Rows, given: _Given) -> RecourseOptions:
+def _checked(rows: Rows, given: _Given, others: list[Imported]) -> RecourseOptions:
     model, domain, columns = rows.model, rows.schema.free, columns_of(rows.model)
-    if given.kind == "radius":  # Neither the data's ranges nor whole numbers limit it.
-        names = () if given.missing else domain.names
+    limits, for_advice = given.limits, given.kind == "advice"
+    seed, derived = require_count("seed", given.seed, least=0), model.derived
+    if given.kind == "radius":  # Neither the data's ranges, whole numbers nor formulas limit it.
+        names, derived = () if given.missing else domain.names, ()
         constraints = tuple(Constraint("stays_missing", (name,)) for name in names)
     else:
-        rounded = given.kind == "advice"
-        constraints = read_constraints(given.limits, domain, columns, round_steps=rounded)
-    _check_method(given, has_data=model.data is not None)
-    fixed = {each.features[0] for each in constraints if each.kind == "immutable"}
+        constraints = read_constraints(limits, domain, columns, derived, for_advice=for_advice)
+    _check_method(given, has_data=model.data is not None, has_derived=bool(derived))
     norm = ("l1" if given.method == "exact" else "l2") if given.norm is None else given.norm
-    metric = read_metric(norm, given.scale, given.weights, domain, columns, fixed)
+    usual: Spread = "spread" if for_advice else "range"
+    metric = read_metric(norm, given.scale, given.weights, domain, columns, constraints, usual)
     labels = [native(label) for label in model.imported.labels]
-    if "probability" in given.limits and len(labels) != 2:
+    if "probability" in limits and model.imported.regresses:
+        raise InputError("A regressor has no probability. Use margin.")
+    if "probability" in limits and len(labels) != 2:
         raise InputError(
-            f"probability needs a model with two labels, and this has {len(labels)}. Leave it out."
+            f"probability needs a model with two labels, and this has {len(labels)}. Use margin."
         )
+    has_own = for_advice and given.method == "exact" and "probability" not in limits
+    if (
+        margin := read_margin(limits.get("margin"), by_default=has_own)
+    ) is None and model.data is None:
+        raise InputError("margin=True is taken from the training rows. Pass data=X, or a number.")
+    target = label_position(labels, given.target)
+    requirements = read_requirements(
+        rows, constraints, others, limits.get("plausible", False), seed
+    )
+    constraints = (*dict.fromkeys([*constraints, *(each.constraint for each in requirements)]),)
     return RecourseOptions(
-        label_position(labels, given.target),
+        target,
         given.method,
         metric,
         ActionSet(model.forests.accepted.grid, domain, columns, constraints, given.missing),
-        require_count("seed", given.seed, least=0),
+        seed,
+        requirements,
+        derived,
+        tuple(trending(limits, domain, constraints)) if for_advice else (),
+        margin,
     )
 
 
-def _check_method(given: _Given, *, has_data: bool) -> None:
+def _check_method(given: _Given, *, has_data: bool, has_derived: bool) -> None:
     """Refuse a method that would have to ignore the norm or a constraint."""
     name, norm, limits = given.method, given.norm, given.limits
     if not isinstance(name, str) or name not in METHODS:
@@ -307,7 +369,9 @@ def _check_method(given: _Given, *, has_data: bool) -> None:
             f"method={name!r} minimises 'l2', not {norm!r}. Leave out norm, or use method='exact'."
         )
     empty = {key for key, own in limits.items() if isinstance(own, Sized) and not len(own)}
-    if refused := [key for key in _EXACT_ONLY if key in limits and key not in empty]:
+    empty |= {key for key in ("margin", "plausible") if limits.get(key) in (False,)}
+    refused = [key for key in _EXACT_ONLY if key in limits and key not in empty]
+    if refused := refused + ["derived"] * has_derived:
         raise InputError(f"method={name!r} cannot obey {listing(refused)}. Use method='exact'.")
     if name == "opt" and not has_data:
         raise InputError(

@@ -19,13 +19,14 @@ from whycert.trees.audit.verifier import Verifier
 from whycert.trees.model.arrays import Floats
 from whycert.trees.model.forest import round_down
 from whycert.trees.model.precision import PRECISIONS, decimal, in_precision
-from whycert.trees.results.constraints import Constraint
+from whycert.trees.results.constraints import RANGES, Constraint
 from whycert.trees.results.metric import Metric, differs
 
 _STEP_SLACK = 1e-6  # of a step, beyond the rounding of the values themselves
 _KNOWN = {
     *("immutable", "stays_missing", "increase_only", "decrease_only", "bounds", "data_range"),
     *("whole", "step", "allowed", "order", "max_changes", "probability"),
+    *("usual_range", "up_to", "trend", "margin"),
 }
 
 
@@ -53,9 +54,14 @@ class Reach:
         """The value of each limit of a kind that binds no one feature."""
         return [limit.values[0] for limit in self.constraints if limit.kind == kind]
 
+    def margins_of(self, label: Any) -> list[float]:
+        """The margins by which a row must have a label."""
+        own = (limit.values for limit in self.constraints if limit.kind == "margin")
+        return [margin for named, margin in own if named == label]
+
     def broken(self, row: Floats, kinds: Iterable[str] = _KNOWN) -> Constraint | None:
         """A limit on values that a changed row breaks, if any."""
-        changed, kinds = differs(self._row, row), set(kinds) - {"probability"}
+        changed, kinds = differs(self._row, row), set(kinds) - {"probability", "margin"}
         for limit in (each for each in self.constraints if each.kind in kinds):
             places = [self._places[name] for name in limit.features]
             if limit.kind == "max_changes":
@@ -111,7 +117,11 @@ class Reach:
             found = Options.exactly([own, *codes, *erased])
             return found[self._sizes(at, found, metric) < bound]
 
-        low, high = limits.get("bounds") or limits.get("data_range") or (-math.inf, math.inf)
+        ranges = [self._range(at, kind, values) for kind, values in limits.items()]
+        low, high = (
+            max([-math.inf, *(r[0] for r in ranges)]),
+            min([math.inf, *(r[1] for r in ranges)]),
+        )
 
         def side(first: float, last: float, sign: int) -> Options:
             found = Options.within(feature, cuts, [(max(low, first), min(high, last))])
@@ -160,6 +170,23 @@ class Reach:
         near, far = sign * first + 0.0, sign * last
         return Options(*((near, far) if sign > 0 else (far, near)), near)[first <= last]
 
+    def _range(self, at: int, kind: str, values: tuple[Any, ...]) -> tuple[float, float]:
+        """The values to which one limit lets a number change."""
+        own, bits = float(self._row[at]), getattr(self._features[at], "bits", 64)
+        if kind in RANGES:
+            return values[0], values[1]
+        if kind == "up_to" and not math.isnan(own):
+            start, most = Fraction(decimal(own, bits)), Fraction(decimal(values[0], 64))
+            most *= abs(start) / 100 if values[1:] == ("%",) else 1
+            low, high = in_precision(np.array([float(start - most), float(start + most)]), bits)
+            return float(low), float(high)
+        if kind == "trend" and not math.isnan(own):
+            best = {"up": math.inf, "down": -math.inf, "none": own, "towards": values[-1]}[
+                values[0]
+            ]
+            return -math.inf if best < own else own, math.inf if best > own else own
+        return -math.inf, math.inf
+
     def _start(self, at: int) -> float | None:
         """Where steps start: at the row's value, or else at the data's median if that is known."""
         if not math.isnan(own := float(self._row[at])):
@@ -178,8 +205,9 @@ class Reach:
         match limit.kind:
             case "increase_only" | "decrease_only":
                 return not (new < old if limit.kind == "increase_only" else new > old)
-            case "bounds" | "data_range":
-                return bool(values[0] <= new <= values[1])
+            case "bounds" | "data_range" | "usual_range" | "up_to" | "trend":
+                low, high = self._range(at, limit.kind, values)
+                return low <= new <= high
             case "whole":
                 return new.is_integer()
             case "allowed":

@@ -17,7 +17,7 @@ from whycert.trees.audit.regions import Options
 from whycert.trees.audit.verifier import Verifier
 from whycert.trees.model.arrays import Floats
 from whycert.trees.results.advice import Advice, Plan
-from whycert.trees.results.constraints import Constraint
+from whycert.trees.results.constraints import RANGES, Constraint
 from whycert.trees.results.counterfactuals import Counterfactual, Radius
 from whycert.trees.results.question import RecourseQuestion
 
@@ -57,9 +57,8 @@ def check_radius(radius: Radius, verifier: Verifier) -> str:
 def check_advice(advice: Advice, verifier: Verifier) -> str:
     """Check advice, and say what that confirms."""
     check, plans = _RecourseCheck(advice, verifier), advice.plans
-    require(
-        advice.status == "impossible" or not advice.obstacles, "it is possible, with obstacles."
-    )
+    unmet = [each for each in advice.obstacles if not (plans and each.kind == "margin")]
+    require(advice.status == "impossible" or not unmet, "it is possible, with obstacles.")
     if not plans and advice.status == "optimal":
         check.require_answer({}, advice.prediction, 0.0, "the row")
         return "the row already gets the label."
@@ -96,12 +95,12 @@ class _RecourseCheck:
     ) -> None:
         self._question, self._verifier, self._erases = question, verifier, erases
         self._names, self._row = question.domain.names, verifier.row(question)
+        self._reach = self._under(question.constraints)
         metric, features = question.metric, question.domain.features
         for feature, scale, weight in zip(features, metric.scales, metric.weights, strict=True):
             fits = (scale is not None) == isinstance(feature, Numeric)
             sizes = (weight, 1 if scale is None else scale)
             require(fits and all(0 < size < math.inf for size in sizes), "its metric is none.")
-        self._reach = self._under(question.constraints)
         require(not self._reach.broken(self._row), "the row itself breaks a limit.")
 
     def bound_of(self, found: Counterfactual) -> float:
@@ -129,6 +128,8 @@ class _RecourseCheck:
         for least in self._reach.values_of("probability"):
             reached = verifier.probability(row, label)
             require(reached >= least, f"{what} breaks the limit on its probability: {reached}.")
+        for margin in self._reach.margins_of(label):
+            require(verifier.has_margin(row, label, margin), f"{what} lacks the margin {margin}.")
         measured = question.metric.distance(self._row, row)
         is_same = math.isclose(measured, distance, rel_tol=1e-12)
         require(is_same, f"{what} is at distance {measured}.")
@@ -150,6 +151,8 @@ class _RecourseCheck:
         verifier.require_sufficient(region, plan.prediction, what)
         for least in self._reach.values_of("probability"):
             verifier.require_margin(region, plan.prediction, least, what)
+        for margin in self._reach.margins_of(plan.prediction):
+            verifier.require_lead(region, plan.prediction, margin, what)
         lows, highs = np.minimum(row, far), np.maximum(row, far)
         for lesser, greater in self._reach.orders:
             link = Constraint("order", (self._names[lesser], self._names[greater]))
@@ -158,7 +161,9 @@ class _RecourseCheck:
                 f"a range of {what} breaks the limit that {link}.",
             )
         ends = np.where(np.isinf(far), np.sign(far) * _ENDLESS, far)
-        limit = self._reach.broken(ends, ("bounds", "data_range", "increase_only", "decrease_only"))
+        limit = self._reach.broken(
+            ends, (*RANGES, "up_to", "trend", "increase_only", "decrease_only")
+        )
         require(limit is None, f"a range of {what} breaks the limit that {limit}.")
 
     def require_none_nearer(self, bound: float) -> None:
@@ -199,32 +204,44 @@ class _RecourseCheck:
         """An allowed row under a bound that gets a wanted label, or None if provably none."""
         question, verifier = self._question, self._verifier
         region, limits = reach.nearer_than(bound, question.metric)
-        own, margins = verifier.position(question.prediction), reach.values_of("probability")
+        own, probabilities = verifier.position(question.prediction), reach.values_of("probability")
         if question.target is not None:
             verifier.position(question.target)
-        losers: list[int] = []
+
+        def unmet(row: Floats) -> Beats | None:
+            """A goal of the winner that a row misses, by the real model or by a margin."""
+            if (found := verifier.position(verifier.replay([row])[0])) != winner:
+                return Beats(verifier.forest, winner, found)
+            for forest in stricter:
+                if (found := verifier.label_on(forest, row)) != winner:
+                    return Beats(forest, winner, found)
+            return None
 
         def accepts(row: Floats) -> bool:
             if question.metric.distance(self._row, row) >= bound or reach.broken(row):
                 return False
-            if not self._is_wanted(label := verifier.replay([row])[0]):
-                return (
-                    verifier.position(label) not in [winner, *losers]
-                    and question.target is not None
-                )
-            return all(verifier.probability(row, label) >= least for least in margins)
+            if (goal := unmet(row)) is not None:
+                return goal not in goals
+            return all(verifier.probability(row, label) >= least for least in probabilities)
 
-        for winner in (at for at, label in enumerate(verifier.labels) if self._is_wanted(label)):
-            # A named label must beat all others. Each joins the goals once a row fails against it.
-            losers[:] = [own if winner != own else int(own == 0)]
-            stricter = [
-                Beats(verifier.at_probability(winner, p), winner, 1 - winner) for p in margins
+        for winner, label in (
+            each for each in enumerate(verifier.labels) if self._is_wanted(each[1])
+        ):
+            # A label must beat all others. Each joins the goals once a row fails against it.
+            loser = own if winner != own else int(own == 0)
+            stricter = [verifier.at_margin(label, margin) for margin in reach.margins_of(label)]
+            goals = [
+                Beats(verifier.at_probability(winner, p), winner, loser) for p in probabilities
             ]
-            while True:
-                goals = [*stricter, *(Beats(verifier.forest, winner, loser) for loser in losers)]
-                if (row := verifier.prover.find(claim, region, goals, accepts, limits)) is None:
-                    break
-                if self._is_wanted(label := verifier.replay([row])[0]):
+            goals += [Beats(forest, winner, loser) for forest in stricter or [verifier.forest]]
+            while (row := verifier.prover.find(claim, region, goals, accepts, limits)) is not None:
+                if (goal := unmet(row)) is None:
                     return row
-                losers.append(verifier.position(label))
+                if (
+                    question.target is None
+                    and not reach.values_of("margin")
+                    and self._is_wanted(verifier.replay([row])[0])
+                ):
+                    return row
+                goals.append(goal)
         return None

@@ -14,8 +14,10 @@ from whycert.trees.audit.errors import RefutedError, UnsettledError, require
 from whycert.trees.audit.proofs import Beats, Prover
 from whycert.trees.audit.regions import Options, Range, Region
 from whycert.trees.importers.prepared import PreparedModel
+from whycert.trees.kernels.evaluation import decide, locate
 from whycert.trees.model.arrays import Floats
 from whycert.trees.model.forest import Forest
+from whycert.trees.model.margins import with_margin
 from whycert.trees.queries.cache import cached
 from whycert.trees.results.base import RowResult
 
@@ -179,6 +181,34 @@ class Verifier:
         return cached(
             self.model, key, lambda: self.model.imported.at_probability(label, np.float64(least))
         )
+
+    def require_lead(self, region: Region, label: Any, margin: float, what: str) -> None:
+        """Refute the result unless every row of a region has the label by a margin."""
+        forest, own = self.at_margin(label, margin), self.position(label)
+        for rival in (at for at in range(len(self.labels)) if at != own):
+            row = self.prover.find(
+                f"{what} keeps its margin",
+                region,
+                [Beats(forest, rival, own)],
+                lambda row: not self.has_margin(row, label, margin),
+            )
+            if row is not None:
+                raise RefutedError(f"{what} lacks the margin {margin} for {self.in_words(row)}.")
+
+    def at_margin(self, label: Any, margin: float) -> Forest:
+        """The forest that gives a label exactly where it has it by a margin."""
+        require(0 < margin < math.inf, "its margin is none.")
+        at = self.position(label)
+        key = ("forest at margin", at, margin)
+        return cached(self.model, key, lambda: with_margin(self.forest, at, margin))
+
+    def has_margin(self, row: Floats, label: Any, margin: float) -> bool:
+        """Whether a row has a label by a margin, on our copy of the model."""
+        return self.label_on(self.at_margin(label, margin), row) == self.position(label)
+
+    def label_on(self, forest: Forest, row: Floats) -> int:
+        """The position of the label that a forest gives a row."""
+        return int(decide(forest, locate(forest.grid, row[None, :]))[0])
 
     def probability(self, row: Floats, label: Any) -> float:
         """The real model's."""

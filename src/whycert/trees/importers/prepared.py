@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import Any
 
 from whycert.errors import InputError, WhycertError
+from whycert.features.derived import Derived, check_against, read_derived
 from whycert.features.domain import Domain
 from whycert.features.forms import Form
 from whycert.features.rows import Checked, boolean_columns, respelled
@@ -49,6 +51,7 @@ class PreparedModel:
     schema: Schema
     forests: Forests
     data: Floats | None  # checked
+    derived: tuple[Derived, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +66,8 @@ class Rows:
 class PreparedModels:
     """Reads rows for a model, and copies it anew for rows in a form that it decides differently."""
 
-    def __init__(self, importer: Importer, data: Table | None) -> None:
-        self._importer = importer
+    def __init__(self, importer: Importer, data: Table | None, derived: Any = None) -> None:
+        self._importer, self._derived = importer, derived
         data = None if data is None else importer.aligned(data)
         self._form = Form() if data is None else importer.form_of(data, all_dtypes=True)
         self._data: Floats | None = None
@@ -72,6 +75,8 @@ class PreparedModels:
         if data is not None:
             self._read_data(imported, data)
         self.reference = self._prepare(imported)
+        if self._data is not None:
+            check_against(self.reference.derived, self._data)
         self._by_form = {self._form: self.reference}
         self._tried: dict[Form, PreparedModel | None] = {}
 
@@ -152,7 +157,8 @@ class PreparedModels:
     def _prepare(self, imported: Imported) -> PreparedModel:
         forest, schema = imported.forest, self._schema_of(imported)
         forests = Forests(forest, restrict(forest, schema.free), restrict(forest, schema.usual))
-        return PreparedModel(imported, schema, forests, self._data)
+        derived = read_derived(self._derived, schema.free)
+        return PreparedModel(imported, schema, forests, self._data, derived)
 
     def _schema_of(self, imported: Imported) -> Schema:
         schema = Schema.of_model(imported.forest.grid.domain, self._importer.named)

@@ -121,8 +121,15 @@ class Query:
             "values": tuple(self.domain.decode(np.arange(len(self.row)), self.row)),
             "domain": self.domain,
             "model_fingerprint": imported.fingerprint,
-            "model_caveats": (Caveat("label_positions"),) if imported.labels_are_positions else (),
+            "model_caveats": model_caveats(self.model),
         }
+
+
+def model_caveats(model: PreparedModel) -> tuple[Caveat, ...]:
+    """The caveats that hold for every row."""
+    found = (Caveat("label_positions"),) if model.imported.labels_are_positions else ()
+    formulas = tuple((column.feature.name, column.text) for column in model.derived)
+    return (*found, Caveat("derived", formulas)) if formulas else found
 
 
 def require_true(holds: object) -> None:

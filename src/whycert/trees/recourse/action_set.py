@@ -34,8 +34,9 @@ class FeatureActions:
 
 
 class ActionSet:
-    """What some constraints let each feature of a domain become. Rows share it.
+    """What some constraints let each feature of a domain become.
 
+    Rows share it, unless a constraint is relative to the row: `for_row` then makes the row's own.
     With `may_go_missing`, a value may also go missing wherever the domain allows.
     """
 
@@ -46,20 +47,38 @@ class ActionSet:
         columns: Columns,
         constraints: Iterable[Constraint],
         may_go_missing: bool = False,
+        row: Floats | None = None,
     ) -> None:
-        self.grid, self.domain, self.columns = grid, domain, columns
+        self.grid, self.domain, self.columns, self._row = grid, domain, columns, row
         self.constraints, self.may_go_missing = tuple(constraints), may_go_missing
         own, position = defaultdict(list), {name: at for at, name in enumerate(domain.names)}
         self.links: list[tuple[int, int]] = []
+        self.linear: list[tuple[dict[int, float], float]] = []  # factors by feature, and a bound
         self.max_changes = width = len(position)
         for each in self.constraints:
             if each.kind == "order":
                 self.links.append((position[each.features[0]], position[each.features[1]]))
+            elif each.kind == "linear":
+                *factors, bound = each.values
+                self.linear.append(
+                    (
+                        dict(zip(map(position.__getitem__, each.features), factors, strict=True)),
+                        bound,
+                    )
+                )
             elif each.kind == "max_changes":
                 self.max_changes = min(self.max_changes, each.values[0])
-            elif each.features:
+            elif len(each.features) == 1:
                 own[each.features[0]].append(each)
-        self.by_feature = [_actions(feature, own[feature.name]) for feature in domain.features]
+        values = [math.nan] * width if row is None else row.tolist()
+        self.by_feature = [
+            _actions(feature, own[feature.name], value)
+            for feature, value in zip(domain.features, values, strict=True)
+        ]
+        self._is_relative = any(
+            each.kind == "up_to" or (each.kind == "trend" and each.values[0] == "towards")
+            for each in self.constraints
+        )
         # The features whose candidates depend on more of a row than its cell.
         self._unshared = {at for pair in self.links for at in pair} | {
             at
@@ -73,9 +92,18 @@ class ActionSet:
         self._cell_starts = np.cumsum([0, *(grid.sizes + 1).tolist()], dtype=np.int32)
         self._no_values = ValueLists(np.zeros(width + 1, np.int32), _NOTHING, np.empty(0, np.int32))
 
-    def under(self, constraints: Iterable[Constraint]) -> "ActionSet":
-        """The action set of other constraints."""
-        return ActionSet(self.grid, self.domain, self.columns, constraints, self.may_go_missing)
+    def under(self, constraints: Iterable[Constraint], grid: Grid | None = None) -> "ActionSet":
+        """The action set of other constraints, perhaps on a finer grid."""
+        given = self.domain, self.columns, constraints, self.may_go_missing, self._row
+        return ActionSet(grid or self.grid, *given)
+
+    def for_row(self, row: Floats, domain: Domain) -> "ActionSet":
+        """The action set of a checked row, in a domain that holds it."""
+        if domain.has_numbers_of(self.domain) and not self._is_relative:
+            return self
+        return ActionSet(
+            self.grid, domain, self.columns, self.constraints, self.may_go_missing, row
+        )
 
     def candidates(self, row: Floats, point: Ints, metric: Metric) -> Candidates:
         """The candidates of a checked row that keeps its links, given its cells."""
@@ -229,13 +257,23 @@ def _joined(sizes: Sequence[int] | Ints, lists: Sequence[tuple[Floats, ArrayLike
     return ValueLists(np.cumsum(sizes, dtype=np.int32), values, cells.astype(np.int32))
 
 
-def _actions(feature: Numeric | Categorical, constraints: list[Constraint]) -> FeatureActions:
+def _actions(
+    feature: Numeric | Categorical, constraints: list[Constraint], own: float
+) -> FeatureActions:
+    """Limits that are relative to the `own` value do not bind one that is missing."""
     given = {each.kind: each.values for each in constraints}
     against = {UP: "decrease_only", DOWN: "increase_only"}
     directions = tuple(sign for sign in against if not given.keys() & {"immutable", against[sign]})
     fills = not given.keys() & {"immutable", "stays_missing"}
+    if trend := given.get("trend"):
+        way = {"up": UP, "down": DOWN, "none": 0}.get(trend[0])
+        way = np.sign(trend[1] - own) if way is None else way
+        directions = tuple(sign for sign in directions if sign == way)
     if isinstance(feature, Numeric):
-        return FeatureActions(directions, fills, NumberSet.of(feature, constraints), ())
+        numbers = NumberSet.of(feature, constraints)
+        if "up_to" in given and not math.isnan(own):
+            numbers = numbers.within(own, *given["up_to"])
+        return FeatureActions(directions, fills, numbers, ())
     labels = given.get("allowed")
     codes = (at for at, label in enumerate(feature.categories) if not labels or label in labels)
     return FeatureActions(directions, fills, None, tuple(codes) if directions else ())

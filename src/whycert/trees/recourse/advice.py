@@ -10,17 +10,18 @@ import numpy as np
 from whycert.features.domain import Numeric
 from whycert.trees.model.arrays import Floats
 from whycert.trees.queries.query import Query
-from whycert.trees.recourse.counterfactuals import METHODS, Method, RecourseOptions
+from whycert.trees.recourse.counterfactuals import METHODS, Method
 from whycert.trees.recourse.obstacles import obstacles_of
+from whycert.trees.recourse.options import RecourseOptions
 from whycert.trees.recourse.problem import Problem, Solution
 from whycert.trees.recourse.ranges import far_ends
 from whycert.trees.results.advice import Advice, Plan, Step
 from whycert.trees.results.base import Changes
-from whycert.trees.results.metric import differs
 from whycert.trees.search.budget import Budget
 
 _SEARCHES_A_PLAN = 8  # for each plan after the first: most searches only find a plan again
 _SEARCH_PARTS = 4  # Each of those gets one such part of the work left, since most need little.
+_MARGIN_SHARES = 0.75, 0.5, 0.25  # A plan that only just passes the cut-off seldom lasts.
 
 
 def find_advice(options: RecourseOptions, most: int, query: Query) -> Advice:
@@ -28,35 +29,61 @@ def find_advice(options: RecourseOptions, most: int, query: Query) -> Advice:
 
     The cheapest gets half of the budget, the others half of the rest, and the ranges what remains.
     """
-    problem, asked, budget = options.problem(query), options.question_fields(query), query.budget
-    if problem.is_solved:
-        query.cite([query.row], *problem.properties)
-        return Advice(**asked, status="optimal", plans=())
-    first = (method := METHODS[options.method])(problem, budget.share(2))
+    bare, method, budget = options.problem(query, 0), METHODS[options.method], query.budget
+    if bare.is_solved:
+        query.cite([query.row], *bare.case_of(query.row).properties)
+        return Advice(**options.question_fields(query, bare), status="optimal", plans=())
+    full = problem = options.problem(query)
+    first = None if budget.spent and full.margins else method(problem, budget.share(2))
+    if first is None or (first.row is None and full.margins):
+        problem, first = _with_less_margin(options, query, bare, method)
+    asked = options.question_fields(query, problem)
     if first.status == "impossible":
         obstacles, proved = obstacles_of(problem, budget)
         binding = tuple(each for each in obstacles if each in asked["constraints"])
         return Advice(
             **asked, status=first.status, plans=(), obstacles=binding, obstacles_proved=proved
         )
-    found, plans = _distinct(problem, first, budget.share(2), method, most), []
+    found = _distinct(problem, first, budget.share(2), method, most)
     original = tuple(zip(query.domain.names, asked["values"], strict=True))
-    for at, (distance, row) in enumerate(found):
-        far = far_ends(problem, row, budget.share(len(found) - at))
-        label, _ = query.cite([row, np.where(np.isinf(far), row, far)], *problem.properties)
-        steps = _steps(query, original, row, far)
-        plans.append(Plan(steps, distance, query.model.imported.label(label), original))
+    plans = tuple(
+        _plan(query, problem, original, row, distance, budget.share(len(found) - at))
+        for at, (distance, row) in enumerate(found)
+    )
     best = Solution(found[0][1], found[0][0], first.bound) if found else first
-    return Advice(**asked, status=best.status, plans=tuple(plans))
+    unmet = full.margins if plans and problem is not full else ()
+    return Advice(**asked, status=best.status, plans=plans, obstacles=unmet)
 
 
-def _steps(query: Query, original: Changes, row: Floats, far: Floats) -> tuple[Step, ...]:
-    steps = []
+def _with_less_margin(
+    options: RecourseOptions, query: Query, bare: Problem, method: Method
+) -> tuple[Problem, Solution]:
+    """The problem with the greatest share of the margin that is within reach, and its solution."""
+    fallback = method(bare, query.budget.share(2))
+    for share in _MARGIN_SHARES:
+        if fallback.row is None or query.budget.spent:
+            break
+        problem = options.problem(query, share)
+        if (found := method(problem, query.budget.share(_SEARCH_PARTS))).row is not None:
+            return problem, found
+    return bare, fallback
+
+
+def _plan(
+    query: Query, problem: Problem, original: Changes, row: Floats, distance: float, budget: Budget
+) -> Plan:
+    far = far_ends(problem, row, budget)
+    cited = [row, problem.completed(np.where(np.isinf(far), row, far))]
+    label, _ = query.cite(cited, *problem.case_of(row).properties)
+    steps, derived, changed = [], [], problem.changed(row)
     for name, new in query.changes(row[None, :])[0]:
-        at = query.domain.names.index(name)
-        is_number = isinstance(query.domain.features[at], Numeric)
-        steps.append(Step(name, original[at][1], new, float(far[at]) if is_number else new))
-    return tuple(steps)
+        if (at := query.domain.names.index(name)) in changed:
+            is_number = isinstance(query.domain.features[at], Numeric)
+            steps.append(Step(name, original[at][1], new, float(far[at]) if is_number else new))
+        else:
+            derived.append((name, new))
+    prediction = query.model.imported.label(label)
+    return Plan(tuple(steps), distance, prediction, original, tuple(derived))
 
 
 def _distinct(
@@ -68,7 +95,7 @@ def _distinct(
     """
 
     def changed(row: Floats) -> set[int]:
-        return set(np.flatnonzero(differs(problem.row, row)).tolist())
+        return set(problem.changed(row))
 
     found: list[tuple[float, Floats]] = []
     tie_breaks, searches, seen = count(), _SEARCHES_A_PLAN * (most - 1), {frozenset[int]()}

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,8 @@ from whycert.trees.queries.cache import cached
 
 _STEPS_ACROSS = 50  # about how many round steps cross the middle 90% of a column
 _MOST_DECIMALS = 6  # A column with more was computed, not recorded, so it has no grain.
+_TAIL = 0.01  # the share of rows at each end of a column that advice does not lead into
+_COMMON = 0.05  # A value that this share of rows hold, as 0 often is, is no one's extreme.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,52 @@ class Column:
     def middle(self) -> float:
         """A median that the column holds."""
         return float(np.nanquantile(self.cells, 0.5, method="lower"))
+
+    def quantiles(self, *shares: float) -> list[float]:
+        """Values that the column holds, below which lie about so many of its rows."""
+        return [self._sorted.item(round(share * (len(self._sorted) - 1))) for share in shares]
+
+    def spread(self, kind: str) -> float:
+        """The "range", "spread" (of the middle 80%), "iqr" or "mad".
+
+        Where most rows hold one value, so that it would be 0, a wider one stands in.
+        """
+        if kind == "range":
+            return self.scale
+        if kind == "mad":
+            halves = self._sorted / 2  # whose differences cannot overflow
+            if mad := 2 * float(np.median(abs(halves - np.median(halves)))):
+                return min(mad, self.scale)
+        ends = (self.quantiles(tail, 1 - tail) for tail in (0.25, 0.1, _TAIL)[kind == "spread" :])
+        return next((min(high - low, self.scale) for low, high in ends if high > low), self.scale)
+
+    @cached_property
+    def usual_range(self) -> tuple[float, float]:
+        """The middle 98%, with round ends that are no one row's extreme.
+
+        A column that is rarely negative, as an amount with a few refunds is, starts at 0.
+        """
+        low, high = self._usual_start(self._sorted), -self._usual_start(-self._sorted[::-1])
+        if self.quantiles(_COMMON)[0] >= 0:
+            low = max(low, 0.0)
+        return (low + 0.0, high + 0.0) if low <= high else (self.middle, self.middle)
+
+    @cached_property
+    def _sorted(self) -> Floats:
+        return np.sort(self.cells[~np.isnan(self.cells)])
+
+    def _usual_start(self, rising: Floats) -> float:
+        def share(value: float) -> float:
+            count = rising.searchsorted(value, "right") - rising.searchsorted(value)
+            return float(count / len(rising)) if count > 1 else 0.0
+
+        start = rising.item(math.ceil(_TAIL * (len(rising) - 1)))
+        if start == rising[0] < rising[-1] and share(start) < _COMMON:
+            start = rising.item(rising.searchsorted(start, "right"))
+        if share(start) >= _TAIL:
+            return start
+        unit = Decimal(1).scaleb(Decimal(repr(self.round_step)).adjusted())
+        return float(math.ceil(Decimal(repr(start)) / unit) * unit)
 
     @cached_property
     def round_step(self) -> float:

@@ -1,7 +1,8 @@
 """The nearest row that gets a wanted label, with a proved lower bound."""
 
+import math
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from whycert.trees.kernels.evaluation import decide
 from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.forest import Forest
 from whycert.trees.queries.data_scans import scan_work
+from whycert.trees.recourse.formulation import formulation_work, relaxation, restriction
 from whycert.trees.recourse.metric import distance_bound
 from whycert.trees.recourse.problem import Problem, Solution
 from whycert.trees.search.budget import Budget
@@ -17,30 +19,72 @@ from whycert.trees.search.nearest.driver import NearestSearch
 _CELLS_A_CHUNK = 1_000_000  # of the data: a few megabytes, and quick enough for Ctrl-C
 _ROWS_A_BATCH = 512  # The cheapest rows are labelled first, and usually one batch has a solution.
 _WARM_STARTS = 3  # Greedy searches from a few rows end in different local optima.
+_REFINEMENTS = 3  # of a relaxation whose solutions break a linear limit or a formula
 _TIE_BREAK_WORK = 1_000_000  # It proves nothing that is reported, so a short search will do.
 
 
 def nearest(problem: Problem, budget: Budget) -> Solution:
     """Solve a problem by branch and bound."""
-    started, bound = time.thread_time(), 0.0
-    candidates = problem.candidates()
-    # A label and a probability are two cut-offs on one score, so the stricter implies the other.
-    for wanted in problem.properties:
-        forest, goals = wanted.forest, wanted.goals(problem.totals)
-        search = NearestSearch(forest.trees, candidates, goals, budget)
+    started, cases = time.thread_time(), problem.cases()
+    best, bound = _Best(), math.inf
+    for at, case in enumerate(cases):
+        bound = min(bound, _solve_case(case, best, budget.share(len(cases) - at)))
+    first_found = min(best.first_found, ended := time.thread_time())
+    return Solution.of(problem, best.row, bound, (first_found - started, ended - first_found))
+
+
+@dataclass
+class _Best:
+    """The nearest solution of a problem so far."""
+
+    row: Floats | None = None
+    distance: float = math.inf
+    limit: float = math.inf  # what a better one must cost less than
+    first_found: float = math.inf
+
+    def search(
+        self, case: Problem, formulated: Problem, budget: Budget
+    ) -> tuple[float, Floats | None]:
+        """Search a formulation of a case, and keep its solution if that solves the case.
+
+        Returns the formulation's lower bound, and its solution if that was not kept.
+        """
+        (wanted,), candidates = formulated.properties, formulated.candidates()
+        search = NearestSearch(wanted.forest.trees, candidates, formulated.goals(), budget)
+        search.incumbent.limit = self.limit
         if search.run(until_hard=True):
-            for goal, solution in _solutions_in_data(problem, forest, search):
+            for goal, solution in _solutions_in_data(formulated, wanted.forest, search):
                 search.heuristics.warm_start(goal, solution)
             search.run()
-        bound = max(bound, distance_bound(problem.metric, search.lower_bound))
-        if (best := search.incumbent.assignment) is None:
+        bound, found = distance_bound(case.metric, search.lower_bound), search.incumbent
+        if found.assignment is None:
+            return bound, None
+        for assignment in (_tie_broken(formulated, search, found.assignment), found.assignment):
+            row = case.completed(candidates.values[assignment])
+            if formulated is case or case.accepts(row):
+                self.row, self.limit = row, found.limit
+                self.distance = case.metric.distance(case.row, row)
+                self.first_found = min(self.first_found, found.first_found)
+                return bound, None
+        return bound, row
+
+
+def _solve_case(case: Problem, best: _Best, budget: Budget) -> float:
+    """Improve on the best solution within one case, and return that case's lower bound."""
+    bound, near = 0.0, None
+    for _ in range(_REFINEMENTS if case.has_arithmetic else 1):
+        relaxed = relaxation(case, best.distance, near)
+        budget.charge(formulation_work(case, relaxed))
+        own, near = best.search(case, relaxed, budget.share(1 + case.has_arithmetic))
+        bound = max(bound, own)
+        if near is None:
             break
-        for assignment in (_tie_broken(problem, search, best), best):
-            row, found = candidates.values[assignment], search.incumbent.first_found
-            if len(problem.properties) == 1 or problem.accepts(row):
-                seconds = found - started, time.thread_time() - found
-                return Solution.of(problem, row, bound, seconds)
-    return Solution.of(problem, None, bound, (time.thread_time() - started, 0.0))
+        restricted = restriction(case, best.distance, near)
+        budget.charge(formulation_work(case, restricted))
+        best.search(case, restricted, budget.share(2))
+        if budget.spent:
+            break
+    return bound
 
 
 def _solutions_in_data(
@@ -79,7 +123,8 @@ def _cheaper_than_incumbent(problem: Problem, search: NearestSearch, rows: Float
         is_allowed &= values[like[:, lesser]] <= values[like[:, greater]]
     like = like[is_allowed]
     costs = (np.sum if candidates.additive else np.max)(candidates.costs[like], axis=1)
-    return like.take(np.argsort(costs, kind="stable")[: (costs < search.incumbent.limit).sum()], 0)
+    order = np.argsort(costs, kind="stable")[: (costs < search.incumbent.limit).sum()]
+    return np.asarray(like[order])
 
 
 def _tie_broken(problem: Problem, search: NearestSearch, best: Ints) -> Ints:

@@ -11,7 +11,7 @@ from whycert.features.domain import Numeric
 from whycert.trees.model.arrays import Floats
 from whycert.trees.model.forest import round_down
 from whycert.trees.model.precision import EXACT_DECIMALS, PRECISIONS, decimal, in_precision
-from whycert.trees.results.constraints import Constraint
+from whycert.trees.results.constraints import RANGES, Constraint
 
 UP, DOWN = 1, -1
 _HUGE = 1e30  # An end beyond this is a float type's own limit, and nobody's bound.
@@ -32,7 +32,7 @@ class NumberSet:
     def of(cls, feature: Numeric, constraints: Iterable[Constraint]) -> Self:
         """The numbers that a feature's own constraints allow."""
         given = {each.kind: each.values for each in constraints}
-        low, high = given.get("bounds") or given.get("data_range") or (-math.inf, math.inf)
+        low, high = next((given[kind] for kind in RANGES if kind in given), (-math.inf, math.inf))
         whole, listed = feature.whole or "whole" in given, given.get("allowed")
         if listed is not None:
             cast = in_precision(np.array(listed), feature.bits).tolist()
@@ -41,6 +41,15 @@ class NumberSet:
         return cls(
             max(low, feature.low), min(high, feature.high), feature.bits, whole, step, listed
         )
+
+    def within(self, own: float, amount: float, unit: str = "") -> Self:
+        """Those that differ from a value by at most an amount, which may be a percentage of it."""
+        start, reach = decimal(own, self.bits), decimal(amount, 64)
+        reach = abs(start) * reach / 100 if unit == "%" else reach
+        low, high = in_precision(
+            np.array([start - reach, start + reach], float), self.bits
+        ).tolist()
+        return replace(self, low=max(self.low, low), high=min(self.high, high))
 
     def is_empty(self) -> bool:
         """Whether it holds no value, from whatever value the steps start."""

@@ -1,5 +1,9 @@
 """Which constraints make a problem impossible: a minimal correction set."""
 
+import math
+
+from whycert.trees.model.arrays import Floats
+from whycert.trees.recourse.formulation import formulation_work, relaxation, restriction
 from whycert.trees.recourse.problem import Problem
 from whycert.trees.results.constraints import Constraint
 from whycert.trees.search.budget import Budget
@@ -7,8 +11,9 @@ from whycert.trees.search.nearest.driver import SolutionFinder
 
 # Later kinds get the blame where there is a choice, since they are the easier to give up.
 _FIRMEST_FIRST = (
-    *("immutable", "stays_missing", "whole", "order", "increase_only", "decrease_only"),
-    *("allowed", "data_range", "bounds", "step", "max_changes", "probability"),
+    *("immutable", "stays_missing", "whole", "order", "linear", "implies"),
+    *("increase_only", "decrease_only", "allowed", "trend", "data_range", "bounds", "up_to"),
+    *("usual_range", "step", "max_changes", "plausible", "also", "probability"),
 )
 _QUESTION_PARTS = 8  # One question gets one such part of the work left, since many may follow.
 _WORK_A_FEATURE = 2000  # what new candidates cost, in visits to nodes
@@ -21,15 +26,23 @@ def obstacles_of(problem: Problem, budget: Budget) -> tuple[tuple[Constraint, ..
     """
     names, forest = problem.actions.domain.names, problem.forest
     weights = {names[at]: rank for rank, at in enumerate(forest.by_weight)}
+    # No one can lift a formula, nor fill in one of its sources.
+    sources = {(names[at],) for column in problem.derived for at in column.formula.columns}
+    kept = [
+        each
+        for each in problem.actions.constraints
+        if each.kind not in _FIRMEST_FIRST
+        or (each.kind == "stays_missing" and each.features in sources)
+    ]
+    liftable = tuple(each for each in problem.actions.constraints if each not in kept)
     waiting = sorted(
-        problem.actions.constraints,
+        liftable,
         key=lambda c: (_FIRMEST_FIRST.index(c.kind), [weights.get(n, -1) for n in c.features]),
     )
-    if (is_open := _has_solution(problem, [], budget.share(2))) is not True:
-        return ((), True) if is_open is False else (problem.actions.constraints, False)
+    if (is_open := _has_solution(problem, kept, budget.share(2))) is not True:
+        return ((), True) if is_open is False else (liftable, False)
 
     # Impose them again, in halves while that fails, and keep those that leave a solution.
-    kept: list[Constraint] = []
     groups, proved = [waiting], True
     while groups and not budget.spent:
         group = groups.pop()
@@ -40,19 +53,31 @@ def obstacles_of(problem: Problem, budget: Budget) -> tuple[tuple[Constraint, ..
         else:
             proved &= is_open is False
     harmless = set(kept)
-    obstacles = tuple(each for each in problem.actions.constraints if each not in harmless)
+    obstacles = tuple(each for each in liftable if each not in harmless)
     return obstacles, proved and not groups
 
 
 def _has_solution(problem: Problem, constraints: list[Constraint], budget: Budget) -> bool | None:
     """Whether there is a solution under these constraints alone, or None if that is unsettled."""
-    problem = problem.under(problem.actions.under(constraints))
-    candidates = problem.candidates()
-    budget.charge(_WORK_A_FEATURE * len(candidates.originals) + 4 * len(candidates.costs))
-    for wanted in problem.properties:
-        finder = SolutionFinder(wanted.forest.trees, candidates, wanted.goals(problem.totals))
-        if (outcome := finder.find(candidates.domains, budget)).witness is None:
-            return False if outcome.refuted else None
-        if problem.accepts(candidates.values[outcome.witness]):
+    is_settled = True
+    for case in problem.under(problem.actions.under(constraints)).cases():
+        row, is_refuted = _some_solution(case, relaxation(case), budget)
+        if row is not None and not case.accepts(row):
+            row, _ = _some_solution(case, restriction(case, math.inf, row), budget)
+        if row is not None and case.accepts(row):
             return True
-    return None
+        is_settled &= is_refuted
+    return False if is_settled else None
+
+
+def _some_solution(
+    case: Problem, formulated: Problem, budget: Budget
+) -> tuple[Floats | None, bool]:
+    """A completed solution of a formulation, or None; and whether it is proved to have none."""
+    candidates = formulated.candidates()
+    budget.charge(_WORK_A_FEATURE * len(candidates.originals) + 4 * len(candidates.costs))
+    budget.charge(formulation_work(case, formulated))
+    finder = SolutionFinder(formulated.forest.trees, candidates, formulated.goals())
+    if (outcome := finder.find(candidates.domains, budget)).witness is None:
+        return None, outcome.refuted
+    return case.completed(candidates.values[outcome.witness]), False

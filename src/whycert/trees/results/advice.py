@@ -5,21 +5,26 @@ import math
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field
 from decimal import Context, Decimal
-from typing import Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 from whycert import stored
 from whycert.display import html_card, json_value, show
 from whycert.features.domain import Numeric, is_boolean, with_nan
 from whycert.trees.model.precision import decimal
 from whycert.trees.results.base import Changes
-from whycert.trees.results.constraints import Constraint, clauses
+from whycert.trees.results.constraints import Constraint, clauses, grouped
+from whycert.trees.results.portfolio import groups_of, outcome_of, portfolio
 from whycert.trees.results.question import RecourseQuestion, Status
 from whycert.trees.results.tables import ResultTable
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _UNSURE = "The search ended before it could tell which of these limits, if any, are in the way:"
 _DISCLAIMER = (
     "This is what the model would decide if all else stayed the same. It is not a promise."
 )
+_NARROW = "{} little to spare, so a small change elsewhere could undo it."
 _EXACT = Context(prec=700)
 
 
@@ -39,17 +44,25 @@ class Step:
 
 @dataclass(frozen=True)
 class Plan:
-    """Steps that together get the label `prediction`, anywhere within all their ranges at once."""
+    """Steps that together get the label `prediction`, anywhere within all their ranges at once.
+
+    `derived` has the new values of the columns that follow from the steps.
+    """
 
     steps: tuple[Step, ...]
     distance: float
     prediction: Any
     original: Changes = field(repr=False)
+    derived: Changes = ()
 
     @property
     def row(self) -> dict[str, Any]:
         """The whole row once the plan is followed, with NaN for missing."""
-        return with_nan(dict(self.original) | {step.feature: step.new for step in self.steps})
+        return with_nan(self._cells)
+
+    @property
+    def _cells(self) -> dict[str, Any]:
+        return dict(self.original + self.derived) | {step.feature: step.new for step in self.steps}
 
     @property
     def changes(self) -> dict[str, tuple[Any, Any]]:
@@ -78,7 +91,7 @@ class Advice(RecourseQuestion):
         Cheapest first. None changes all the features of a cheaper one.
     obstacles
         If it is impossible, constraints without which there would be a plan. There are none if the
-        model never gives the label.
+        model never gives the label. Beside plans, it is the margin with which none was found.
     obstacles_proved
         False if the budget ran out first, so that some of the obstacles may be none.
     """
@@ -87,6 +100,11 @@ class Advice(RecourseQuestion):
     plans: tuple[Plan, ...]
     obstacles: tuple[Constraint, ...] = ()
     obstacles_proved: bool = True
+
+    @property
+    def narrow(self) -> bool:
+        """Whether the plans lack the wanted margin. `constraints` has the one that they keep."""
+        return bool(self.plans and self.obstacles)
 
     @property
     def summary(self) -> str:
@@ -116,7 +134,7 @@ class Advice(RecourseQuestion):
         """The advice as strict JSON, with null for missing and for a range's open end."""
         plans = [
             {
-                "row": self._stored_row(tuple((step.feature, step.new) for step in plan.steps)),
+                "row": self._stored_row(tuple(plan._cells.items())),
                 "ranges": {
                     name: [
                         None if end in (-math.inf, math.inf) else json_value(end) for end in ends
@@ -141,7 +159,8 @@ class Advice(RecourseQuestion):
             if saved["status"] not in get_args(Status):
                 raise ValueError(saved["status"])
             original = tuple(zip(question["domain"].names, question["values"], strict=True))
-            plans = tuple(_restored_plan(plan, original) for plan in saved["plans"])
+            following = {c.features[0] for c in question["constraints"] if c.kind == "derived"}
+            plans = tuple(_restored_plan(plan, original, following) for plan in saved["plans"])
             obstacles = tuple(map(Constraint.from_dict, saved["obstacles"]))
             proved = bool(saved.get("obstacles_proved", True))
             return cls(
@@ -159,7 +178,7 @@ class Advice(RecourseQuestion):
         return self.letter_html()
 
     def _records(self) -> list[dict[str, Any]]:
-        own = {"prediction": self.prediction, "status": self.status}
+        own = {"prediction": self.prediction, "status": self.status, "narrow": self.narrow}
         doubt = "" if self.obstacles_proved else "perhaps some of these: "
         own["obstacles"] = doubt + "; ".join(clauses(self.obstacles))
         return [
@@ -169,6 +188,11 @@ class Advice(RecourseQuestion):
             | {"changes": plan.changes, "ranges": plan.ranges}
             for number, plan in enumerate(self.plans, start=1)
         ] or [own | {"plan": 0, "advice": self._headline(), "changes": {}, "ranges": {}}]
+
+    @property
+    def _has_margin(self) -> bool:
+        """Advice does without a "margin" where it must, so only a probability is required."""
+        return any(each.kind == "probability" for each in self.constraints)
 
     def _brief(self) -> tuple[str, str]:
         return self.summary, self.status
@@ -197,13 +221,13 @@ class Advice(RecourseQuestion):
         labels = {plan.prediction for plan in self.plans}
         wanted = show(self.plans[0].prediction) if len(labels) == 1 else "different"
         if self.plans[0].prediction == self.prediction:
-            wanted += " by the required margin"
+            wanted += " by the required margin" if self._has_margin else " within all the limits"
         return f"{now} It would be {wanted} after {plans}."
 
     def _sections(self) -> list[tuple[str, list[str]]]:
         if not self.obstacles_proved:
             return [(_UNSURE, clauses(self.obstacles, brief=True))]
-        if self.obstacles:
+        if self.obstacles and not self.plans:
             return [("These limits are in the way:", clauses(self.obstacles))]
         is_mixed = len({plan.prediction for plan in self.plans}) > 1
         return [
@@ -218,6 +242,13 @@ class Advice(RecourseQuestion):
         lines = []
         if any(len(plan.steps) > 1 for plan in self.plans):
             lines.append("Take all the steps of a plan together.")
+        if self.narrow:
+            subject = (
+                "This plan is narrow: it leaves"
+                if len(self.plans) == 1
+                else "These plans are narrow: each leaves"
+            )
+            lines.append(_NARROW.format(subject))
         if self.status == "feasible":
             lines.append("A smaller change may also work.")
         return [*lines, *self._warnings(), _DISCLAIMER]
@@ -245,12 +276,12 @@ class Advice(RecourseQuestion):
         size = _EXACT.subtract(after, before).copy_abs()
         share = f" ({_percentage(100 * size / abs(before))})" if before else ""
         verb = "increase" if new > old else "reduce"
-        return f"{verb} {show(name)} by {_grouped(show(float(f'{size:.12g}')))}{share}, {path}"
+        return f"{verb} {show(name)} by {grouped(float(f'{size:.12g}'))}{share}, {path}"
 
     def _amount(self, name: str, value: Any) -> str:
         feature = self.domain.features[self.domain.names.index(name)]
         is_number = isinstance(feature, Numeric) and not is_boolean(feature)
-        return _grouped(self.shown(name, value)) if is_number else self.shown(name, value)
+        return grouped(self.shown(name, value)) if is_number else self.shown(name, value)
 
 
 class AdviceTable(ResultTable[Advice]):
@@ -262,25 +293,31 @@ class AdviceTable(ResultTable[Advice]):
     kind, item_type = "advice table", Advice
     columns = (
         *("prediction", "status", "plan", "new_prediction", "distance"),
-        *("advice", "changes", "ranges", "obstacles"),
+        *("advice", "changes", "ranges", "obstacles", "narrow"),
     )
 
+    def summary(self, by: Any = None) -> "pd.DataFrame":
+        """Count who has a plan, and what the first costs, in a frame with a line for each group.
 
-def _restored_plan(saved: Mapping[str, Any], original: Changes) -> Plan:
-    steps = []
+        `by` is a feature's name, or a value for each row, such as a column that the model does not
+        read. Rows that need no change are left out. The columns are `rows`, `with_plan` (a share),
+        `median_distance`, and the counts `narrow`, `impossible` and `unknown`.
+        """
+        return portfolio(map(outcome_of, self), groups_of(self, by), getattr(by, "name", by))
+
+
+def _restored_plan(saved: Mapping[str, Any], original: Changes, following: set[str]) -> Plan:
+    steps, derived = [], []
     for name, old in original:
-        if (new := saved["row"][name]) != old:
+        if (new := saved["row"][name]) != old and name in following:
+            derived.append((name, new))
+        elif new != old:
             low, high = saved["ranges"][name]
             far = high if low == new else low
             if far is None:
                 far = math.inf if low == new else -math.inf
             steps.append(Step(name, old, new, far))
-    return Plan(tuple(steps), saved["distance"], saved["prediction"], original)
-
-
-def _grouped(number: str) -> str:
-    """A number's text with its thousands marked."""
-    return number if "e" in number else f"{Decimal(number):,}"
+    return Plan(tuple(steps), saved["distance"], saved["prediction"], original, tuple(derived))
 
 
 def _percentage(share: Decimal) -> str:

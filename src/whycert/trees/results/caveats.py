@@ -7,12 +7,13 @@ from typing import Any, Literal, Self
 
 from whycert.display import counted, json_value, show
 
-CaveatKind = Literal["unseen", "label_positions"]
+CaveatKind = Literal["unseen", "label_positions", "derived"]
 
 _SENTENCES: dict[CaveatKind, str] = {
     "unseen": "Unseen in training{rows}, and treated as the model treats that: {cells}.",
     "label_positions": "Labels are positions (0, 1, ...), because the model does not record its "
     "own. Name them with labels= or --labels.",
+    "derived": "Derived columns are treated as free here, whatever their formulas say: {cells}.",
 }
 _CELLS_SHOWN = 8  # A column of identifiers has an unseen value in every row.
 
@@ -26,6 +27,7 @@ class Caveat:
     kind
         "unseen": a row has a category that the model does not know, such as a misspelt one.
         "label_positions": the model does not record its labels, so their positions stand for them.
+        "derived": columns that follow others were left free to take any value.
     cells
         The features and values that it is about.
     rows

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from decimal import Decimal
+from typing import Any, Literal, Self, get_args
 
 from whycert.display import counted, json_value, show
 
@@ -20,6 +21,15 @@ Kind = Literal[
     "order",
     "max_changes",
     "probability",
+    "trend",
+    "usual_range",
+    "up_to",
+    "margin",
+    "also",
+    "linear",
+    "implies",
+    "derived",
+    "plausible",
 ]
 
 _SENTENCES: dict[str, str] = {
@@ -35,7 +45,19 @@ _SENTENCES: dict[str, str] = {
     "order": "{0} may not exceed {1}",
     "max_changes": "at most {features} may change",
     "probability": "the target's probability must reach {values}",
+    "usual_range": "{0} may change only to a value {range}, as is usual in the data",
+    "up_to": "{0} may change by at most {values}",
+    "plausible": "the new values must be plausible together, by an isolation forest",
 }
+_TRENDS = {
+    "up": "{0} may only increase, since that is what helps on the whole",
+    "down": "{0} may only decrease, since that is what helps on the whole",
+    "towards": "{0} may move only towards {1}, since values near that do best on the whole",
+    "none": "{0} may not change, since neither more nor less clearly helps",
+}
+RANGES = ("bounds", "data_range", "usual_range")
+LINEAR_TOLERANCE = 1e-9  # of the sizes of a limit's terms, so that 0.1 + 0.2 <= 0.3 holds
+_DATA_RANGES = {"data_range": "the data's range", "usual_range": "what is usual in the data"}
 _NAMES_SHOWN = 12
 
 
@@ -48,9 +70,10 @@ class Constraint:
     kind
         What it limits.
     features
-        The names that it binds: one, or two for "order", or none.
+        The names that it binds.
     values
-        The least and greatest value, the allowed ones, or the one step, count or probability.
+        The least and greatest value, the allowed ones, or the one step, count or probability. The
+        reference page on stored formats has those of each kind.
     """
 
     kind: Kind
@@ -59,31 +82,80 @@ class Constraint:
 
     def to_dict(self) -> dict[str, Any]:
         """The constraint as strict JSON, with null for an open end of a range."""
-        values = [None if value in (-math.inf, math.inf) else value for value in self.values]
-        return {
-            "kind": self.kind,
-            "features": list(self.features),
-            "values": [json_value(value) for value in values],
-        }
+        return {"kind": self.kind, "features": list(self.features), "values": _stored(self.values)}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         """The constraint that `to_dict` stored."""
         kind, values = saved["kind"], tuple(saved["values"])
-        if kind not in _SENTENCES:
+        if kind not in get_args(Kind):
             raise KeyError(kind)
-        if kind in ("bounds", "data_range"):
-            low, high = values
-            values = (-math.inf if low is None else low, math.inf if high is None else high)
+        if kind in RANGES:
+            values = _restored_range(*values)
+        elif kind == "implies":
+            values = tuple(
+                (side, form, *(_restored_range(*rest) if form == "range" else rest))
+                for side, form, *rest in values
+            )
         return cls(kind, tuple(saved["features"]), values)
 
     def __str__(self) -> str:
+        names, values = [show(name) for name in self.features], self.values
+        match self.kind:
+            case "trend":
+                return _TRENDS[values[0]].format(*names, *map(grouped, values[1:]))
+            case "margin":
+                return f"the raw score for {show(values[0])} must have {show(values[1])} to spare"
+            case "also":
+                return f"further model {values[0]} must give the same decision"
+            case "linear":
+                return _inequality(names, values[:-1], values[-1])
+            case "implies":
+                return _implication(names, values)
+            case "derived":
+                return f"{names[0]} follows from {show(values[0])}"
         return _SENTENCES[self.kind].format(
-            *map(show, self.features),
-            range=_range(*self.values) if self.kind in ("bounds", "data_range") else "",
-            values=" or ".join(map(show, self.values)),
-            features=counted(self.values[0], "feature") if self.kind == "max_changes" else "",
+            *names,
+            range=_range(*values) if self.kind in RANGES else "",
+            values=("" if self.kind == "up_to" else " or ").join(map(show, values)),
+            features=counted(values[0], "feature") if self.kind == "max_changes" else "",
         )
+
+
+def grouped(number: float | str) -> str:
+    """A number's text with its thousands marked."""
+    return text if "e" in (text := show(number)) else f"{Decimal(text):,}"
+
+
+def _stored(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_stored(each) for each in value]
+    return None if value in (-math.inf, math.inf) else json_value(value)
+
+
+def _restored_range(low: float | None, high: float | None) -> tuple[float, float]:
+    return -math.inf if low is None else low, math.inf if high is None else high
+
+
+def _inequality(names: list[str], factors: tuple[float, ...], bound: float) -> str:
+    """A limit `sum(factors * names) <= bound`, with no minus sign before a term."""
+    sides: tuple[list[str], list[str]] = [], []
+    for name, factor in zip(names, factors, strict=True):
+        sides[factor < 0].append(name if abs(factor) == 1 else f"{show(abs(factor))} * {name}")
+    if bound:
+        sides[bound > 0].append(show(abs(bound)))
+    lesser, greater = (" + ".join(side) or "0" for side in sides)
+    if not sides[0] or all(factor < 0 for factor in factors):
+        return f"{greater} must be at least {lesser}"
+    return f"{lesser} may not exceed {greater}"
+
+
+def _implication(names: list[str], conditions: tuple[tuple[Any, ...], ...]) -> str:
+    said: dict[str, list[str]] = {"if": [], "then": []}
+    for name, (side, form, *values) in zip(names, conditions, strict=True):
+        what = f"a value {_range(*values)}" if form == "range" else " or ".join(map(show, values))
+        said[side].append(f"{name} {'is' if side == 'if' else 'must be'} {what}")
+    return f"if {' and '.join(said['if'])}, {' and '.join(said['then'])}"
 
 
 def _range(low: float, high: float) -> str:
@@ -102,14 +174,14 @@ def clauses(constraints: Iterable[Constraint], *, brief: bool = False) -> list[s
     groups: dict[tuple[Any, ...], list[Constraint]] = {}
     for each in constraints:
         if each.kind == "immutable" or each.features not in fixed:
-            values = () if brief and each.kind == "data_range" else each.values
-            apart = each.features if each.kind == "order" else ()
+            values = () if brief and each.kind in _DATA_RANGES else each.values
+            apart = each.features if len(each.features) > 1 or each.kind == "linear" else ()
             groups.setdefault((each.kind, values, apart), []).append(each)
     said = []
     for (kind, values, _), members in groups.items():
         names = [name for member in members for name in member.features]
-        if kind == "data_range" and not values:
-            said.append(f"{_joined(names)} may change only within the data's range")
+        if kind in _DATA_RANGES and not values:
+            said.append(f"{_joined(names)} may change only within {_DATA_RANGES[kind]}")
         elif len(members) > 1:
             said.append(str(Constraint(kind, (_joined(names),), values)))
         else:

@@ -28,7 +28,8 @@ class Metric:
     norm
         "l0", "l1", "l2" or "linf".
     scales, weights
-        By feature, in the model's order. A feature that is not a number has the scale None.
+        By feature, in the model's order. A feature that is not a number has the scale None. A
+        derived feature has the weight 0.
     """
 
     norm: Norm
@@ -79,7 +80,7 @@ class Metric:
 
     def __str__(self) -> str:
         is_scaled = self.norm != "l0" and any(scale not in (None, 1) for scale in self.scales)
-        words = ["weighted"] * any(weight != 1 for weight in self.weights) + ["scaled"] * is_scaled
+        words = ["weighted"] * bool(set(self.weights) - {0, 1}) + ["scaled"] * is_scaled
         return " ".join([*words, NORM_NAMES[self.norm]])
 
 

@@ -71,7 +71,7 @@ class RecourseQuestion(RowResult):
 
     @property
     def _has_margin(self) -> bool:
-        return any(each.kind == "probability" for each in self.constraints)
+        return any(each.kind in ("probability", "margin") for each in self.constraints)
 
     def _wanted(self) -> str:
         label = "another label" if self.target is None else show(self.target)

@@ -10,7 +10,7 @@ from whycert.trees.model.arrays import HIGH, LOW, Floats, Records
 from whycert.trees.model.precision import in_precision
 from whycert.trees.queries.data_scans import scan_work
 from whycert.trees.recourse.attacks import rays
-from whycert.trees.recourse.attacks.regions import Region, grow_region, ranges_of
+from whycert.trees.recourse.attacks.regions import Region, grow_region
 from whycert.trees.recourse.metric import distance_bound
 from whycert.trees.recourse.number_set import DOWN, UP
 from whycert.trees.recourse.problem import Problem, Solution
@@ -34,7 +34,7 @@ def opt_attack(problem: Problem, budget: Budget) -> Solution:
 def muc_attack(problem: Problem, budget: Budget) -> Solution:
     """Zero-order optimisation on the features of the cores, from the region that they grow."""
     started, candidates = time.thread_time(), problem.candidates()
-    region = grow_region(problem, candidates, ranges_of(problem, candidates), budget.share(2))
+    region = grow_region(problem, candidates, budget.share(2))
     bound = distance_bound(problem.metric, region.bound)
     if region.witness is not None:
         attacker = _Attacker(problem, candidates, np.flatnonzero(region.reaches).tolist(), budget)
@@ -53,8 +53,8 @@ class _Attacker:
     ) -> None:
         self._problem, self._candidates, self._budget = problem, candidates, budget
         self._random = np.random.default_rng(problem.seed)
-        self._ranges, self._trees = ranges_of(problem, candidates), problem.forest.trees
-        self._axes = axes = _axes(problem, candidates, self._ranges, features)
+        self._trees = problem.forest.trees
+        self._axes = axes = _axes(problem, candidates, features)
         cuts = np.concatenate(problem.forest.grid.cuts, dtype=np.float64)
         point = candidates.cells[candidates.originals]
         self._attack = rays.new_attack(self._trees, axes, cuts, problem.wanted, point)
@@ -87,7 +87,7 @@ class _Attacker:
                 ends = region.domains[at, LOW], region.domains[at, HIGH] + 1
                 rows[:, at] = self._candidates.values[self._random.integers(*ends, STARTS)]
             else:
-                own, tau = float(axis["original"]), region.reaches.item(at) * self._ranges.item(at)
+                own, tau = float(axis["original"]), region.reaches.item(at) * float(axis["unit"])
                 low = max(own - tau, min(own, axis["low"]))
                 high = min(own + tau, max(own, axis["high"]))
                 shares = self._random.random(STARTS)
@@ -138,12 +138,21 @@ class _Attacker:
         self._attack.progress["queries"] = 0
 
 
-def _axes(
-    problem: Problem, candidates: Candidates, ranges: Floats, features: Iterable[int]
-) -> Records:
+def _ranges_of(problem: Problem, candidates: Candidates) -> Floats:
+    """Each number's range in the data, or else across its candidates; and 1 for each category."""
+    ranges = np.ones(len(problem.row))
+    for at, column in enumerate(problem.actions.columns):
+        if problem.actions.by_feature[at].numbers is not None:
+            low, high = candidates.values[candidates.domains[at]].tolist()
+            spread = high - low if high > low else 1.0
+            ranges[at] = min(spread, 1e300) if column is None else column.scale
+    return ranges
+
+
+def _axes(problem: Problem, candidates: Candidates, features: Iterable[int]) -> Records:
     """The features among those given that can move, as the ray kernels take them."""
     cut_starts = np.cumsum([0, *map(len, problem.forest.grid.cuts)])
-    axes = []
+    axes, ranges = [], _ranges_of(problem, candidates)
     for at in features:
         feature, own = problem.actions.by_feature[at], problem.row[at]
         if at in problem.frozen or not feature.directions or math.isnan(own):

@@ -8,12 +8,12 @@ import numpy as np
 from whycert.trees.kernels.evaluation import decide
 from whycert.trees.model.arrays import HIGH, LOW, Floats, Ints, Mask
 from whycert.trees.recourse.problem import Problem
-from whycert.trees.results.metric import differs
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.nearest.candidates import Candidates
 from whycert.trees.search.nearest.driver import SolutionFinder
 
-STEPS_ACROSS = 100  # kappa is a feature's range over this, and a category opens after as many steps
+# Kappa, as a share of the greatest reach in the core. A step also always brings in a new cell.
+_KAPPA = 0.02
 _QUESTIONS = 16  # one question may use one part in this many of the budget that is left
 
 
@@ -22,27 +22,21 @@ class Region:
     """Domains around a row, and an assignment in them with a wanted label, if one was found."""
 
     domains: Ints
-    reaches: Floats  # tau, as a share of each feature's range; above 0 if it was ever in a core
+    reaches: Floats  # tau, in units of distance; above 0 if it was ever in a core
     witness: Ints | None
     bound: float  # no assignment that gets a wanted label costs less
 
 
-def ranges_of(problem: Problem, candidates: Candidates) -> Floats:
-    """Each number's range in the data, or else across its candidates; and 1 for each category."""
-    ranges = np.ones(len(problem.row))
-    for at, column in enumerate(problem.actions.columns):
-        if problem.actions.by_feature[at].numbers is not None:
-            low, high = candidates.values[candidates.domains[at]].tolist()
-            spread = high - low if high > low else 1.0
-            ranges[at] = min(spread, 1e300) if column is None else column.scale
-    return ranges
-
-
-def grow_region(problem: Problem, candidates: Candidates, ranges: Floats, budget: Budget) -> Region:
+def grow_region(problem: Problem, candidates: Candidates, budget: Budget) -> Region:
     """Widen the features of a minimal unsatisfiable core, until the region holds a wanted label."""
     finder = SolutionFinder(problem.forest.trees, candidates, problem.goals())
-    needs = [_steps_to_reach(problem, candidates, at, ranges[at]) for at in range(len(ranges))]
-    domains, steps = np.column_stack([candidates.originals] * 2), np.zeros(len(ranges))
+    sizes = [
+        problem.metric.sizes(at, problem.row[at], candidates.values[first : last + 1]).clip(
+            0, 1e300
+        )
+        for at, (first, last) in enumerate(candidates.domains.tolist())
+    ]
+    domains, reaches = np.column_stack([candidates.originals] * 2), np.zeros(len(sizes))
     full, core, witness, bound = candidates.domains, None, None, 0.0
     while not budget.spent:
         # A core that still holds is still minimal: its witnesses are in the larger region too.
@@ -59,26 +53,16 @@ def grow_region(problem: Problem, candidates: Candidates, ranges: Floats, budget
             bound = max(bound, float(min(exits, default=math.inf)))
         if not beyond:
             break
-        # Skip the steps of kappa that bring in no new cell, and so change no answer.
-        due = {at: needs[at][each - full[at, LOW]].min() for at, each in beyond.items()}
-        jump = min(due[at] - steps[at] for at in due)
+        due = {at: sizes[at][each - full[at, LOW]].min() for at, each in beyond.items()}
+        step = max(min(due[at] - reaches[at] for at in due), _KAPPA * reaches[[*due]].max())
         for at in due:
-            steps[at] = due[at] if due[at] - steps[at] <= jump else steps[at] + jump
-            within = full[at, LOW] + np.flatnonzero(needs[at] <= steps[at])
+            # The sum rounds, and must not fall short of the cell that the step was sized for.
+            is_due = due[at] - reaches[at] <= step
+            reaches[at] = max(reaches[at] + step, due[at] * is_due, 1e-300)
+            within = full[at, LOW] + np.flatnonzero(sizes[at] <= reaches[at])
             domains[at] = within[0], within[-1]
         budget.charge(len(candidates.costs))
-    return Region(domains, steps / STEPS_ACROSS, witness, bound)
-
-
-def _steps_to_reach(problem: Problem, candidates: Candidates, at: int, spread: float) -> Floats:
-    """How many steps of kappa it takes to reach each of a feature's candidates."""
-    first, last = candidates.domains[at]
-    values, own = candidates.values[first : last + 1], problem.row[at]
-    if problem.actions.by_feature[at].numbers is None or math.isnan(own):
-        return np.asarray(STEPS_ACROSS * differs(own, values), float)
-    with np.errstate(over="ignore"):
-        steps = np.ceil(abs(values - own) / spread * STEPS_ACROSS)
-    return np.asarray(steps.clip(values != own, 1e300))
+    return Region(domains, reaches, witness, bound)
 
 
 def _without_needless_changes(problem: Problem, candidates: Candidates, witness: Ints) -> Ints:

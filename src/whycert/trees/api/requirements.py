@@ -1,0 +1,85 @@
+"""The limits that are forests of their own: further models, implications and plausibility."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from whycert.errors import InputError, WhycertError
+from whycert.features.tables import Table, as_table
+from whycert.trees.importers.imported import Imported
+from whycert.trees.importers.importer import Importer
+from whycert.trees.importers.prepared import PreparedModels, Rows
+from whycert.trees.recourse.limit_trees import KeepsLimit, implication_forest
+from whycert.trees.recourse.other_models import agreement
+from whycert.trees.recourse.plausibility import plausibility
+from whycert.trees.recourse.problem import Requirement
+from whycert.trees.results.constraints import Constraint
+
+_MOST_KEPT = 32
+
+
+class OtherModels:
+    """Copies the models of `also` with the explainer's own options, and keeps the latest copies."""
+
+    def __init__(self, importer: Callable[[Any, Table | None], Importer]) -> None:
+        self._importer = importer
+        self._kept: list[tuple[Any, object, Imported]] = []
+
+    def copies(self, given: Any, rows: Rows) -> list[Imported]:
+        """Each model's copy, for rows in the form of these."""
+        models = given if isinstance(given, list | tuple) else [given]
+        return [self._copy(model, rows, number) for number, model in enumerate(models, start=1)]
+
+    def _copy(self, model: Any, rows: Rows, number: int) -> Imported:
+        own = rows.model
+        for known, explained, copy in self._kept:
+            if known is model and explained is own.imported:
+                return copy
+        layout = own.imported.original.layout
+        data = rows.checked.values if own.data is None else own.data
+        try:
+            if not isinstance(prepared := getattr(model, "_models", None), PreparedModels):
+                table = None if own.data is None else as_table(layout.table(data, {}))
+                prepared = PreparedModels(self._importer(model, table), table)
+            copy = prepared.read(as_table(layout.table(data[:1], {}))).model.imported
+        except WhycertError as error:
+            raise InputError(
+                f"{_name(number)} cannot stand beside the explained model: {error} If it needs "
+                "options of its own, pass its TreeExplainer."
+            ) from error
+        self._kept = [*self._kept, (model, own.imported, copy)][-_MOST_KEPT:]
+        return copy
+
+
+def keyed(limits: Mapping[str, Any], others: Iterable[Imported]) -> dict[str, Any]:
+    """The options with plain data in place of models, as the key of a cache."""
+    key = dict(limits)
+    if "also" in key:
+        key["also"] = [id(copy) for copy in others]  # The cached value keeps them alive.
+    if hasattr(detector := key.get("plausible"), "offset_"):
+        key["plausible"] = id(detector), id(detector.estimators_), detector.offset_  # type: ignore[union-attr]
+    return key
+
+
+def read_requirements(
+    rows: Rows, constraints: Iterable[Constraint], others: list[Imported], plausible: Any, seed: int
+) -> tuple[Requirement, ...]:
+    """The requirements of some constraints, and of the options `also` and `plausible`."""
+    imported, domain, found = rows.model.imported, rows.schema.free, []
+    for each in (each for each in constraints if each.kind == "implies"):
+        forest = implication_forest(imported.forest.grid.domain.renamed(domain.names), each)
+        found.append(Requirement(each, None, KeepsLimit(imported, forest, 0)))
+    for number, other in enumerate(others, start=1):
+        constraint = Constraint("also", (), (number, other.fingerprint))
+        for label, wanted in enumerate(agreement(imported, domain, other, _name(number))):
+            found.append(Requirement(constraint, label, wanted))
+    if plausible is not False and plausible is not np.False_:
+        inlier = plausibility(rows.model, domain, plausible, seed)
+        constraint = Constraint("plausible", (), (inlier.forest.fingerprint,))
+        found.append(Requirement(constraint, None, inlier))
+    return tuple(found)
+
+
+def _name(number: int) -> str:
+    return f"Model {number} of also"

@@ -1,0 +1,41 @@
+"""A label's *lead*: how far its raw score is inside its cut-offs, or ahead of every other's."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from whycert.trees.model.arrays import AS_SUMMED, Floats
+from whycert.trees.model.forest import Cutoff, Forest
+
+
+def leads(forest: Forest, raw_scores: Floats, label: int) -> Floats:
+    """The lead of a label at each of some rows, given their raw scores by output."""
+    if (cutoff := forest.arithmetic.cutoff) is not None:
+        (low, high), scores = forest.band(label), raw_scores[:, cutoff.output]
+        return np.asarray(np.minimum(scores - low, high - scores))
+    others = np.delete(raw_scores, label, axis=1).max(axis=1, initial=-np.inf)
+    return np.asarray((raw_scores[:, label] - others) / _gap_per_lead(forest))
+
+
+def with_margin(forest: Forest, label: int, margin: float) -> Forest:
+    """The forest that gives a label only where its lead is at least the margin, up to rounding."""
+    rule, extra = forest.arithmetic, margin * forest.arithmetic.divisor
+    if (cutoff := rule.cutoff) is not None:
+        lines = cutoff.switches
+        low = max(lines[label - 1]) + extra if label else -np.inf
+        high = max(low, lines[label][0] - extra) if label < len(lines) else np.inf
+        # The neighbouring bands grow by what the label's own band gives up.
+        values = [line[0] for line in lines[: max(label - 1, 0)]] + [low] * bool(label)
+        values += [high if not at else max(line[0], high) for at, line in enumerate(lines[label:])]
+        first, *further = (Cutoff(value, cutoff.output, cutoff.sign) for value in values)
+        rule = replace(rule, cutoff=replace(first, further=tuple(further)))
+    else:
+        base = list(rule.base)
+        base[label] = float(rule.precision(base[label] - extra * _gap_per_lead(forest)))
+        rule = replace(rule, base=tuple(base), link=AS_SUMMED)
+    return replace(forest, arithmetic=rule)
+
+
+def _gap_per_lead(forest: Forest) -> int:
+    """Two probabilities that sum to 1 are twice as far apart as either is from a half."""
+    return 2 if len(forest.arithmetic.base) == 2 and forest.arithmetic.link == AS_SUMMED else 1

@@ -1,0 +1,227 @@
+"""What advice infers from the data, its summary by group, and its options at the command line."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from support.commands import in_process, records
+
+import whycert
+from whycert.trees.recourse.columns import _column
+from whycert.trees.results.advice import Advice
+
+
+def table(**axes):
+    return pd.MultiIndex.from_product(axes.values()).to_frame(index=False, name=list(axes))
+
+
+def of_kind(advice, kind):
+    return {each.features: each.values for each in advice.constraints if each.kind == kind}
+
+
+@pytest.fixture(scope="module")
+def quirky():
+    """Approves a high income with a small loan; and, by a quirk, one larger loan."""
+    X = table(income=range(100), loan=range(40), noise=[0, 1])
+    y = (X.income > 2 * X.loan + 10) | ((X.loan == 21) & (X.income == 40))
+    return whycert.TreeExplainer(DecisionTreeClassifier(random_state=0).fit(X, y), data=X)
+
+
+ROW = {"income": 40, "loan": 20, "noise": 0}
+
+
+def test_a_number_moves_only_with_its_trend_unless_it_is_freed(quirky):
+    advice = quirky.advice(ROW, True, immutable=[])
+    trends = {("income",): ("up",), ("loan",): ("down",), ("noise",): ("none",)}
+    assert of_kind(advice, "trend") == trends
+    assert advice.plans[0].changes["income"][1] > 40
+    for freeing in ({"either_way": ["loan"]}, {"either_way": True}, {"increase_only": ["loan"]}):
+        assert quirky.advice(ROW, immutable=[], **freeing).plans[0].changes == {"loan": (20, 21)}
+    assert quirky.counterfactual(ROW).changes == {"loan": (20, 21)}
+    approved = quirky.advice(ROW | {"income": 90}, immutable=[])
+    assert of_kind(approved, "trend")[("income",)] == ("down",)
+
+
+def test_an_inferred_limit_is_named_when_it_is_in_the_way(quirky):
+    advice = quirky.advice(ROW, mutable=["loan"], linear=["loan >= 16"])
+    assert "loan may only decrease, since that is what helps on the whole" in str(advice)
+    X = pd.DataFrame({"x": range(1000)})
+    rare = whycert.TreeExplainer(DecisionTreeClassifier().fit(X, X.x > 994), data=X)
+    advice = rare.advice([0], immutable=[], steps={"x": 1})
+    assert "x may change only to a value from 10 to 980, as is usual in the data" in str(advice)
+    assert rare.advice([0], immutable=[], bounds={"x": (0, 1000)}).plans[0].row == {"x": 1000}
+
+
+def test_a_number_that_is_best_in_the_middle_moves_towards_it():
+    X = pd.DataFrame({"x": range(100)})
+    explainer = whycert.TreeExplainer(DecisionTreeClassifier().fit(X, abs(X.x - 50) < 9), data=X)
+    low, high = explainer.advice_table([[10], [90]], immutable=[])
+    assert of_kind(low, "trend") == {("x",): ("towards", 50)}
+    assert (low.plans[0].row, high.plans[0].row) == ({"x": 42}, {"x": 58})
+
+
+def test_one_outlier_does_not_make_a_column_cheap_nor_show_in_a_letter():
+    X = table(income=range(0, 100_000, 1000), debt=range(0, 100, 5))
+    X.loc[0, "income"] = 6_000_000
+    model = DecisionTreeClassifier(random_state=0).fit(X, (X.income > 80_000) | (X.debt < 40))
+    explainer, row = whycert.TreeExplainer(model, data=X), {"income": 20_000, "debt": 50}
+    assert list(explainer.counterfactual(row).changes) == ["income"]
+    first, second = explainer.advice(row, immutable=[]).plans
+    assert list(first.changes) == ["debt"]
+    assert second.ranges["income"][1] < 100_000
+
+
+@pytest.mark.parametrize(
+    ("cells", "ends"),
+    [
+        (np.arange(10_001) * 7.3, (1000, 72_000)),
+        ([-684, -300, *range(1, 98), 10**6], (0, 97)),
+        ([0] * 30 + [*range(1, 70), 900], (0, 69)),
+        ([36, 60] * 5, (36, 60)),
+        ([1, 2, 3, 4], (2, 3)),
+        ([7, np.nan], (7, 7)),
+    ],
+)
+def test_the_usual_range_leaves_out_the_extremes_that_few_hold(cells, ends):
+    assert _column(np.array(cells, float)).usual_range == ends
+
+
+def test_a_spread_of_zero_gives_way_to_a_wider_one():
+    column = _column(np.array([0.0] * 95 + [1, 2, 3, 4, 50]))
+    assert [column.spread(kind) for kind in ("mad", "iqr", "spread", "range")] == [4, 4, 4, 50]
+
+
+@pytest.fixture(scope="module")
+def graded():
+    """The share of approvals is 0, 0.6, 0.8 and 1, from x = 0, 40, 45 and 50 on."""
+    X = table(x=range(100), copy=range(5))
+    y = X["copy"] < np.select([X.x >= 50, X.x >= 45, X.x >= 40], [5, 4, 3], 0)
+    X = X.assign(copy=0).rename(columns={"copy": "group"})
+    model = DecisionTreeClassifier().fit(X, y)
+    return whycert.TreeExplainer(model, data=X), model, X
+
+
+@pytest.mark.parametrize(
+    ("options", "new", "kept", "narrow"),
+    [
+        ({}, 46, 0.299, False),
+        ({"margin": 0.4}, 50, 0.4, False),
+        ({"margin": 0.44, "up_to": {"x": "60%"}}, 46, 0.22, True),
+        ({"margin": 0.44, "up_to": {"x": 10}}, 40, None, True),
+        ({"margin": 0}, 40, None, False),
+        ({"probability": 0.7}, 46, None, False),
+    ],
+)
+def test_a_plan_keeps_the_margin_or_says_that_it_is_narrow(graded, options, new, kept, narrow):
+    advice = graded[0].advice({"x": 30, "group": 0}, True, mutable=["x"], **options)
+    assert (advice.status, advice.plans[0].row["x"], advice.narrow) == ("optimal", new, narrow)
+    assert of_kind(advice, "margin") == ({(): (True, kept)} if kept else {})
+    assert ("narrow" in str(advice)) == narrow
+    assert Advice.from_dict(json.loads(json.dumps(advice.to_dict()))) == advice
+    assert graded[0].verify(advice).status == "confirmed"
+
+
+def test_an_approved_row_needs_no_margin(graded):
+    advice = graded[0].advice({"x": 41, "group": 0}, True, mutable=["x"], margin=0.4)
+    assert (advice.status, advice.plans) == ("optimal", ())
+
+
+def test_a_band_is_approached_from_either_side_and_entered_by_a_margin():
+    X = pd.DataFrame({"x": range(100)})
+    model = DecisionTreeRegressor().fit(X, X.x)
+    explainer = whycert.TreeExplainer(model, data=X, threshold=[30, 70])
+    low, high = explainer.advice_table([[10], [90]], 1, immutable=[], margin=5.5)
+    assert (low.plans[0].ranges, high.plans[0].ranges) == ({"x": (36, 64)}, {"x": (36, 64)})
+    assert (of_kind(low, "trend"), of_kind(high, "trend")) == (
+        {("x",): ("up",)},
+        {("x",): ("down",)},
+    )
+    assert explainer.advice([10], 1, immutable=[], margin=25).narrow
+    assert explainer.advice([10], 1, immutable=[]).plans[0].row["x"] > 32
+
+
+def test_a_summary_counts_plans_by_a_feature_or_any_column(graded):
+    rows = pd.DataFrame({"x": [30, 20, 2, 90, 36], "group": [0, 0, 0, 1, 1]}, index=list("abcde"))
+    advice = graded[0].advice_table(
+        rows, True, mutable=["x"], up_to={"x": 20}, scale=None, margin=0
+    )
+    summary = advice.summary("group")
+    assert summary[["rows", "with_plan", "median_distance", "impossible"]].to_dict("list") == {
+        "rows": [3, 1],
+        "with_plan": [2 / 3, 1],
+        "median_distance": [15, 4],
+        "impossible": [1, 0],
+    }
+    shuffled = pd.Series([None, "m", "f", "f", "f"], index=list("edcba"), name="sex")
+    assert advice.summary(shuffled).rows.tolist() == [3, 1]
+    assert advice.summary().rows.to_dict() == {"all": 4}
+    for by, message in (("sex", "pass its values"), ([1], "1 value for 5 rows"), (3, "by must")):
+        with pytest.raises(whycert.InputError, match=message):
+            advice.summary(by)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs `whycert advice` on a model that approves a loan of under 0.3 of the income."""
+    monkeypatch.chdir(tmp_path)
+    X = table(loan=range(1, 41), income=range(20, 101, 10))
+    X["lti"] = X.loan / X.income
+    for name, most in (("model", 0.3), ("strict", 0.2)):
+        skops.io.dump(DecisionTreeClassifier().fit(X, X.lti < most), f"{name}.skops")
+    X.to_csv("train.csv", index=False)
+    Path("rows.csv").write_text("loan,income,lti,sex\n20,50,0.4,f\n40,20,2,m\n10,90,0.111111,\n")
+    command = in_process(monkeypatch, capsys)
+    words = "advice model.skops rows.csv --data train.csv --target True"
+    return lambda *options: command(*words.split(), *options)
+
+
+def test_the_command_takes_the_limits_as_options_or_from_a_file(run):
+    typed = ["--mutable=loan", "--derived", "lti = loan / income", "--up-to=loan=75%", "--margin=0"]
+    typed += ["--also=strict.skops", "--linear=loan >= 6", "--scale=iqr", "--either-way=loan"]
+    done = run(*typed, "--by=sex")
+    assert "Reduce loan by 11 (55%), from 20 to 9. Any value from 6 to 9 works." in done.out
+    assert done.out.splitlines()[-3:] == [
+        "Rows that need a change, by sex:",
+        "  f: 1 row, 100% with a plan, median distance 0.579",
+        "  m: 1 row, 0% with a plan, 1 impossible",
+    ]
+    Path("limits").mkdir()
+    Path("limits/all.toml").write_text(
+        'mutable = ["loan"]\neither_way = ["loan"]\nmargin = 0\nscale = "iqr"\n'
+        'also = ["../strict.skops"]\nlinear = ["loan >= 6"]\n'
+        '[derived]\nlti = "loan / income"\n[up_to]\nloan = "75%"\n'
+    )
+    assert run(*typed, "--out=a.jsonl").code == 0
+    assert run("--constraints=limits/all.toml", "--out=b.jsonl").code == 0
+    assert records("a.jsonl") == records("b.jsonl")
+
+
+def test_a_file_states_implications_and_plausibility(run):
+    Path("all.toml").write_text(
+        'mutable = ["loan", "income"]\nplausible = 0.01\n[derived]\nlti = "loan / income"\n'
+        "[[implies]]\nif = {loan = {max = 19}}\nthen = {income = {min = 80}}\n"
+    )
+    assert run("--constraints=all.toml", "--out=a.jsonl").code == 0
+    advice = Advice.from_dict(records("a.jsonl")[0])
+    assert advice.plans[0].changes == {"income": (50, 70)}
+    assert {"implies", "plausible"} <= {each.kind for each in advice.constraints}
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--up-to=loan", "Give --up-to once for each column"),
+        ("--derived=lti=loan*income", "formula of 'lti' disagrees"),
+        ("--by=age", "no column 'age' for --by"),
+        ("--also=absent.skops", "absent.skops"),
+        ("--scale=sd", "Unknown scale"),
+    ],
+)
+def test_the_command_names_a_mistaken_limit(run, option, message):
+    done = run("--mutable=loan", option)
+    assert (done.code, done.out) == (2, "")
+    assert message in done.err
