@@ -51,6 +51,13 @@ def cells(check, seconds):
     return check.status, counted, f"{check.data_worst:.3f}", bounds, f"{seconds:.2f}"
 
 
+def warm_up(folder):
+    """Load or compile the kernels, for sums in float32 and in float64."""
+    X, y, feature = load(folder, "credit")
+    for model in (booster(100, 6), RandomForestClassifier(10, max_depth=6, random_state=0)):
+        whycert.TreeExplainer(model.fit(X[:5000], y[:5000]), data=X).check_influence(feature)
+
+
 def own_lines(folder, name):
     """Whycert's times on one set."""
     X, y, feature = load(folder, name)
@@ -62,7 +69,6 @@ def own_lines(folder, name):
     }
     for title, model in models.items():
         explainer = whycert.TreeExplainer(model.fit(X, y), data=X)
-        explainer.check_influence(feature, budget=0)  # loads the kernels
         yield (
             name,
             title,
@@ -94,7 +100,6 @@ def peer_lines(folder, name, limit):
     """The greatest change that the feature can cause, to within 1%, by each tool."""
     X, y, feature = load(folder, name)
     explainer = whycert.TreeExplainer(model := booster(500, 5).fit(X, y), data=X.head(1))
-    explainer.check_influence(feature, budget=0)
     check, own = timed(explainer.check_influence, feature, at_most=0)
     yield name, "whycert", f"{check.worst:.3f} to {check.bound:.3f}", f"{own:.2f}", ""
     at = list(X).index(feature)
@@ -119,6 +124,7 @@ if __name__ == "__main__":
     arguments.add_argument("--parts", nargs="+", default=["own", "peers"], choices=["own", "peers"])
     arguments.add_argument("--limit", type=float, default=40, help="seconds for each peer")
     given = arguments.parse_args()
+    warm_up(given.data)
     if "own" in given.parts:
         header = ["Set", "Model", "Claim", "Status", "Rows that break it", "Worst in data"]
         lines = (line for name in given.sets for line in own_lines(given.data, name))

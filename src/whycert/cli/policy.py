@@ -1,7 +1,7 @@
 """A policy file: named claims, all checked for mistakes before any is run."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -112,7 +112,7 @@ def _label(given: Any, explainer: TreeExplainer) -> Any:
 def _other_options(given: Any, folder: Path, model: ModelOptions) -> ModelOptions:
     """A file alone is read with the first model's options, and a table gives it its own."""
     if isinstance(given, str):
-        return ModelOptions(**vars(model) | {"path": folder / given})
+        return replace(model, path=folder / given)
     is_table = isinstance(given, dict) and "path" in given
     if (
         not is_table
@@ -125,5 +125,6 @@ def _other_options(given: Any, folder: Path, model: ModelOptions) -> ModelOption
             f"the command's options take them; got {given!r:.200}."
         )
     own = given | {"path": folder / given["path"]}
-    shared = {"data": model.data, "categorical": model.categorical}
-    return ModelOptions(trust_pickle=model.trust_pickle, **shared, **own)
+    return ModelOptions(
+        trust_pickle=model.trust_pickle, data=model.data, categorical=model.categorical, **own
+    )

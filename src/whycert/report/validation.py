@@ -28,7 +28,8 @@ class Finding:
     @property
     def columns(self) -> tuple[list[str], list[tuple[str, list[str], bool]]]:
         """A heading for each row shown; and each feature, its values, and whether they vary."""
-        headings, rows, marked = [], [], set(self.result.claim.features)
+        headings, rows = list[str](), list[tuple[object, ...]]()
+        marked = set(self.result.claim.features)
         for key, example in self.result.examples.items():
             title = key.removesuffix("_example").replace("data_", "in data, ").replace("_", " ")
             endings = [": from", ": to"] if len(example.values) > 1 else [""]

@@ -52,7 +52,7 @@ def shared_domain(
     Returns it, and those values by feature, with None for missing.
     """
     theirs = dict(zip(matched_features(free, other), other.features, strict=True))
-    features, refused = [], list[tuple[str, Any]]()
+    features, refused = list[Feature](), list[tuple[str, Any]]()
     for at, own in enumerate(free.features):
         readers = [f for f in (accepted.features[at], theirs[at]) if not is_ignored(f)]
         if is_ignored(own):

@@ -19,13 +19,16 @@ from whycert.trees.model.assembly import NO_CHILD
 from whycert.trees.model.forest import Arithmetic, Forest
 from whycert.trees.model.operations import bottom_up, concatenate
 
-MOST_NODES = 20_000_000
+MOST_NODES = 10_000_000
 # Each try gives the most leaves of one product, and the most nodes in all. Larger products slow the
 # search by more than their tighter bound gains.
 _TRIES = ((16, 500_000), (0, MOST_NODES))
 _NO_PARTNER = -1
 
 Positions = NDArray[np.intp]
+# The new nodes of one depth: each one's tree, its node on each side, whether it is a split, and
+# which of the two walks step there.
+_Level = tuple[Positions, Positions, Positions, Mask, tuple[Mask, Mask]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +122,7 @@ class _Pairs:
         count, depths, is_leaf = self.roots.shape[1], self.both.depths, self.is_leaf
         # Tree 2t has the products and the `pivot - first` parts, and tree 2t + 1 the others.
         (first, second), trees = self.roots.repeat(2, axis=1), np.arange(2 * count)
-        parted, levels, size = np.zeros(2 * count, bool), [], 0
+        parted, levels, size = np.zeros(2 * count, bool), list[_Level](), 0
         while len(trees):
             if (size := size + len(trees)) > most_nodes:
                 return None
@@ -156,9 +159,7 @@ class _Pairs:
         sides = [np.where(moved, self.nodes[side][nodes], nodes) for side in ("left", "right")]
         return np.column_stack(sides).ravel()
 
-    def _assembled(
-        self, levels: list[tuple[Positions, Positions, Positions, Mask, tuple[Mask, Mask]]]
-    ) -> Difference:
+    def _assembled(self, levels: list[_Level]) -> Difference:
         """Lay the levels out tree by tree, and leave out the trees that are 0 throughout."""
         trees, first, second, splits, first_moves = (
             np.concatenate(own) for own in zip(*((*rest, m[0]) for *rest, m in levels), strict=True)
