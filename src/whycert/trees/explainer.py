@@ -13,6 +13,7 @@ from whycert.features.declarations import Categoricals, Groups
 from whycert.features.domain import Domain
 from whycert.features.tables import as_table
 from whycert.trees.api.checks import CheckMethods
+from whycert.trees.api.claims import other_model
 from whycert.trees.api.factors import FactorMethods
 from whycert.trees.api.reasons import ReasonMethods
 from whycert.trees.api.recourse import RecourseMethods
@@ -143,6 +144,7 @@ class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods, CheckMethods)
         self,
         result: Any,
         *,
+        other: "TreeExplainer | None" = None,
         budget: int | None = None,
         timeout: float | None = None,
         proofs: str | os.PathLike[str] | None = None,
@@ -154,6 +156,8 @@ class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods, CheckMethods)
 
         Parameters
         ----------
+        other
+            For a check of agreement, the other model's explainer.
         budget, timeout
             As in `reason`, with ten times the work by default. If either runs out, the verdict is
             "not settled".
@@ -161,7 +165,8 @@ class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods, CheckMethods)
             A folder in which to keep the proofs and the model's copy, for `python -m
             whycert.checker`.
         """
-        return verify(self._models, result, budget, timeout, proofs)
+        second = None if other is None else other_model(other)
+        return verify(self._models, result, budget, timeout, proofs, second)
 
     def _points(self, X: Any) -> tuple[Imported, Ints]:
         rows = self._models.read(as_table(X))

@@ -44,7 +44,7 @@ def read_claim(
 ) -> Asked:
     """Check the options. A claim that no row or pair of rows could break is an error."""
     model = models.reference
-    rival = _other_model(other) if kind == "agreement" else None
+    rival = other_model(other) if kind == "agreement" else None
     domain, accepted = model.schema.free, model.schema.accepted
 
     def shared(own: Domain) -> Domain:
@@ -81,11 +81,12 @@ def read_claim(
     return Asked(claim, model, domain, rival)
 
 
-def _other_model(other: Any) -> PreparedModel:
+def other_model(other: Any) -> PreparedModel:
+    """The model of the option `other`."""
     if not isinstance(models := getattr(other, "_models", None), PreparedModels):
         raise InputError(
-            f"other must be a TreeExplainer; got a {type(other).__name__}. Use "
-            "check_agreement(TreeExplainer(model, data=X))."
+            f"other must be a TreeExplainer; got a {type(other).__name__}. Pass "
+            "TreeExplainer(model, data=X)."
         )
     return models.reference
 

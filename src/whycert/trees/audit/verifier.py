@@ -25,7 +25,14 @@ from whycert.trees.results.base import RowResult
 class Verifier:
     """A model, the domain that a stored result claims for it, and the claims left unsettled."""
 
-    def __init__(self, model: PreparedModel, domain: Domain, prover: Prover) -> None:
+    def __init__(
+        self,
+        model: PreparedModel,
+        domain: Domain,
+        prover: Prover,
+        other: PreparedModel | None = None,
+    ) -> None:
+        self.other = other  # the second model of a claim about two
         self.domain, self.model, self.prover = domain, model, prover
         self.original, self.forest = model.imported.original, model.imported.forest
         self.labels = [json_value(label) for label in model.imported.labels]
@@ -89,15 +96,7 @@ class Verifier:
 
     def code(self, at: int, value: Any) -> float:
         """One stored value as a number."""
-        feature = self.domain.features[at]
-        if value is None:
-            return math.nan
-        if isinstance(feature, Numeric):
-            require(isinstance(value, int | float), f"{feature.name!r} is not a number.")
-            return float(value)
-        labels = [*feature.categories, feature.unseen]
-        require(value in labels, f"{show(value)!r} is no category of {feature.name!r}.")
-        return labels.index(value)
+        return code_of(self.domain.features[at], value)
 
     def position(self, label: Any) -> int:
         """Where a stored label stands among the model's."""
@@ -224,6 +223,18 @@ class Verifier:
         return ", ".join(
             f"{f.name} = {show(f.decode(code))}" for f, code in pairs if not is_ignored(f)
         )
+
+
+def code_of(feature: Feature, value: Any) -> float:
+    """A feature's stored value as a number."""
+    if value is None:
+        return math.nan
+    if isinstance(feature, Numeric):
+        require(isinstance(value, int | float), f"{feature.name!r} is not a number.")
+        return float(value)
+    labels = [*feature.categories, feature.unseen]
+    require(value in labels, f"{show(value)!r} is no category of {feature.name!r}.")
+    return labels.index(value)
 
 
 def _is_usual(claimed: Feature, own: Feature) -> bool:

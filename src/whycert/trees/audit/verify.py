@@ -14,6 +14,7 @@ from whycert.errors import InputError
 from whycert.features.domain import Domain, Feature, Numeric
 from whycert.features.forms import FLOAT64, Form
 from whycert.stored import FORMAT_VERSION
+from whycert.trees.audit.checks import check_claim, check_range
 from whycert.trees.audit.counts import check_factors, check_short_rule
 from whycert.trees.audit.dependence import check_dependence
 from whycert.trees.audit.errors import RefutedError, UnsettledError, require
@@ -24,6 +25,7 @@ from whycert.trees.audit.verifier import Verifier
 from whycert.trees.importers.prepared import PreparedModel, PreparedModels
 from whycert.trees.queries.options import read_budget
 from whycert.trees.results.advice import Advice
+from whycert.trees.results.checks import Check, ScoreRange
 from whycert.trees.results.counterfactuals import Counterfactual, Radius
 from whycert.trees.results.dependence import Dependence
 from whycert.trees.results.factors import Factors
@@ -74,13 +76,30 @@ KINDS = {
         check_short_rule,
         "conditions status target held_out covered agreeing proved one_hot row",
     ),
+    "check": Kind(
+        Check,
+        check_claim,
+        "claim count scale examples status worst bound curve other_fingerprint left_out",
+    ),
+    "score_range": Kind(
+        ScoreRange,
+        check_range,
+        "claim count scale examples status least greatest lower_bound upper_bound",
+    ),
 }
 _SMALL_INTEGERS = {
     (np.iinfo(name).min, np.iinfo(name).max): name for name in ("i1", "u1", "i2", "u2")
 } | {(0, 1): "?"}
 
 
-def verify(models: PreparedModels, result: Any, work: Any, timeout: Any, proofs: Any) -> Verdict:
+def verify(
+    models: PreparedModels,
+    result: Any,
+    work: Any,
+    timeout: Any,
+    proofs: Any,
+    other: PreparedModel | None = None,
+) -> Verdict:
     """See `TreeExplainer.verify`."""
     budget = read_budget(work, timeout, DEFAULT_WORK)
     if not isinstance(proofs, str | os.PathLike | None):
@@ -95,7 +114,9 @@ def verify(models: PreparedModels, result: Any, work: Any, timeout: Any, proofs:
     if isinstance(version := saved.get("format_version"), int) and version > FORMAT_VERSION:
         KINDS[kind].result.from_dict(saved)  # which says to upgrade
     try:
-        return _check(models, saved, Prover(budget, None if proofs is None else Path(proofs)))
+        return _check(
+            models, saved, Prover(budget, None if proofs is None else Path(proofs)), other
+        )
     except RefutedError as fault:
         return Verdict("refuted", str(fault))
     except UnsettledError as doubt:
@@ -104,7 +125,9 @@ def verify(models: PreparedModels, result: Any, work: Any, timeout: Any, proofs:
         raise InputError(f"Cannot keep proofs in {proofs}: {error.strerror}.") from None
 
 
-def _check(models: PreparedModels, saved: Mapping[str, Any], prover: Prover) -> Verdict:
+def _check(
+    models: PreparedModels, saved: Mapping[str, Any], prover: Prover, other: PreparedModel | None
+) -> Verdict:
     kind = KINDS[saved["kind"]]
     try:
         result = kind.result.from_dict(saved)
@@ -115,7 +138,7 @@ def _check(models: PreparedModels, saved: Mapping[str, Any], prover: Prover) -> 
         )
         about = kind.about(result)
         verifier = Verifier(
-            _model_of(models, about.domain, about.model_fingerprint), about.domain, prover
+            _model_of(models, about.domain, about.model_fingerprint), about.domain, prover, other
         )
         if prover.folder is not None:
             prover.name = hashlib.sha256(json.dumps(restored).encode()).hexdigest()[:16]

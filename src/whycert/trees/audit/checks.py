@@ -1,0 +1,216 @@
+"""Checks a claim about a whole model: its examples, its counts, and the proofs of its bounds.
+
+The claim becomes the same questions as in the search, and the checker must accept a refutation of
+each. So the checker vouches for the search, and not for `claims/`, which states the questions.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from whycert.features.domain import Categorical
+from whycert.trees.audit.errors import RefutedError, UnsettledError, require
+from whycert.trees.audit.proofs import Beats
+from whycert.trees.audit.regions import Options
+from whycert.trees.audit.verifier import Verifier, code_of
+from whycert.trees.checks.data_rows import DataRows, count_rows, row_scores
+from whycert.trees.checks.examples import Examples
+from whycert.trees.claims.comparison import Case, Comparison, Objective
+from whycert.trees.claims.replay import replayed
+from whycert.trees.kernels.evaluation import locate
+from whycert.trees.model.arrays import Floats, Ints
+from whycert.trees.model.leaf_sums import LeafSum, conjunction
+from whycert.trees.model.regions import Region
+from whycert.trees.results.checks import Check, Count, ModelResult, ScoreRange
+from whycert.trees.results.claims import Example
+from whycert.trees.search.budget import Budget
+
+
+def check_claim(check: Check, verifier: Verifier) -> str:
+    """Check a check, and say what that confirms."""
+    claim, other = check.claim, None
+    require(claim.kind != "range", "it claims nothing.")
+    if claim.kind == "agreement":
+        other = verifier.other.imported if verifier.other else None
+        if other is None or other.fingerprint != check.other_fingerprint:
+            raise UnsettledError("that needs the other model: pass it as other=, or --other.")
+    comparison = Comparison(claim, verifier.model.imported, verifier.domain, other)
+    require(comparison.refused == check.left_out, "it leaves out other values than it says.")
+    points = _replay(check, comparison, verifier)
+    require(("example" in points) == (check.status == "fails"), "its status and example disagree.")
+    if check.example is not None:
+        require(comparison.breaks(points["example"][None, :])[0], "its example keeps the claim.")
+    if check.curve:
+        examples = Examples(comparison, DataRows.of(comparison, verifier.model))
+        label = comparison.scored[int(comparison.changes(points["example"][None, :]).argmax())]
+        require(check.curve == examples.curve(points["example"], label), "its curve is false.")
+
+    if claim.kind == "rule":
+        require(check.worst is None and check.bound is None, "a rule has no worst case.")
+    else:
+        worst, bound = check.examples["worst_example"].change, check.bound
+        require(check.worst == worst, "its worst rows do not show its worst case.")
+        if bound is None or not bound >= worst:
+            raise RefutedError("its bound is below its worst case.")
+        if check.status == "holds" and claim.limit is not None:
+            require(bound <= claim.limit, "its bound is above the claim's limit.")
+        with verifier.claim("its bound"):
+            for objective in comparison.objectives:
+                _prove_bound(comparison, objective, bound, comparison.changes, verifier)
+    if check.status == "holds" and claim.limit is None:
+        with verifier.claim("that it holds"):
+            _prove_decisions(comparison, verifier)
+
+    with verifier.claim("its counts"):
+        if (data := _counted_rows(check, comparison, verifier)) is not None:
+            tally = count_rows(comparison, data, Budget())
+            require(check.count and tally.broken == check.count.broken, "its count is wrong.")
+            most = tally.worst and float(comparison.changes(tally.worst[1][None, :]).max())
+            require(most == check.data_worst, "its worst case in the data is not the worst.")
+    said = {"holds": "the claim holds", "fails": "the claim fails on its example"}
+    bounded = "" if check.bound is None else ", with the worst case and bound stated"
+    return f"{said.get(check.status, 'the claim is left open')}{bounded}."
+
+
+def check_range(found: ScoreRange, verifier: Verifier) -> str:
+    """Check a score range, and say what that confirms."""
+    require(found.claim.kind == "range", "it is not about a range.")
+    comparison = Comparison(found.claim, verifier.model.imported, verifier.domain)
+    _replay(found, comparison, verifier)
+    (side,), (label,) = comparison.sides, comparison.scored
+    inside = found.lower_bound <= found.least <= found.greatest <= found.upper_bound
+    require(inside, "its scores lie outside its bounds.")
+    for sign, bound in ((-1, -found.lower_bound), (1, found.upper_bound)):
+
+        def values(points: Ints, sign: int = sign) -> Floats:
+            return sign * side.scores(points, [label])
+
+        with verifier.claim("its bounds"):
+            _prove_bound(comparison, Objective(label, sign), bound, values, verifier)
+    with verifier.claim("its counts"):
+        if (data := _counted_rows(found, comparison, verifier)) is not None:
+            scores = row_scores(comparison, data, Budget())
+            ends = [found.data_least_example, found.data_greatest_example]
+            stated = [example.scores[0] for example in ends if example]
+            own = [scores.min(), scores.max()] if len(scores) else []
+            require(stated == own, "its range in the data is not the data's.")
+    return "every score lies within the bounds."
+
+
+def _replay(result: ModelResult, comparison: Comparison, verifier: Verifier) -> dict[str, Ints]:
+    """The point of each example, which must be one of the claim's and be as the real model says."""
+    domain = comparison.domain
+    for condition in result.claim.conditions:
+        if isinstance(
+            feature := domain.features[domain.names.index(condition.feature)], Categorical
+        ):
+            listed = [*condition.categories, *condition.excluded]
+            is_whole = sorted(map(feature.codes.__getitem__, listed)) == [*range(feature.size)]
+            require(is_whole, f"its condition on {feature.name!r} does not list its categories.")
+    scales = {side.imported.scale for side in comparison.sides}
+    require(result.scale == ("mixed" if len(scales) > 1 else scales.pop()), "its scale is false.")
+    if not result.examples:
+        return {}
+    rows = np.array([_row(comparison, example) for example in result.examples.values()])
+    points = locate(comparison.grid, rows)
+    require(comparison.holds_rows(rows, points).all(), "an example lies outside the region.")
+    if result.claim.kind == "monotone":
+        rank = comparison.order.tolist().index
+        pairs = points[:, [comparison.varied[0], len(domain.features)]].tolist()
+        require(all(rank(a) <= rank(b) for a, b in pairs), "an example's rows are out of order.")
+    if (real := replayed(comparison, rows)) is None:
+        raise RefutedError("the real model contradicts whycert's copy on an example.")
+    for example, own in zip(result.examples.values(), real, strict=True):
+        bare = replace(example, data_row=None, changed=())
+        require(bare.to_dict() == own.to_dict(), "an example is not as the real model has it.")
+    return dict(zip(result.examples, points, strict=True))
+
+
+def _row(comparison: Comparison, example: Example) -> Floats:
+    """The first row, and the second's varied features. The replay shows if more of them differ."""
+    values = [*example.values[0], *(example.values[-1][at] for at in comparison.varied)]
+    return np.array([*map(code_of, comparison.grid.domain.features, values)])
+
+
+def _counted_rows(
+    result: ModelResult, comparison: Comparison, verifier: Verifier
+) -> DataRows | None:
+    """The rows that a result counted, once those that its examples cite are checked."""
+    cited = {name: own for name, own in result.examples.items() if own.data_row is not None}
+    if (count := result.count) is None:
+        require(
+            not any("data" in name for name in result.examples) and not cited, "it has no data."
+        )
+        return None
+    if len(verifier.data()) != count.data_rows:
+        raise UnsettledError(f"it was made with {count.data_rows:,} rows, and this data is other.")
+    data = DataRows.of(comparison, verifier.model)
+    counted = min(max(count.counted, 0), len(data.rows))
+    expected = Count(count.data_rows, len(data.rows), counted, count.broken)
+    require(count == expected, "another number of rows meets its conditions.")
+    for name, example in result.examples.items():
+        is_real = example.data_row is not None and not example.changed
+        require(is_real or "data" not in name, "its worst case in the data holds no real row.")
+    places = {number: place for place, number in enumerate(data.numbers.tolist())}
+    found = {
+        name: (places[own.data_row], locate(comparison.grid, _row(comparison, own)[None, :])[0])
+        for name, own in cited.items()
+    }
+    for name, own in Examples(comparison, data).made(found).items():
+        require(own.to_dict() == cited[name].to_dict(), "an example is not from the row it cites.")
+    return DataRows(data.numbers[:counted], data.rows[:counted], data.points[:counted])
+
+
+def _prove_bound(
+    comparison: Comparison,
+    objective: Objective,
+    bound: float,
+    values: Callable[[Ints], Floats],
+    verifier: Verifier,
+) -> None:
+    """Refute the result unless an objective never exceeds a bound."""
+    cases = comparison.score_cases
+    goals = _goals(comparison.exceeding(objective, bound)) if cases else []
+    for region in _regions(cases):
+        for point in _candidates(comparison, region, goals, "the bound is never passed", verifier):
+            value = float(values(point[None, :]).max())
+            require(value <= bound, f"its bound is false: some row reaches {abs(value)}.")
+
+
+def _prove_decisions(comparison: Comparison, verifier: Verifier) -> None:
+    """Refute the result unless no point breaks a claim about labels."""
+    regions = comparison.decision_regions()
+    if comparison.claim.kind == "rule":
+        forest, own = comparison.sides[0].forest, comparison.position(comparison.claim.label)
+        rivals = (at for at in range(len(comparison.labels)) if at != own)
+        questions: Iterator[list[Beats]] = ([Beats(forest, rival, own)] for rival in rivals)
+    else:
+        questions = map(_goals, comparison.deciding_otherwise() if regions else ())
+    for goals in questions:
+        for region in regions:
+            for point in _candidates(comparison, region, goals, "the claim holds", verifier):
+                require(not comparison.breaks(point[None, :])[0], "some row breaks the claim.")
+
+
+def _regions(cases: Sequence[Case]) -> Iterator[Region]:
+    for case in cases:
+        yield from [case.region] if case.chain is None else _regions(case.parts())
+
+
+def _goals(margins: Sequence[LeafSum]) -> list[Beats]:
+    return [Beats(conjunction([margin])[0], 0, 1) for margin in margins]
+
+
+def _candidates(
+    comparison: Comparison, region: Region, goals: list[Beats], claim: str, verifier: Verifier
+) -> Iterator[Ints]:
+    """See `Comparison.candidates`. That they have run out is on the checker's word."""
+    grid = comparison.grid
+
+    def find(part: Region) -> Ints | None:
+        options = [Options.of_cells(grid, at, part.cells(at)) for at in range(len(grid.cuts))]
+        row = verifier.prover.find(claim, options, goals, lambda _: True)
+        return None if row is None else locate(grid, row[None, :])[0]
+
+    return comparison.candidates(region, find)
