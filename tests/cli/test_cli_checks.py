@@ -89,6 +89,15 @@ def test_a_table_has_a_line_for_each_claim(whycert, name, read):
     assert found.bound["rises"] == 0 < found.worst["both"]
 
 
+def test_stored_claims_are_verified(whycert):
+    check(whycert, RISING + FAIR + REST, "--out", "all.jsonl")
+    assert records("all.jsonl")[0]["id"] == "rises"
+    words = ("verify", "model.json", "all.jsonl", *OPTIONS)
+    assert whycert(*words).code == 4
+    done = whycert(*words, "--other", "other.txt")
+    assert (done.code, done.out.splitlines()[-1]) == (0, "6 rows: 6 confirmed.")
+
+
 def test_without_a_policy_each_feature_is_surveyed(whycert):
     done = whycert("check", "model.json", *OPTIONS, "--out", "survey.html")
     lines = dict(line.split(": ", 1) for line in done.out.splitlines())

@@ -306,6 +306,9 @@ def verify(
         Path | None, Argument(metavar="RESULTS", help="A .jsonl file that whycert wrote.")
     ] = None,
     out: o.Out = None,
+    other: Annotated[
+        Path | None, Option(metavar="FILE", help="The other model of a claim of agreement.")
+    ] = None,
     proofs: Annotated[
         Path | None,
         Option(metavar="FOLDER", help="Keep the proofs there, for python -m whycert.checker."),
@@ -344,6 +347,7 @@ def verify(
         budget=budget,
         timeout=timeout,
         proofs=proofs,
+        other=other,
     )
     raise typer.Exit(code)
 

@@ -4,7 +4,7 @@ import codecs
 import json
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -97,10 +97,12 @@ def run_verify(
     budget: int | None,
     timeout: float | None,
     proofs: Path | None,
+    other: Path | None,
 ) -> int:
     """Check each line of a results file, and return the exit code."""
     files: dict[str, Path | None] = {"the results": results}
     files |= {"the model": model.path, "the data": model.data} if model else {}
+    files |= {"the other model": other} if other else {}
     check_destination(running.out, files.values())
     require_file(results)
     count, first, in_order, last = 0, None, True, b""
@@ -123,7 +125,9 @@ def run_verify(
     if not in_order:
         say(f"{results}: its rows are not numbered 1, 2, ..., so some were dropped or moved.")
     options = {"budget": budget, "timeout": timeout, "proofs": proofs and proofs.absolute()}
-    job = _VerifyJob(model and open_explainer(model, reading, _categories(first)), options)
+    second = model and other and open_explainer(replace(model, path=other), reading)
+    explainer = model and open_explainer(model, reading, _categories(first))
+    job = _VerifyJob(explainer, {**options, "other": second})
     settings = (options, reading, model and model.settings)
     statuses = deliver(
         Run(job, partial(_parts, results), count, files, settings, model.facts if model else ()),

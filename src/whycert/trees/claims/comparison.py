@@ -266,7 +266,7 @@ class Comparison:
         cells = cells[(cells != MISSING_CELL) & self.region.flags[at][cells]]
         if not len(cells):
             raise InputError(f"The region leaves {feature.name!r} no value to rise from.")
-        return cells
+        return np.asarray(cells)
 
     def _positions_in(self, other: Imported) -> list[int]:
         theirs = [json_value(label) for label in other.labels]
