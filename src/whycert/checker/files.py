@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import struct
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
@@ -40,14 +41,12 @@ def digest(arrays: Arrays) -> str:
 def packed(steps: Sequence[Step]) -> Arrays:
     """Steps as two arrays: each one's cut, side and number of keys; and all its other numbers."""
     heads = [(step.cut, step.upper_first, len(step.keys)) for step in steps]
-    numbers = [
-        part
-        for step in steps
-        for part in (step.weights, step.prices, np.diff(step.keys, prepend=0), step.multipliers)
-    ]
+    numbers = [np.empty(0, np.int64)]
+    for step in steps:
+        numbers += step.weights, step.prices, np.diff(step.keys, prepend=0), step.multipliers
     return {
         "steps": np.array(heads, np.int64).reshape(-1, 3),
-        "numbers": np.concatenate([np.empty(0, np.int64), *numbers]),
+        "numbers": np.concatenate(numbers),
     }
 
 
@@ -58,7 +57,7 @@ def check(path: Path) -> tuple[Statement, Arrays]:
         require(saved["version"].item() == VERSION, "it has another version of the format")
         statement = Statement(**{field.name: saved[field.name] for field in fields(Statement)})
         models, size = [], 0
-        for name in saved["models"].tolist():
+        for name in saved["models"][:1000].tolist():  # No statement has more goals.
             require(name.isalnum(), "a model's name is no digest")
             models.append(_model(path.parent, name))
             size += sum(array.nbytes for array in arrays_of(models[-1]).values())
@@ -66,10 +65,8 @@ def check(path: Path) -> tuple[Statement, Arrays]:
         refutation, numbers = Refutation(statement, models), saved["numbers"]
         for cut, upper_first, keys in saved["steps"]:
             ends = np.cumsum([len(statement.goals), len(statement.costs), keys, keys - 1])
-            weights, prices, gaps, multipliers, numbers = np.split(numbers, ends)
-            refutation.apply(
-                Step(weights, prices, gaps.cumsum(), multipliers, cut, upper_first > 0)
-            )
+            weights, prices, gaps, values, numbers = np.split(numbers, ends)
+            refutation.apply(Step(weights, prices, gaps.cumsum(), values, cut, upper_first > 0))
         require(refutation.box is None, "it ends while a box is still open")
     except (InvalidProofError, TooLargeError):
         raise
@@ -88,6 +85,11 @@ def _model(folder: Path, name: str) -> Model:
 def _read(path: Path) -> Arrays:
     require(path.is_file(), f"there is no file {path.name!a}")
     limit(path.stat().st_size, MOST_BYTES, "bytes")
+    with path.open("rb") as raw:  # zipfile would load a list of members of any length.
+        raw.seek(-42, io.SEEK_END)
+        zip64, mark, size, comment = struct.unpack("<4s16x4s8xI4xH", raw.read())
+    require(mark == b"PK\5\6" and not comment, "it is cut short")
+    require(zip64 != b"PK\6\7" and size < 10_000, "it has too many members")
     saved = {}
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()

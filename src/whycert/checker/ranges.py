@@ -57,7 +57,9 @@ def complement(ranges: Longs, floors: Longs, ceilings: Longs) -> Longs:
 def minima(values: Longs, starts: Longs, stops: Longs) -> Longs:
     """The least value in each range, none of which is empty: a sparse table's range queries."""
     levels = np.frexp(stops - starts)[1] - 1  # 2**level <= length < 2**(level + 1)
-    table = np.tile(values, (levels.max(initial=0) + 1, 1))
+    height = int(levels.max(initial=0)) + 1
+    limit(height * len(values), 100_000_000, "entries in one table")
+    table = np.tile(values, (height, 1))
     for level in range(1, len(table)):  # table[level, at] = min(values[at : at + 2**level])
         half = 1 << (level - 1)
         np.minimum(table[level - 1, :-half], table[level - 1, half:], out=table[level, :-half])

@@ -5,25 +5,16 @@ the options, and reaches only the leaves, of some open box. The proof is whole w
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from whycert.checker.ranges import (
-    Floats,
-    InvalidProofError,
-    Longs,
-    Mask,
-    is_first,
-    limit,
-    minima,
-    require,
-)
-from whycert.checker.statement import COST_LIMIT, MOST_TESTS, Model, Statement
+from whycert.checker.ranges import Floats, Longs, Mask, is_first, limit, minima, require
+from whycert.checker.statement import COST_LIMIT, MOST_TERMS, MOST_TESTS, Model, Statement
 
 COARSE = 22  # A cost loses so many bits before it is multiplied.
-# These keep every sum below 2**63, for up to _MOST_TERMS trees and features.
-MOST_WEIGHT, MOST_PRICE, MOST_MULTIPLIER, _MOST_TERMS = 1 << 12, 1 << 28, 1 << 43, 1 << 17
+# These keep every sum below 2**63, for up to MOST_TERMS trees and features.
+MOST_WEIGHT, MOST_PRICE, MOST_MULTIPLIER = 1 << 12, 1 << 28, 1 << 43
 MOST_HELD = 20_000_000  # options, leaves and ranges in the open boxes
 MOST_WORK = 3_000_000_000  # those of every box that is looked at, and _BOX_WORK for each
 _BOX_WORK = 3_000
@@ -67,7 +58,7 @@ class Box(NamedTuple):
 
     def size(self) -> int:
         """A measure of the memory and time that it takes."""
-        return len(self.options) + len(self.leaves) + self.ranges.shape[1] + _BOX_WORK
+        return len(self.options) + len(self.leaves) + len(self.ranges[0]) + _BOX_WORK
 
 
 class Refutation:
@@ -78,13 +69,14 @@ class Refutation:
         self._scores: list[Floats] = []  # by goal, and then by leaf
         self._leaf_starts, self._tree_starts, self._rounding = [0], [0], []  # by goal
         trees, margins, needs, ranges, size = [], [], [], [], 0
+        features = len(statement.starts)
         for at, *labels in statement.goals.tolist():
             own_trees, scores, own = models[at].reached(statement, np.array(labels))
             first = is_first(own_trees)
             units, need, rounding = models[at].margins(np.array(labels), scores, first.nonzero()[0])
             ranges.append(own + np.array([[self._leaf_starts[-1]], [0], [0], [size]]))
             limit(size := size + own.shape[1] + len(units), 3 * MOST_TESTS, "ranges")
-            self.work += len(models[at].features) // 4 + 4 * own.shape[1]
+            self._spend(len(models[at].features) // 4 + 4 * own.shape[1] + 40 * features)
             trees.append(self._tree_starts[-1] + first.cumsum() - 1)
             margins.append(units)
             needs.append(need)
@@ -92,7 +84,7 @@ class Refutation:
             self._rounding.append(rounding)
             self._leaf_starts.append(self._leaf_starts[-1] + len(units))
             self._tree_starts.append(int(trees[-1][-1]) + 1)
-        limit(self._tree_starts[-1] + len(statement.starts), _MOST_TERMS, "trees and features")
+        limit(self._tree_starts[-1] + features, MOST_TERMS, "trees and features")
         self.trees, self.margins = np.concatenate(trees), np.concatenate(margins)  # by leaf
         self.goals = np.arange(len(needs)).repeat(np.diff(self._tree_starts))  # by tree
         options, leaves = np.arange(len(statement.features)), np.arange(len(self.trees))
@@ -108,9 +100,8 @@ class Refutation:
         gain at least the multipliers that its leaves pay, and it has cost and margin to spare.
         Adding those inequalities, and taking each tree's and feature's best, bounds it above.
         """
-        if self.box is None:
-            raise InvalidProofError("it goes on after its last box")
-        box, keys, multipliers = self.box, step.keys, step.multipliers
+        require(self.box is not None, "it goes on after its last box")
+        box, keys, multipliers = cast(Box, self.box), step.keys, step.multipliers
         width, trees = len(box.options), self.trees[box.leaves]
         features = self.statement.features[box.options]
         limit(len(keys), 4 * box.size(), "multipliers for one box")
@@ -121,10 +112,8 @@ class Refutation:
         ):
             fits = values.shape == (count,) and ((values >= 0) & (values <= most)).all()
             require(fits, "a multiplier is missing or out of range")
-        rises = (
-            keys[0] == 0 and keys[-1] == len(self.goals) * width and (keys[1:] > keys[:-1]).all()
-        )
-        require(rises and 0 <= step.cut < width, "a step does not fit its box")
+        require(keys[0] == 0 and keys[-1] == len(self.goals) * width, "a step is for another box")
+        require((keys[1:] > keys[:-1]) & (0 <= step.cut < width), "a step is out of order")
         starts = keys[:-1] % width
         stops = starts + (keys[1:] - keys[:-1])
         require((stops <= width) | (multipliers == 0), "a multiplier spans two trees")

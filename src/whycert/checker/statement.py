@@ -10,7 +10,7 @@ from whycert.checker.ranges import Floats, Longs, complement, limit, require
 
 COST_LIMIT = 1 << 44  # Costs are whole shares of this.
 MOST_TESTS = 5_000_000  # on the paths to all the leaves that a statement's rows reach
-MOST_DEPTH = 10_000
+MOST_DEPTH, MOST_PARTS, MOST_TERMS = 1_000, 10_000_000, 1 << 17  # the last: trees and features
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,7 @@ class Model:
 
     def __post_init__(self) -> None:
         splits, nodes = np.flatnonzero(self.features >= 0), len(self.features)
+        limit(nodes + self.lefts.size // 3 + len(self.cuts), MOST_PARTS, "nodes, ranges and cuts")
         each_once = np.sort(np.append(self.roots, self.children))
         trees = self.roots.searchsorted(np.column_stack([splits, self.children]), "right")
         require(np.array_equal(each_once, np.arange(nodes)), "the nodes do not form trees")
@@ -80,10 +81,8 @@ class Model:
         lefts = np.hstack([self.lefts, [splits, empty, empty]])
         rights = complement(lefts, *spans(lefts))[:3]
         lefts = complement(rights, *spans(rights))[:3]
-        rights[0], lefts[0] = (
-            self.children[places[rights[0]], 0],
-            self.children[places[lefts[0]], 1],
-        )
+        rights[0] = self.children[places[rights[0]], 0]  # These cells do not reach the left child.
+        lefts[0] = self.children[places[lefts[0]], 1]
         barred = np.hstack([rights, lefts])
         barred = barred[:, barred[1] < barred[2]]
         return places, parents, barred[:, np.argsort(barred[0], kind="stable")]
@@ -156,10 +155,9 @@ class Model:
         require(error < 1e200, "the sums overflow")
         units = np.ceil(signed / unit)
         units = (units + (units * unit != signed)).sum(axis=1).astype(np.int64)
-        spread = min(
-            math.ceil(1.001 * error / unit), 1 << 48
-        )  # 1.001 covers `error`'s own rounding.
-        need = int(labels[0] > labels[1]) if spread <= 1 and 1.001 * error < unit else -spread
+        error *= 1.001  # for its own rounding
+        spread = min(math.ceil(error / unit), 1 << 48)
+        need = int(labels[0] > labels[1]) if error < unit else -spread
         return units[:-1], need - int(units[-1]), spread + 4 * (len(firsts) + 1)
 
     def may_win(self, labels: Longs, scores: Floats, firsts: Longs) -> bool:
@@ -190,15 +188,15 @@ class Statement:
     def __post_init__(self) -> None:
         require(self.features[0] == 0, "a feature has no option")
         require(np.isin(np.diff(self.features), [0, 1]), "the options are out of order")
-        require(
-            self.lows.shape == self.highs.shape == self.features.shape, "an option is cut short"
-        )
+        require(self.lows.shape == self.highs.shape == self.features.shape, "ends are missing")
         require(self.costs.shape[1:] == self.features.shape, "costs are missing")
         require((self.costs >= 0) & (self.costs <= 2 * COST_LIMIT), "a cost is out of range")
         require(self.orders.shape[1:] == (2,) and self.goals.shape[1:] == (3,), "a shape is wrong")
         require((self.orders >= 0) & (self.orders <= self.features[-1]), "an order is out of range")
         require(len(self.goals) and (self.goals >= 0).all(), "a goal is out of range")
         limit(len(self.costs) + len(self.orders) + len(self.goals), 1000, "limits and goals")
+        limit(len(self.features) + self.costs.size, MOST_PARTS, "options and costs")
+        limit(int(self.features[-1]), MOST_TERMS, "features")
 
     @cached_property
     def starts(self) -> Longs:

@@ -63,8 +63,8 @@ class Witnesses:
         """The options' cells, and the feature's words of a box that holds them."""
         if (at, options) not in self._parts:
             values, is_number = options.values, hasattr(self._grid.domain.features[at], "bits")
-            cells = self._grid.cuts[at].searchsorted(values) if is_number else values
-            cells = np.where(np.isnan(values), MISSING_CELL, cells).astype(np.int32)
+            places = self._grid.cuts[at].searchsorted(values) if is_number else values
+            cells = np.where(np.isnan(values), MISSING_CELL, places).astype(np.int32)
             box = with_cells(self._grid, np.zeros_like(self._grid.owners), at, cells)
             self._parts[at, options] = cells, box[self._grid.owners == at]
         return self._parts[at, options]
