@@ -89,11 +89,9 @@ def test_a_proof_is_found_exactly_when_brute_force_finds_no_row():
             is_whole, attempt = question.search(lambda own, q=question: tuple(own) in q.solutions)
             assert not (is_whole and question.solutions), seed
             proved, possible = proved + is_whole, possible + (attempt.solution is not None)
-            # Only a near tie under a link, or a second limit in a box with no splits, stays open.
+            # Only a near tie under a link, or an order on a value that may be missing, stays open.
             statement = question.statement
-            is_plain = not (
-                made.forest.trees.link_error or statement.costs.size or statement.orders.size
-            )
+            is_plain = not (made.forest.trees.link_error or statement.orders.size)
             assert is_whole or attempt.solution is not None or not is_plain, seed
     assert min(proved, possible) > 150
 

@@ -147,7 +147,7 @@ class _Verdict:
     record: Record
 
     def text(self) -> str:
-        from whycert.trees.results.verdicts import Verdict
+        from whycert.verdicts import Verdict
 
         return str(Verdict.from_dict(self.record))
 

@@ -1,7 +1,7 @@
 """The rows that some constraints let a row become, worked out apart from the search's candidates.
 
 Invariant: each allowed row has a row among the options that lies in the same cells, keeps every
-order, and is no farther in any feature. So what holds for the options holds for all allowed rows.
+limit between features, and is no farther in any. So what holds for those holds for all of them.
 """
 
 import math
@@ -15,6 +15,7 @@ from whycert.features.domain import Numeric
 from whycert.trees.audit.errors import UnsettledError
 from whycert.trees.audit.proofs import Limits
 from whycert.trees.audit.regions import Options
+from whycert.trees.audit.relations import RELATIONS, Linear, Relation
 from whycert.trees.audit.verifier import Verifier
 from whycert.trees.model.arrays import Floats
 from whycert.trees.model.forest import round_down
@@ -26,8 +27,12 @@ _STEP_SLACK = 1e-6  # of a step, beyond the rounding of the values themselves
 _KNOWN = {
     *("immutable", "stays_missing", "increase_only", "decrease_only", "bounds", "data_range"),
     *("whole", "step", "allowed", "order", "max_changes", "probability"),
-    *("usual_range", "up_to", "trend", "margin"),
+    *("usual_range", "up_to", "trend", "margin", "linear", "implies", "also", "plausible"),
 }
+_OTHER_MODELS = (
+    "also",
+    "plausible",
+)  # These are not stored, so no row is known to keep such a limit.
 
 
 class Reach:
@@ -41,12 +46,16 @@ class Reach:
         self._places = {name: at for at, name in enumerate(verifier.domain.names)}
         self._own: list[dict[str, tuple[Any, ...]]] = [{} for _ in row]
         self.orders: list[tuple[int, int]] = []
+        self.relations: list[Relation] = []
         for limit in self.constraints:
             places = [self._places[name] for name in limit.features]
             if limit.kind not in _KNOWN:
                 raise UnsettledError(f"the checker is not given limits such as: {limit}.")
             if limit.kind == "order":
                 self.orders.append((places[0], places[1]))
+            elif limit.kind in RELATIONS:
+                if limit.kind != "linear" or not np.isnan(row[places]).any():
+                    self.relations.append(RELATIONS[limit.kind](limit, verifier))
             elif places:  # Of two of a kind, one is left out here. That only adds rows.
                 self._own[places[0]][limit.kind] = limit.values
 
@@ -62,7 +71,9 @@ class Reach:
     def broken(self, row: Floats, kinds: Iterable[str] = _KNOWN) -> Constraint | None:
         """A limit on values that a changed row breaks, if any."""
         changed, kinds = differs(self._row, row), set(kinds) - {"probability", "margin"}
-        for limit in (each for each in self.constraints if each.kind in kinds):
+        for limit in (
+            c for c in self.constraints if c.kind in kinds - {*RELATIONS, *_OTHER_MODELS}
+        ):
             places = [self._places[name] for name in limit.features]
             if limit.kind == "max_changes":
                 obeys = changed.sum() <= limit.values[0]
@@ -73,12 +84,22 @@ class Reach:
                 obeys = not changed[at] or self._may_change(at, float(row[at]), limit)
             if not obeys:
                 return limit
+        for relation in self.relations:
+            if relation.limit.kind in kinds and not relation.holds(row):
+                return relation.limit
+        for limit in (c for c in self.constraints if c.kind in kinds & {*_OTHER_MODELS}):
+            raise UnsettledError(f"the checker is not given limits such as: {limit}.")
         return None
 
     def nearer_than(self, bound: float, metric: Metric) -> tuple[list[Options], Limits]:
         """The options and limits of the allowed rows that are nearer than a positive bound."""
         cuts = list(self._verifier.forest.grid.cuts)
         region = [self._options(at, own, bound, metric) for at, own in enumerate(cuts)]
+        for relation in self.relations:
+            for at in (at for at in relation.places if isinstance(self._features[at], Numeric)):
+                more = relation.cuts(at, region[at])
+                cuts[at] = np.union1d(cuts[at], more[np.isfinite(more)])
+                region[at] = self._options(at, cuts[at], bound, metric)
         for _ in self.orders:  # One feature can push another to any of its own values.
             for lesser, greater in self.orders:
                 below = np.nextafter(region[lesser].values, -np.inf)
@@ -95,6 +116,7 @@ class Reach:
             shares.append((sizes / bound) ** (2 if metric.norm == "l2" else 1))
         changed = differs(self._row.repeat(list(map(len, region))), Options.joined(region).values)
         shares += [changed / max(most, 0.5) for most in self.values_of("max_changes")]
+        shares += [line for relation in self.relations for line in relation.shares(region)]
         return region, Limits(sizes + np.finfo(float).tiny * changed, shares, self.orders)
 
     def _sizes(self, at: int, options: Options, metric: Metric) -> Floats:
@@ -117,16 +139,23 @@ class Reach:
             found = Options.exactly([own, *codes, *erased])
             return found[self._sizes(at, found, metric) < bound]
 
+        is_term = any(isinstance(each, Linear) and at in each.places for each in self.relations)
         ranges = [self._range(at, kind, values) for kind, values in limits.items()]
-        low, high = (
-            max([-math.inf, *(r[0] for r in ranges)]),
-            min([math.inf, *(r[1] for r in ranges)]),
-        )
+        low = max((least for least, _ in ranges), default=-math.inf)
+        high = min((most for _, most in ranges), default=math.inf)
 
         def side(first: float, last: float, sign: int) -> Options:
+            beyond = cuts[:1] < own if sign < 0 else cuts[-1:] >= own
+            if not (
+                is_linked or is_term or math.isnan(own) or beyond.any()
+            ):  # It has no other cell there.
+                return stay[:0]
             found = Options.within(feature, cuts, [(max(low, first), min(high, last))])
             found = self._entered(at, found[self._sizes(at, found, metric) < bound], sign)
-            if is_linked or math.isnan(own):
+            if is_term:  # A sum may gain from the far end too.
+                back = self._entered(at, found, -sign)
+                found = Options(back.lows, back.highs, back.lows if sign > 0 else back.highs)
+            if is_linked or is_term or math.isnan(own):
                 return found
             return found[cuts.searchsorted(found.values) != cuts.searchsorted(own)]
 

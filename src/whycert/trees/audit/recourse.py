@@ -101,7 +101,7 @@ class _RecourseCheck:
             fits = (scale is not None) == isinstance(feature, Numeric)
             sizes = (weight, 1 if scale is None else scale)
             require(fits and all(0 < size < math.inf for size in sizes), "its metric is none.")
-        require(not self._reach.broken(self._row), "the row itself breaks a limit.")
+        require(not self._reach.broken(self._row, ["order"]), "the row itself breaks a limit.")
 
     def bound_of(self, found: Counterfactual) -> float:
         """Check a counterfactual's row. Return the distance within which it says there is none."""
@@ -160,10 +160,10 @@ class _RecourseCheck:
                 not highs[lesser] > lows[greater],
                 f"a range of {what} breaks the limit that {link}.",
             )
-        ends = np.where(np.isinf(far), np.sign(far) * _ENDLESS, far)
-        limit = self._reach.broken(
-            ends, (*RANGES, "up_to", "trend", "increase_only", "decrease_only")
-        )
+        farthest = np.where(np.isinf(far), np.sign(far) * _ENDLESS, far)
+        kinds = (*RANGES, "up_to", "trend", "increase_only", "decrease_only")
+        broken = (each.limit for each in self._reach.relations if not each.holds_within(region))
+        limit = self._reach.broken(farthest, kinds) or next(broken, None)
         require(limit is None, f"a range of {what} breaks the limit that {limit}.")
 
     def require_none_nearer(self, bound: float) -> None:

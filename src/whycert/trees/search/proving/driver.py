@@ -9,6 +9,7 @@ import numpy as np
 from whycert.checker.files import MOST_BYTES
 from whycert.checker.ranges import is_first, limit
 from whycert.checker.refutation import COARSE, Box, Refutation, Step
+from whycert.checker.statement import COST_LIMIT
 from whycert.trees.model.arrays import Floats, Longs
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.proving import tuning
@@ -44,12 +45,17 @@ def prove(
         if budget.spent:
             return Attempt(steps)
         features = refutation.statement.features[box.options]
-        if not box.ranges.size:  # The trees tell none of its rows apart.
-            nearest = box.options[
-                np.lexsort((distances[box.options], features))[is_first(features)]
-            ]
-            return Attempt(steps, nearest if accepts(nearest) else None)
         del path[refutation.depth + 1 :]
+        if not box.ranges.size:  # The trees tell none of its rows apart.
+            nearest = np.lexsort((distances[box.options], features))[is_first(features)]
+            if accepts(box.options[nearest]):
+                return Attempt(steps, box.options[nearest])
+            if (step := _cut_by_cost(refutation, box, nearest)) is None:
+                return Attempt(steps)
+            path.append(path[-1])
+            steps.append(step)
+            refutation.apply(step)
+            continue
         own, keys, lasting = _laid_out(refutation, box, distances, path[-1])
         slack, rounds = minimise(
             own, path[-1].feature, 0 if refutation.depth else tuning.FIRST_ROUNDS
@@ -70,6 +76,21 @@ def prove(
         refutation.apply(steps[-1])
     budget.charge(tuning.CHECKER_WORK * (refutation.work - charged))
     return Attempt(steps)
+
+
+def _cut_by_cost(refutation: Refutation, box: Box, point: Longs) -> Step | None:
+    """A step that parts a point from a cheaper option, in a line of costs that it exceeds."""
+    statement = refutation.statement
+    features = statement.features[box.options]
+    for costs in statement.costs[:, box.options]:
+        if costs[point].sum() > COST_LIMIT:
+            cheapest = np.lexsort((costs, features))[is_first(features)]
+            at = (costs[point] - costs[cheapest]).argmax()
+            cut, keys = (point[at] + cheapest[at] + 1) // 2, [0, len(refutation.goals) * len(costs)]
+            sizes = len(statement.goals), len(statement.costs), 1
+            weights, prices, multipliers = (np.zeros(size, np.int64) for size in sizes)
+            return Step(weights, prices, np.array(keys), multipliers, int(cut), point[at] >= cut)
+    return None
 
 
 def _first(refutation: Refutation) -> _Inherited:
