@@ -74,7 +74,9 @@ def checked_once(compiled: Function) -> Function:
         nonlocal entry
         if entry:
             return entry(*arguments)
-        result, forms = compiled(*arguments), [*getattr(compiled, "overloads", {}).values()]
+        result = compiled(*arguments)
+        # As an OrderedDict, it would hash each signature to find its value, and that is slow.
+        forms = [*dict.values(getattr(compiled, "overloads", {}))]
         entry = forms[0].entry_point if len(forms) == 1 else compiled
         return result
 
