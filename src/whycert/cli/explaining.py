@@ -65,10 +65,12 @@ def run_reasons(
     *,
     widen: bool | None,
     smallest: bool,
+    tolerance: float | None = None,
     budget: int | None,
 ) -> None:
     """Explain each row."""
-    wanted = {"widen": _is_page(running) if widen is None else widen, "smallest": smallest}
+    wanted: dict[str, Any] = {"widen": _is_page(running) if widen is None else widen}
+    wanted |= {"smallest": smallest} | ({} if tolerance is None else {"tolerance": tolerance})
     request = advice and AdviceRequest.of(advice, model)
     explainer = _open(model, table, reading, running, request)
     advising = request.options(explainer, model, reading) if request else None

@@ -104,11 +104,21 @@ def _stated(options: ModelOptions, names: Sequence[str]) -> dict[str, Any]:
         listed = _values(values) if equals else None
         categories |= dict.fromkeys(column_names([columns], names) or (), listed)
     return {
-        "threshold": options.threshold,
+        "threshold": None if options.threshold is None else _cutoffs(options.threshold),
         "labels": None if options.labels is None else _values(options.labels),
         "missing": options.missing,
         "categories": categories,
     }
+
+
+def _cutoffs(text: str) -> float | list[float]:
+    try:
+        first, *others = map(float, text.split(","))
+    except ValueError:
+        raise InputError(
+            f"--threshold takes a number, or rising numbers such as 0.3,0.6; got {text!r:.80}."
+        ) from None
+    return [first, *others] if others else first
 
 
 def _values(text: str) -> list[Any]:

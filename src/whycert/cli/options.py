@@ -41,8 +41,12 @@ Data = Annotated[
     Path | None, Option(metavar="FILE", help="The training table.", rich_help_panel=_MODEL)
 ]
 Threshold = Annotated[
-    float | None,
-    Option(help="The second label wins from this probability on.", rich_help_panel=_MODEL),
+    str | None,
+    Option(
+        metavar="P[,P...]",
+        help="The second label wins from this probability on. Several cut-offs make bands.",
+        rich_help_panel=_MODEL,
+    ),
 ]
 Coded = Annotated[
     list[str] | None,
@@ -180,7 +184,7 @@ class ModelOptions:
     path: Path
     trust_pickle: bool = False
     data: Path | None = None
-    threshold: float | None = None
+    threshold: str | None = None
     categorical: list[str] | None = None
     labels: str | None = None
     missing: float | None = None

@@ -39,6 +39,8 @@ _TRUSTED = [
     "imblearn.ensemble._weight_boosting.RUSBoostClassifier",
     "imblearn.pipeline.Pipeline",
     *(f"numpy.{kind}" for kind in ("dtype", "floating", "integer", "number")),
+    "numpy.clip",
+    "sklearn.utils._bunch.Bunch",
     "sklearn.calibration._CalibratedClassifier",
     "sklearn.calibration._SigmoidCalibration",
     "sklearn.calibration._TemperatureScaling",

@@ -148,6 +148,7 @@ def test_a_regressor_without_bands_has_no_label():
         lambda: explainer.factors(row),
         lambda: explainer.short_rule(row),
         lambda: explainer.counterfactual(row),
+        lambda: explainer.counterfactual(row, 3),
         lambda: explainer.radius(row),
         lambda: explainer.advice(row, mutable=["income"]),
         lambda: explainer.importance(X[:5]),
@@ -161,6 +162,44 @@ def test_a_regressor_without_bands_has_no_label():
         explainer.predict_proba(X)
     with pytest.raises(whycert.InputError, match=r"names its bands.*threshold="):
         whycert.TreeExplainer(model, labels=BANDS)
+
+
+@pytest.mark.parametrize("regresses", [False, True])
+def test_every_question_works_on_bands(regresses):
+    model = fitted(light(), X, AMOUNTS) if regresses else fitted(forest(), X, Y)
+    values = model.predict if regresses else lambda rows: model.predict_proba(rows)[:, 1]
+    real = in_bands(values, cutoffs := two_levels(values(X)), BANDS)
+    explainer = whycert.TreeExplainer(model, data=X, threshold=cutoffs, labels=BANDS)
+    np.testing.assert_array_equal(explainer.raw_score(X), values(X))
+    for band in BANDS:
+        row = X[real.predict(X) == band][:1]
+        factors = explainer.factors(row)
+        gap = values(row)[0] - values(X)[real.predict(X) != band].mean()
+        way = {"accept": -1, "decline": 1}.get(band, np.sign(sum(cutoffs) / 2 - values(row) + gap))
+        assert sum(factors.scores.values()) == pytest.approx(way * gap)
+        target = BANDS[BANDS.index(band) - 1]
+        advice = explainer.advice(row, target, mutable=list(X.columns))
+        assert {real.predict(pd.DataFrame([plan.row]))[0] for plan in advice.plans} == {target}
+        others = (explainer.reason(row, widen=True), explainer.short_rule(row), explainer.radius(row))
+        for found in (factors, advice, *others):
+            assert explainer.verify(found).status == "confirmed"
+        assert explainer.reason(row, solver="z3").features == explainer.reason(row).features
+
+    cells = pd.MultiIndex.from_product(grid_axes(explainer, X, hugging=False).values())
+    cells = cells.to_frame(index=False, name=list(X.columns))
+    span = explainer.score_range()
+    assert (span.least, span.greatest) == (values(cells).min(), values(cells).max())
+    for name in X.columns:
+        rest = [cells[other] for other in X.columns.drop(name)]
+        varies = pd.Series(real.predict(cells)).groupby(rest).nunique().max() > 1
+        assert explainer.check_influence(name).status == ("fails" if varies else "holds")
+    falls = pd.Series(values(cells)).groupby(rest).diff().min() < 0
+    assert explainer.check_monotone(name).status == ("fails" if falls else "holds")
+    assert explainer.check_agreement(explainer).status == "holds"
+    assert explainer.check_rule("refer").status == "fails"
+    if regresses:
+        check = whycert.TreeExplainer(model, data=X).check_influence("income", at_most=0.01)
+        assert "; prediction from " in str(check)
 
 
 SUPPORTED = {

@@ -20,8 +20,10 @@ from whycert.trees.api.constraints import (
 from whycert.trees.api.relations import check_derived, check_links
 from whycert.trees.api.requirements import OtherModels, keyed, read_requirements
 from whycert.trees.importers.imported import Imported
+from whycert.trees.importers.intervals import within
 from whycert.trees.importers.prepared import PreparedModels, Rows
 from whycert.trees.queries.cache import cached
+from whycert.trees.queries.intervals import read_interval
 from whycert.trees.queries.options import DEFAULT_WORK, flag, label_position, read_budget
 from whycert.trees.queries.query import Query
 from whycert.trees.queries.runner import run
@@ -84,6 +86,8 @@ class RecourseMethods:
         X: Any,
         target: Any = None,
         *,
+        at_least: float | None = None,
+        at_most: float | None = None,
         method: MethodName = "exact",
         norm: Norm | None = None,
         scale: Scale = "range",
@@ -102,6 +106,8 @@ class RecourseMethods:
 
         Parameters
         ----------
+        at_least, at_most
+            For a regressor without bands, in place of `target`: the range that it must predict.
         method
             "exact" proves the optimum if the budget allows, and else a lower bound. "muc" and "opt"
             are the MUC paper's attacks, which minimise L2 and take `seed`.
@@ -157,6 +163,13 @@ class RecourseMethods:
         """
         rows = self._models.read(table := as_table(X))
         limited = merged(constraints, limits)
+        if at_least is not None or at_most is not None:
+            interval = read_interval(rows.model.imported, at_least, at_most, target)
+            if "also" in limited or "margin" in limited:
+                raise InputError("also and margin need bands. Use threshold=, and a target.")
+            key = ("within", *interval)
+            rows = replace(rows, model=cached(rows.model, key, lambda: within(rows.model, interval)))
+            target = str(interval)
         given = _Given("counterfactual", limited, target, method, norm, scale, weights, seed)
         task = partial(find_counterfactual, self._options(rows, given))
         found = _run(task, rows, budget, timeout, n_jobs)
@@ -279,6 +292,7 @@ class RecourseMethods:
 
     def _options(self, rows: Rows, given: "_Given") -> RecourseOptions:
         """Check the options. That costs more than a small search, so each set is checked once."""
+        rows.model.imported.require_labels()
         limits = given.limits
         others = self._others.copies(limits["also"], rows) if "also" in limits else []
         key = (repr(rows.schema.free.names), *given._replace(limits=keyed(limits, others)))

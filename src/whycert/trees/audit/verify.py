@@ -18,6 +18,7 @@ from whycert.trees.audit.checks import check_claim, check_range
 from whycert.trees.audit.counts import check_factors, check_short_rule
 from whycert.trees.audit.dependence import check_dependence
 from whycert.trees.audit.errors import RefutedError, UnsettledError, require
+from whycert.trees.audit.intervals import in_bands
 from whycert.trees.audit.proofs import Prover
 from whycert.trees.audit.reasons import check_alternatives, check_reason
 from whycert.trees.audit.recourse import check_advice, check_counterfactual, check_radius
@@ -25,6 +26,7 @@ from whycert.trees.audit.verifier import Verifier
 from whycert.trees.importers.prepared import PreparedModel, PreparedModels
 from whycert.trees.queries.options import read_budget
 from whycert.trees.results.advice import Advice
+from whycert.trees.results.base import RowResult
 from whycert.trees.results.checks import Check, ScoreRange
 from whycert.trees.results.counterfactuals import Counterfactual, Radius
 from whycert.trees.results.dependence import Dependence
@@ -45,7 +47,7 @@ class Kind(NamedTuple):
     about: Callable[[Any], Any] = lambda result: result  # its part with a domain and a fingerprint
 
 
-_COMMON = "kind format_version domain model_fingerprint caveats prediction"
+_COMMON = "kind format_version domain model_fingerprint caveats prediction interval"
 _QUESTION = "target method original metric constraints status"
 _REASON = "features minimal unproved row witnesses witness_predictions rule smallest avoid"
 KINDS = {
@@ -142,6 +144,8 @@ def _check(
         )
         if prover.folder is not None:
             prover.name = hashlib.sha256(json.dumps(restored).encode()).hexdigest()[:16]
+        if isinstance(about, RowResult):
+            result, verifier = in_bands(result, about.interval, verifier)
         assumptions, detail = verifier.assumptions(), kind.check(result, verifier)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise RefutedError(f"it is not a well-formed result ({error!s:.200}).") from error

@@ -160,6 +160,7 @@ class Importer:
                 last = self._reading.transform(table.excerpt(1, self.names))
         except Exception:  # The model does not take the table as it is.
             return False
+        last = np.asarray(last) if type(last) is list else last
         return getattr(last, "dtype", FLOAT64).kind in "iu"
 
     def copy(self, form: Form) -> Imported:

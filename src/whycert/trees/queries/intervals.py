@@ -34,14 +34,7 @@ class WithinTolerance(Generic[Item]):
         model = within(plain.model, Interval(value - self.tolerance, value + self.tolerance))
         forest = replace(plain.forest, arithmetic=model.imported.forest.arithmetic)
         (placed,) = place(plain.schema, forest, plain.row[None, :])
-        return _IntervalQuery(model, plain.row, placed, plain.budget)
-
-
-class _IntervalQuery(Query):
-    def result_fields(self) -> dict[str, Any]:
-        imported = self.model.imported
-        (value,) = imported.predictions(self.row[None, :], [self.label])
-        return super().result_fields() | {"prediction": value, "interval": imported.interval}
+        return Query(model, plain.row, placed, plain.budget)
 
 
 def read_tolerance(imported: Imported, tolerance: Any) -> float:

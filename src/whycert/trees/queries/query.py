@@ -117,7 +117,8 @@ class Query:
         """The fields of `RowResult`."""
         imported = self.model.imported
         return {
-            "prediction": imported.label(self.label),
+            "prediction": imported.predictions(self.row[None, :], [self.label])[0],
+            "interval": imported.interval,
             "values": tuple(self.domain.decode(np.arange(len(self.row)), self.row)),
             "domain": self.domain,
             "model_fingerprint": imported.fingerprint,

@@ -37,7 +37,7 @@ def _solve(options: RecourseOptions, query: Query) -> tuple[Counterfactual, floa
     if found.row is not None:
         rows = found.row[None, :]
         solved = problem.case_of(found.row) if problem.requirements else problem
-        label = query.model.imported.label(*query.cite(rows, *solved.properties))
+        (label,) = query.model.imported.predictions(rows, query.cite(rows, *solved.properties))
         (changes,) = query.changes(rows)
     return Counterfactual(
         **options.question_fields(query, problem),
