@@ -97,13 +97,17 @@ def catboost(train: pd.DataFrame, y: Any, rows: pd.DataFrame, _: Any) -> Iterato
 
 def calibrated(train: pd.DataFrame, y: Any, rows: pd.DataFrame, _: Any) -> Iterator[Line]:
     """Five calibrated folds of LightGBM's defaults."""
-    dtypes = {name: pd.CategoricalDtype(sorted({*train[name], *rows[name]})) for name in _labelled(train)}
+    dtypes = {
+        name: pd.CategoricalDtype(sorted({*train[name], *rows[name]})) for name in _labelled(train)
+    }
     train, rows = train.astype(dtypes), rows.astype(dtypes)
     model = CalibratedClassifierCV(LGBMClassifier(n_jobs=1, verbose=-1)).fit(train, y)
     yield explained("Calibrated LightGBM", model, train, rows)
 
 
-def regressor(train: pd.DataFrame, _: Any, rows: pd.DataFrame, pyxai: Path | None) -> Iterator[Line]:
+def regressor(
+    train: pd.DataFrame, _: Any, rows: pd.DataFrame, pyxai: Path | None
+) -> Iterator[Line]:
     """XGBoost's defaults, on the complete numeric columns, since PyXAI takes no others."""
     numbers = train.select_dtypes("number").dropna(axis=1)
     target, tolerance = numbers.pop(_TARGET), _TOLERANCE * float(train[_TARGET].std())
@@ -137,7 +141,11 @@ def main() -> None:
     y, labels = table.pop("label"), _labelled(table)
     table[labels] = table[labels].fillna("missing").astype(object)
     train, test, y, _ = train_test_split(table, y, test_size=0.2, random_state=0)
-    lines = (line for part in given.parts for line in PARTS[part](train, y, test[: given.rows], given.pyxai))
+    lines = (
+        line
+        for part in given.parts
+        for line in PARTS[part](train, y, test[: given.rows], given.pyxai)
+    )
     report(("Model", "Import, s", "Median reason, s", "Median size", "Proved minimal"), lines)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from joblib import effective_n_jobs
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from whycert.compiler import NOT_KEPT, KernelCache
@@ -14,6 +14,7 @@ from whycert.subspace.ensemble import SubspaceEnsemble
 from whycert.trees.checks.sweeps import sweep
 from whycert.trees.explainer import TreeExplainer
 from whycert.trees.factors.patterns import MOST_PLAYERS
+from whycert.trees.importers.diagrams import Diagrams
 from whycert.trees.kernels.evaluation import locate
 from whycert.trees.model.arrays import Goal
 from whycert.trees.queries.options import read_jobs
@@ -86,6 +87,15 @@ def _dual_search(explainer: TreeExplainer) -> None:
         DualSearch(forest.trees, goal, tables, point).advance(1, Budget())
 
 
+def _other_models(explainer: TreeExplainer) -> None:
+    """The search of a blend, and the rewriting of CatBoost's statistics."""
+    blend = VotingClassifier([("tree", DecisionTreeClassifier(max_depth=2))], voting="soft")
+    TreeExplainer(blend.fit(_ROWS, _ROWS[:, 0] > 4)).reason(_ROWS[0])
+    forest, diagrams = explainer._models.reference.forests.free, Diagrams()
+    entries = np.full(len(forest.nodes), diagrams.add([0], np.array([False, True])), np.int32)
+    diagrams.unfold(forest.nodes, forest.roots, entries, len(forest.nodes))
+
+
 def _factors(explainer: TreeExplainer) -> None:
     explainer.factors(_ROWS[0])
     explainer.short_rule(_ROWS[0])
@@ -100,4 +110,11 @@ def _certificates(_: TreeExplainer) -> None:
 
 
 # The slowest to compile go first.
-_QUESTIONS = (_counterfactuals, _reasons_and_checks, _dual_search, _factors, _certificates)
+_QUESTIONS = (
+    _counterfactuals,
+    _reasons_and_checks,
+    _dual_search,
+    _other_models,
+    _factors,
+    _certificates,
+)

@@ -24,7 +24,7 @@ _KEYS: dict[Any, tuple[str | None, tuple[str, ...]]] = {
 _COMMON = ("name", "kind", "where", "label", "budget")
 _OTHER_KEYS = {
     "path": str,
-    "threshold": int | float,
+    "threshold": int | float | list,
     "labels": str,
     "missing": int | float,
     "categories": list,
@@ -125,6 +125,8 @@ def _other_options(given: Any, folder: Path, model: ModelOptions) -> ModelOption
             f"the command's options take them; got {given!r:.200}."
         )
     own = given | {"path": folder / given["path"]}
+    if "threshold" in own:
+        own["threshold"] = str(own["threshold"]).strip("[]")
     return ModelOptions(
         trust_pickle=model.trust_pickle, data=model.data, categorical=model.categorical, **own
     )

@@ -13,6 +13,7 @@ import sklearn.metrics
 from whycert.cli.tree_checks import check_trees
 from whycert.display import listing
 from whycert.errors import ModelError
+from whycert.trees.importers import other_steps
 
 _TRUSTED = [
     # skops distrusts these because their indices go unchecked. `check_trees` does that.
@@ -89,13 +90,15 @@ def load(path: Path) -> Any:
         model = skops.load(path, trusted=_TRUSTED)
     except skops.exceptions.UntrustedTypesFoundException:
         saved = _for_predicting(path)
-        if types := sorted(set(skops.get_untrusted_types(data=saved)) - set(_TRUSTED)):
+        untrusted = skops.get_untrusted_types(data=saved)
+        trusted = [*_TRUSTED, *filter(other_steps.is_known, untrusted)]
+        if types := sorted(set(untrusted) - set(trusted)):
             raise ModelError(
                 f"{path} holds types that are not trusted: {listing(types)}. Save the model "
                 "without them; or, if you trust its author, save it with joblib and pass "
                 "--trust-pickle."
             ) from None
-        model = skops.loads(saved, trusted=_TRUSTED)
+        model = skops.loads(saved, trusted=trusted)
     check_trees(model)
     return model
 

@@ -180,7 +180,11 @@ def test_every_question_works_on_bands(regresses):
         target = BANDS[BANDS.index(band) - 1]
         advice = explainer.advice(row, target, mutable=list(X.columns))
         assert {real.predict(pd.DataFrame([plan.row]))[0] for plan in advice.plans} == {target}
-        others = (explainer.reason(row, widen=True), explainer.short_rule(row), explainer.radius(row))
+        others = (
+            explainer.reason(row, widen=True),
+            explainer.short_rule(row),
+            explainer.radius(row),
+        )
         for found in (factors, advice, *others):
             assert explainer.verify(found).status == "confirmed"
         assert explainer.reason(row, solver="z3").features == explainer.reason(row).features

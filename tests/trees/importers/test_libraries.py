@@ -18,6 +18,7 @@ from sklearn.ensemble import (
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
     RandomForestClassifier,
+    VotingClassifier,
 )
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -390,7 +391,7 @@ class Overruled(xgb.XGBClassifier):
             ),
             "the loss RMSEWithUncertainty",
         ),
-        (CalibratedClassifierCV(forest(), cv=2), "averages 2 calibrated.*ensemble=False"),
+        (VotingClassifier([("one", forest())]), "counts hard votes.*voting='soft'"),
         (GridSearchCV(forest(), {}, cv=2, refit=False), "refit=False"),
         (GridSearchCV(LogisticRegression(), {}, cv=2), "LogisticRegression is not supported"),
     ],
@@ -429,6 +430,7 @@ SUPPORTED = {
     *("ExtraTreesClassifier", "BaggingClassifier", "AdaBoostClassifier"),
     *("GradientBoostingClassifier", "HistGradientBoostingClassifier", "CalibratedClassifierCV"),
     *("FixedThresholdClassifier", "TunedThresholdClassifierCV"),
+    *("VotingClassifier", "StackingClassifier"),
 }
 
 
@@ -437,6 +439,7 @@ def test_each_of_scikit_learns_classifiers_is_supported_or_refused(name, kind):
     X, y = numbers()
     X, takes = X.abs(), inspect.signature(kind).parameters
     options = {"estimators": [("one", forest())], "n_estimators": 4, "ensemble": False}
+    options |= {"voting": "soft"}
     options |= {} if "n_estimators" in takes else {"estimator": forest()}
     with no_warnings():
         model = kind(**{option: value for option, value in options.items() if option in takes})

@@ -168,7 +168,9 @@ class RecourseMethods:
             if "also" in limited or "margin" in limited:
                 raise InputError("also and margin need bands. Use threshold=, and a target.")
             key = ("within", *interval)
-            rows = replace(rows, model=cached(rows.model, key, lambda: within(rows.model, interval)))
+            rows = replace(
+                rows, model=cached(rows.model, key, lambda: within(rows.model, interval))
+            )
             target = str(interval)
         given = _Given("counterfactual", limited, target, method, norm, scale, weights, seed)
         task = partial(find_counterfactual, self._options(rows, given))

@@ -78,6 +78,8 @@ class Prover:
 
         It is offered rows that meet every goal up to rounding. Raises UnsettledError if neither.
         """
+        if any(goal.forest.arithmetic.blend for goal in goals):
+            raise UnsettledError("the checker takes one sum of trees, and this model has several.")
         limits, options = limits or Limits(), Options.joined(region)
         goals = [goal.without_bands() for goal in goals]
         forests = list(dict.fromkeys(goal.forest for goal in goals))

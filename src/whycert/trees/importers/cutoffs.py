@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from whycert.errors import ModelError
 from whycert.trees.importers.bands import in_bands
+from whycert.trees.importers.blends import Blended
 from whycert.trees.importers.floats import from_rungs, to_rungs
 from whycert.trees.importers.reading import Reading, quietly
 from whycert.trees.model.arrays import Longs
@@ -29,6 +30,9 @@ Test = Callable[[Longs], NDArray[Any]]  # on the rungs of sums
 
 def with_cutoff(forest: Forest, reading: Reading) -> Forest:
     """The forest that decides as the model does, if that is by one output and not the greatest."""
+    if isinstance(reading.ensemble, Blended):
+        with quietly():
+            return reading.ensemble.with_levels(forest, reading)
     rule = replace(forest.arithmetic, cutoff=None)
     if not reading.wrapped and (len(rule.base) > 1 or len(reading.ensemble.labels) == 1):
         return forest

@@ -45,6 +45,15 @@ class Coding:
         """A column's labels in the order of their codes, if they were given."""
         return self.listed.get(at) or self.in_data.get(at)
 
+    def from_column(self, first: int) -> "Coding":
+        """The coding of the input that starts at one of these columns."""
+        listed, in_data = (
+            {at - first: own for at, own in one.items()} for one in (self.listed, self.in_data)
+        )
+        cells, codes = self.cells, {at - first for at in self.codes}
+        shifted = None if cells is None else lambda at: cells(first + at)
+        return Coding(lambda at: self.name(first + at), listed, in_data, codes, shifted)
+
 
 @dataclass(frozen=True)
 class Column:
@@ -85,6 +94,15 @@ class Ensemble(ABC):
     def trees_for(self, *, sparse: bool) -> Joined:
         """The trees as they treat a sparse or a dense input."""
         return self.trees
+
+    @property
+    def column_count(self) -> int:
+        """How many columns the trees number."""
+        return self.width
+
+    def owner(self, column: int) -> tuple["Ensemble", int]:
+        """The ensemble that knows the sets of a column's splits, and its number for the column."""
+        return self, column
 
     @property
     def combined(self) -> Sequence[int]:

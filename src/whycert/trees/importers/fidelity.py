@@ -124,5 +124,5 @@ def _points_reaching(forest: Forest, targets: Ints, random: np.random.Generator)
     points = random.integers(grid.sizes, size=(len(targets), len(grid.cuts)), dtype=np.int32)
     points[random.random(points.shape) < _MISSING_SHARE] = MISSING_CELL
     whole = grid.whole_box(grid.domain)
-    steer(forest.trees, parents, targets, whole, np.empty_like(whole), points)
+    steer(forest.routing, parents, targets, whole, np.empty_like(whole), points)
     return points

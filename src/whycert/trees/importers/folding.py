@@ -28,7 +28,7 @@ class _Splits:
     """The nodes that split on one of the trees' columns."""
 
     ensemble: Ensemble
-    at: int
+    at: int  # among all of that ensemble's members
     column: Column
     strand: Strand
     nodes: Positions
@@ -40,7 +40,7 @@ class _Splits:
         missing, thresholds = np.isnan(values), self.thresholds[chosen]
         if self.column.by_sets:
             codes = np.where(missing, 0, values)
-            left = self.ensemble.sends_left(thresholds.astype(np.intp), codes)
+            left = self.ensemble.owner(self.at)[0].sends_left(thresholds.astype(np.intp), codes)
         else:
             left = values <= thresholds[:, None]
         return np.where(missing, self.missing_left[chosen, None], left)
@@ -81,7 +81,8 @@ def fold(original: Original, lineage: Lineage, columns: Sequence[Column]) -> For
         if isinstance(feature, Categorical):
             for one, codes in zip(own, np.vstack([values[at], *gaps.get(at, ())]).T, strict=True):
                 if one.column.partial and one.strand.shape is Shape.SAME:
-                    ensemble.check_codes(one.at, codes)
+                    owner, column = ensemble.owner(one.at)
+                    owner.check_codes(column, codes)
             thresholds[members], goes_left = _tabulate(feature.name, own, values[at])
             sets[at] = replace(sets[at], goes_left=goes_left)
         elif at not in cuts:

@@ -13,6 +13,7 @@ from scipy.sparse import issparse
 from whycert.errors import ModelError
 from whycert.features.domain import Categorical, Domain, Numeric
 from whycert.features.layout import Layout
+from whycert.trees.importers.blends import Tables
 from whycert.trees.importers.lineage import Lineage
 from whycert.trees.importers.reading import Reading, quietly
 from whycert.trees.model.arrays import Floats
@@ -31,7 +32,8 @@ class Original:
     @cached_property
     def ends_sparse(self) -> bool:
         """Whether the trees get a sparse matrix."""
-        return bool(issparse(self.run(self.reading.transform, self.rows_with({}))))
+        last = self.run(self.reading.transform, self.rows_with({}))
+        return last.is_sparse if isinstance(last, Tables) else bool(issparse(last))
 
     def predict(self, rows: Floats) -> NDArray[Any]:
         """The model's labels."""

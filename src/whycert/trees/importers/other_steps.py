@@ -38,6 +38,11 @@ def kind_of(step: Any) -> type | None:
     return next((one for one in type(step).__mro__ if _key(one) in _KINDS), None)
 
 
+def is_known(path: str) -> bool:
+    """Whether a class's dotted name is that of a known step."""
+    return (path.partition(".")[0], path.rpartition(".")[2]) in _KINDS
+
+
 def input_names(step: Any) -> Any:
     """The names of the columns that any step takes, if it has them."""
     is_binning = (kind := kind_of(step)) is not None and kind.__name__ == "BinningProcess"

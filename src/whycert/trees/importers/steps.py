@@ -19,6 +19,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from whycert.errors import ModelError
 from whycert.trees.importers import other_steps
+from whycert.trees.importers.blends import SideBySide
 from whycert.trees.importers.kinds import require_fitted, require_unchanged
 from whycert.trees.importers.lineage import Lineage, Shape, Strand, Strands
 from whycert.trees.importers.reading import Reading
@@ -211,12 +212,17 @@ def _union(step: Any, strands: Strands, lineage: Lineage) -> Strands:
     )
 
 
+def _members(step: Any, strands: Strands, lineage: Lineage) -> Strands:
+    return [own for steps in step.by_member for own in _through_all(steps, strands, lineage)]
+
+
 def _pipeline(step: Any, strands: Strands, lineage: Lineage) -> Strands:
     return _through_all((part for _, _, part in step._iter()), strands, lineage)
 
 
 _STEPS: dict[type, Callable[[Any, Strands, Lineage], Strands]] = {
     Pipeline: _pipeline,
+    SideBySide: _members,
     ColumnTransformer: _by_columns,
     FeatureUnion: _union,
     FrozenEstimator: lambda step, strands, lineage: _through(step.estimator, strands, lineage),

@@ -25,6 +25,8 @@ def locate(grid: Grid, rows: Floats) -> Ints:
 
 def outputs_of(forest: Forest, points: Ints) -> Floats:
     """Each point's outputs, as the library computes them."""
+    if forest.arithmetic.blend:
+        return np.hstack([_totals(member, points) for member in forest.blend_views.members])
     return _totals(forest.output_trees, points)
 
 
@@ -35,12 +37,14 @@ def sums_of(forest: Forest, points: Ints) -> Floats:
 
 def totals_of(forest: Forest, points: Ints) -> Floats:
     """Each point's total for each label. They differ from the outputs under a cut-off."""
+    if blend := forest.arithmetic.blend:
+        return np.eye(forest.label_count)[blend.decide(outputs_of(forest, points))]
     return _totals(forest.trees, points)
 
 
 def decide(forest: Forest, points: Ints) -> NDArray[np.intp]:
     """The position of each point's label."""
-    return np.asarray(_totals(forest.trees, points).argmax(axis=1))
+    return np.asarray(totals_of(forest, points).argmax(axis=1))
 
 
 def _totals(trees: Trees, points: Ints) -> Floats:

@@ -2,13 +2,14 @@
 
 import hashlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from whycert.errors import ModelError
 from whycert.trees.model.arrays import (
     AS_SUMMED,
     LEAF,
@@ -19,6 +20,7 @@ from whycert.trees.model.arrays import (
     Records,
     Trees,
 )
+from whycert.trees.model.blends import STEPS, Blend, BlendViews, View
 from whycert.trees.model.grid import Grid
 
 _UNIT_BITS = 24  # the largest leaf is about 2**24 units, so that a margin fits in 32 bits
@@ -53,7 +55,7 @@ class Arithmetic:
 
     Each output starts at its `base` and gains one leaf score from each tree, in tree order and in
     the given precision. It is then divided by `divisor`, and put through `link`. The greatest
-    output wins and the earliest wins a tie, unless there is a `cutoff`.
+    output wins and the earliest wins a tie, unless there is a `cutoff` or a `blend`.
     """
 
     base: tuple[float, ...]
@@ -62,6 +64,7 @@ class Arithmetic:
     link: int = AS_SUMMED
     slope: float = 1.0  # of a SIGMOID link
     cutoff: Cutoff | None = None
+    blend: Blend | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +96,12 @@ class Forest:
         its own cut-off to the one before, so the greatest total is that of the sum's band.
         """
         rule = self.arithmetic
+        if rule.blend is not None:
+            raise ModelError(
+                f"This {rule.blend.kind} combines {len(rule.blend.members)} models, so it has no "
+                "single score, which this question needs. Reasons, rules and dependence work. "
+                "For the rest, calibrate with ensemble=False, or explain one member."
+            )
         scores, base, divisor = self.scores, np.array(rule.base, np.float64), float(rule.divisor)
         link, switches = rule.link, np.empty((0, 1))
         if rule.cutoff is not None:
@@ -126,6 +135,57 @@ class Forest:
             depth=int(self.depths.max()),
             most_cells=int(self.grid.sizes.max()),
         )
+
+    @property
+    def routing(self) -> Trees:
+        """A view of any forest, for following its splits."""
+        return self.blend_views.upwards.trees if self.arithmetic.blend else self.trees
+
+    @property
+    def label_count(self) -> int:
+        """How many labels it decides among."""
+        return len(blend.levels) + 1 if (blend := self.arithmetic.blend) else len(self.trees.base)
+
+    @cached_property
+    def blend_views(self) -> BlendViews:
+        """The kernels' views of a blend."""
+        blend: Any = self.arithmetic.blend
+        upwards, downwards = (self._blend_view(blend, way) for way in (1, -1))
+        members = [
+            upwards.trees._replace(
+                roots=_frozen(self.roots[member.trees]),
+                scores=_frozen(self.scores[:, member.outputs]),
+                base=_frozen(np.array(self.arithmetic.base[member.outputs])),
+                divisor=float(member.divisor),
+                float32=member.precision is np.float32,
+            )
+            for member in blend.members
+        ]
+        return BlendViews(members, upwards, downwards)
+
+    def _blend_view(self, blend: Blend, way: int) -> View:
+        last = [member.outputs.stop - 1 for member in blend.members]
+        signs, base = way * np.where(blend.rising, 1, -1), np.array(self.arithmetic.base)[last]
+        gains = self.scores[:, last] * signs
+        worst, best = (
+            f.reduceat(gains, self._first_leaves).sum(axis=0) for f in (np.minimum, np.maximum)
+        )
+        sizes = np.abs(base) + self._largest(gains).sum(axis=0)
+        worst -= 1e-9 * sizes  # so that no sum is below it, however this one was rounded
+        scores, rule = np.pad(-gains, ((0, 0), (1, 0))), Arithmetic((0.0, *worst.tolist()))
+        trees = replace(self, scores=scores, arithmetic=rule).trees
+        step = int((best - worst).max() / trees.unit / (STEPS - 1)) + 1
+        curves = np.empty((len(last), STEPS))
+        for at, (member, curve) in enumerate(zip(blend.members, blend.curves, strict=True)):
+            # The library's own sum may be higher than the exact one by this much.
+            error = (len(self.roots[member.trees]) + 2) * np.finfo(member.precision).eps * sizes[at]
+            tops = (
+                np.minimum(worst[at] + (np.arange(STEPS) + 1.0) * step * trees.unit, best[at])
+                + error
+            )
+            outputs = (base[at] + signs[at] * tops) / member.divisor
+            curves[at] = np.maximum.accumulate(way * curve(outputs))
+        return View(trees, curves, step, (way * blend.levels[:, int(way < 0)]).tolist())
 
     @property
     def has_bands(self) -> bool:
@@ -243,6 +303,7 @@ class Forest:
         ending = link + ((cut.value, cut.output, cut.sign, *cut.flickers) if cut else ())
         for line in cut.switches[1:] if cut else ():
             ending += (len(line), *line)
+        ending += rule.blend.digest if rule.blend else ()
         parts: list[Any] = [
             *(self.nodes[field] for field in self.nodes.dtype.names),
             *(self.roots, self.left_sets, self.scores, *self.grid.cuts),
@@ -255,7 +316,8 @@ class Forest:
 
     def __getstate__(self) -> dict[str, Any]:
         # Unpickled arrays are writable again, which Numba would compile for anew.
-        return {name: value for name, value in vars(self).items() if name != "trees"}
+        views = ("trees", "blend_views")
+        return {name: value for name, value in vars(self).items() if name not in views}
 
 
 def round_down(values: Floats | float, precision: type[np.floating[Any]]) -> Floats:

@@ -39,6 +39,20 @@ class Region:
             _write(grid, box, at, own)
         return cls(grid, tuple(flags), box)
 
+    @classmethod
+    def of_box(cls, grid: Grid, box: Ints) -> Self:
+        """The region that a box holds."""
+        flags = []
+        for at, (low, high, missing) in enumerate(
+            box[: grid.set_starts[0]].reshape(-1, RANGE_WORDS)
+        ):
+            cells = np.arange(grid.sizes[at])
+            own = (low <= cells) & (cells <= high)
+            if at in grid.by_sets:
+                own &= unpack_cells(box, grid.set_starts[at : at + 1], grid.sizes[at])[0]
+            flags.append(np.append(own, bool(missing)))
+        return cls.of(grid, flags)
+
     def cells(self, at: int) -> Ints:
         """A feature's cells in order, and then the missing one."""
         cells = np.flatnonzero(self.flags[at]).astype(np.int32)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from whycert.features.domain import Domain
 from whycert.trees.model.arrays import Ints, Mask
 from whycert.trees.queries.properties import Property
+from whycert.trees.search.blends import BlendSearch
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.feasibility.driver import GoalSearch, find_point
 from whycert.trees.search.feasibility.rival_bounds import bound_rivals
@@ -59,7 +61,13 @@ class SearchOracle(Oracle):
         self, wanted: Property, domain: Domain, origin: Ints, *, screens: bool = True
     ) -> None:
         super().__init__(wanted, domain, origin)
-        self._searches = [GoalSearch(wanted.forest.trees, goal, origin) for goal in wanted.goals()]
+        self._searches: list[Any]
+        if wanted.forest.arithmetic.blend and wanted.negated:
+            self._searches, screens = _leaving_a_blends_label(wanted, origin), False
+        else:
+            self._searches = [
+                GoalSearch(wanted.forest.trees, own, origin) for own in wanted.goals()
+            ]
         self._screens = screens and wanted.negated and len(self._searches) > 1
 
     def search(self, box: Ints, budget: Budget) -> Outcome:
@@ -72,3 +80,13 @@ class SearchOracle(Oracle):
         found = find_point(live, box, budget)
         budget.charge(work)  # only now, so that a small budget still buys some search
         return found
+
+
+def _leaving_a_blends_label(wanted: Property, origin: Ints) -> list[BlendSearch]:
+    """The searches past the cut-off above a label, and past the one below it."""
+    forest, label = wanted.forest, wanted.label
+    return [
+        BlendSearch(forest, cutoff, way, origin, lambda point: wanted.holds(point[None, :])[0])
+        for cutoff, way in ((label, 1), (label - 1, -1))
+        if 0 <= cutoff < forest.label_count - 1
+    ]

@@ -32,7 +32,7 @@ class Property(ABC):
     @property
     def labels(self) -> list[int]:
         """The forest's labels under which it holds."""
-        every = range(len(self.forest.trees.base))
+        every = range(self.forest.label_count)
         return [label for label in every if (label == self.label) != self.negated]
 
     def goals(self, totals: Floats | None = None) -> list[Goal]:

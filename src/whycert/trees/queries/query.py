@@ -63,7 +63,13 @@ class Query:
     @cached_property
     def weakest_first(self) -> list[int]:
         """The features that the model splits on, by how much of the row's margin rests on each."""
-        own = sensitivities(self.forest.trees, self.point, self.label).tolist()
+        forest, label = self.forest, self.label
+        if forest.arithmetic.blend:  # In these views, label 0 leads by the members' sums.
+            views, label = forest.blend_views, 0
+            trees = (views.upwards if self.label else views.downwards).trees
+        else:
+            trees = forest.trees
+        own = sensitivities(trees, self.point, label).tolist()
         return sorted(self.model.forests.accepted.by_weight, key=own.__getitem__)
 
     def label_changes(self, forest: Forest | None = None) -> Property:

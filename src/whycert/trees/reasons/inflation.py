@@ -119,7 +119,7 @@ class _Growth:
 
     def _rule_out(self, side: _Side, witness: Ints) -> None:
         """Slide a witness along a side, and drop the cells at which it keeps another label."""
-        cells, trees = side.cells, self._query.forest.trees
+        cells, trees = side.cells, self._query.forest.routing
         own = np.flatnonzero(cells == witness[side.feature])
         stops = np.arange(len(cells))
         if side.ordered:

@@ -58,7 +58,7 @@ def split(forest: Forest, data: Floats) -> tuple[Choosing, HeldOut]:
 
     rows = _filled_up(data[first], random)
     labels = decide(forest, locate(forest.grid, rows))
-    counts = np.bincount(labels, minlength=len(forest.trees.base))
+    counts = np.bincount(labels, minlength=forest.label_count)
     first_words = np.append(0, np.cumsum(-(-counts // WORD_BITS)))
     places = np.arange(len(rows)) + np.repeat(
         WORD_BITS * first_words[:-1] - (counts.cumsum() - counts), counts

@@ -140,6 +140,10 @@ class _LightGBM(Ensemble):
         moved = np.where(tiny, np.where(thresholds < 0, *_ZERO), thresholds)
         return replace(self.trees, thresholds=moved)
 
+    @property
+    def column_count(self) -> int:
+        return self.width + len(self._zeroed)
+
     def needs_cells(self) -> bool:
         without_evidence = Coding(cells=lambda at: ())
         return find_placing(self._frame_labels, self._trained, (), without_evidence) is None

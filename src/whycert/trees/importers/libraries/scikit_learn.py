@@ -89,6 +89,10 @@ class _Trees(Ensemble):
         self._set_words = [np.empty((0, _SET_WORDS + 1), np.uint32)]  # and each set's kind
         self._set_count = 0
 
+    @property
+    def column_count(self) -> int:
+        return len(self._columns)
+
     def columns(self, coding: Coding) -> list[Column]:
         return self._columns
 

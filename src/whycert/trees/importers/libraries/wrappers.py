@@ -1,21 +1,25 @@
 """scikit-learn's Pipelines and wrappers, around the trees of any library."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from whycert.errors import ModelError
+from whycert.trees.importers.blends import Blended, blended
 from whycert.trees.importers.kinds import require_fitted, require_unchanged, unsupported
 from whycert.trees.importers.reading import Reading, read_model
 from whycert.trees.model.arrays import Floats
@@ -123,17 +127,57 @@ def _read_threshold(wrapper: Any) -> Reading:
 
 def _read_calibrated(wrapper: Any) -> Reading:
     require_fitted(wrapper, "calibrated_classifiers_")
-    if len(members := wrapper.calibrated_classifiers_) != 1:
+    folds = copy.deepcopy([_with(own, estimator=None) for own in wrapper.calibrated_classifiers_])
+    members = [read_model(own.estimator) for own in wrapper.calibrated_classifiers_]
+
+    def wrap(parts: list[Any]) -> Any:
+        own = [_with(fold, estimator=part) for fold, part in zip(folds, parts, strict=True)]
+        return _with(wrapper, calibrated_classifiers_=own)
+
+    if len(members) == 1 and not isinstance(members[0].ensemble, Blended):
+        return members[0].inside(wrap([members[0].model]), wrap([members[0].head]))
+    responses = [partial(_calibrated_response, fold) for fold in folds]
+    return blended(type(wrapper).__name__, members, wrap, responses, wrapper.classes_)
+
+
+def _calibrated_response(fold: Any, head: Any, outputs: Floats) -> Floats:
+    return np.asarray(_with(fold, estimator=head).predict_proba(outputs)[:, 1])
+
+
+def _read_voting(wrapper: Any) -> Reading:
+    require_fitted(wrapper, "estimators_")
+    if wrapper.voting != "soft":
+        raise ModelError("This VotingClassifier counts hard votes. Fit it with voting='soft'.")
+    weights = np.array(wrapper._weights_not_none or [1] * len(wrapper.estimators_), np.float64)
+    return _read_weighted(wrapper, weights / weights.sum(), ["predict_proba"] * len(weights))
+
+
+def _read_stacking(wrapper: Any) -> Reading:
+    require_fitted(wrapper, "final_estimator_")
+    final, methods = wrapper.final_estimator_, wrapper.stack_method_
+    is_logistic = type(final) in (LogisticRegression, LogisticRegressionCV)
+    if not is_logistic or wrapper.passthrough or "predict" in methods:
         raise ModelError(
-            f"This {type(wrapper).__name__} averages {len(members)} calibrated models. Fit it "
-            "with ensemble=False, or on a FrozenEstimator."
+            "A StackingClassifier needs a LogisticRegression as its final_estimator, "
+            "passthrough=False, and a stack_method other than 'predict'. Fit it with those."
         )
-    inner = read_model(members[0].estimator)
-    model, head = (
-        _with(wrapper, calibrated_classifiers_=[_with(members[0], estimator=one)])
-        for one in (inner.model, inner.head)
+    require_unchanged(final, type(final))
+    wrapper = _with(wrapper, final_estimator_=copy.deepcopy(final))
+    return _read_weighted(wrapper, final.coef_[0].tolist(), methods)
+
+
+def _read_weighted(wrapper: Any, weights: Any, methods: Sequence[str]) -> Reading:
+    members = [read_model(member) for member in wrapper.estimators_]
+    responses = [partial(_weighted_response, *own) for own in zip(weights, methods, strict=False)]
+    name, labels = type(wrapper).__name__, np.array(wrapper.classes_)
+    return blended(
+        name, members, lambda parts: _with(wrapper, estimators_=parts), responses, labels
     )
-    return inner.inside(model, head)
+
+
+def _weighted_response(weight: float, method: str, head: Any, outputs: Floats) -> Floats:
+    response = np.asarray(getattr(head, method)(outputs), np.float64)
+    return weight * response.reshape(len(outputs), -1)[:, -1]
 
 
 def _read_transformed_target(wrapper: Any) -> Reading:
@@ -160,6 +204,8 @@ _WRAPPERS: dict[type, Callable[[Any], Reading]] = {
     FixedThresholdClassifier: _read_threshold,
     TunedThresholdClassifierCV: _read_threshold,
     CalibratedClassifierCV: _read_calibrated,
+    VotingClassifier: _read_voting,
+    StackingClassifier: _read_stacking,
     TransformedTargetRegressor: _read_transformed_target,
     FrozenEstimator: lambda frozen: read_model(frozen.estimator),
 }
