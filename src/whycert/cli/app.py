@@ -112,6 +112,9 @@ def reasons(
         bool | None, Option(help="Widen each reason into a rule. The default for .html.")
     ] = None,
     smallest: Annotated[bool, Option("--smallest", help="Look for the fewest features.")] = False,
+    tolerance: Annotated[
+        float | None, Option(help="For a regressor without bands: how far it may move.")
+    ] = None,
     short: Annotated[
         bool, Option("--short", help="Give short rules, counted on --data and not proved.")
     ] = False,
@@ -166,13 +169,17 @@ def reasons(
     stated = {name: value for name, value in limits.items() if value is not None}
     if short and (widen or smallest or advised):
         raise InputError("--short does not go with --widen, --smallest or advice. Run them apart.")
+    if tolerance is not None and (short or advised):
+        raise InputError("--short and advice need bands. Use --threshold, not --tolerance.")
     if stated and not short:
         raise InputError("--precision and --max-conditions are for short rules. Add --short.")
     if short:
         run_short_rules(*shared, stated, budget=budget)
     else:
         advice = o.AdviceOptions(target, mutable, immutable, constraints) if advised else None
-        run_reasons(*shared, advice, widen=widen, smallest=smallest, budget=budget)
+        run_reasons(
+            *shared, advice, widen=widen, smallest=smallest, tolerance=tolerance, budget=budget
+        )
 
 
 @app.command()
