@@ -110,8 +110,9 @@ def graded():
     [
         ({}, 46, 0.299, False),
         ({"margin": 0.4}, 50, 0.4, False),
-        ({"margin": 0.44, "up_to": {"x": "60%"}}, 46, 0.22, True),
-        ({"margin": 0.44, "up_to": {"x": 10}}, 40, None, True),
+        ({"margin": 0.44, "up_to": {"x": "60%"}}, 46, 0.275, True),
+        ({"margin": 0.44, "up_to": {"x": 10}}, 40, 0.0825, True),
+        ({"margin": 2, "up_to": {"x": 10}}, 40, None, True),
         ({"margin": 0}, 40, None, False),
         ({"probability": 0.7}, 46, None, False),
     ],

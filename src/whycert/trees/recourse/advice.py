@@ -21,7 +21,7 @@ from whycert.trees.search.budget import Budget
 
 _SEARCHES_A_PLAN = 8  # for each plan after the first: most searches only find a plan again
 _SEARCH_PARTS = 4  # Each of those gets one such part of the work left, since most need little.
-_MARGIN_SHARES = 0.75, 0.5, 0.25  # A plan that only just passes the cut-off seldom lasts.
+_MARGIN_HALVINGS = 4  # of a margin out of reach: a plan that only just passes seldom lasts
 
 
 def find_advice(options: RecourseOptions, most: int, query: Query) -> Advice:
@@ -59,14 +59,14 @@ def _with_less_margin(
     options: RecourseOptions, query: Query, bare: Problem, method: Method
 ) -> tuple[Problem, Solution]:
     """The problem with the greatest share of the margin that is within reach, and its solution."""
-    fallback = method(bare, query.budget.share(2))
-    for share in _MARGIN_SHARES:
-        if fallback.row is None or query.budget.spent:
+    best, reached = (bare, method(bare, query.budget.share(2))), 0.0
+    for halvings in range(1, _MARGIN_HALVINGS + 1):
+        if best[1].row is None or query.budget.spent:
             break
-        problem = options.problem(query, share)
+        problem = options.problem(query, share := reached + 0.5**halvings)
         if (found := method(problem, query.budget.share(_SEARCH_PARTS))).row is not None:
-            return problem, found
-    return bare, fallback
+            best, reached = (problem, found), share
+    return best
 
 
 def _plan(

@@ -21,6 +21,9 @@ _CLEAR = 0.3
 # The change from end to end of a column, as a share of the greatest between any two of its values:
 # at least this much makes a trend, and at most that much a peak.
 _TREND, _PEAK = 0.5, 0.25
+# A boosted model has slight peaks everywhere. One counts from this many standard deviations of the
+# rows' own leads.
+_PEAK_HEIGHT = 0.5
 # Where many rows lie near the cut-off, as under a weak model, a low percentile of their leads is
 # less than a refit moves them by. So the margin is this many standard deviations of the leads,
 _MARGIN_DEVIATIONS = 1.2
@@ -36,7 +39,7 @@ def trend_of(
     """
     rows = _sample(model, _TREND_ROWS)
 
-    def lead_at(value: float) -> Floats:
+    def lead_at(value: Floats | float) -> Floats:
         moved = rows.copy()
         moved[:, at] = value
         moved = recomputed(model.derived, rows, moved)
@@ -53,7 +56,8 @@ def trend_of(
         if (way := _clear_sign(high - low)) and net >= _TREND * greatest:
             return Constraint("trend", (name,), ("up" if way > 0 else "down",))
         is_peak = _clear_sign(middles[best] - low) > 0 < _clear_sign(middles[best] - high)
-        if is_peak and net <= _PEAK * greatest:
+        is_peak = is_peak and net <= _PEAK * greatest
+        if is_peak and greatest >= _PEAK_HEIGHT * lead_at(rows[:, at]).std():
             return Constraint("trend", (name,), ("towards", best))
         if (high != low).any():
             break
