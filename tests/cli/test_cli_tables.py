@@ -16,9 +16,10 @@ import pytest
 import skops.io
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from support.commands import CLEAN, records, save
+from xgboost import XGBClassifier
 
 from whycert import InputError
 from whycert.cli import sources
@@ -391,6 +392,7 @@ def test_parquet_text_may_be_stored_as_bytes(cli):
     assert "row 2, column 'home': its bytes" in refusal(
         cli, "a.parquet", parquet([b"own", b"\xff"])
     )
+    assert "its bytes" in refusal(cli, "a.parquet", parquet(["own".encode("utf-16-le")]))
     assert "a list or a record" in refusal(cli, "a.parquet", parquet([["own"]]))
 
 
@@ -464,3 +466,26 @@ def test_options_for_the_table_leave_clean_training_data_alone(cli):
         (True, False),
         (False, True),
     ]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "gap"),
+    [("int16", False), ("bool", False), ("float16", False), ("Float32", False), ("int16", True)],
+)
+def test_parquet_columns_are_scaled_in_the_dtypes_that_pandas_reads(cli, dtype, gap):
+    """XGBoost splits at the training values, so one bit of a scaler's output changes labels."""
+    steps, other = np.random.default_rng(0).integers(0, 40, (2, 80))
+    X = pd.DataFrame({"a": (steps / 7).astype("float32"), "b": pd.Series(other % 2).astype(dtype)})
+    X.to_parquet("rows.parquet")
+    if gap:  # as a writer other than pandas leaves it
+        column = pa.array([None, *X.b[1:]], pa.int16())
+        pq.write_table(pa.table({"a": X.a, "b": column}), "rows.parquet")
+    X = pd.read_parquet("rows.parquet")
+    model = make_pipeline(StandardScaler(), XGBClassifier(n_estimators=8, n_jobs=1))
+    skops.io.dump(model.fit(X, steps % 4 // 2), "scaled.skops")
+    X.to_csv("rows.csv", index=False)
+    labels = model.predict(X).tolist()
+    found = read(cli, "rows.parquet", model="scaled.skops")
+    assert [record["prediction"] for record in found] == labels
+    found = read(cli, "rows.csv", "--data", "rows.parquet", model="scaled.skops")
+    assert [record["prediction"] for record in found] == labels

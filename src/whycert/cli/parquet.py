@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
@@ -36,11 +37,33 @@ def open_parquet(path: Path) -> Source:
 
     try:
         with ParquetFile(path) as file:
-            schema = file.schema_arrow
-    except (pa.ArrowException, OSError) as error:
+            schema, dtypes = file.schema_arrow, _dtypes(file)
+    except (pa.ArrowException, OSError, ValueError) as error:
         raise damaged(error) from None
-    single = frozenset(at for at, kind in enumerate(schema.types) if kind == pa.float32())
-    return Source(str(path), lines, float32=single, typed=True)
+    return Source(str(path), lines, dtypes=dtypes, typed=True)
+
+
+def _dtypes(file: ParquetFile) -> dict[int, str]:
+    """The columns that pandas reads as NumPy's numbers or booleans. A scaler computes in those."""
+    schema = file.schema_arrow
+    saved = (schema.pandas_metadata or {}).get("columns", ())
+    restored = {column.get("field_name"): column.get("numpy_type") for column in saved}
+    dtypes, integers = {}, set()
+    for at, (name, kind) in enumerate(zip(schema.names, schema.types, strict=True)):
+        if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+            dtype = np.dtype(kind.to_pandas_dtype())
+            if restored.get(name, dtype.name) == dtype.name:  # and not a nullable one, as Float32
+                dtypes[at] = dtype.name
+                integers |= {name} if dtype.kind != "f" else set()
+    # One null turns a whole column of integers or booleans into floats or objects.
+    batches = file.iter_batches(columns=sorted(integers), use_threads=False) if integers else ()
+    gaps = {
+        name
+        for batch in batches
+        for name, column in zip(batch.schema.names, batch, strict=True)
+        if column.null_count
+    }
+    return {at: dtype for at, dtype in dtypes.items() if schema.names[at] not in gaps}
 
 
 def _cells(column: Any) -> list[Any]:
@@ -58,6 +81,7 @@ def _cells(column: Any) -> list[Any]:
 
 def _decoded(cell: bytes) -> str | Unusable:
     try:
-        return cell.rstrip(b"\0").decode()  # A column of fixed width is padded.
+        text = cell.rstrip(b"\0").decode()  # A column of fixed width is padded.
     except UnicodeError:
         return _NOT_TEXT
+    return _NOT_TEXT if "\0" in text else text  # UTF-16 has zeros between Latin letters.

@@ -1,8 +1,8 @@
 """What every table format gives: lines of cells, each as it was saved. And the limits on them."""
 
 import zipfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ class Source:
     title: str
     lines: Callable[[], Iterator[Line]]
     delimiter: str | None = None
-    float32: frozenset[int] = frozenset()  # the columns that are stored so
+    dtypes: Mapping[int, str] = field(default_factory=dict)  # NumPy's, where a column has one
     typed: bool = False  # whether it has a schema, and so no titles or empty lines
     guessed_encoding: str | None = None
 

@@ -176,9 +176,12 @@ class TableFile:
     def _column(self, name: str, lines: Sequence[Line]) -> "pd.Series[Any]":
         at = self._header.columns[name]
         values = self._read(at, name, self._readers[name], lines)
-        if holds_text(self._features[name]) or any(isinstance(value, bool) for value in values):
+        if holds_text(self._features[name]):
             return pd.Series(values, dtype=object)
-        return pd.Series(values, dtype=np.float32 if at in self._source.float32 else np.float64)
+        if dtype := self._source.dtypes.get(at):
+            return pd.Series([cells[at] for _, cells in lines], dtype=dtype)
+        has_booleans = any(isinstance(value, bool) for value in values)
+        return pd.Series(values, dtype=object if has_booleans else np.float64)
 
 
 def _open(path: Path, options: TableOptions, words: str) -> dict[str, Source]:
