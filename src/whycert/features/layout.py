@@ -197,6 +197,7 @@ class Layout:
         """Refuse a table that the model would read otherwise than as having a missing label."""
         if (
             table.native is None
+            or isinstance(table.native, list | tuple)  # Few models take one. Those are run on it.
             or table.library != "pandas"
             or not (strict := [c for c in self.inputs if c.strict_gap])
         ):

@@ -55,6 +55,10 @@ class Table:
 
     def excerpt(self, count: int, columns: Sequence[str]) -> Any:
         """A copy of the user's own object's first rows, with just these columns if it has names."""
+        if isinstance(self.native, list | tuple):
+            whole = np.asarray(self.native)  # For a model, a float in any row makes floats of all.
+            own = whole if whole.dtype.kind in "iuf" else np.asarray(self.native, object)
+            return own[:count].tolist()
         if self.is_array:
             return (self.native.tocsr() if self.sparse else self.native)[:count].copy()
         places = {name: at for at, name in enumerate(self.names or columns)}
@@ -92,7 +96,7 @@ def as_table(rows: Any) -> Table:
         lambda at: array[:, at],
         lines if array.dtype.kind in "biufO" else None,  # Dates would become numbers.
         dtypes=lambda: [array.dtype] * width,
-        native=rows if sparse or isinstance(rows, np.ndarray) else None,
+        native=rows if sparse or isinstance(rows, _BARE) else None,
         typed=True,
         is_array=True,
         sparse=sparse,
@@ -114,7 +118,10 @@ def as_one_row(row: Any) -> Table:
                 f"Expected one row, but got {_shape_of(row, array)}. "
                 "Pass a 1-D array, a dict, a Series or a one-row frame."
             )
-        row = array if array.dtype.names else np.atleast_2d(array)
+        if isinstance(row, list | tuple):
+            row = [row] if array.ndim == 1 else row
+        else:
+            row = array if array.dtype.names else np.atleast_2d(array)
     table = as_table(row)
     if table.height != 1:
         raise InputError(

@@ -49,9 +49,13 @@ def _order(original: Original, table: Table) -> str | None:
 
 
 def _codes(original: Original, table: Table) -> str | None:
-    if not original.reading.ensemble.reads_codes or table.is_array:
+    if not original.reading.ensemble.reads_codes:
         return None
     layout, given, odd = original.layout, table.categories(), []
+    if table.is_array:
+        if not (odd := [column.name for column in layout.inputs if column.as_category]):
+            return None
+        return f"In a list or array, it reads {listing(odd)} as codes, not labels. Use a frame"
     if not given and not layout.delicate:
         return None
     names = respelled(layout.names, table.names)
