@@ -40,7 +40,7 @@ def incomes(marker):
     return X, y
 
 
-@pytest.mark.parametrize("marker", [-999, 9999, -1, 0])
+@pytest.mark.parametrize("marker", [-999, 9999, -1, 0, -7, 255])
 def test_a_marker_of_missing_values_is_asked_for(run, cli, marker):
     X, y = incomes(marker)
     model = xgboost(missing=marker).fit(X, y)
@@ -63,6 +63,14 @@ def test_a_booster_records_no_marker_either():
     np.testing.assert_array_equal(explainer.predict(X), model.predict(X))
     with pytest.raises(whycert.InputError, match="its own rule"):
         whycert.TreeExplainer(model, missing=0)
+
+
+def test_a_split_at_a_value_shows_that_it_is_no_marker():
+    X, y = incomes(99999)
+    model = xgboost().fit(X, y)
+    for data in (X, None):
+        explainer = whycert.TreeExplainer(model.get_booster(), data=data)
+        np.testing.assert_array_equal(explainer.predict(X), model.predict(X))
 
 
 def test_a_file_of_a_model_fitted_on_a_sparse_matrix(run):

@@ -26,6 +26,8 @@ _CONVENTIONAL = np.array(
 _HUGE = 1e30  # Fill values lie beyond it.
 _PLAUSIBLE = np.array([-9, -1, 99], np.float32)  # as measurements too, so only a table shows them
 _LEAST_DISTINCT = 3  # other values in such a table
+# A whole number in neither list counts if it fills this share of a column, and lies this far out.
+_LEAST_SHARE, _LEAST_DISTANCE = 0.01, 50
 
 
 def check_rows(imported: Imported, rows: Checked, data: Floats | None) -> None:
@@ -35,8 +37,10 @@ def check_rows(imported: Imported, rows: Checked, data: Floats | None) -> None:
     for row, at in np.argwhere(_is_conventional(rows.values)).tolist():
         if len(grid.cuts[at]) and not isinstance(grid.domain.features[at], Categorical):
             known = grid.cuts[at] if data is None else data[~np.isnan(data[:, at]), at]
-            if len(known) and _lies_apart(rows.values[row, at], known, repeated=False):
-                raise _refusal(rows.domain.names[at], rows.values[row, at])
+            value = rows.values[row, at]
+            apart = len(known) and _lies_apart(value, known, repeated=False)
+            if apart and not _is_threshold(value, grid.cuts[at]):
+                raise _refusal(rows.domain.names[at], value)
 
 
 def check_table(imported: Imported, rows: Checked) -> None:
@@ -46,7 +50,8 @@ def check_table(imported: Imported, rows: Checked) -> None:
     for at, column in enumerate(rows.values.T):
         if len(grid.cuts[at]) and not isinstance(grid.domain.features[at], Categorical):
             for value in (np.fmin.reduce(column), np.fmax.reduce(column)):
-                if _looks_like_marker(value, column, had_missing=bool(learnt[at].all())):
+                looks = _looks_like_marker(value, column, had_missing=bool(learnt[at].all()))
+                if looks and not _is_threshold(value, grid.cuts[at]):
                     raise _refusal(rows.domain.names[at], value)
 
 
@@ -78,17 +83,30 @@ def _default_directions(imported: Imported) -> NDArray[np.bool_]:
 def _looks_like_marker(value: float, column: Floats, *, had_missing: bool) -> bool:
     """Whether the value at one end of a column does. `had_missing` is about training."""
     conventional = bool(_is_conventional(np.array(value)))
-    if not (conventional or value in _PLAUSIBLE or (value == 0 and had_missing)):
+    count = int(np.count_nonzero(column == value))
+    repeated = count > 1
+    if not (conventional or repeated) or (value == 0 and not had_missing):
         return False
     others = np.unique(column[(column != value) & ~np.isnan(column)])
-    repeated = bool(np.count_nonzero(column == value) > 1)
     if conventional:
         return len(others) > 0 and _lies_apart(value, others, repeated=repeated)
-    if not repeated or len(others) < _LEAST_DISTINCT:
+    if len(others) < _LEAST_DISTINCT:
         return False
     if value == 0:  # It must stand in for the missing values, and not just start a count.
         return not np.isnan(column).any() and others[0] > max(1, (others[-1] - others[0]) / 10)
+    if value not in _PLAUSIBLE:  # such as -7, 255 or 88888
+        beyond = max(others[0] - value, value - others[-1])
+        is_far = value < 0 <= others[0] or beyond > max(_LEAST_DISTANCE, others[-1] - others[0])
+        if value % 1 or count < _LEAST_SHARE * len(column) or not is_far:
+            return False
     return _lies_apart(value, others, repeated=False)
+
+
+def _is_threshold(value: float, cuts: Floats) -> bool:
+    """Whether a split starts at a value. Training then met it as a number, and not as a marker."""
+    single = np.float32(np.clip(value, -_HUGE, _HUGE))
+    below = np.nextafter(single, np.float32(-np.inf))
+    return bool(value != 0 and ((cuts >= float(below)) & (cuts < float(single))).any())
 
 
 def _check_codes(imported: Imported, rows: Checked) -> None:
