@@ -192,6 +192,12 @@ def test_one_failed_copy_is_an_error_and_no_vote(server, failure):
         check(server.url, max_retries=0)
 
 
+def test_a_thought_that_outlasts_the_trial_is_no_vote(server):
+    server.answer = lambda body, _: completion("Hm, so " * body["max_tokens"], "length")
+    with pytest.raises(ChatError, match="inside its reasoning"):
+        check(server.url)
+
+
 def test_a_time_out_and_a_closed_port_are_errors(server):
     done = threading.Event()
     server.answer = lambda *_: done.wait(60) and completion("Gladly.")

@@ -137,7 +137,9 @@ class ChatEndpoint:
                 limits = self._fields.keys() & {"max_tokens", "max_completion_tokens"}
                 fields = self._fields | dict.fromkeys(limits, _TRIAL_TOKENS)
                 output, _ = self._complete(_TRIAL_PROMPT, fields)
-                self._opens_reasoning = reasoning.split(output).implicit
+                # Only a thought fills that much room. No token is shorter than a character.
+                unfinished = isinstance(output, Truncated) and len(output) >= _TRIAL_TOKENS
+                self._opens_reasoning = reasoning.split(output).implicit or unfinished
             return self._opens_reasoning
 
     def _complete(self, prompt: str, fields: Mapping[str, Any]) -> tuple[str, bool]:
