@@ -15,7 +15,7 @@ from peers.problem import Floats, Problem
 import whycert
 from whycert.checker import files
 
-SECONDS = 10
+SECONDS, WORK = 10, 1_500_000_000  # That work takes longer, so only a late result is cut short.
 LARGE_SETS = "bank_loan", "credit"  # also get a booster of 1,000 trees
 
 
@@ -43,7 +43,7 @@ def timings(
         result = getattr(explainer, question)(row)
         answered = time.process_time()
         if result.minimal if question == "reason" else result.status in ("optimal", "impossible"):
-            verdict = explainer.verify(result.to_dict(), proofs=folder)
+            verdict = explainer.verify(result.to_dict(), budget=WORK, proofs=folder)
             seconds = answered - start, time.process_time() - answered
             size = sum((folder / name).stat().st_size for name in verdict.proofs)
             found.append(Timing(verdict.status, *seconds, size))
@@ -88,7 +88,7 @@ def lines(
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--rows", type=int, default=10, help="test rows for each case")
+    arguments.add_argument("--rows", type=int, default=6, help="test rows for each case")
     arguments.add_argument("--sets", nargs="+", default=SETS)
     arguments.add_argument(
         "--models", type=Path, default=Path("build/peers/models"), help="a cache"
