@@ -125,8 +125,8 @@ def run_verify(
     if not in_order:
         say(f"{results}: its rows are not numbered 1, 2, ..., so some were dropped or moved.")
     options = {"budget": budget, "timeout": timeout, "proofs": proofs and proofs.absolute()}
-    second = model and other and open_explainer(replace(model, path=other), reading)
-    explainer = model and open_explainer(model, reading, _categories(first))
+    second = open_explainer(replace(model, path=other), reading) if model and other else None
+    explainer = open_explainer(model, reading, _categories(first)) if model else None
     job = _VerifyJob(explainer, {**options, "other": second})
     settings = (options, reading, model and model.settings)
     statuses = deliver(

@@ -24,7 +24,7 @@ from whycert.trees.importers.importer import Importer
 from whycert.trees.importers.prepared import PreparedModels
 from whycert.trees.kernels.evaluation import decide, locate, outputs_of
 from whycert.trees.model.arrays import Floats, Ints
-from whycert.trees.results.verdicts import Verdict
+from whycert.verdicts import Verdict
 
 
 class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods, CheckMethods):

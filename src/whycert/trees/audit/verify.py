@@ -33,7 +33,7 @@ from whycert.trees.results.dependence import Dependence
 from whycert.trees.results.factors import Factors
 from whycert.trees.results.reasons import Alternatives, Reason
 from whycert.trees.results.short_rules import ShortRule
-from whycert.trees.results.verdicts import Verdict
+from whycert.verdicts import Verdict
 
 DEFAULT_WORK = 5_000_000_000  # ten times a search's, since a proof takes longer than an answer
 
