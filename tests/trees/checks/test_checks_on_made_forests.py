@@ -11,6 +11,7 @@ from support.twin_checks import Grid, assert_as_twin
 
 from whycert.features.schema import Schema
 from whycert.trees.api.checks import CheckMethods
+from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.prepared import PreparedModels
 from whycert.trees.kernels.evaluation import locate
 from whycert.trees.model import differences
@@ -35,20 +36,14 @@ class Checker(CheckMethods):
         def link(outputs):
             return outputs[:, np.arange(count) % outputs.shape[1]]
 
+        ensemble = SimpleNamespace(labels=np.arange(count), averages=False, regresses=False)
         original = SimpleNamespace(
             predict=lambda rows: made.labels[at(rows)],
             predict_proba=lambda rows: link(made.outputs[at(rows)].astype(float)),
             link=link,
-            reading=SimpleNamespace(ensemble=SimpleNamespace(averages=False)),
+            reading=SimpleNamespace(labels=ensemble.labels, ensemble=ensemble),
         )
-        imported = SimpleNamespace(
-            forest=made.forest,
-            original=original,
-            labels=np.arange(count),
-            label=int,
-            fingerprint="",
-            labels_are_positions=False,
-        )
+        imported = Imported(made.forest, original)
         schema = Schema.of_model(made.domain, named=True)
         self._models = PreparedModels.__new__(PreparedModels)
         self._models.reference = SimpleNamespace(
