@@ -46,3 +46,15 @@ def test_labels_that_the_model_would_read_as_codes_are_refused(model):
         explainer.predict(np.array([[2]], object))
     with pytest.raises(whycert.InputError, match="'grade' as codes"):
         explainer.reason([2])
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_lightgbm_casts_a_list_of_integers_to_float32():
+    X = 2**24 + 2 * np.arange(200)[:, None]
+    model = lightgbm(min_child_samples=1, num_leaves=99, min_data_in_bin=1)
+    explainer = whycert.TreeExplainer(model.fit(X, np.arange(200) % 2))
+    integers = (X + 1).tolist()
+    mixed = [*integers[:-1], [0.5]]
+    assert (model.predict(integers) != model.predict(mixed))[:-1].any()
+    for rows in (integers, mixed):
+        np.testing.assert_array_equal(explainer.predict(rows), model.predict(rows))
