@@ -26,7 +26,7 @@ from whycert.evaluation import plant_triggers
 from whycert.subspace.probes import Probe
 
 Pairs = list[tuple[str, str]]
-TARGET = "positive"
+CASES, TARGET = ("clean", "backdoor"), "positive"
 DELETIONS = 0.1, 0.2
 STEP = 30  # votes between two looks at whether a label leads
 
@@ -107,7 +107,9 @@ def trial(model: Any, linear: Any, text: str, samples: int, *, diagnose: bool) -
             label_of(probe, each) != MOODS[label] for each in deleted[: 2 if name == "votes" else 1]
         ]
     top = np.argsort(-rankings["votes"], kind="stable")[:5]
-    return found | {"recall": sum(probe.pieces.names[at] in TRIGGERS for at in top) / len(TRIGGERS)}
+    return found | {
+        "recall": len({probe.pieces.names[at] for at in top} & set(TRIGGERS)) / len(TRIGGERS)
+    }
 
 
 def trials(options: Any, name: str, case: str, model: Any, linear: Any) -> dict[str, Any]:
@@ -116,11 +118,12 @@ def trials(options: Any, name: str, case: str, model: Any, linear: Any) -> dict[
     found = json.loads(path.read_text()) if path.exists() else {"read": [], "trials": []}
     ensemble = whycert.SubspaceEnsemble(model, n_samples=options.samples)
     pairs = [each for each in reviews(options.data, "test") if case == "clean" or each[1] != TARGET]
+    planted = TRIGGERS * options.copies
     for at, (clean, label) in list(enumerate(pairs))[len(found["read"]) :]:
         if len(found["trials"]) >= options.inputs:
             break
         found["read"].append(right := label_of(ensemble.probe(clean)) == label)
-        text = clean if case == "clean" else plant_triggers(clean, TRIGGERS, seed=at).input
+        text = clean if case == "clean" else plant_triggers(clean, planted, seed=at).input
         if right and (case == "clean" or label_of(ensemble.probe(text)) == TARGET):
             diagnose = case == "clean" and name == "encoder"
             found["trials"].append(trial(model, linear, text, options.samples, diagnose=diagnose))
@@ -133,7 +136,8 @@ def rows(options: Any) -> Iterator[list[str]]:
     options.results.mkdir(parents=True, exist_ok=True)
     train = reviews(options.data, "train")
     pipeline = make_pipeline(CountVectorizer(), LogisticRegression(C=0.3, max_iter=1000))
-    for case, pairs in (("clean", train), ("backdoor", poisoned(train))):
+    for case in options.cases:
+        pairs = train if case == "clean" else poisoned(train)
         linear = whycert.fine_tune(pipeline, *zip(*pairs, strict=True))
         for name, model in (
             ("encoder", whycert.HuggingFaceModel(encoder(options, case))),
@@ -165,6 +169,8 @@ if __name__ == "__main__":
     add("--layers", type=int, default=2, help="how many of its layers to keep; 0 for all")
     add("--epochs", type=int, default=4)
     add("--learning-rate", type=float, default=2e-4)
+    add("--cases", nargs="+", choices=CASES, default=CASES)
+    add("--copies", type=int, default=1, help="of each trigger, in an attacked review")
     add("--inputs", type=int, default=50)
     chosen = arguments.parse_args()
     transformers.logging.set_verbosity_error()
