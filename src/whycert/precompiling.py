@@ -64,11 +64,12 @@ def _counterfactuals(explainer: TreeExplainer) -> None:
     for power in range(4, 16):  # The greedy search runs only if a proof outlasts half its budget.
         explainer.counterfactual(_ROWS[0], budget=2**power)
     explainer.counterfactual(_ROWS[0], method="opt")
+    for found in explainer.counterfactuals(_ROWS[:10]):  # Only some proofs need the dual bound.
+        explainer.verify(found)
 
 
 def _reasons_and_checks(explainer: TreeExplainer) -> None:
-    for reason in explainer.reasons(_ROWS[:10]):  # Not every proof needs a cut.
-        explainer.verify(reason)
+    explainer.reason(_ROWS[0])
     explainer.check_influence("x0")
     forest = explainer._models.reference.forests.free
     in_float32 = replace(forest, arithmetic=replace(forest.arithmetic, precision=np.float32))
