@@ -48,7 +48,8 @@ for row in rows.astype("float32").astype(str).astype(float):
     peer.set_interval(value - tolerance, value + tolerance)
     reason = peer.tree_specific_reason(seed=1, n_iterations=ITERATIONS)
     found.append([time.process_time() - start, len(peer.to_features(reason, details=True))])
-print(json.dumps(found))
+with open("found.json", "w") as file:  # It prints much else.
+    json.dump(found, file)
 """
 
 
@@ -118,8 +119,9 @@ def regressor(
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "case.pkl")).write_bytes(pickle.dumps((model, asked, tolerance)))
             command = [str(pyxai), "-c", _PYXAI.replace("ITERATIONS", str(iterations)), str(path)]
-            output = subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE).stdout
-        seconds, size = np.median(json.loads(output.splitlines()[-1]), axis=0)
+            subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+            found = json.loads(Path(folder, "found.json").read_text())
+        seconds, size = np.median(found, axis=0)
         yield f"The same, by PyXAI, n_iterations={iterations}", "", f"{seconds:.4f}", size, ""
 
 

@@ -186,7 +186,7 @@ def test_every_question_works_on_bands(regresses):
             explainer.radius(row),
         )
         for found in (factors, advice, *others):
-            assert explainer.verify(found).status == "confirmed"
+            assert (verdict := explainer.verify(found)).status == "confirmed", verdict
         assert explainer.reason(row, solver="z3").features == explainer.reason(row).features
 
     cells = pd.MultiIndex.from_product(grid_axes(explainer, X, hugging=False).values())
@@ -204,6 +204,9 @@ def test_every_question_works_on_bands(regresses):
     if regresses:
         check = whycert.TreeExplainer(model, data=X).check_influence("income", at_most=0.01)
         assert "; prediction from " in str(check)
+        assert whycert.TreeExplainer(model, data=X).verify(check).status == "confirmed"
+    for check in (span, explainer.check_influence("income"), explainer.check_rule("refer")):
+        assert (verdict := explainer.verify(check)).status == "confirmed", verdict
 
 
 SUPPORTED = {

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier, StackingClassifier, VotingClassifier
@@ -13,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from support.libraries import catboost, fitted, forest, in_bands, lightgbm, xgboost
 from support.steps import by_kind, one_hot
-from support.through_library import applicants, assert_explained, numbers
+from support.through_library import applicants, assert_explained, assert_nearest, numbers
 
 import whycert
 
@@ -50,7 +51,8 @@ BLENDS = {
 @pytest.mark.parametrize("name", BLENDS)
 def test_a_blend(name):
     y = Y if name == "isotonic" else np.array(["no", "yes"])[Y]  # XGBoost takes only numbers.
-    assert_explained(fitted(BLENDS[name], X, y), X, rows=8)
+    assert_explained(model := fitted(BLENDS[name], X, y), X, rows=6)
+    assert_nearest(whycert.TreeExplainer(model, data=X), X, model, rows=2)
 
 
 def test_a_member_that_counts_against_the_label():
@@ -73,6 +75,23 @@ def test_bands_on_a_blend():
     model = fitted(BLENDS["calibrated"], X, Y)
     real = in_bands(lambda rows: model.predict_proba(rows)[:, 1], [0.3, 0.6], range(3))
     assert_explained(model, X, real=real, rows=8, threshold=[0.3, 0.6])
+    assert_nearest(whycert.TreeExplainer(model, data=X, threshold=[0.3, 0.6]), X, real, rows=2)
+
+
+@pytest.mark.parametrize("most", [1, 3])
+def test_the_nearest_row_of_a_blend_is_the_nearest_of_all(most):
+    rows = X.drop(columns="grade").mul(10).round().assign(grade=X.grade)
+    model = fitted(BLENDS["calibrated"], rows, Y)
+    axes = [np.arange(rows[name].min(), rows[name].max() + 1) for name in rows]
+    every = pd.MultiIndex.from_product(axes).to_frame(index=False, name=list(rows))
+    labels, explainer = model.predict(every), whycert.TreeExplainer(model, data=rows)
+    for at, found in enumerate(explainer.counterfactuals(rows[:4], max_changes=most)):
+        sizes = (every - rows.iloc[at]).abs() / (rows.max() - rows.min())
+        allowed = (labels != found.prediction) & ((sizes > 0).sum(axis=1) <= most)
+        assert found.status == ("optimal" if allowed.any() else "impossible")
+        assert found.row is None or found.distance == pytest.approx(
+            sizes[allowed].sum(axis=1).min()
+        )
 
 
 def test_each_question_is_answered_or_refused_by_name():
@@ -84,13 +103,13 @@ def test_each_question_is_answered_or_refused_by_name():
     assert explainer.dependence(row, on=list(X.columns)).witness
     assert explainer.short_rule(row).covers(X[:1]).all()
     assert explainer.importance(X[:5]).scores
-    assert explainer.verify(reason).status == "not settled"
+    for found in (reason, explainer.counterfactual(row), explainer.radius(row)):
+        assert (verdict := explainer.verify(found)).status == "not settled", verdict
     for ask in (
         lambda: explainer.raw_score(X),
         lambda: explainer.factors(row),
-        lambda: explainer.counterfactual(row),
+        lambda: explainer.counterfactual(row, margin=0.1),
         lambda: explainer.counterfactual(row, method="muc"),
-        lambda: explainer.radius(row),
         lambda: explainer.advice(row, mutable=["income"]),
         lambda: explainer.reason(row, solver="z3"),
         lambda: explainer.check_influence("grade"),

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from whycert.display import json_value
 from whycert.trees.audit.dependence import check_witness, outside_data
 from whycert.trees.audit.errors import UnsettledError, require
 from whycert.trees.audit.rules import covers, region_of
@@ -77,9 +78,13 @@ def _recount(found: Factors, row: Floats, verifier: Verifier) -> None:
     """The scores come from the code that first gave them. The shares come from the real model."""
     verifier.data()
     players = read_players({code: list(own) for code, own in found.codes} or None, verifier.domain)
-    asked = FactorOptions(
-        Against(found.reference.kind), players, verifier.position(found.score_label)
-    )
+    imported = verifier.model.imported
+    if imported.regresses or imported.forest.has_bands:  # All the labels share one score.
+        scored = 1
+        require(found.score_label == json_value(imported.score_name(1)), "it misnames its score.")
+    else:
+        scored = verifier.position(found.score_label)
+    asked = FactorOptions(Against(found.reference.kind), players, scored)
     pool, label = asked.pool(verifier.model), verifier.position(found.prediction)
     if (pool.labels == label).all() or (
         own := pool.of_label(label)

@@ -40,6 +40,7 @@ class Bends:
 
     step: Any
     columns: dict[int, tuple[int, list[float]]]  # by position: the source, and the thresholds
+    curved: frozenset[int]  # the sources that have been through a curve by then
     only_if_sparse: bool = False
 
 
@@ -91,9 +92,10 @@ class Lineage:
     def curve(self, step: Any, strands: Strands, floor: float | None = None) -> Strands:
         """As `compute`, for a function that rounds inexactly and may need numbers above a floor."""
         varying = {at: s.source for at, s in enumerate(strands) if s.shape is not Shape.CONSTANT}
-        self.curved.update(varying.values())
         if floor is not None:
-            self.floors.append(Bends(step, {at: (own, [floor]) for at, own in varying.items()}))
+            columns = {at: (own, [floor]) for at, own in varying.items()}
+            self.floors.append(Bends(step, columns, frozenset(self.curved)))
+        self.curved.update(varying.values())
         return self.compute(strands)
 
     def bend(
@@ -105,7 +107,7 @@ class Lineage:
             for at, (strand, own) in enumerate(zip(strands, values, strict=True))
             if strand.shape is not Shape.CONSTANT and len(own)
         }
-        self.bends.append(Bends(step, columns, only_if_sparse))
+        self.bends.append(Bends(step, columns, frozenset(self.curved), only_if_sparse))
 
     def end_in(self, columns: Sequence[Column]) -> None:
         """Note how the trees' library takes the last strands."""

@@ -11,7 +11,7 @@ from scipy.sparse import issparse
 
 from whycert.features.domain import Domain, Numeric
 from whycert.trees.importers.ensemble import Column, dense
-from whycert.trees.importers.lineage import Lineage
+from whycert.trees.importers.lineage import Bends, Lineage
 from whycert.trees.importers.original import Original
 from whycert.trees.importers.preimages import Measure, Question, find_cuts
 from whycert.trees.importers.reading import Reading
@@ -52,17 +52,17 @@ def find_bends(
         for column in columns
         if column.gaps or zero
     }
-    stages: list[tuple[Stage, Mapping[int, tuple[int, list[float]]]]] = [
+    stages: list[tuple[Stage, Bends]] = [
         *(
-            (_input_of(bends.step, reading), bends.columns)
+            (_input_of(bends.step, reading), bends)
             for bends in lineage.bends
             if zero or not bends.only_if_sparse
         ),
-        (reading.transform, gaps),
+        (reading.transform, Bends(None, gaps, frozenset(lineage.curved))),
     ]
     cuts = {at: np.array(zero) for at in numeric}
     for stage, marked in stages:
-        cuts |= _crossings(original, lineage, stage, marked, cuts)
+        cuts |= _crossings(original, stage, marked, cuts)
     return cuts
 
 
@@ -74,7 +74,7 @@ def above_floors(original: Original, lineage: Lineage) -> Original:
             _input_of(floors.step, original.reading),
         )
         uncut = {at: np.empty(0) for at, f in enumerate(features) if isinstance(f, Numeric)}
-        for at, cuts in _crossings(original, lineage, stage, floors.columns, uncut).items():
+        for at, cuts in _crossings(original, stage, floors, uncut).items():
             if len(cuts) and isinstance(feature := features[at], Numeric):
                 features[at] = replace(feature, low=_next_value(cuts[-1], feature))
         original = replace(
@@ -91,13 +91,12 @@ def _next_value(cut: float, feature: Numeric) -> float:
 
 def _crossings(
     original: Original,
-    lineage: Lineage,
     stage: Stage,
-    marked: Mapping[int, tuple[int, list[float]]],
+    bends: Bends,
     cuts: Mapping[int, Floats],
 ) -> dict[int, Floats]:
     """Some features' cuts, with those at which a stage's marked columns cross their thresholds."""
-    places: dict[int, list[int]] = {}
+    marked, places = bends.columns, dict[int, list[int]]()
     for place, (source, _) in marked.items():
         if (at := original.layout.inputs[source].feature) in cuts:
             places.setdefault(at, []).append(place)
@@ -107,7 +106,7 @@ def _crossings(
             features[at],
             cuts[at],
             [np.unique(marked[place][1]) for place in own],
-            marked[own[0]][0] in lineage.curved,
+            marked[own[0]][0] in bends.curved,
         )
         for at, own in places.items()
     }

@@ -114,11 +114,13 @@ def as_accepted(original: Original, lineage: Lineage) -> Original:
     # A power can overflow much sooner at one end than at the other.
     for signs, own in (((-1, 1), waiting - curved), ((-1,), set(curved)), ((1,), set(curved))):
         for limit in (math.inf, *_SCALED_LIMITS) if signs == (-1,) else _SCALED_LIMITS:
-            tried = {at: _within(features[at], limit, signs) for at in own}
-            ends = {
-                at: [f.high if sign > 0 else f.low for sign in signs] for at, f in tried.items()
+            tried = {
+                at: _within(features[at], limit, signs)
+                for at in own
+                if limit < math.inf or original.layout.domain.limits.low[at] > 0
             }
-            for at in _accepted(original, ends):
+            ends = {at: [f.high if way > 0 else f.low for way in signs] for at, f in tried.items()}
+            for at in _accepted(original, ends, only_steps=len(signs) == 1):
                 features[at] = tried[at]
                 own.remove(at)
     layout = replace(original.layout, domain=Domain(tuple(features)))
@@ -129,16 +131,17 @@ def _within(feature: Any, limit: float, signs: Sequence[int]) -> Numeric:
     """A number with a limit on the size of one or both of its ends. A positive one nears 0 less."""
     ends = {"high": limit} if 1 in signs else {}
     if -1 in signs:
-        low = 1 / limit if feature.low > 0 else -min(limit, _SCALED_LIMITS[0])
+        low = 1 / limit if feature.low > 0 else -limit
         ends["low"] = low if 1 in signs else max(low, feature.low)
     return replace(feature, **ends)  # type: ignore[no-any-return]
 
 
-def _takes(original: Original, values: Mapping[int, Any]) -> bool:
-    """Whether the model takes rows with these features' values."""
+def _takes(original: Original, values: Mapping[int, Any], *, only_steps: bool = False) -> bool:
+    """Whether the model, or else just its steps, takes rows with these features' values."""
     rows = original.rows_with(values, max(map(np.size, values.values())))
     try:
-        original.predict(rows)
+        if not only_steps:
+            original.predict(rows)
         encoded = original.run(original.encoded, rows)
     except Exception:  # Each library has its own.
         return False
@@ -146,11 +149,16 @@ def _takes(original: Original, values: Mapping[int, Any]) -> bool:
     return not (np.abs(encoded) > original.reading.ensemble.largest).any()
 
 
-def _accepted(original: Original, values: Mapping[int, Any]) -> set[int]:
+def _accepted(
+    original: Original, values: Mapping[int, Any], *, only_steps: bool = False
+) -> set[int]:
     """The features for which the model takes these values."""
-    if not values or _takes(original, values):
+    if not values or _takes(original, values, only_steps=only_steps):
         return set(values)
-    return {at for at in values if len(values) > 1 and _takes(original, {at: values[at]})}
+    # Where few features fail, groups of them find those in fewer calls than one at a time.
+    items, size = list(values.items()), math.isqrt(len(values))
+    groups = (dict(items[at : at + size]) for at in range(0, len(items), size) if items[1:])
+    return {at for own in groups for at in _accepted(original, own, only_steps=only_steps)}
 
 
 def _with_strict_gaps(original: Original) -> Original:

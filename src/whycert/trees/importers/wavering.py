@@ -12,6 +12,7 @@ import numpy as np
 from whycert.trees.model.arrays import Floats, Longs
 
 _VALUES_CLEAR = 4  # A search stops on a side once it has met so many changes of the result.
+_FEW_RAYS = 8  # For so few, all the remaining rings cost less than a call of the steps for each.
 # Distances in floats from a crossing, ring by ring. The nearest floats are all tried. Further out,
 # many inputs share each result, and a sample stands for them.
 _RINGS = [
@@ -39,6 +40,8 @@ class Wavering:
     def probes(self) -> Longs:
         """The floats to try next, or none once all is known."""
         if len(self._starts) and (ring := next(self._rings, None)) is not None:
+            if len(self._starts) <= _FEW_RAYS:
+                ring = np.concatenate([ring, *self._rings])
             return np.asarray(
                 (self._starts[:, None] + np.outer(self._ways, ring)).clip(*self._ends)
             ).ravel()

@@ -99,8 +99,9 @@ class Forest:
         if rule.blend is not None:
             raise ModelError(
                 f"This {rule.blend.kind} combines {len(rule.blend.members)} models, so it has no "
-                "single score, which this question needs. Reasons, rules and dependence work. "
-                "For the rest, calibrate with ensemble=False, or explain one member."
+                "single score, which this question needs. Reasons, rules, dependence and plain "
+                "counterfactuals work. For the rest, calibrate with ensemble=False, or explain "
+                "one member."
             )
         scores, base, divisor = self.scores, np.array(rule.base, np.float64), float(rule.divisor)
         link, switches = rule.link, np.empty((0, 1))

@@ -86,7 +86,7 @@ def _leaving_a_blends_label(wanted: Property, origin: Ints) -> list[BlendSearch]
     """The searches past the cut-off above a label, and past the one below it."""
     forest, label = wanted.forest, wanted.label
     return [
-        BlendSearch(forest, cutoff, way, origin, lambda point: wanted.holds(point[None, :])[0])
+        BlendSearch(forest, cutoff, way, origin)
         for cutoff, way in ((label, 1), (label - 1, -1))
         if 0 <= cutoff < forest.label_count - 1
     ]

@@ -10,6 +10,7 @@ from whycert.trees.kernels.evaluation import decide
 from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.forest import Forest
 from whycert.trees.queries.data_scans import scan_work
+from whycert.trees.recourse.blends import nearest_in_blend
 from whycert.trees.recourse.formulation import formulation_work, relaxation, restriction
 from whycert.trees.recourse.metric import distance_bound
 from whycert.trees.recourse.problem import Problem, Solution
@@ -26,6 +27,8 @@ _TIE_BREAK_WORK = 1_000_000  # It proves nothing that is reported, so a short se
 def nearest(problem: Problem, budget: Budget) -> Solution:
     """Solve a problem by branch and bound."""
     started, cases = time.thread_time(), problem.cases()
+    if problem.forest.arithmetic.blend and cases == [problem]:
+        return nearest_in_blend(problem, budget)
     best, bound = _Best(), math.inf
     for at, case in enumerate(cases):
         bound = min(bound, _solve_case(case, best, budget.share(len(cases) - at)))

@@ -8,13 +8,13 @@ The curves are tables that round up, so a point that is found may fall just shor
 last steps judge each one, and the rest of a rejected point's box is searched in pieces.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from whycert.compiler import inlined, kernel, subroutine
 from whycert.trees.kernels.boxes import copy_words, narrow, project
+from whycert.trees.kernels.evaluation import decide
 from whycert.trees.kernels.status import (
     FOUND,
     NEEDS_LEVELS,
@@ -32,24 +32,23 @@ from whycert.trees.search.feasibility.branch_and_bound import SOURCE, TOP, new_s
 from whycert.trees.search.feasibility.branching import choose_split
 from whycert.trees.search.feasibility.propagation import Stack, copy_forest, propagate
 
-_JUDGING_WORK = 300_000  # A call of the model's last steps takes as long as so many visits.
+JUDGING_WORK = 300_000  # A call of the model's last steps takes as long as so many visits.
 _NOT_COPIED = -2
 
 
 class BlendSearch:
     """The search for a point past one of a blend's cut-offs, upwards or downwards, box by box.
 
-    It takes turns as a `GoalSearch` does. `accepts` says whether a point is truly past it.
+    It takes turns as a `GoalSearch` does.
     """
 
     last_found = None
 
-    def __init__(
-        self, forest: Forest, cutoff: int, way: int, origin: Ints, accepts: Callable[[Ints], bool]
-    ) -> None:
+    def __init__(self, forest: Forest, cutoff: int, way: int, origin: Ints) -> None:
         view = forest.blend_views.upwards if way > 0 else forest.blend_views.downwards
         goal = Goal(0, np.arange(1, len(view.trees.base), dtype=np.int32))
-        self._forest, self._accepts, self._point = forest, accepts, np.empty_like(origin)
+        self._forest, self._point = forest, np.empty_like(origin)
+        self._cutoff, self._way = cutoff, way
         self._space = new_stack(view.trees, goal)
         # Each box carries its floors in some words at its end, so that they are copied with it.
         boxes = np.pad(self._space.arrays.boxes, ((0, 0), (0, len(goal.losers))))
@@ -66,8 +65,8 @@ class BlendSearch:
         """Do about `length` more work, and return a witness if one turns up."""
         status = self._space.run(self._kernel, min(length, budget.left), budget)
         if status == FOUND:
-            budget.charge(_JUDGING_WORK)
-            if self._accepts(self._point):
+            budget.charge(JUDGING_WORK)
+            if (decide(self._forest, self._point[None, :])[0] > self._cutoff) == (self._way > 0):
                 return self._point.copy()
             stack, forest = self._space.arrays, self._forest
             box = stack.boxes[stack.state[TOP], : forest.grid.set_starts[-1]].copy()
