@@ -105,8 +105,8 @@ def _callee(function: Function, *, forceinline: bool) -> Function:
 
 def _general(kind: Any) -> Any:
     """An argument's type, with no constants and with signed integers in 64 bits."""
-    if type(kind) in (types.Tuple, types.UniTuple):
-        return types.Tuple([_general(item) for item in kind])
+    if type(kind) in (types.Tuple, types.UniTuple):  # type: ignore[attr-defined]
+        return types.Tuple([_general(item) for item in kind])  # type: ignore[attr-defined]
     kind = kind.literal_type if isinstance(kind, types.Literal) else kind
     return types.int64 if kind in types.signed_domain else kind
 
