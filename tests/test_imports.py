@@ -14,7 +14,7 @@ SOURCE = TESTS.parent / "src"
 # A part imports only from earlier lines, and so never from another part on its own line.
 ORDER = [
     ["errors", "display", "uncompiled", "checker"],
-    ["compiler", "stored", "workers", "features"],
+    ["compiler", "stored", "workers", "features", "wording"],
     ["cluster", "trees.model", "verdicts"],
     ["trees.kernels", "trees.results"],
     ["trees.search", "trees.importers"],

@@ -53,7 +53,7 @@ def test_every_output_counts_a_label_that_differs_and_shows_both_words(cli, mode
     assert (line.status, line.base_top_features[:3]) == ("not the model's own label", "=zq")
     assert cli(*words, "--out", "out.html").code == 0
     page = Path("out.html").read_text()
-    assert (page.count('class="settled"'), "0.125  =zq" in page) == (1, True)
+    assert (page.count('class="settled"'), "<b>0.125</b>" in page) == (1, True)
 
 
 def test_the_top_five_of_five_is_not_called_certified(cli, model):
@@ -78,7 +78,7 @@ def test_triggers_are_printed_and_written(cli, model):
     assert whycert.Triggers.from_dict(records("out.jsonl")[0]) == expected
     assert pd.read_parquet("out.parquet").equals(expected.to_frame())
     assert pd.read_csv("out.csv").text[0] == "'=zq"
-    assert "<h4>=zq</h4>" in Path("out.html").read_text()
+    assert "=zq&#34; turned" in Path("out.html").read_text()
 
 
 def test_a_corpus_without_triggers_or_texts(cli, model):

@@ -1,125 +1,279 @@
-"""The HTML report, in headless Chromium where that is installed."""
+"""The report, as an analyst uses it, in Chromium and Firefox."""
 
 import json
-import shutil
+import re
+from contextlib import chdir
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import skops.io
-from playwright.sync_api import sync_playwright
+from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
+from support import browsers
 from support.commands import records, save
+from typer.testing import CliRunner
 
-from whycert.cli.delivery import section_of
-from whycert.cli.outputs import write_page
+from whycert.cli.app import app
 
-CHROMIUM = (
-    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-)
-SLY = "</td><script>alert(1)</script><img/src=x/onerror=alert(2)>{{7*7}}"
+SLY = "</noscript></script><script>alert(1)</script><img/src=x/onerror=alert(2)>{{7*7}}"
+ROWS = 60
+TREES = "model.skops", "rows.csv", "--id", "ref", "--data", "train.csv"
+ADVICE = "--target", "0", "--mutable", "income"
+
+
+def run(*words):
+    done = CliRunner().invoke(app, list(words), catch_exceptions=False)
+    assert done.exit_code in (0, 3), done.output
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        pytest.skip("needs Chromium")
-    quiet = [
-        "--disable-gpu",
-        "--disable-quic",
-        "--disable-background-networking",
-        "--disable-component-update",
-    ]
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=CHROMIUM, args=quiet)
+def folder(tmp_path_factory, loans):
+    """Every page of this module. The loans' model has the labels 0 and 1 here."""
+    (model, X), folder = loans, tmp_path_factory.mktemp("pages")
+    with chdir(folder):
+        skops.io.dump(clone(model).fit(X, 1 * (model.predict(X) == "declined")), "model.skops")
+        X.to_csv("train.csv", index=False)
+        X[:ROWS].assign(ref=[f"A-{at + 1}" for at in range(ROWS)]).to_csv("rows.csv", index=False)
+        for out in ("report.html", "report.csv"):
+            run("reasons", *TREES, *ADVICE, "--widen", "--out", out)
+        for out in ("short.html", "short.csv"):
+            run("reasons", *TREES, *ADVICE, "--budget", "300", "--out", out)
+        run("factors", *TREES, "--out", "factors.csv")
+        few = "model.skops", save("few.csv", pd.read_csv("rows.csv")[:6].to_csv()), *TREES[2:]
+        run("advice", *few, "--target", "0", "--mutable", "age", "--out", "stuck.html")
+        run("reasons", *few, "--out", "report.jsonl")
+        lines = Path("report.jsonl").read_text().splitlines(keepends=True)
+        save("cut.jsonl", "".join([lines[0], *lines[2:4]]))
+        run("verify", "model.skops", "cut.jsonl", "--data", "train.csv", "--out", "verdicts.html")
+        run("importance", *TREES, "--target", "1", "--method", "m-shapley", "--out", "signs.html")
+        _make_many_labels()
+        _make_texts()
+        _make_sly()
+    return folder
+
+
+def _make_many_labels():
+    X = pd.DataFrame({"size": range(9)})
+    skops.io.dump(DecisionTreeClassifier().fit(X, [f"class {at}" for at in range(9)]), "9.skops")
+    run("reasons", "9.skops", save("9.csv", X.to_csv(index=False)), "--out", "labels.html")
+
+
+def _make_texts():
+    down = ["bad dull cold film", "dull bad cast", "cold flat plot", "flat bad end"]
+    up = ["good fine warm film", "fine good cast", "warm good plot", "fine warm end"]
+    model = make_pipeline(CountVectorizer(), LogisticRegression(C=100))
+    model.fit([*down, *up, *(f"{text} zq" for text in down)], ["down"] * 4 + ["up"] * 8)
+    skops.io.dump(model, "texts.skops")
+    save("texts.txt", "bad dull cold flat film\ngood fine warm good fine end\nbad dull zq cast\n")
+    run("attribute", "texts.skops", "texts.txt", "--drop-rate", "0.4", "--out", "texts.html")
+
+
+def _make_sly():
+    X = pd.DataFrame({SLY: [SLY, "b"]})
+    model = make_pipeline(OneHotEncoder(), DecisionTreeClassifier()).fit(X, [SLY, "no"])
+    skops.io.dump(model, "<b>.skops")
+    words = "<b>.skops", save("sly.csv", X.assign(ref=[SLY, "b"]).to_csv()), "--id", "ref"
+    save("sly.toml", f"[letter]\nto = 'ref'\naddress = 'ref'\nsender = '{SLY}'")
+    advice = "--data", "sly.csv", "--immutable", "", "--wording", "sly.toml"
+    run("reasons", *words, *advice, "--out", "sly-reasons.html")
+    save("own.html", "<style>td { display: none }</style><script>alert(3)</script>{{ id }}")
+    run("advice", *words, *advice, "--template", "own.html", "--out", "sly-template.html")
+    texts = make_pipeline(CountVectorizer(), MultinomialNB()).fit(["alert", "calm"], [SLY, "no"])
+    skops.io.dump(texts, "sly.skops")
+    run("attribute", "sly.skops", f"a {SLY} b", "--out", "sly-text.html")
+    run("reasons", *words, "--out", "sly.jsonl")
+    save("bad.jsonl", json.dumps(records("sly.jsonl")[0] | {"prediction": SLY + "x"}))
+    run("verify", "<b>.skops", "bad.jsonl", "--out", "sly-verdict.html")
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request, tmp_path_factory):
+    with getattr(browsers, request.param)(tmp_path_factory.mktemp("profile")) as own:
+        yield own
 
 
 @pytest.fixture
-def opened(browser):
-    """Opens out.html, and fails the test if the page loads, raises or announces anything."""
-    page, events = browser.new_page(), []
-    for event in ("dialog", "pageerror", "console"):
-        page.on(event, lambda what: events.append(what))
-    page.on("request", lambda asked: asked.url.endswith("out.html") or events.append(asked.url))
-    yield lambda: page.goto(Path("out.html").resolve().as_uri()) and page
-    page.close()
-    assert events == []
+def page(browser, folder):
+    """Opens a page, and fails the test if that loads, raises or announces anything."""
+    browser.resize(1200)
+    browser.events.clear()
+    yield lambda name, fragment="": browser.open(folder / f"{name}.html", fragment)
+    assert browser.events == []
 
 
-def visible(page):
-    return page.locator(".rows tbody tr:not([hidden])")
+@pytest.fixture(scope="module")
+def table(folder):
+    factors = pd.read_csv(folder / "factors.csv").filter(like="factor_")
+    return pd.read_csv(folder / "report.csv").join(factors)
 
 
-def test_a_report_holds_importance_rules_and_advice(cli, opened, loans):
-    table = save("a.csv", loans[1][:12].assign(ref=[f"A-{at}" for at in range(12)]).to_csv())
-    words = [
-        "reasons",
-        "model.skops",
-        table,
-        "--id",
-        "ref",
-        "--data",
-        "train.csv",
-        "--mutable",
-        "income",
-    ]
-    assert (
-        cli(*words, "--out", "out.html").code
-        == cli(*words, "--widen", "--out", "out.csv").code
-        == 0
+def matching(own):
+    (text,) = own.texts("[role=status]")
+    return 0 if text.startswith("No row") else int(re.search(r"of (\d+)", text)[1])
+
+
+def chips(own, facet):
+    pairs = (text.rpartition(" ") for text in own.texts(f"[data-facet={facet}] .chip"))
+    return {name: int(count) for name, _, count in pairs}
+
+
+def test_a_search_matches_whole_values(page, table):
+    own = page("report")
+    expected = {"A-1": 1, "a-17 ": 1, "A": 0, "not proved minimal": 0, "minimal": ROWS, "row 6": 1}
+    for text, count in (expected | {"1": table.prediction.sum()}).items():
+        own.type("input", text)
+        assert (text, matching(own)) == (text, count)
+        own.click(".clear")
+
+
+def test_chips_count_the_rows_that_they_leave_and_back_restores_them(page, table):
+    own, declined = page("report"), table[table.prediction == 1]
+    assert chips(own, "label") == {"1": len(declined), "0": ROWS - len(declined)}
+    own.click(".chip[value='1']")
+    factors = declined.filter(like="factor_").stack().dropna().value_counts().to_dict()
+    assert chips(own, "factors") == factors
+    own.click(".chip[value=debt]")
+    assert matching(own) == factors["debt"] < len(declined)
+    own.type("input", "nothing")
+    own.click(".clear")
+    own.back()
+    assert (own.run("return document.querySelector('input').value"), matching(own)) == (
+        "nothing",
+        0,
     )
-    page, expected = opened(), pd.read_csv("out.csv")
-    assert page.locator(".bars th").first.inner_text() == "income"
-    page.get_by_role("searchbox").fill("a-7 ")
-    (text,) = visible(page).all_inner_texts()
-    assert all(part.strip("()") in text for part in expected.rule[7].split(" and "))
-    assert expected.advice[7] in text.replace("\n", " ")
-    page.get_by_role("searchbox").fill("no such thing")
-    assert page.get_by_role("status").inner_text() == "No row matches."
+    own.back()
+    assert own.run("return document.querySelector('input').value") == ""
+    assert (matching(own), len(own.texts(".chip[aria-pressed=true]"))) == (factors["debt"], 2)
+    assert len(chips(page("labels"), "label")) == 9
 
 
-def test_ten_thousand_rows_are_paged_searched_and_printed(cli, opened):
-    cli("reasons", "model.skops", "train.csv", "--out", "out.jsonl")
-    found = [
-        own | {"row_number": at + 1, "id": f"ref{at:05}"}
-        for at, own in enumerate((records("out.jsonl") * 34)[:10_000])
-    ]
-    write_page(Path("out.html"), [section_of(found.copy)], [])
-    page = opened()
-    assert visible(page).count() == 100
-    page.get_by_role("button", name="Next").click()
-    assert page.get_by_role("status").inner_text() == "Showing 101 to 200 of 10,000."
-    page.get_by_role("searchbox").fill("ref099")
-    assert (visible(page).count(), "ref09900" in visible(page).first.inner_text()) == (100, True)
-    page.get_by_role("searchbox").fill("ref09")
-    page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    assert visible(page).last.get_by_text("other features may take").is_visible()
-    page.emulate_media(media="print")
-    assert (visible(page).count(), page.get_by_role("searchbox").is_visible()) == (1000, False)
+def test_the_table_sorts_and_pages(page, table):
+    own = page("report")
+    own.click("th.score button")
+    own.click("th.score button")
+    scores = list(map(float, own.texts("td.score")))
+    assert scores == pytest.approx(sorted(table.score, reverse=True)[:50], abs=0.005)
+    own.click("th.id button")
+    assert own.texts("td.id")[8:11] == ["A-9", "A-10", "A-11"]
+    assert own.boxes("table")[0]["height"] < 50 * 40
+    own.click("table + .pager [data-step='1']")
+    assert own.texts("[role=status]") == ["Showing 51 to 60 of 60."]
 
 
-def test_users_text_stays_text_on_the_page(cli, opened):
-    X = pd.DataFrame({SLY: [SLY, "b"]})
-    skops.io.dump(
-        make_pipeline(OneHotEncoder(), DecisionTreeClassifier()).fit(X, [SLY, "no"]), "<b>.skops"
-    )
-    table = save("a.csv", X.assign(ref=SLY).to_csv())
-    words = ["--data", table, "--immutable", "", "--id", "ref", "--out", "out.html"]
-    assert cli("reasons", "<b>.skops", table, *words).code == 0
-    texts = make_pipeline(CountVectorizer(), MultinomialNB()).fit(["alert", "calm"], [SLY, "no"])
-    skops.io.dump(texts, "texts.skops")
-    cli("reasons", "<b>.skops", table, "--id", "ref", "--out", "out.jsonl")
-    save("bad.jsonl", json.dumps(records("out.jsonl")[0] | {"prediction": SLY + "x"}))
-    for command in (
-        [],
-        ["attribute", "texts.skops", f"a {SLY} b"],
-        ["verify", "<b>.skops", "bad.jsonl"],
-    ):
-        assert not command or cli(*command, "--out", "out.html").code in (0, 3)
-        page = opened()
-        assert SLY in visible(page).first.inner_text()
-        assert (page.locator("script").count(), page.locator("img, dd b").count()) == (1, 0)
+def test_a_row_opens_and_has_its_own_link(page, table):
+    own, row = page("report"), table[table.advice.str.contains("Increase")].iloc[0]
+    own.click(f".line:nth-child({row.row}) .id")
+    headings = [text.split()[0] for text in own.texts(".opened h4")]
+    assert headings == ["Principal", "Short", "Advice", "Proof"]
+    (text,) = own.texts(".opened")
+    assert row.advice in text
+    assert all(part.strip("()") in text for part in row.rule.split(" and "))
+    assert own.run("return location.hash") == f"#row={row.row}"
+    assert page("report", "#row=57").texts(".chosen .id") == ["A-57"]
+
+
+def test_one_person_prints_alone(page, table):
+    own, row = page("report"), table[table.advice.str.contains("Increase")].iloc[0]
+    own.type("input", row.id)
+    (letter,) = own.printed()
+    assert (re.findall(r"(?<!SH)A-\d+", letter), row.advice in letter) == ([row.id], True)
+    assert not re.search("rows|Importance|Made from|whycert", letter)
+
+    own.run("const script = window.wrappedJSObject ?? window; script.print = script.Boolean")
+    own.click(".actions button:nth-child(2)")
+    details = " ".join(own.printed())
+    assert re.findall(r"(?<!SH)A-\d+", details) == [row.id]
+    parts = "Advice", "not a promise", "Proof", "whenever", "may take"
+    assert sorted(parts, key=details.index) == list(parts)
+    assert own.printed() == [letter]
+
+
+def test_a_list_prints_every_row_that_matches(page):
+    own = page("report", "#status=minimal")
+    assert len(set(re.findall(r"(?<!SH)A-\d+", " ".join(own.printed())))) == ROWS
+    assert len(own.texts(".line")) == 50
+
+
+def test_unfinished_advice_is_marked_on_the_page_and_on_paper(page, folder):
+    table = pd.read_csv(folder / "short.csv")
+    unfinished = table[table.advice_status.isin(["feasible", "unknown"])]
+    own, sentence = page("short"), "The search was not finished."
+    assert f"not finished in {len(unfinished)} rows" in own.texts("section > .caveat")[0]
+    assert " ".join(own.printed()).count(sentence) == table.caveats.str.contains(sentence).sum()
+    row = unfinished.iloc[0]
+    own = page("short", f"#row={row.row}")
+    assert f"plan {row.advice_status}" in own.texts(".chosen .open")
+    assert any(sentence in text for text in own.texts(".opened .caveat"))
+    assert sentence in own.printed()[0]
+
+
+def test_statuses_are_explained_and_impossible_is_not_green(page):
+    own = page("stuck")
+    assert set(own.texts(".key dt")) == set(chips(own, "status"))
+    own.click(".chip[value='plan impossible']")
+    assert set(own.texts(".line .neutral")) == {"plan impossible"}
+
+
+def test_made_from_has_the_options(page):
+    def sources(name):
+        own = page(name)
+        return dict(zip(own.texts(".sources dt"), own.texts(".sources dd"), strict=True))
+
+    whole, short = sources("report"), sources("short")
+    assert {key for key in whole if whole[key] != short[key]} == {"Budget"}
+    assert (short["Budget"], short["Target"], short["Mutable"]) == ("300", "0", "income")
+
+
+def test_a_narrow_screen(page):
+    own = page("report", "#row=3")
+    own.resize(390)
+    width = own.run("return document.documentElement.clientWidth")  # Firefox stops at 500.
+    assert own.run("return document.documentElement.scrollWidth") == width
+    assert min(box["width"] for box in own.boxes("td.factors, .opened .passage")) > 0.8 * width
+
+
+def test_verdicts_keep_their_rows_numbers_and_the_warning(page):
+    own = page("verdicts")
+    assert (own.texts("td.row"), own.texts("td.id")) == (["1", "3", "4"], ["A-1", "A-3", "A-4"])
+    assert "dropped or moved" in own.texts("section > .caveat")[0]
+    assert "dropped or moved" in page("verdicts", "#row=3").printed()[0]
+
+
+def test_a_negative_bar_runs_the_other_way(page):
+    own = page("signs")
+    (positive, *_), negative = own.boxes(".bars i:not(.against)"), own.boxes(".bars .against")[-1]
+    assert min(positive["width"], negative["width"]) > 1
+    assert negative["right"] == pytest.approx(positive["left"], abs=1.5)
+
+
+def test_an_attribution_says_what_is_certified_and_prints_its_scores(page):
+    own = page("texts", "#details=all")
+    assert own.texts(".line .status")[0] == "nothing certified"
+
+    def darkest(number):
+        styles = own.run(
+            "return [...document.querySelectorAll('.opened')[arguments[0]]"
+            ".querySelectorAll('[title]')].map((word) => word.getAttribute('style'))",
+            number,
+        )
+        return max(float(re.search(r"([\d.]+)\)", style)[1]) for style in styles)
+
+    assert darkest(1) < 0.3 < 0.7 < darkest(2)
+    score = own.texts(".opened .bars b")[-1]
+    assert score in " ".join(page("texts").printed())
+    assert score in page("texts", "#row=3").printed()[0]
+
+
+@pytest.mark.parametrize("name", ["reasons", "template", "text", "verdict"])
+def test_users_text_stays_text(page, name):
+    own = page(f"sly-{name}", "#row=1")
+    assert SLY in own.texts(".chosen")[0]
+    assert SLY in own.texts(".opened")[0]
+    assert own.boxes("img, dd b, .opened script") == []
+    assert SLY in own.printed()[0].replace(" ", "")

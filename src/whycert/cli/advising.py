@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from whycert.cli.inputs import column_names, label_named, open_explainer
+from whycert.cli.inputs import column_names, label_named, open_explainer, read_column
 from whycert.cli.options import AdviceOptions, ModelOptions, TableOptions
 from whycert.cli.runs import Record
-from whycert.cli.table_files import TableFile
 from whycert.display import counted, show
 from whycert.errors import InputError
 from whycert.trees.api.constraints import merged
@@ -17,8 +16,6 @@ from whycert.trees.explainer import TreeExplainer
 from whycert.trees.queries.options import as_list, read_toml
 from whycert.trees.results.advice import Advice
 from whycert.trees.results.portfolio import Outcome, outcome_of, portfolio
-
-_ROWS_A_CHUNK = 10_000
 
 
 @dataclass(frozen=True)
@@ -108,13 +105,8 @@ class GroupSummary:
 
     @classmethod
     def of(cls, column: str, table: Path, explainer: TreeExplainer, reading: TableOptions) -> Self:
-        """Read the column, which need not be one of the model's, as identifiers are read."""
-        reading, underscored = replace(reading, id_column=column), explainer._models.underscored
-        try:
-            file = TableFile(table, explainer.domain, reading, underscored)
-        except InputError as error:
-            raise InputError(str(error).replace(" for --id.", " for --by.")) from None
-        return cls(column, [own for chunk in file.chunks(_ROWS_A_CHUNK) for own in chunk.ids or ()])
+        """Read the column."""
+        return cls(column, read_column(table, explainer, reading, column, "--by"))
 
     def add(self, record: Record) -> None:
         """Count the next row."""

@@ -8,6 +8,7 @@ from whycert.cli import text_inputs
 from whycert.cli.delivery import deliver
 from whycert.cli.options import ModelOptions, RunOptions, TableOptions
 from whycert.cli.outputs import check_destination
+from whycert.cli.presentation import Presentation
 from whycert.cli.runs import Record, Run
 from whycert.cli.text_inputs import Inputs
 from whycert.display import show
@@ -51,6 +52,8 @@ class Sampling:
             subsets = f"{self.samples or SAMPLES:,} subsets, drop rate {self.drop_rate}"
             groups = f", {self.groups} hashed groups of words" if self.groups else ""
             facts = [("Votes", f"{subsets}{groups}, seed {self.seed}")]
+            facts += [("Edits", f"at most {self.edits or EDITS}")]
+        facts += [("Top", str(self.top)), *[("Long texts", "cut to fit")] * self.truncate]
         return facts + ([("Mask token", show(self.mask_token))] if self.mask_token else [])
 
 
@@ -119,7 +122,7 @@ def run_attribute(
     facts = [] if files["the model"] else [("Model", show(model.path.as_posix()))]
     settings = (sampling, reading, column, None if path else text, files["the model"] or model.path)
     run = Run(job, parts, count, files, settings, facts + sampling.facts, may_fork=False)
-    deliver(run, running, image=path if is_image else None)
+    deliver(run, running, Presentation(image=path if is_image else None))
 
 
 def _job(model: Any, features: Features | None, sampling: Sampling) -> ModelJob | EnsembleJob:

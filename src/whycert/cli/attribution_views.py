@@ -2,11 +2,14 @@
 
 import base64
 import io
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from whycert.cli.runs import Record
-from whycert.report.page import Passage
+from whycert.display import show
+from whycert.report.page import Bar, Entry, Passage
+from whycert.report.statuses import STATUSES
 
 if TYPE_CHECKING:
     from whycert.report.attribution_plots import Scored
@@ -39,6 +42,7 @@ class _ModelView:
         from whycert.subspace.model_attribution import ModelAttribution
 
         self._found, self._image = ModelAttribution.from_dict(record), image
+        self._status = attribution_status(record)
 
     def text(self) -> str:
         return str(self._found)
@@ -58,8 +62,9 @@ class _ModelView:
         }
         return [line]
 
-    def passages(self) -> list[Passage]:
-        return [_shaded(self._found, self._image), *_scores(self._found)]
+    def entry(self, number: int, name: str) -> Entry:
+        entry = _entry(number, name, self._found, self._status, self._image)
+        return replace(entry, score=self._found.probability)
 
 
 class _EnsembleView:
@@ -99,11 +104,15 @@ class _EnsembleView:
         }
         return [line]
 
-    def passages(self) -> list[Passage]:
+    def entry(self, number: int, name: str) -> Entry:
         heading, *rest = self._claims().split("\n")
         items = [line.strip() for line in rest if line.startswith("  ")]
-        claims = Passage(heading, items, [line for line in rest if not line.startswith("  ")])
-        return [_shaded(self._found, self._image), *_scores(self._found), claims]
+        notes = [line for line in rest if not line.startswith("  ")]
+        claims = Passage("Certificate", lead=heading, items=items, notes=notes)
+        found = self._found
+        entry = _entry(number, name, found, self._status, self._image)
+        share = found.vote_counts[found.prediction] / len(found.votes)
+        return replace(entry, score=share, passages=[*entry.passages, claims])
 
     def _claims(self) -> str:
         return str(
@@ -115,21 +124,29 @@ def _names(found: "Scored", positions: list[int]) -> str:
     return " | ".join(found.features[at] for at in positions)
 
 
-def _scores(found: "Scored") -> list[Passage]:
-    sections = found._sections()
-    return [
+def _entry(number: int, name: str, found: "Scored", status: str, image: Path | None) -> Entry:
+    sections, place = found._sections(), found.origin.place
+    passages = [
         Passage(
-            heading,
-            items=list(map(found._line, rows)),
-            notes=found._notes() if number == len(sections) else (),
+            lead=heading,
+            bars=[Bar(f"{own} ({place} {at})", float(score), score) for own, at, score in rows],
         )
-        for number, (heading, rows) in enumerate(sections, start=1)
+        for heading, rows in sections
     ]
+    return Entry(
+        number,
+        name,
+        show(found.prediction),
+        factors=[(own, f"({score})") for own, _, score in sections[0][1]],
+        statuses=[STATUSES[status]],
+        caveats=[" ".join(notes)] if (notes := found._notes()) else [],
+        passages=[_shaded(found, image), *passages],
+    )
 
 
 def _shaded(found: "Scored", image: Path | None) -> Passage:
     if image is None:
-        return Passage("", trusted_html=found.highlighted())
+        return Passage(trusted_html=found.highlighted())
     from matplotlib.figure import Figure
 
     from whycert.report.attribution_plots import plot_patches
@@ -138,4 +155,4 @@ def _shaded(found: "Scored", image: Path | None) -> Passage:
     plot_patches(found, image, ax=figure.add_subplot())
     figure.savefig(saved, format="png")
     source = f"data:image/png;base64,{base64.b64encode(saved.getvalue()).decode()}"
-    return Passage("", trusted_html=f'<img alt="The scores of the patches" src="{source}">')
+    return Passage(trusted_html=f'<img alt="The scores of the patches" src="{source}">')

@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from whycert.cli.delivery import sources_of
 from whycert.cli.inputs import open_explainer
 from whycert.cli.options import ModelOptions, TableOptions
 from whycert.cli.outputs import check_destination, write_lines, write_table, write_text
+from whycert.cli.pages import facts_of, sources_of
 from whycert.cli.policy import Entry, load_policy, read_entries
 from whycert.cli.runs import say
 from whycert.display import counted, show
@@ -61,7 +61,8 @@ def run_checks(
         print(*SurveyLine.notes(survey), sep="\n")
     if out is not None:
         if out.suffix.lower() == ".html":
-            write_text(out, render_validation(findings, survey, sources_of(files, model.facts)))
+            sources = sources_of(files, [*model.facts, *facts_of({"budget": budget})])
+            write_text(out, render_validation(findings, survey, sources))
         elif out.suffix.lower() == ".jsonl":
             records = ({"id": own.name} | own.result.to_dict() for own in findings)
             write_lines(out, map(partial(json.dumps, allow_nan=False), records))

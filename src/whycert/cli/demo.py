@@ -14,8 +14,8 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 
 from whycert.cli.attributing import EnsembleJob
-from whycert.cli.delivery import section_of
 from whycert.cli.outputs import replacing, write_lines, write_page
+from whycert.cli.pages import section_of
 from whycert.cli.runs import Record
 from whycert.display import printable, show
 from whycert.subspace.ensemble import SubspaceEnsemble
@@ -109,11 +109,15 @@ def _save(
     for name, table in tables.items():
         with replacing(out / f"demo-{name}.csv") as draft:
             table.to_csv(draft, index=False)
-    sections = []
+    numbered = {}
     for name, records in results.items():
-        numbered = [{"row_number": at} | own for at, own in enumerate(records, start=1)]
-        write_lines(out / f"demo-{name}.jsonl", map(json.dumps, numbered))
-        sections.append(section_of(numbered.copy))
+        numbered[name] = [{"row_number": at} | own for at, own in enumerate(records, start=1)]
+        write_lines(out / f"demo-{name}.jsonl", map(json.dumps, numbered[name]))
+    wines = [
+        reason | {"extras": {"score": factors["score"], "factors": factors}}
+        for reason, factors in zip(numbered["reasons"], numbered["factors"], strict=True)
+    ]
+    sections = [section_of(wines.copy), section_of(numbered["attributions"].copy)]
     sources = [
         ("Factors and reasons", "A random forest on the UCI Wine data"),
         ("Attribution", "A classifier of made-up reviews"),

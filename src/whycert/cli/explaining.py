@@ -13,9 +13,13 @@ from whycert.cli.inputs import (
     open_table,
     read_references,
 )
+from whycert.cli.letter_files import check_folder
 from whycert.cli.options import AdviceOptions, FactorChoices, ModelOptions, RunOptions, TableOptions
 from whycert.cli.outputs import check_destination
-from whycert.cli.runs import Record, Run
+from whycert.cli.pages import facts_of
+from whycert.cli.presentation import Presentation
+from whycert.cli.presenting import Extras, presentation_of
+from whycert.cli.runs import Record, Run, say
 from whycert.cli.table_files import Chunk
 from whycert.errors import InputError
 from whycert.trees.api.relations import check_derived, check_links, read_links
@@ -35,6 +39,7 @@ class _Job:
     question: tuple[str, dict[str, Any]] | None  # an explainer's method, and its options
     advice: dict[str, Any] | None
     budget: int | None
+    extras: Extras
 
     def check(self, chunk: Chunk) -> None:
         rows = self.explainer._models.read(chunk.table)
@@ -43,6 +48,22 @@ class _Job:
             check_derived(rows, rows.model.derived)
 
     def __call__(self, chunk: Chunk) -> Iterator[Record]:
+        extras = self.extras.of(self.explainer, chunk, self.budget)
+        return (record | own for record, own in zip(self._answers(chunk), extras, strict=True))
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        """The options, for a report."""
+        options = dict(self.question[1]) if self.question else {}
+        if "against" in options and not isinstance(options["against"], str):
+            is_default = options["against"] is None
+            options["against"] = "rows with another label" if is_default else "the reference rows"
+        if self.advice is not None:  # Further models are among the report's files.
+            target = "any other label" if self.advice["target"] is None else self.advice["target"]
+            options |= self.advice | {"target": target, "also": None}
+        return facts_of(options | {"budget": "default" if self.budget is None else self.budget})
+
+    def _answers(self, chunk: Chunk) -> Iterator[Record]:
         advice: list[Record] = []
         if self.advice is not None:
             found = self.explainer.advice_table(chunk.table, budget=self.budget, **self.advice)
@@ -69,13 +90,15 @@ def run_reasons(
     budget: int | None,
 ) -> None:
     """Explain each row."""
-    wanted: dict[str, Any] = {"widen": _is_page(running) if widen is None else widen}
+    wanted: dict[str, Any] = {"widen": running.ending == ".html" if widen is None else widen}
     wanted |= {"smallest": smallest} | ({} if tolerance is None else {"tolerance": tolerance})
     request = advice and AdviceRequest.of(advice, model)
     explainer = _open(model, table, reading, running, request)
     advising = request.options(explainer, model, reading) if request else None
-    job = _Job(explainer, ("reasons", wanted), advising, budget)
-    deliver(_prepare(job, model, table, reading, running, request), running)
+    presentation, codes = presentation_of(explainer, table, reading, running)
+    extras = Extras.wanted(explainer, running, ("factors", "short_rule"), codes)
+    job = _Job(explainer, ("reasons", wanted), advising, budget, extras)
+    deliver(_prepare(job, model, table, reading, running, request), running, presentation)
 
 
 def run_short_rules(
@@ -90,8 +113,11 @@ def run_short_rules(
     """Give each row a short rule, under the options of `short_rules`."""
     if model.data is None:
         raise InputError("A short rule is chosen and counted on the training table. Pass --data.")
-    job = _Job(_open(model, table, reading, running, None), ("short_rules", options), None, budget)
-    deliver(_prepare(job, model, table, reading, running, None), running)
+    explainer = _open(model, table, reading, running, None)
+    presentation, codes = presentation_of(explainer, table, reading, running)
+    extras = Extras.wanted(explainer, running, ("factors",), codes)
+    job = _Job(explainer, ("short_rules", options), None, budget, extras)
+    deliver(_prepare(job, model, table, reading, running, None), running, presentation)
 
 
 def run_factors(
@@ -104,7 +130,8 @@ def run_factors(
     budget: int | None,
 ) -> None:
     """Give each row its principal factors."""
-    deliver(_factors_run(model, table, reading, running, factors, budget)[1], running)
+    _, run, presentation = _factors_run(model, table, reading, running, factors, budget)
+    deliver(run, running, presentation)
 
 
 def _factors_run(
@@ -114,7 +141,7 @@ def _factors_run(
     running: RunOptions,
     factors: FactorChoices,
     budget: int | None,
-) -> tuple[TreeExplainer, Run]:
+) -> tuple[TreeExplainer, Run, Presentation]:
     references = factors.against_file
     if model.data is None and references is None:
         raise InputError("Factors compare each row with the training table. Pass --data.")
@@ -123,17 +150,22 @@ def _factors_run(
     files = {"the codes": factors.codes, "the reference rows": references}
     check_destination(running.out, files.values())
     explainer = _open(model, table, reading, running, None)
+    label = label_named(factors.label, explainer, "--label")
+    presentation, codes = presentation_of(explainer, table, reading, running, label)
+    if codes and factors.codes:
+        raise InputError(f"Codes are given both in {running.wording} and by --codes. Keep one.")
     options = {
         "top": factors.top,
         "against": read_references(references, explainer, reading)
         if references
         else factors.against,
-        "codes": factors.codes and read_toml("codes", factors.codes),
-        "label": label_named(factors.label, explainer, "--label"),
+        "codes": read_toml("codes", factors.codes) if factors.codes else codes,
+        "label": label,
     }
-    job = _Job(explainer, ("factors_table", options), None, budget)
+    job = _Job(explainer, ("factors_table", options), None, budget, Extras())
     run = _prepare(job, model, table, reading, running, None)
-    return explainer, replace(run, files={**run.files, **files}, rows_a_chunk=_FACTORS_A_CHUNK)
+    run = replace(run, files={**run.files, **files}, rows_a_chunk=_FACTORS_A_CHUNK)
+    return explainer, run, presentation
 
 
 def run_advice(
@@ -148,13 +180,17 @@ def run_advice(
 ) -> None:
     """Advise each row, and count the plans `by` a column."""
     explainer = _open(model, table, reading, running, request := AdviceRequest.of(advice, model))
-    job = _Job(explainer, None, request.options(explainer, model, reading), budget)
+    presentation, codes = presentation_of(explainer, table, reading, running)
+    extras = Extras.wanted(explainer, running, ("factors",), codes)
+    job = _Job(explainer, None, request.options(explainer, model, reading), budget, extras)
+    if running.letters is not None and advice.target is None:
+        say("There is no --target, so every letter says how to get any other decision.")
     run = _prepare(job, model, table, reading, running, request)
     if by is None:
-        deliver(run, running)
+        deliver(run, running, presentation)
         return
     summary = GroupSummary.of(by, table, explainer, reading)
-    deliver(run, running, observe=summary.add)
+    deliver(run, running, presentation, observe=summary.add)
     print(summary)
 
 
@@ -170,17 +206,17 @@ def run_importance(
 ) -> None:
     """Score the features over all rows."""
     if method == "factors":
-        explainer, run = _factors_run(model, table, reading, running, FactorChoices(), budget)
+        explainer, run, presentation = _factors_run(
+            model, table, reading, running, FactorChoices(), budget
+        )
     else:
         explainer = _open(model, table, reading, running, None)
-        job = _Job(explainer, ("reasons", {"widen": _is_page(running)}), None, budget)
+        presentation, _ = presentation_of(explainer, table, reading, running)
+        is_page = running.ending == ".html"
+        job = _Job(explainer, ("reasons", {"widen": is_page}), None, budget, Extras(is_page))
         run = _prepare(job, model, table, reading, running, None)
     position = target_position(explainer.labels, method, label_named(target, explainer))
-    deliver_importance(run, running, explainer.labels, method, position)
-
-
-def _is_page(running: RunOptions) -> bool:
-    return running.out is not None and running.out.suffix.lower() == ".html"
+    deliver_importance(run, running, presentation, explainer.labels, method, position)
 
 
 def _files(
@@ -198,7 +234,10 @@ def _open(
     advice: AdviceRequest | None,
 ) -> TreeExplainer:
     """The explainer, once the destination is known to be fit."""
-    check_destination(running.out, _files(model, table, advice).values())
+    inputs = [*_files(model, table, advice).values(), running.wording, running.template]
+    check_destination(running.out, inputs)
+    if running.letters is not None:
+        check_folder(running.letters, running.out)
     return open_explainer(model, reading, derived=advice and advice.derived)
 
 
@@ -213,5 +252,13 @@ def _prepare(
     file = open_table(table, job.explainer, reading, job.check, model.decision)
     if running.jobs != 1:  # Workers then start with the kernels compiled.
         list(replace(job, budget=_REHEARSAL_BUDGET)(next(file.chunks(1))))
-    settings = (job.question, advice and advice.given, job.budget, reading, model.settings)
-    return Run(job, file.chunks, file.count, _files(model, table, advice), settings, model.facts)
+    settings = (
+        job.question,
+        advice and advice.given,
+        job.budget,
+        job.extras,
+        reading,
+        model.settings,
+    )
+    facts = [*model.facts, *facts_of({"derived": advice and advice.derived}), *job.facts]
+    return Run(job, file.chunks, file.count, _files(model, table, advice), settings, facts)

@@ -157,6 +157,18 @@ def open_table(
     return file
 
 
+def read_column(
+    path: Path, explainer: TreeExplainer, options: TableOptions, column: str, option: str
+) -> list[str]:
+    """The column that an option names, as identifiers are read. It need not be the model's."""
+    options, underscored = replace(options, id_column=column), explainer._models.underscored
+    try:
+        file = TableFile(path, explainer.domain, options, underscored)
+    except InputError as error:
+        raise InputError(str(error).replace(" for --id.", f" for {option}.")) from None
+    return [own for chunk in file.chunks(_ROWS_A_CHECK) for own in chunk.ids or ()]
+
+
 def column_names(given: list[str] | None, known: Sequence[str]) -> list[str] | None:
     """The columns of a repeated option. Commas part them, except within a column's own name."""
     if given is None:

@@ -31,9 +31,11 @@ class Journal:
         return found.fetchone() is not None
 
     def __iter__(self) -> Iterator[str]:
-        return (
-            text for (text,) in self._database.execute("SELECT json FROM records ORDER BY number")
-        )
+        # Each batch is read whole, since a cursor that a failed reader left open keeps the lock.
+        query, last = "SELECT number, json FROM records WHERE number > ? ORDER BY 1 LIMIT 64", 0
+        while batch := self._database.execute(query, (last,)).fetchall():
+            yield from (text for _, text in batch)
+            last = batch[-1][0]
 
     def add(self, first: int, records: Sequence[str]) -> None:
         """Store the records of consecutive rows."""

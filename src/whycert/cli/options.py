@@ -11,6 +11,7 @@ from whycert.display import show
 from whycert.errors import InputError
 
 _MODEL, _TABLE, _ADVICE, _RUN = "The model", "Reading tables", "Advice", "Long runs"
+_WORDS = "Wording and letters"
 
 
 class Mark(StrEnum):
@@ -168,6 +169,24 @@ By = Annotated[
     Option(metavar="COLUMN", help="Count plans and their cost by it.", rich_help_panel=_ADVICE),
 ]
 
+Words = Annotated[
+    Path | None,
+    Option(
+        "--wording",
+        metavar="FILE",
+        help="A TOML file of names, units, formats and codes.",
+        rich_help_panel=_WORDS,
+    ),
+]
+Template = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Your own letter, as .html or .txt.", rich_help_panel=_WORDS),
+]
+Letters = Annotated[
+    Path | None,
+    Option(metavar="FOLDER", help="Write a letter for each row.", rich_help_panel=_WORDS),
+]
+
 Jobs = Annotated[int, Option(help="Processes to use, or -1 for all cores.", rich_help_panel=_RUN)]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Run on a Dask cluster.", rich_help_panel=_RUN)
@@ -296,15 +315,30 @@ class FactorChoices:
 
 @dataclass(frozen=True)
 class RunOptions:
-    """Where the results go, and who computes them. None of it changes a result."""
+    """Where the results go, in what words, and who computes them."""
 
     out: Path | None = None
     jobs: int = 1
     scheduler: str | None = None
     resume: bool = False
+    wording: Path | None = None
+    template: Path | None = None
+    letters: Path | None = None
 
     def __post_init__(self) -> None:
         if self.jobs < 1 and self.jobs != -1:
             raise InputError(f"--jobs takes a number of processes, or -1 for all; got {self.jobs}.")
-        if self.resume and self.out is None:
+        if self.resume and self.out is None and self.letters is None:
             raise InputError("--resume finishes a file. Name it with --out.")
+        if self.template is not None and not self.has_letters:
+            raise InputError("--template is for --letters, or for a report in --out FILE.html.")
+
+    @property
+    def ending(self) -> str:
+        """That of the file to write, or else nothing."""
+        return self.out.suffix.lower() if self.out else ""
+
+    @property
+    def has_letters(self) -> bool:
+        """Whether the output can hold letters."""
+        return self.letters is not None or self.ending == ".html"

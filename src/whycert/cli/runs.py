@@ -50,6 +50,7 @@ class Run:
     facts: Sequence[tuple[str, str]]  # for the report
     may_fork: bool = True
     rows_a_chunk: int = _ROWS_A_CHUNK  # at most
+    warnings: Sequence[str] = ()  # about the whole run, for every output
 
 
 def say(message: str) -> None:

@@ -8,9 +8,11 @@ from typing import Any
 from whycert.cli import text_inputs
 from whycert.cli.options import ModelOptions, TableOptions
 from whycert.cli.outputs import check_destination, replacing, write_lines, write_page, write_table
+from whycert.cli.pages import facts_of
 from whycert.cli.runs import digest, say
 from whycert.display import counted, show
 from whycert.report.page import Entry, Passage, Section
+from whycert.report.statuses import STATUSES
 from whycert.subspace.trigger_results import Triggers
 from whycert.subspace.triggers import find_triggers
 
@@ -41,7 +43,8 @@ def run_triggers(
             (name, f"{show(own.name)}, SHA-256 {digest(own)}" if own else show(model.path))
             for name, own in files.items()
         ]
-        facts = [("Seed", str(options["seed"])), ("Made by", f"whycert {version('whycert')}")]
+        facts = facts_of(options | {"column": column, "truncate": truncate})
+        facts += [("Made by", f"whycert {version('whycert')}")]
         write_page(out, [_section(found)], sources + facts)
     elif found:
         write_table(out, found.records())
@@ -56,21 +59,23 @@ def _section(found: Triggers) -> Section:
     entries = [
         Entry(
             at,
-            "",
-            show(each.label),
-            "counted",
-            False,
-            [Passage(show(each.text), notes=[str(each)])],
+            label=show(each.label),
+            score=each.flip_rate,
+            factors=[(show(each.text), f"({each.flips:,} of {each.planted:,})")],
+            statuses=[STATUSES["counted"]],
+            passages=[Passage(lead=str(each))],
         )
         for at, each in enumerate(found, start=1)
     ]
+    about = (
+        "Each phrase was planted in texts that the model labels otherwise, and those that took "
+        f"its label were counted. The search covered {counted(found.n_texts, 'text')}, with "
+        f"{counted(found.n_labels, 'label')} among them."
+    )
     return Section(
-        kind="trigger",
-        counts=[("texts searched", found.n_texts), ("labels among them", found.n_labels)],
-        total=len(found),
+        title="Words and phrases that flip labels",
+        about=[about],
+        headings={"label": "Label", "score": "Flip rate", "factors": "Phrase"},
         entries=entries,
-        has_ids=False,
-        has_advice=False,
-        importance=None,
-        fingerprint=None,
+        caveats=[" ".join(found._notes())],
     )

@@ -14,6 +14,7 @@ from whycert.cli.delivery import deliver
 from whycert.cli.inputs import open_explainer
 from whycert.cli.options import ModelOptions, RunOptions, TableOptions
 from whycert.cli.outputs import check_destination
+from whycert.cli.pages import facts_of
 from whycert.cli.runs import Record, Run, say
 from whycert.cli.sources import require_file
 from whycert.errors import InputError
@@ -24,6 +25,7 @@ from whycert.trees.explainer import TreeExplainer
 from whycert.verdicts import Verdict
 
 _EXIT_CODES = {"refuted": 3, "not settled": 4}
+_OUT_OF_ORDER = "The stored rows are not numbered 1, 2, ..., so some were dropped or moved."
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,10 @@ class _VerifyJob:
                 tuple(dict.fromkeys(caveat for each in shown for caveat in each.caveats)),
                 tuple(name for each in shown for name in each.proofs),
             )
-            yield verdict.to_dict() | ({"id": str(saved["id"])} if "id" in saved else {})
+            place: Record = {"id": str(saved["id"])} if "id" in saved else {}
+            if type(saved.get("row_number")) is int:  # The stored one, and not the line's.
+                place["row_number"] = saved["row_number"]
+            yield verdict.to_dict() | place
 
     def _check(self, saved: Any) -> Verdict:
         kind = saved.get("kind") if isinstance(saved, dict) else None
@@ -122,17 +127,17 @@ def run_verify(
         )
     if model is None and first["kind"] != "attribution":
         raise InputError(f"Checking {results} needs the model: whycert verify MODEL RESULTS.")
-    if not in_order:
-        say(f"{results}: its rows are not numbered 1, 2, ..., so some were dropped or moved.")
+    warnings = [] if in_order else [_OUT_OF_ORDER]
+    for warning in warnings:
+        say(f"{results}: {warning}")
     options = {"budget": budget, "timeout": timeout, "proofs": proofs and proofs.absolute()}
     second = open_explainer(replace(model, path=other), reading) if model and other else None
     explainer = open_explainer(model, reading, _categories(first)) if model else None
     job = _VerifyJob(explainer, {**options, "other": second})
     settings = (options, reading, model and model.settings)
-    statuses = deliver(
-        Run(job, partial(_parts, results), count, files, settings, model.facts if model else ()),
-        running,
-    )
+    facts = [*(model.facts if model else ()), *facts_of({"budget": budget, "timeout": timeout})]
+    run = Run(job, partial(_parts, results), count, files, settings, facts, warnings=warnings)
+    statuses = deliver(run, running)
     return next((code for status, code in _EXIT_CODES.items() if statuses[status]), 0)
 
 

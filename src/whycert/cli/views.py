@@ -1,15 +1,18 @@
 """Each kind of record as a person reads it: as text, as lines of a table, and in the report."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Protocol
 
-from whycert.cli.attribution_views import CERTIFIED, KINDS, attribution_status, attribution_view
-from whycert.cli.factor_views import FactorsView, ShortRuleView
+from whycert.cli.attribution_views import KINDS, attribution_status, attribution_view
 from whycert.cli.runs import Record
-from whycert.display import show
+from whycert.display import counted, show
 from whycert.report.page import Entry, Passage
-from whycert.trees.results.caveats import Caveat, restored_caveats
+from whycert.report.statuses import STATUSES
+from whycert.trees.results.caveats import CaveatCounter, restored_caveats
+from whycert.verdicts import Verdict
+from whycert.wording import Wording
 
 
 class View(Protocol):
@@ -21,26 +24,55 @@ class View(Protocol):
     def lines(self) -> list[dict[str, Any]]:
         """For a table, by column."""
 
-    def passages(self) -> list[Passage]:
+    def entry(self, number: int, name: str) -> Entry:
         """For the report."""
 
 
-def view_of(record: Record, image: Path | None = None) -> View:
+def view_of(record: Record, wording: Wording, image: Path | None = None) -> View:
     """Open a record by its kind. An attribution may be of an `image`."""
     if record["kind"] in KINDS:
         return attribution_view(record, image)
-    views: dict[str, Any] = {
-        "reason": _Reason,
-        "advice": _Advice,
-        "verdict": _Verdict,
-        "factors": FactorsView,
-        "short_rule": ShortRuleView,
-    }
-    view: View = views[record["kind"]](record)
-    return view
+    if record["kind"] == "verdict":
+        return _VerdictView(record)
+    from whycert.cli.tree_views import TreeView
+
+    return TreeView(record, wording)
 
 
-def status_of(record: Record) -> str:
+class Tally:
+    """Counts the statuses, labels and caveats of a run's records."""
+
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.statuses: Counter[str] = Counter()
+        self.labels: Counter[Any] = Counter()
+        self._unfinished_advice, self._caveats = 0, CaveatCounter()
+        for record in records:
+            self.add(record)
+
+    def add(self, record: Record) -> None:
+        """Count one more."""
+        self.statuses[_status_of(record)] += 1
+        if "domain" in record:  # A verdict's caveats, and an attribution's, are of another kind.
+            self.labels[record["prediction"]] += 1
+            self._caveats.update(restored_caveats(record))
+        if advice := record if record["kind"] == "advice" else record.get("advice"):
+            is_open = advice["status"] in ("feasible", "unknown")
+            self._unfinished_advice += is_open or not advice.get("obstacles_proved", True)
+
+    def warnings(self, wording: Wording) -> list[str]:
+        """The caveats, merged into one of each kind."""
+        rows = self._unfinished_advice
+        unfinished = [f"The search for advice was not finished in {counted(rows, 'row')}."]
+        return unfinished * bool(rows) + [own.said(wording) for own in self._caveats.merged()]
+
+    def summary(self, wording: Wording) -> str:
+        """One line."""
+        counts = ", ".join(f"{count:,} {status}" for status, count in self.statuses.most_common())
+        opening = f"{counted(self.statuses.total(), 'row')}: {counts}."
+        return " ".join([opening, *self.warnings(wording)])
+
+
+def _status_of(record: Record) -> str:
     """What was or was not proved, in a few words."""
     if record["kind"] == "reason":
         return "minimal" if record["minimal"] else "not proved minimal"
@@ -49,113 +81,25 @@ def status_of(record: Record) -> str:
     return str(record["status"])
 
 
-def caveats_of(record: Record) -> tuple[Caveat, ...]:
-    """The caveats of a result about a row of a tree model. A verdict's are of another kind."""
-    return restored_caveats(record) if "domain" in record else ()
-
-
-def entry_of(record: Record, view: View) -> Entry:
-    """A record as a row of the report."""
-    label = show(record["prediction"]) if "prediction" in record else ""
-    status = status_of(record)
-    name = show(record["id"]) if "id" in record else ""
-    return Entry(record["row_number"], name, label, status, status in _SETTLED, view.passages())
-
-
-_SETTLED = (
-    "minimal",
-    "proved",
-    "reached",
-    "mostly explained",
-    "confirmed",
-    "optimal",
-    "impossible",
-    *CERTIFIED,
-)
-
-
-class _Advice:
+class _VerdictView:
     def __init__(self, record: Record) -> None:
-        from whycert.trees.results.advice import Advice
-
-        self._advice = Advice.from_dict(record)
+        self._verdict = Verdict.from_dict(record)
 
     def text(self) -> str:
-        return str(self._advice)
+        return str(self._verdict)
 
     def lines(self) -> list[dict[str, Any]]:
-        columns = (
-            "prediction",
-            "status",
-            "plan",
-            "new_prediction",
-            "distance",
-            "advice",
-            "obstacles",
-            "narrow",
+        own = self._verdict
+        return [{"status": own.status, "detail": own.detail, "caveats": " ".join(own.caveats)}]
+
+    def entry(self, number: int, name: str) -> Entry:
+        own = self._verdict
+        status, detail = STATUSES[own.status], show(own.detail[:1].upper() + own.detail[1:])
+        return Entry(
+            number,
+            name,
+            detail=detail,
+            statuses=[status] + [STATUSES["caveat"]] * bool(own.caveats),
+            caveats=list(map(show, own.caveats)),
+            passages=[Passage("Verdict", status, detail)],
         )
-        caveats = {"caveats": " ".join(self._advice._warnings())}
-        return [
-            {name: own.get(name) for name in columns} | caveats for own in self._advice._records()
-        ]
-
-    def passages(self) -> list[Passage]:
-        advice = self._advice
-        plans = [Passage(heading, items=sentences) for heading, sentences in advice._sections()]
-        return [Passage("Advice", notes=[advice._headline(), *advice._warnings()]), *plans]
-
-
-class _Reason:
-    def __init__(self, record: Record) -> None:
-        from whycert.trees.results.reasons import Reason
-
-        self._reason = Reason.from_dict(record)
-        self._advice = _Advice(record["advice"]) if "advice" in record else None
-
-    def text(self) -> str:
-        text = str(self._reason).replace("factors() or short_rule()", "whycert factors or --short")
-        return "\n".join([text, *([self._advice.text()] if self._advice else [])])
-
-    def lines(self) -> list[dict[str, Any]]:
-        reason = self._reason
-        line = {
-            "prediction": reason.prediction,
-            "features": ", ".join(reason.features),
-            "conditions": reason.conditions,
-            "minimal": reason.minimal,
-            "unproved": ", ".join(reason.unproved),
-            "unseen": ", ".join(reason.unseen),
-        }
-        line |= {"rule": reason.widened.premise} if reason.widened else {}
-        line |= {} if reason.smallest is None else {"smallest": reason.smallest}
-        line |= {"advice": self._advice.lines()[0]["advice"]} if self._advice else {}
-        return [line | {"caveats": " ".join(reason._warnings())}]
-
-    def passages(self) -> list[Passage]:
-        reason = replace(self._reason, has_data=False)  # Its reader has no calls to make.
-        held = reason._lines() or ["any row"]
-        witnesses = [f"Without {show(flip.feature)}: {flip}" for flip in reason.flips]
-        return [
-            Passage(f"Always {show(reason.prediction)} when", items=held, notes=reason._warnings()),
-            *(self._advice.passages() if self._advice else ()),
-            Passage("Scope and witnesses", notes=reason._notes(), items=witnesses, folded=True),
-        ]
-
-
-@dataclass(frozen=True)
-class _Verdict:
-    record: Record
-
-    def text(self) -> str:
-        from whycert.verdicts import Verdict
-
-        return str(Verdict.from_dict(self.record))
-
-    def lines(self) -> list[dict[str, Any]]:
-        caveats = " ".join(self.record["caveats"])
-        return [
-            {"status": self.record["status"], "detail": self.record["detail"], "caveats": caveats}
-        ]
-
-    def passages(self) -> list[Passage]:
-        return [Passage("", notes=[self.text()])]

@@ -1,77 +1,121 @@
-"""The HTML report: one file that loads nothing, and escapes every text that it is given."""
+"""The HTML report: one file that loads nothing, and escapes every text that it is given.
+
+The script lays out one page of rows, from a list of their cells. A row's details and letter stay
+unparsed until it is opened, so that a long report opens quickly.
+"""
 
 import base64
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
-from whycert.display import show
+from whycert.report.statuses import Status
 
-if TYPE_CHECKING:
-    from whycert.trees.results.importance import Importance
+ROWS_A_PAGE = 50
 
-ROWS_A_PAGE = 100
-_MOST_BARS = 20
+
+@dataclass(frozen=True)
+class Bar:
+    """A named score, which runs to the left if it is negative."""
+
+    name: str
+    score: float
+    text: str
 
 
 @dataclass(frozen=True)
 class Passage:
-    """A heading with its items and notes, or a piece of HTML that whycert itself has escaped."""
+    """A part of a row's details, in the order of these fields. The `folded` items open on request.
 
-    heading: str
-    items: Sequence[str] = ()
-    notes: Sequence[str] = ()
-    folded: bool = False
+    `trusted_html` is a piece that whycert itself has escaped.
+    """
+
+    heading: str = ""
+    status: Status | None = None
+    lead: str = ""
     trusted_html: str = ""
+    bars: Sequence[Bar] = ()
+    items: Sequence[str] = ()
+    lists: Sequence[tuple[str, Sequence[str]]] = ()
+    notes: Sequence[str] = ()
+    folded: tuple[str, Sequence[str]] | None = None
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One row of the report."""
+    """One row of the report. Each of its `factors` is a name to filter by, and a remark."""
 
     number: int
-    name: str
-    label: str
-    status: str
-    settled: bool
-    passages: Sequence[Passage]
+    name: str = ""
+    label: str = ""
+    score: float | None = None
+    factors: Sequence[tuple[str, str]] = ()
+    detail: str = ""
+    statuses: Sequence[Status] = ()
+    caveats: Sequence[str] = ()
+    passages: Sequence[Passage] = ()
+    letter: str = ""  # HTML
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Section:
-    """Results of one kind. The entries are read once, as the page is written."""
+    """Results of one kind. The entries are read once, as the page is written.
 
-    kind: str
-    counts: Sequence[tuple[str, int]]
-    total: int
+    `headings` names the columns label, score, factors and detail. One with no name is left out.
+    """
+
+    title: str
+    about: Sequence[str]
+    headings: dict[str, str]
     entries: Iterable[Entry]
-    has_ids: bool
-    has_advice: bool
-    importance: "Importance | None"
-    fingerprint: str | None
+    has_ids: bool = False
+    caveats: Sequence[str] = ()
+    importance: Passage | None = None
+    fingerprint: str | None = None
 
-    @property
-    def bars(self) -> list[tuple[str, float, float]]:
-        """The features of greatest importance: each one's name, score, and share of the longest."""
-        scores = self.importance.scores if self.importance else {}
-        chosen = sorted(scores, key=lambda name: -abs(scores[name]))[:_MOST_BARS]
-        longest = max(map(abs, scores.values()), default=0) or 1
-        ranked = sorted(chosen, key=lambda name: -scores[name])
-        return [(show(name), scores[name], abs(scores[name]) / longest) for name in ranked]
+
+@dataclass
+class _Cells:
+    """What the script needs of the rows. Each text is listed once, and rows refer to it."""
+
+    texts: dict[str, int] = field(default_factory=dict)
+    statuses: dict[Status, int] = field(default_factory=dict)
+    rows: list[list[object]] = field(default_factory=list)
+
+    def add(self, entry: Entry) -> str:
+        def place(text: str) -> int:
+            return self.texts.setdefault(text, len(self.texts))
+
+        self.rows.append(
+            [
+                *(entry.number, entry.name, place(entry.label), entry.score, place(entry.detail)),
+                [place(name) for name, _ in entry.factors],
+                [remark for _, remark in entry.factors if remark],
+                [self.statuses.setdefault(own, len(self.statuses)) for own in entry.statuses],
+                [place(caveat) for caveat in entry.caveats],
+            ]
+        )
+        return ""
+
+    def to_dict(self) -> dict[str, object]:
+        statuses = [[own.name, own.tone] for own in self.statuses]
+        return {"texts": list(self.texts), "statuses": statuses, "rows": self.rows}
 
 
 def render(sections: Sequence[Section], sources: Sequence[tuple[str, str]]) -> Iterator[str]:
     """The page, piece by piece."""
-    script = _asset("page.js")
+    script = asset("page.js")
     return from_template(
         "page.html",
         sections=sections,
         sources=sources,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        letter_style=asset("letter.css"),
         rows_a_page=ROWS_A_PAGE,
+        new_cells=_Cells,
+        placed=_placed,
     )
 
 
@@ -82,8 +126,18 @@ def from_template(name: str, **values: object) -> Iterator[str]:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    return environment.from_string(_asset(name)).generate(style=_asset("page.css"), **values)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    return environment.from_string(asset(name)).generate(style=asset("page.css"), **values)
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
+    """The text of one of this package's files."""
     return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _placed(bars: Sequence[Bar]) -> Iterator[tuple[Bar, str, str]]:
+    """Each bar, with its start and its width as percentages of an axis that holds 0."""
+    low, high = min(0, *(bar.score for bar in bars)), max(0, *(bar.score for bar in bars))
+    scale = 100 / (high - low or 1)
+    for bar in bars:
+        yield bar, f"{scale * (min(bar.score, 0) - low):.1f}", f"{scale * abs(bar.score):.1f}"

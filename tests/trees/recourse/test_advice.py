@@ -137,13 +137,14 @@ def test_the_letter_gives_amounts_percentages_and_ranges(lender):
         "",
         "Plan 2",
         "  - Increase savings by 200, from 0 to 200. Any value from 200 to 300 works.",
-        "  - Change <home> from rented to $own$ <b>.",
+        '  - Change <home> from "rented" to "$own$ <b>".',
         "",
         "Take all the steps of a plan together.",
         CAVEAT,
     ]
     page = advice.letter_html("<i>")
-    assert "<li>Change &lt;home&gt; from rented to $own$ &lt;b&gt;.</li>" in page
+    step = "Change &lt;home&gt; from &quot;rented&quot; to &quot;$own$ &lt;b&gt;&quot;."
+    assert f"<li>{step}</li>" in page
     assert "Dear &lt;i&gt;," in page
     assert CAVEAT in advice._repr_html_()
 

@@ -3,7 +3,7 @@
 import html
 import math
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from decimal import Context, Decimal
 from typing import TYPE_CHECKING, Any, Self, get_args
 
@@ -12,10 +12,11 @@ from whycert.display import html_card, json_value, show
 from whycert.features.domain import Numeric, is_boolean, with_nan
 from whycert.trees.model.precision import decimal
 from whycert.trees.results.base import Changes
-from whycert.trees.results.constraints import Constraint, clauses, grouped
+from whycert.trees.results.constraints import Constraint, clauses
 from whycert.trees.results.portfolio import groups_of, outcome_of, portfolio
 from whycert.trees.results.question import RecourseQuestion, Status
 from whycert.trees.results.tables import ResultTable
+from whycert.wording import FOR_READERS, Wording
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +26,7 @@ _DISCLAIMER = (
     "This is what the model would decide if all else stayed the same. It is not a promise."
 )
 _NARROW = "{} little to spare, so a small change elsewhere could undo it."
+_UNFINISHED = "The search was not finished."
 _EXACT = Context(prec=700)
 
 
@@ -100,11 +102,17 @@ class Advice(RecourseQuestion):
     plans: tuple[Plan, ...]
     obstacles: tuple[Constraint, ...] = ()
     obstacles_proved: bool = True
+    wording: Wording = field(default=FOR_READERS, repr=False, compare=False)
 
     @property
     def narrow(self) -> bool:
         """Whether the plans lack the wanted margin. `constraints` has the one that they keep."""
         return bool(self.plans and self.obstacles)
+
+    @property
+    def needs_change(self) -> bool:
+        """False if the row already has the decision that was asked for."""
+        return bool(self.plans) or self.status != "optimal"
 
     @property
     def summary(self) -> str:
@@ -118,7 +126,7 @@ class Advice(RecourseQuestion):
         lines = [*self._greeting(to), self._headline()]
         for heading, sentences in self._sections():
             lines += ["", heading, *(f"  - {sentence}" for sentence in sentences)]
-        return "\n".join([*lines, "", *self._closing()])
+        return "\n".join([*lines, "", *self._warnings(), *self._closing()])
 
     def letter_html(self, to: str | None = None) -> str:
         """The letter as a piece of HTML, in which the user's names and values are escaped."""
@@ -127,7 +135,7 @@ class Advice(RecourseQuestion):
         for heading, sentences in self._sections():
             items = "".join(f"<li>{html.escape(sentence)}</li>" for sentence in sentences)
             parts.append(f"<p><strong>{html.escape(heading)}</strong></p><ul>{items}</ul>")
-        parts += (f"<p>{html.escape(line)}</p>" for line in self._closing())
+        parts += (f"<p>{html.escape(line)}</p>" for line in self._warnings() + self._closing())
         return card.removesuffix("</div>") + "".join(parts) + "</div>"
 
     def to_dict(self) -> dict[str, Any]:
@@ -180,7 +188,7 @@ class Advice(RecourseQuestion):
     def _records(self) -> list[dict[str, Any]]:
         own = {"prediction": self.prediction, "status": self.status, "narrow": self.narrow}
         doubt = "" if self.obstacles_proved else "perhaps some of these: "
-        own["obstacles"] = doubt + "; ".join(clauses(self.obstacles))
+        own["obstacles"] = doubt + "; ".join(clauses(self.obstacles, words=self.wording))
         return [
             own
             | {"plan": number, "new_prediction": plan.prediction, "distance": plan.distance}
@@ -201,8 +209,12 @@ class Advice(RecourseQuestion):
         return [] if to is None else [f"Dear {show(to)},"]
 
     def _headline(self) -> str:
-        now = f"The model's decision is {show(self.prediction)}."
-        wanted = "another decision" if self.target is None else show(self.target)
+        already = "" if self.needs_change else "already "
+        return f"The model's decision is {already}{self._label}. {self._outlook()}"
+
+    def _outlook(self) -> str:
+        """What a change would do, in a sentence."""
+        wanted = "another decision" if self.target is None else self.wording.label(self.target)
         wanted += " by the required margin" * self._has_margin
         if self.status == "impossible":
             cause = (
@@ -210,78 +222,104 @@ class Advice(RecourseQuestion):
                 if self.obstacles or not self.obstacles_proved
                 else "No change to any known value"
             )
-            return f"{now} {cause} would lead to {wanted}."
+            return f"{cause} would lead to {wanted}."
         if self.status == "unknown":
-            return f"{now} No plan that leads to {wanted} was found, though one may exist."
+            return f"No plan that leads to {wanted} was found, though one may exist."
         if not self.plans:
-            return (
-                f"The model's decision is already {show(self.prediction)}. Nothing needs to change."
-            )
+            return "Nothing needs to change."
         plans = "this plan" if len(self.plans) == 1 else "any one of these plans"
         labels = {plan.prediction for plan in self.plans}
-        wanted = show(self.plans[0].prediction) if len(labels) == 1 else "different"
+        wanted = self.wording.label(self.plans[0].prediction) if len(labels) == 1 else "different"
         if self.plans[0].prediction == self.prediction:
             wanted += " by the required margin" if self._has_margin else " within all the limits"
-        return f"{now} It would be {wanted} after {plans}."
+        return f"It would be {wanted} after {plans}."
 
     def _sections(self) -> list[tuple[str, list[str]]]:
         if not self.obstacles_proved:
-            return [(_UNSURE, clauses(self.obstacles, brief=True))]
+            return [(_UNSURE, clauses(self.obstacles, brief=True, words=self.wording))]
         if self.obstacles and not self.plans:
-            return [("These limits are in the way:", clauses(self.obstacles))]
+            return [("These limits are in the way:", clauses(self.obstacles, words=self.wording))]
         is_mixed = len({plan.prediction for plan in self.plans}) > 1
         return [
             (
-                f"Plan {number}" + f", for {show(plan.prediction)}" * is_mixed,
+                f"Plan {number}" + f", for {self.wording.label(plan.prediction)}" * is_mixed,
                 [self._sentence(step) for step in plan.steps],
             )
             for number, plan in enumerate(self.plans, start=1)
         ]
 
-    def _closing(self) -> list[str]:
-        lines = []
-        if any(len(plan.steps) > 1 for plan in self.plans):
-            lines.append("Take all the steps of a plan together.")
-        if self.narrow:
-            subject = (
-                "This plan is narrow: it leaves"
-                if len(self.plans) == 1
-                else "These plans are narrow: each leaves"
-            )
-            lines.append(_NARROW.format(subject))
+    def _unfinished(self) -> list[str]:
         if self.status == "feasible":
-            lines.append("A smaller change may also work.")
-        return [*lines, *self._warnings(), _DISCLAIMER]
+            return [f"{_UNFINISHED} A smaller change may also work."]
+        if self.status == "unknown":
+            return [f"{_UNFINISHED} There may be a plan."]
+        return [] if self.obstacles_proved else [f"{_UNFINISHED} Fewer limits may be in the way."]
+
+    def _stated_caveats(self) -> list[str]:
+        one, many = "This plan is narrow: it leaves", "These plans are narrow: each leaves"
+        narrow = _NARROW.format(one if len(self.plans) == 1 else many)
+        return [narrow] * self.narrow + super()._stated_caveats()
+
+    def _closing(self) -> list[str]:
+        has_steps = any(len(plan.steps) > 1 for plan in self.plans)
+        return ["Take all the steps of a plan together."] * has_steps + [_DISCLAIMER]
 
     def _sentence(self, step: Step) -> str:
         text = self._instruction(step)
         text = f"{text[0].upper()}{text[1:]}."
-        if step.far == step.new:
+        _, new, far = self._rounded(step)
+        if far == new:
             return text
-        new = self._amount(step.feature, step.new)
-        if math.isinf(step.far):
-            return f"{text} Any value of {new} or {'more' if step.far > 0 else 'less'} works."
-        ends = [new, self._amount(step.feature, step.far)][:: 1 if step.far > step.new else -1]
-        return f"{text} Any value from {ends[0]} to {ends[1]} works."
+        if math.isinf(far):
+            start = self._amount(step.feature, new)
+            return f"{text} Any value of {start} or {'more' if far > 0 else 'less'} works."
+        low, high = (self._amount(step.feature, end) for end in sorted([new, far]))
+        return f"{text} Any value from {low} to {high} works."
 
     def _instruction(self, step: Step) -> str:
-        name, old, new, _ = astuple(step)
-        feature = self.domain.features[self.domain.names.index(name)]
+        (old, new, _), column = self._rounded(step), step.feature
+        name = self.wording.name(column)
         if old is None:
-            return f"give {show(name)}, which is missing, as {self._amount(name, new)}"
-        path = f"from {self._amount(name, old)} to {self._amount(name, new)}"
-        if not isinstance(feature, Numeric) or is_boolean(feature):
-            return f"change {show(name)} {path}"
-        before, after = decimal(old, feature.bits), decimal(new, feature.bits)
-        size = _EXACT.subtract(after, before).copy_abs()
+            return f"give {name}, which is missing, as {self._amount(column, new)}"
+        path = f"from {self._amount(column, old)} to {self._amount(column, new)}"
+        if (feature := self._number(column)) is None:
+            return f"change {name} {path}"
+        before = Decimal(repr(old))
+        size = _EXACT.subtract(Decimal(repr(new)), before).copy_abs()
         share = f" ({_percentage(100 * size / abs(before))})" if before else ""
-        verb = "increase" if new > old else "reduce"
-        return f"{verb} {show(name)} by {grouped(float(f'{size:.12g}'))}{share}, {path}"
+        about = "" if old == float(decimal(step.old, feature.bits)) else "about "
+        amount = self._amount(column, float(f"{size:.12g}"))
+        if amount.endswith("%"):
+            amount, share = f"{amount[:-1]} percentage points", ""
+        return f"{'increase' if new > old else 'reduce'} {name} by {about}{amount}{share}, {path}"
+
+    def _rounded(self, step: Step) -> tuple[Any, Any, Any]:
+        """A step's three values as they print. The ends of its range are only rounded inwards."""
+        if (feature := self._number(step.feature)) is None:
+            return step.old, step.new, step.far
+        old, new, far = (
+            own if own is None or math.isinf(own) else float(decimal(own, feature.bits))
+            for own in (step.old, step.new, step.far)
+        )
+        new = self.wording.rounded(step.feature, new, towards=far)
+        near = self.wording.rounded(step.feature, old)
+        is_on_its_side = old is not None and (new - near) * (new - old) > 0
+        far = self.wording.rounded(step.feature, far, towards=new)
+        return near if is_on_its_side else old, new, far
+
+    def _number(self, name: str) -> Numeric | None:
+        """A feature, if it is a quantity."""
+        feature = self.domain.features[self.domain.names.index(name)]
+        return feature if isinstance(feature, Numeric) and not is_boolean(feature) else None
 
     def _amount(self, name: str, value: Any) -> str:
-        feature = self.domain.features[self.domain.names.index(name)]
-        is_number = isinstance(feature, Numeric) and not is_boolean(feature)
-        return grouped(self.shown(name, value)) if is_number else self.shown(name, value)
+        column = self.wording.columns.get(name)
+        is_plain = self._number(name) is None and not (
+            isinstance(value, str) or (column and column.values)
+        )
+        return (
+            self.shown(name, value) if is_plain else self.wording.value(name, value, grouping=True)
+        )
 
 
 class AdviceTable(ResultTable[Advice]):

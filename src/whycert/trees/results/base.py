@@ -8,6 +8,7 @@ from whycert.display import html_card, json_value
 from whycert.features.domain import Domain
 from whycert.trees.model.intervals import Interval
 from whycert.trees.results.caveats import Caveat, restored_caveats
+from whycert.wording import VERBATIM, Wording
 
 Changes = tuple[tuple[str, Any], ...]  # new values by name, in the model's order; None is missing
 HtmlTable = tuple[Sequence[str], Iterable[Sequence[str]]]  # a header, and lines
@@ -29,6 +30,14 @@ class Result:
         return html_card(self._headline(), *self._table(), [*self._notes(), *self._warnings()])
 
     def _warnings(self) -> list[str]:
+        """The sentences that every view of the result must show."""
+        return [*self._unfinished(), *self._stated_caveats()]
+
+    def _unfinished(self) -> list[str]:
+        """What the search left open. It follows from the other fields, so it is not stored."""
+        return []
+
+    def _stated_caveats(self) -> list[str]:
         return [str(caveat) for caveat in self.caveats]
 
     def _stored_caveats(self) -> dict[str, Any]:
@@ -68,6 +77,8 @@ class RowResult(Result):
         A digest of the model's trees, arithmetic and labels.
     model_caveats
         Those of the `caveats` that hold for every row.
+    wording
+        How its text names columns, values and labels. It is not stored or compared.
     """
 
     prediction: Any
@@ -75,6 +86,7 @@ class RowResult(Result):
     domain: Domain = field(repr=False)
     model_fingerprint: str = field(repr=False)
     model_caveats: tuple[Caveat, ...] = field(default=(), repr=False)
+    wording: Wording = field(default=VERBATIM, repr=False, compare=False)
     interval: Interval | None = field(default=None, repr=False)
 
     @property
@@ -87,6 +99,20 @@ class RowResult(Result):
     def unseen(self) -> dict[str, Any]:
         """The row's categories that the model does not know, by feature."""
         return self.domain.unseen_in(self.values)
+
+    @property
+    def _label(self) -> str:
+        return self.wording.label(self.prediction)
+
+    @property
+    def _scope(self) -> str:
+        """The domain in words."""
+        if not self.wording.columns:
+            return str(self.domain)
+        return str(self.domain.renamed([self.wording.name(name) for name in self.domain.names]))
+
+    def _stated_caveats(self) -> list[str]:
+        return [caveat.said(self.wording) for caveat in self.caveats]
 
     def _cells(self, changes: Changes = ()) -> dict[str, Any]:
         return dict(zip(self.domain.names, self.values, strict=True)) | dict(changes)

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
-from whycert.display import counted, json_value, show
+from whycert.display import counted, json_value
+from whycert.wording import VERBATIM, Wording
 
 CaveatKind = Literal["unseen", "label_positions", "derived"]
 
@@ -51,8 +52,15 @@ class Caveat:
         return cls(saved["kind"], tuple((name, own) for name, own in saved["cells"]), saved["rows"])
 
     def __str__(self) -> str:
+        return self.said(VERBATIM)
+
+    def said(self, words: Wording) -> str:
+        """The sentence, in the user's words. Without those, it is the same in every view."""
+        words = replace(words, reader=False)
         shown = self.cells if self.rows is None else self.cells[:_CELLS_SHOWN]
-        cells = ", ".join(f"{show(name)} = {show(value)}" for name, value in shown)
+        cells = ", ".join(
+            f"{words.name(name)} = {words.value(name, value)}" for name, value in shown
+        )
         if hidden := len(self.cells) - len(shown):
             cells += f" and {hidden:,} more"
         rows = "" if self.rows is None else f" in {counted(self.rows, 'row')}"

@@ -1,12 +1,14 @@
 """The limits on how a row may change, one statement each."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from typing import Any, Literal, Self, get_args
 
 from whycert.display import counted, json_value, show
+from whycert.wording import VERBATIM, Wording
 
 Kind = Literal[
     "immutable",
@@ -100,24 +102,31 @@ class Constraint:
         return cls(kind, tuple(saved["features"]), values)
 
     def __str__(self) -> str:
-        names, values = [show(name) for name in self.features], self.values
+        return self.said(VERBATIM)
+
+    def said(self, words: Wording, subject: str | None = None) -> str:
+        """The clause in the user's words. It may have several features as its `subject`."""
+        names, values = [subject] if subject else list(map(words.name, self.features)), self.values
+        has_units = self.kind in (*RANGES, "allowed", "step")
+        text = partial(words.value, self.features[0]) if has_units else show
         match self.kind:
             case "trend":
                 return _TRENDS[values[0]].format(*names, *map(grouped, values[1:]))
             case "margin":
-                return f"the raw score for {show(values[0])} must have {show(values[1])} to spare"
+                label = words.label(values[0])
+                return f"the raw score for {label} must have {show(values[1])} to spare"
             case "also":
                 return f"further model {values[0]} must give the same decision"
             case "linear":
                 return _inequality(names, values[:-1], values[-1])
             case "implies":
-                return _implication(names, values)
+                return _implication(self.features, values, words)
             case "derived":
                 return f"{names[0]} follows from {show(values[0])}"
         return _SENTENCES[self.kind].format(
             *names,
-            range=_range(*values) if self.kind in RANGES else "",
-            values=("" if self.kind == "up_to" else " or ").join(map(show, values)),
+            range=_range(values, text) if self.kind in RANGES else "",
+            values=("" if self.kind == "up_to" else " or ").join(map(text, values)),
             features=counted(values[0], "feature") if self.kind == "max_changes" else "",
         )
 
@@ -150,21 +159,27 @@ def _inequality(names: list[str], factors: tuple[float, ...], bound: float) -> s
     return f"{lesser} may not exceed {greater}"
 
 
-def _implication(names: list[str], conditions: tuple[tuple[Any, ...], ...]) -> str:
+def _implication(names: Iterable[str], conditions: tuple[Any, ...], words: Wording) -> str:
     said: dict[str, list[str]] = {"if": [], "then": []}
     for name, (side, form, *values) in zip(names, conditions, strict=True):
-        what = f"a value {_range(*values)}" if form == "range" else " or ".join(map(show, values))
-        said[side].append(f"{name} {'is' if side == 'if' else 'must be'} {what}")
+        text = partial(words.value, name)
+        what = (
+            f"a value {_range(values, text)}" if form == "range" else " or ".join(map(text, values))
+        )
+        said[side].append(f"{words.name(name)} {'is' if side == 'if' else 'must be'} {what}")
     return f"if {' and '.join(said['if'])}, {' and '.join(said['then'])}"
 
 
-def _range(low: float, high: float) -> str:
+def _range(ends: Iterable[float], text: Callable[[float], str]) -> str:
+    low, high = ends
     if high == math.inf:
-        return "of any size" if low == -math.inf else f"of at least {show(low)}"
-    return f"of at most {show(high)}" if low == -math.inf else f"from {show(low)} to {show(high)}"
+        return "of any size" if low == -math.inf else f"of at least {text(low)}"
+    return f"of at most {text(high)}" if low == -math.inf else f"from {text(low)} to {text(high)}"
 
 
-def clauses(constraints: Iterable[Constraint], *, brief: bool = False) -> list[str]:
+def clauses(
+    constraints: Iterable[Constraint], *, brief: bool = False, words: Wording = VERBATIM
+) -> list[str]:
     """Constraints in words, with those that differ only in their feature said once.
 
     If `brief`, the data's ranges are not spelt out, nor the limits of a feature that cannot change.
@@ -175,17 +190,17 @@ def clauses(constraints: Iterable[Constraint], *, brief: bool = False) -> list[s
     for each in constraints:
         if each.kind == "immutable" or each.features not in fixed:
             values = () if brief and each.kind in _DATA_RANGES else each.values
-            apart = each.features if len(each.features) > 1 or each.kind == "linear" else ()
+            has_units = values and any(name in words.columns for name in each.features)
+            is_own = len(each.features) > 1 or each.kind == "linear" or has_units
+            apart = each.features if is_own else ()
             groups.setdefault((each.kind, values, apart), []).append(each)
     said = []
     for (kind, values, _), members in groups.items():
-        names = [name for member in members for name in member.features]
+        names = [words.name(name) for member in members for name in member.features]
         if kind in _DATA_RANGES and not values:
             said.append(f"{_joined(names)} may change only within {_DATA_RANGES[kind]}")
-        elif len(members) > 1:
-            said.append(str(Constraint(kind, (_joined(names),), values)))
         else:
-            said.append(str(members[0]))
+            said.append(members[0].said(words, _joined(names) if len(members) > 1 else None))
     return said
 
 

@@ -127,14 +127,21 @@ class Counterfactual(RecourseQuestion):
 
     def _notes(self) -> list[str]:
         limits = "; ".join(clauses(self.constraints, brief=True))
-        bound = f"none is nearer than {_rounded_down(self.lower_bound)}"
         if self.status == "impossible":
             return [f"Proved under these limits: {limits}." if limits else "Proved."]
         if self.distance is None:
-            return [f"One may still exist, but {bound} in {self.metric} distance."]
-        proof = "Proved nearest" if self.status == "optimal" else f"Not proved nearest; {bound}"
-        note = f"The {self.metric} distance is {self.distance:.4g}. {proof}."
+            return []
+        proof = " Proved nearest." * (self.status == "optimal")
+        note = f"The {self.metric} distance is {self.distance:.4g}.{proof}"
         return [*self._hidden(), note] if self.new_values else []
+
+    def _unfinished(self) -> list[str]:
+        if self.status in ("optimal", "impossible"):
+            return []
+        bound = f"none is nearer than {_rounded_down(self.lower_bound)}"
+        if self.distance is None:
+            return [f"One may still exist, but {bound} in {self.metric} distance."]
+        return [f"Not proved nearest; {bound}."]
 
 
 class Counterfactuals(ResultTable[Counterfactual]):
@@ -233,7 +240,10 @@ class Radius(Result):
             isinstance(f, Categorical) for f in features
         ):
             notes.append(f"The features may take {near.domain}.")
-        return notes + ["The search was cut short, so the radius may be larger."] * (not self.exact)
+        return notes
+
+    def _unfinished(self) -> list[str]:
+        return ["The search was cut short, so the radius may be larger."] * (not self.exact)
 
 
 class Radii(ResultTable[Radius]):

@@ -194,7 +194,11 @@ class Factors(RowResult):
     def described(self, name: str) -> str:
         """A feature with the row's value, or a code with its features' values."""
         cells, features = self._cells(), self._features_of(name)
-        values = [in_words([(own, cells[own])]) for own in features[:_COLUMNS_SHOWN]]
+        words = self.wording
+        values = [
+            in_words([(own, words.rounded(own, cells[own]))], words)
+            for own in features[:_COLUMNS_SHOWN]
+        ]
         if name not in dict(self.codes):
             return values[0]
         hidden = len(features) - len(values)
@@ -213,13 +217,13 @@ class Factors(RowResult):
         return [record | shares]
 
     def _brief(self) -> tuple[str, str]:
-        names = "; ".join(map(show, self.principal)) or "no factor"
+        names = "; ".join(map(self.wording.name, self.principal)) or "no factor"
         shares = f"alone {percent(self.alone)}, without {percent(self.without)}"
         ending = "; these carry little" * self.carries_little
-        return f"{show(self.prediction)}: {names}", shares + ending
+        return f"{self._label}: {names}", shares + ending
 
     def _headline(self) -> str:
-        opening = f"The model predicts {show(self.prediction)}."
+        opening = f"The model predicts {self._label}."
         if not self.principal:
             return f"{opening} No factor pushed towards that, against {self.reference}."
         return f"{opening} Principal factors, against {self.reference}:"
@@ -238,7 +242,7 @@ class Factors(RowResult):
     def _notes(self) -> list[str]:
         if not self.principal:
             return []
-        label, reference = show(self.prediction), self.reference
+        label, reference = self._label, self.reference
         sample = f" (counted on {reference.counted:,})" * (reference.counted < reference.rows)
         notes = [
             f"Alone, these values give {label} to {percent(self.alone)} of those rows{sample}.",
@@ -249,19 +253,22 @@ class Factors(RowResult):
             more = sum(score > 0 for score in self.shapley_values) > len(self.principal)
             remedy = " Raise top to list more." if more else ""
             notes.append(f"These carry little of the decision by themselves.{remedy}")
-        return [*notes, self._note_on_reversal()]
+        return notes if self.reversible is None else [*notes, self._note_on_reversal()]
+
+    def _unfinished(self) -> list[str]:
+        text = (
+            "The budget ran out before it was settled whether these factors alone can reverse it."
+        )
+        return [text] if self.principal and self.reversible is None else []
 
     def _note_on_reversal(self) -> str:
-        if self.reversible is None:
-            return (
-                "The budget ran out before it was settled whether changing only these reverses it."
-            )
+        words = self.wording
         if not self.reversible:
             return "Proved: changing only these never reverses the decision."
-        names = ", ".join(map(show, self.outside_data))
+        names = ", ".join(map(words.name, self.outside_data))
         return (
-            f"Changing only these can reverse it: {show(self.witness_prediction)} if "
-            f"{in_words(self.flip)}{f' (the data has no such {names})' * bool(names)}."
+            f"Changing only these can reverse it: {words.label(self.witness_prediction)} if "
+            f"{in_words(self.flip, words)}{f' (the data has no such {names})' * bool(names)}."
         )
 
 

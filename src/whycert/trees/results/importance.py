@@ -83,7 +83,7 @@ class Importance(Result):
         import pandas as pd
 
         columns: dict[str, Any] = {f"predicted {label}": own for label, own in self.label_values}
-        if self.caveats:
+        if self._warnings():
             columns["caveats"] = " ".join(self._warnings())
         index = pd.Index(self.features, name="feature")
         return pd.DataFrame({"score": self.values} | columns, index=index).loc[list(self.ranking)]
@@ -142,6 +142,9 @@ class Importance(Result):
             return [*notes, "These are exact Shapley values of the raw score, without their signs."]
         if self.method == "m-shapley":
             notes.append("These score absence from reasons, so an unused feature can come first.")
-        if self.n_unproved:
-            return [*notes, f"Not proved minimal: {counted(self.n_unproved, 'reason')}."]
-        return [*notes, "Every reason was proved minimal."]
+        return notes + ["Every reason was proved minimal."] * (not self.n_unproved)
+
+    def _unfinished(self) -> list[str]:
+        return [f"Not proved minimal: {counted(self.n_unproved, 'reason')}."] * bool(
+            self.n_unproved
+        )

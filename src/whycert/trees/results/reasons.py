@@ -9,8 +9,9 @@ from whycert.display import counted, json_value, show
 from whycert.features.domain import Categorical, with_nan
 from whycert.trees.results.base import Changes, HtmlTable, Result, RowResult, stored_changes
 from whycert.trees.results.caveats import Caveat
-from whycert.trees.results.rules import Condition, Rule
+from whycert.trees.results.rules import Condition, Rule, premise_of
 from whycert.trees.results.tables import ResultTable
+from whycert.wording import VERBATIM, Wording
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +29,11 @@ class Flip:
     prediction: Any
 
     def __str__(self) -> str:
-        return f"{show(self.prediction)} if {in_words(self.changes)}"
+        return self.said(VERBATIM)
+
+    def said(self, words: Wording) -> str:
+        """The witness in the user's words."""
+        return f"{words.label(self.prediction)} if {in_words(self.changes, words)}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,7 +194,10 @@ class Reason(RowResult):
         if self.widened is None:
             return self._conditions()
         cells = self._cells()
-        return [condition.beside(cells[condition.feature]) for condition in self.widened.printed]
+        return [own.beside(cells[own.feature], self.wording) for own in self.widened.printed]
+
+    def _premise(self) -> str:
+        return premise_of(self.rule.printed, self.wording)
 
     def _table(self) -> HtmlTable:
         cells, examples = self._cells(), {flip.feature: str(flip) for flip in self.flips}
@@ -202,7 +210,8 @@ class Reason(RowResult):
 
     def _conditions(self) -> list[str]:
         cells = self._cells()
-        return [_condition(name, cells[name]) for name in self.strongest_first or self.features]
+        names = self.strongest_first or self.features
+        return [_condition(name, cells[name], self.wording) for name in names]
 
     def _headline(self) -> str:
         ending = "whenever:" if self.rule.conditions else "for every row."
@@ -210,27 +219,31 @@ class Reason(RowResult):
 
     def _opening(self) -> str:
         stays = f" here, and {self.interval}" if self.interval else ""
-        return f"The model predicts {show(self.prediction)}{stays}"
+        return f"The model predicts {self._label}{stays}"
 
     def _notes(self) -> list[str]:
-        notes = self.widened.notes() if self.widened else []
+        notes = self.widened._coverage() if self.widened else []
         if free := len(self.values) - len(self.features):
             others = counted(free, "other feature" if self.features else "feature")
-            notes.append(f"The {others} may take {self.domain}.")
-        if self.smallest is not None:
+            notes.append(f"The {others} may take {self._scope}.")
+        if self.smallest:
             notes.append(self._note_on_size())
-        if self.unproved:
-            names = ", ".join(map(show, self.unproved))
-            notes.append(f"Proved enough, but the budget ran out. Not proved needed: {names}.")
-        elif self.features:
+        if self.features and self.minimal:
             notes.append("Proved enough, and minimal: without any one of these it no longer holds.")
         if self.has_data and len(self.features) > _MOST_AT_A_GLANCE:
             notes.append(SHORTER_ANSWERS)
         return notes
 
+    def _unfinished(self) -> list[str]:
+        notes = self.widened._unfinished(self.wording) if self.widened else []
+        if self.smallest is False:
+            notes.append("The budget ran out before this was proved to be a smallest reason.")
+        if self.unproved:
+            names = ", ".join(map(self.wording.name, self.unproved))
+            notes.append(f"Proved enough, but the budget ran out. Not proved needed: {names}.")
+        return notes
+
     def _note_on_size(self) -> str:
-        if not self.smallest:
-            return "The budget ran out before this was proved to be a smallest reason."
         if not self.avoid:
             return "Proved smallest: no reason has fewer features."
         names = ", ".join(map(show, self.avoid))
@@ -348,10 +361,11 @@ def in_short(reason: Reason) -> str:
     return (reason.widened.premise if reason.widened else reason.conditions) + caveat
 
 
-def in_words(changes: Iterable[tuple[str, Any]]) -> str:
+def in_words(changes: Iterable[tuple[str, Any]], words: Wording = VERBATIM) -> str:
     """Features and their values on one line."""
-    return " and ".join(_condition(name, value) for name, value in changes)
+    return " and ".join(_condition(name, value, words) for name, value in changes)
 
 
-def _condition(name: str, value: Any) -> str:
-    return f"{show(name)} {'is' if value is None else '='} {show(value)}"
+def _condition(name: str, value: Any, words: Wording) -> str:
+    verb = "is" if value is None or words.reader else "="
+    return f"{words.name(name)} {verb} {words.value(name, value)}"

@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from whycert.display import counted, json_value, show
 from whycert.features.domain import Categorical
+from whycert.wording import VERBATIM, Wording
 
 
 @dataclass(frozen=True)
@@ -59,20 +60,32 @@ class Condition:
     @property
     def allowed(self) -> str:
         """The values in words, such as 'at most 92.5 or missing'."""
+        return self._allowed(VERBATIM)
+
+    def said(self, words: Wording) -> str:
+        """The condition in the user's words."""
+        return f"{words.name(self.feature)} is {self._allowed(words)}"
+
+    def beside(self, value: Any, words: Wording = VERBATIM) -> str:
+        """The condition in words, with a row's own value unless that is all it allows."""
+        rounded = words.rounded(self.feature, value)
+        own = words.value(self.feature, rounded if self.allows(rounded) else value)
+        return f"{self.said(words)}{'' if own == self._allowed(words) else f' (here {own})'}"
+
+    def _allowed(self, words: Wording) -> str:
+        def written(value: Any) -> str:
+            return words.value(self.feature, value)
+
+        label = written if words.reader else _label
         if self.bounds is not None:
-            choices = [_range(*self.bounds)]
+            choices = [_range(*self.bounds, written)]
         elif len(self.categories) > max(3, 2 * len(self.excluded)):
-            others = f" (except {', '.join(map(_label, self.excluded))})" if self.excluded else ""
+            others = f" (except {', '.join(map(label, self.excluded))})" if self.excluded else ""
             choices = [f"any known category{others}"]
         else:
-            choices = [_label(category) for category in self.categories]
-        choices += [] if self.unseen is None else [_label(self.unseen)]
+            choices = [label(category) for category in self.categories]
+        choices += [] if self.unseen is None else [label(self.unseen)]
         return " or ".join(choices + ["missing"] * self.missing)
-
-    def beside(self, value: Any) -> str:
-        """The condition in words, with a row's own value unless that is all it allows."""
-        own = show(value)
-        return f"{self}{'' if own == self.allowed else f' (here {own})'}"
 
     def to_entry(self) -> dict[str, Any]:
         """The condition as it stands in a stored rule."""
@@ -101,7 +114,7 @@ class Condition:
         )
 
     def __str__(self) -> str:
-        return f"{show(self.feature)} is {self.allowed}"
+        return self.said(VERBATIM)
 
 
 @dataclass(frozen=True)
@@ -149,17 +162,21 @@ class Rule:
 
     def notes(self) -> list[str]:
         """Sentences on what the rule covers, and on what might be wider."""
+        return [*self._coverage(), *self._unfinished(VERBATIM)]
+
+    def _coverage(self) -> list[str]:
+        if self.covered is None or self.data_rows is None:
+            return []
+        return [f"This covers {self.covered:,} of {counted(self.data_rows, 'row')} in data."]
+
+    def _unfinished(self, words: Wording) -> list[str]:
         notes = []
-        if self.covered is not None and self.data_rows is not None:
-            notes.append(
-                f"This covers {self.covered:,} of {counted(self.data_rows, 'row')} in data."
-            )
-        elif self.data_rows is not None:
+        if self.covered is None and self.data_rows is not None:
             notes.append(
                 "The budget ran out before the rows of data that this covers were counted."
             )
         if self.unproved:
-            names = ", ".join(map(show, self.unproved))
+            names = ", ".join(map(words.name, self.unproved))
             notes.append(f"The budget ran out, so these might be wider: {names}.")
         return notes
 
@@ -185,11 +202,11 @@ class Rule:
         return f"{self.premise}: always {show(self.prediction)}"
 
 
-def premise_of(conditions: Sequence[Condition]) -> str:
+def premise_of(conditions: Sequence[Condition], words: Wording = VERBATIM) -> str:
     """Some conditions on one line."""
     texts = (
-        f"({condition})" if len(conditions) > 1 and " or " in condition.allowed else str(condition)
-        for condition in conditions
+        f"({own.said(words)})" if len(conditions) > 1 and " or " in own.allowed else own.said(words)
+        for own in conditions
     )
     return " and ".join(texts) or "any row"
 
@@ -200,9 +217,9 @@ def _label(category: Any) -> str:
     return f'"{text}"' if re.search(r" or | and |,|^missing$|^\s*$", text) else text
 
 
-def _range(low: float, high: float) -> str:
+def _range(low: float, high: float, text: Callable[[float], str] = show) -> str:
     if low == high:
-        return show(low)
+        return text(low)
     if math.isinf(low):
-        return "any number" if math.isinf(high) else f"at most {show(high)}"
-    return f"at least {show(low)}" if math.isinf(high) else f"from {show(low)} to {show(high)}"
+        return "any number" if math.isinf(high) else f"at most {text(high)}"
+    return f"at least {text(low)}" if math.isinf(high) else f"from {text(low)} to {text(high)}"

@@ -58,7 +58,7 @@ class ShortRule(RowResult):
     @property
     def premise(self) -> str:
         """The conditions on one line."""
-        return premise_of(self.conditions)
+        return premise_of(self.conditions, self.wording)
 
     @property
     def row(self) -> dict[str, Any]:
@@ -138,10 +138,10 @@ class ShortRule(RowResult):
 
     def _brief(self) -> tuple[str, str]:
         count = f"{self.agreeing:,} of {self.covered:,}"
-        return f"{show(self.prediction)} if {self.premise}", f"{count}; {self.status}"
+        return f"{self._label} if {self.premise}", f"{count}; {self.status}"
 
     def _headline(self) -> str:
-        label = show(self.prediction)
+        label = self._label
         if self.proved:
             return f"The model always predicts {label}{' when:' if self.conditions else '.'}"
         ending = "A short rule for it:" if self.conditions else "Its short rule has no condition."
@@ -149,7 +149,7 @@ class ShortRule(RowResult):
 
     def _lines(self) -> list[str]:
         cells = self._cells()
-        return [condition.beside(cells[condition.feature]) for condition in self.conditions]
+        return [own.beside(cells[own.feature], self.wording) for own in self.conditions]
 
     def _table(self) -> HtmlTable:
         cells = self._cells()
@@ -161,18 +161,18 @@ class ShortRule(RowResult):
         if self.proved:
             return [
                 f"This covers {self.covered:,} of {held_out}.",
-                f"Proved, where the other features take {self.domain}.",
+                f"Proved, where the other features take {self._scope}.",
             ]
         target = f"{100 * self.target:g}%"
         if self.status == "too few rows":
-            agree = f", and {self.agreeing:,} get {show(self.prediction)}" * bool(self.covered)
+            agree = f", and {self.agreeing:,} get {self._label}" * bool(self.covered)
             return [
                 f"Of {held_out}, {self.covered:,} meet this{agree}.",
                 f"Not proved, and data is too small to tell whether it reaches {target}.",
             ]
         verdict = "" if self.reached else f" The target of {target} was not reached."
         return [
-            f"Of {rows} that meet this, the model predicts {show(self.prediction)} for "
+            f"Of {rows} that meet this, the model predicts {self._label} for "
             f"{percent(self.precision, down=True)} (at least "
             f"{percent(self.lower_bound, down=True)}, with 95% confidence).",
             f"Counted on {held_out}, and not proved.{verdict}",

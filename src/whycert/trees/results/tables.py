@@ -32,6 +32,12 @@ class TableItem(Protocol):
     def _records(self) -> list[dict[str, Any]]:
         """Its lines in a frame, by column."""
 
+    def _warnings(self) -> list[str]:
+        """See `Result._warnings`."""
+
+    def _unfinished(self) -> list[str]:
+        """See `Result._unfinished`."""
+
     def _brief(self) -> tuple[str, str]:
         """Its two cells in a table's text and HTML."""
 
@@ -87,7 +93,7 @@ class ResultTable(Result, Sequence[Item]):
 
         labelled = zip(self.row_labels, self.items, strict=True)
         lines = [
-            (at, record | {"caveats": " ".join(map(str, item.caveats))})
+            (at, record | {"caveats": " ".join(item._warnings())})
             for at, item in labelled
             for record in item._records()
         ]
@@ -131,6 +137,10 @@ class ResultTable(Result, Sequence[Item]):
     def _table(self) -> HtmlTable:
         labelled = zip(self.row_labels, self.items[:_ROWS_SHOWN], strict=False)
         return self._header, [(show(at), *item._brief()) for at, item in labelled]
+
+    def _unfinished(self) -> list[str]:
+        count = sum(bool(item._unfinished()) for item in self)
+        return [f"The search was not finished in {counted(count, 'row')}."] * bool(count)
 
     def _notes(self) -> list[str]:
         hidden = len(self) - _ROWS_SHOWN
