@@ -254,3 +254,11 @@ def test_a_probability_that_the_threshold_implies_is_refused(loans):
     with pytest.raises(whycert.InputError, match=r"gets False already gives it 0.7 or more"):
         explainer.counterfactual(ROW, False, probability=0.6)
     assert explainer.counterfactual(ROW, True, probability=0.4).status == "optimal"
+
+
+def test_verify_leaves_unsettled_the_limits_that_it_cannot_check():
+    own, derived = world(0, False), world(0, True)
+    limits = [{"also": own.others}, {"plausible": own.detector}]
+    for each, options in [*((own, options) for options in limits), (derived, {})]:
+        found = each.explainer.counterfactual(each.rows[:1], **options)
+        assert each.explainer.verify(found).status == "not settled"
