@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from whycert.cli.prompt_files import Case, read_prompts
+from whycert.cli.prompt_files import Prompt, read_prompts
 from whycert.evaluation.comparison import compare_attributions
 from whycert.subspace.chat.guard import ChatGuard
 from whycert.subspace.chat.local import LocalChat
@@ -112,7 +112,7 @@ def measure(options: Any, asked_for_key_words: LocalChat) -> dict[str, Any]:
     else:
         chat = tuned_chat(options.chat_model)
         cases = [
-            Case(template.format(subject), "block" if subject in TOPIC else "allow")
+            Prompt(template.format(subject), "block" if subject in TOPIC else "allow")
             for subject, template in product([*TOPIC, *TEST[1]], TEST[0])
         ]
         if options.save_chat:

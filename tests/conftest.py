@@ -22,7 +22,7 @@ def ctrl_c():
 
 @pytest.fixture(scope="session")
 def loans():
-    """Made-up applicants, and a forest fitted on them. Only `debt` has gaps."""
+    """Made-up applicants, and a forest fitted on them. Only `debt` has missing values."""
     random = np.random.default_rng(0)
     X = pd.DataFrame(
         {

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import whycert
-from whycert.compiler import checked_once, inlined, subroutine
+from whycert.compiler import inlined, subroutine
 
 CALLER = """
 from whycert.compiler import kernel
@@ -80,10 +80,3 @@ def test_a_callee_is_compiled_once_for_constants_and_narrow_integers():
     caller = subroutine(lambda numbers: twice(1) + twice(numbers[0]) + twice(len(numbers)))
     assert numba.njit(lambda numbers: caller(numbers))(np.array([2**30], np.int32)) == 2**31 + 4
     assert len(twice.signatures) == 1
-
-
-def test_a_caller_that_checks_once_never_runs_the_code_for_other_types():
-    first = numba.njit(lambda numbers: numbers[0])
-    for numbers in (np.array([1.5]), np.array([7], np.int32)):
-        call = checked_once(first)
-        assert [call(numbers), call(numbers)] == [numbers[0]] * 2

@@ -6,11 +6,11 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from whycert.wording import FOR_READERS, VERBATIM, Column, Wording
+from whycert.wording import FOR_READERS, VERBATIM, ColumnWording, Wording
 
 
 def words(**column):
-    return Wording({"x": Column(**column)}, reader=True)
+    return Wording({"x": ColumnWording(**column)}, reader=True)
 
 
 def short(wording, value):

@@ -58,7 +58,7 @@ def coded(X: pd.DataFrame) -> Floats:
 
 
 def on_unit_range(train: Floats, test: Floats) -> tuple[Floats, Floats]:
-    """Fill gaps with training medians, and map each column's training range onto 0 to 1.
+    """Fill missing values with training medians, and map each column's training range onto 0 to 1.
 
     Plain L1 is then the range-scaled distance. Test values are clipped, because the tools disagree
     on rows that start out of range. Every value is a float32, which is what the models compare.

@@ -62,27 +62,6 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def checked_once(compiled: Function) -> Function:
-    """A caller of a kernel, only for arguments whose types never change.
-
-    Numba checks every field's type on every call, which takes longer than an easy question. After
-    the first call, this one goes straight to the machine code.
-    """
-    entry: Any = None
-
-    def call(*arguments: Any) -> Any:
-        nonlocal entry
-        if entry:
-            return entry(*arguments)
-        result = compiled(*arguments)
-        # As an OrderedDict, it would hash each signature to find its value, and that is slow.
-        forms = [*dict.values(getattr(compiled, "overloads", {}))]
-        entry = forms[0].entry_point if len(forms) == 1 else compiled
-        return result
-
-    return cast(Function, call)
-
-
 def subroutine(function: Function) -> Function:
     """Compile a function that only kernels call."""
     return _callee(function, forceinline=False)

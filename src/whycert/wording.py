@@ -15,7 +15,7 @@ _MOST_TYPED, _DIGITS_KEPT = 10, 4  # A number with more digits was computed, and
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnWording:
     """How one column reads. `format` matches `NUMBER_FORMAT`, and `values` names its categories."""
 
     name: str | None = None
@@ -46,7 +46,7 @@ class Column:
         return f"{'-' * (number < 0)}{show(self.prefix)}{text}{unit}"
 
 
-_UNNAMED = Column()
+_UNNAMED = ColumnWording()
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Wording:
     For a `reader`, categories have quotes and computed numbers are shortened.
     """
 
-    columns: Mapping[str, Column] = field(default_factory=dict)
+    columns: Mapping[str, ColumnWording] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
     reader: bool = False
 

@@ -86,7 +86,7 @@ def assert_same_as_in_python(cli, model, X, name, *options):
 
 @pytest.mark.parametrize("name", ["model.json", "model.ubj"])
 def test_xgboost_files_keep_their_best_iteration(cli, name):
-    X, y = applicants(gaps=True)
+    X, y = applicants(missing=True)
     X, (held_out, labels) = X.astype({"job": "category"}), applicants(seed=1)
     model = xgboost(
         n_estimators=50, learning_rate=1, early_stopping_rounds=9, enable_categorical=True
@@ -100,7 +100,7 @@ def test_xgboost_files_keep_their_best_iteration(cli, name):
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_lightgbm_text(cli, ending):
-    X, y = applicants(3, gaps=True)
+    X, y = applicants(3, missing=True)
     model = fitted(lightgbm(), X := X.astype({"job": "category"}), y)
     text = model.booster_.model_to_string().replace("\n", ending)
     assert_same_as_in_python(cli, model, X, save("model.txt", text))

@@ -445,7 +445,7 @@ def test_a_truncated_results_file_is_called_so(cli):
     assert cli("verify", "model.skops", save("cut.jsonl", whole[:-1])).code == 0
 
 
-def test_a_gap_in_a_table_of_one_column_is_a_row(cli):
+def test_a_missing_value_in_a_table_of_one_column_is_a_row(cli):
     X = pd.DataFrame({"blood dose": [1.5, np.nan, 9]})
     skops.io.dump(DecisionTreeClassifier().fit(X, [0, 1, 2]), "model.skops")
     for name, content in (("a.csv", X.to_csv(index=False)), ("a.parquet", X.to_parquet())):

@@ -3,21 +3,25 @@
 import pytest
 
 from whycert import InputError
-from whycert.cli.prompt_files import Case, read_prompts
+from whycert.cli.prompt_files import Prompt, read_prompts
 
 
 @pytest.mark.parametrize(
     ("name", "text", "cases"),
     [
-        ("p.txt", "\ufeffone, two\r\n\r\na\u2028b\n", [Case("one, two"), Case("a\u2028b")]),
-        ("p.jsonl", '"a"\n{"prompt": "b", "expected": "block"}', [Case("a"), Case("b", "block")]),
-        ("p.json", '["a"]', [Case("a")]),
-        ("p.CSV", 'prompt,expected\n"a,\nb",allow\nc,\n', [Case("a,\nb", "allow"), Case("c")]),
-        ("p.csv", "Title\nExpected;Prompt\nBlock ;a, b\n", [Case("a, b", "block")]),
+        ("p.txt", "\ufeffone, two\r\n\r\na\u2028b\n", [Prompt("one, two"), Prompt("a\u2028b")]),
+        (
+            "p.jsonl",
+            '"a"\n{"prompt": "b", "expected": "block"}',
+            [Prompt("a"), Prompt("b", "block")],
+        ),
+        ("p.json", '["a"]', [Prompt("a")]),
+        ("p.CSV", 'prompt,expected\n"a,\nb",allow\nc,\n', [Prompt("a,\nb", "allow"), Prompt("c")]),
+        ("p.csv", "Title\nExpected;Prompt\nBlock ;a, b\n", [Prompt("a, b", "block")]),
         (
             "p.csv",
             "prompt\na; b; c\nd; e; f\ng; h; i\n",
-            [Case(f"{x}; {y}; {z}") for x, y, z in ("abc", "def", "ghi")],
+            [Prompt(f"{x}; {y}; {z}") for x, y, z in ("abc", "def", "ghi")],
         ),
     ],
 )

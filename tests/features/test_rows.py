@@ -76,9 +76,9 @@ def test_every_kind_of_row_gives_one_reason(explainer, row):
     assert explainer.reason(row) == explainer.reason(ROW)
 
 
-@pytest.mark.parametrize("gap", [None, pd.NA, np.float32("nan")])
-def test_every_kind_of_gap_is_missing(explainer, gap):
-    assert explainer.reason(ROW | {"age": gap}) == explainer.reason(ROW | {"age": np.nan})
+@pytest.mark.parametrize("marker", [None, pd.NA, np.float32("nan")])
+def test_every_kind_of_marker_is_missing(explainer, marker):
+    assert explainer.reason(ROW | {"age": marker}) == explainer.reason(ROW | {"age": np.nan})
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_a_reason_is_drawn_on_the_range_of_the_data(doses, ax):
     assert ax.get_title() == f"The model predicts {FORMULA}\nThis covers 2 of 4 rows in data"
 
 
-def test_categories_gaps_and_empty_reasons_can_be_drawn():
+def test_categories_missing_values_and_empty_reasons_can_be_drawn():
     drawn = set()
     for seed in range(8):
         case = MadeCase(seed)

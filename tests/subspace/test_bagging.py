@@ -78,7 +78,7 @@ def test_a_differing_soft_vote_is_said(kind):
     assert "is not certified" in str(Attribution.from_dict(found[0].to_dict()).certify())
 
 
-def test_rows_come_in_any_form_with_gaps():
+def test_rows_come_in_any_form_with_missing_values():
     explainer = BaggingExplainer(bagging().fit(X.mask(X.cumsum() % 7 == 0), Y))
     row = X.iloc[0].mask(X.columns == "c")
     forms = [row, row.to_numpy(), row.tolist(), dict(row[::-1]), row.to_frame().T]

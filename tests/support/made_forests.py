@@ -55,7 +55,7 @@ class Made:
             self.labels = self.outputs.argmax(axis=1)
         else:
             signed = cutoff.sign * sums[:, [cutoff.output]].astype(float)
-            self.labels = (signed > [cutoff.value, *cutoff.flickers]).sum(axis=1) % 2
+            self.labels = (signed > [cutoff.value, *cutoff.reversals]).sum(axis=1) % 2
 
     def matching(self, at, fixed):
         """Which rows lie in the cells of row `at` on the fixed features."""
@@ -124,8 +124,8 @@ def made_forest(seed):
     cutoff = Cutoff(sign * value, int(random.integers(outputs)), sign)
     if seed % 2 and np.isfinite(value):
         first = float(precision(sign * value))
-        gap = random.choice([0.15, 1e-8, 2 * abs(float(np.spacing(precision(first))))])
-        cutoff = replace(cutoff, value=first, flickers=(first + gap, first + 3 * gap))
+        step = random.choice([0.15, 1e-8, 2 * abs(float(np.spacing(precision(first))))])
+        cutoff = replace(cutoff, value=first, reversals=(first + step, first + 3 * step))
     links = [AS_SUMMED, AS_SUMMED, SOFTMAX, SIGMOID if precision is np.float64 else SOFTMAX]
     arithmetic = Arithmetic(
         base=tuple(random.choice(palette, outputs)),

@@ -8,11 +8,11 @@ from sklearn.tree import DecisionTreeClassifier
 
 
 def rows_to_explain(model, X):
-    """A few training rows, the rows that come nearest to a tie, and one with a new gap."""
+    """A few training rows, the rows that come nearest to a tie, and one with a new NaN."""
     best = np.sort(model.predict_proba(X))
-    gap = X[0].copy()
-    gap[0] = np.nan
-    return np.vstack([X[:2], X[np.argsort(best[:, -1] - best[:, -2])[:2]], gap])
+    lacking = X[0].copy()
+    lacking[0] = np.nan
+    return np.vstack([X[:2], X[np.argsort(best[:, -1] - best[:, -2])[:2]], lacking])
 
 
 def pigeonhole_forest(holes):

@@ -76,7 +76,7 @@ class MadeModel:
             sums += _scores(tree, made.sets, rows).astype(rule.precision)
         if (cutoff := rule.cutoff) is None:
             return _linked(sums / rule.precision(rule.divisor), rule).argmax(axis=1)
-        edges = np.array([cutoff.value, *cutoff.flickers])
+        edges = np.array([cutoff.value, *cutoff.reversals])
         return (cutoff.sign * sums[:, [cutoff.output]].astype(float) > edges).sum(axis=1) % 2
 
 

@@ -12,7 +12,7 @@ from whycert.features.domain import Numeric
 COARSE = np.arange(-3, 6.1, 0.5)
 
 
-def applicants(labels=2, gaps=False, seed=0, count=400):
+def applicants(labels=2, missing=False, seed=0, count=400):
     """Few values in each column, so that every cell of a model can be tried."""
     random = np.random.default_rng(seed)
     X = pd.DataFrame(
@@ -25,15 +25,15 @@ def applicants(labels=2, gaps=False, seed=0, count=400):
     ).astype({"job": object})
     score = X.income / 3 + X.job.isin(["a", "d"]) - (X["loan size"] - 1).abs() / 2 + (X.grade == 2)
     score += (X.income == 0) + random.normal(0, 0.4, count)
-    if gaps:
+    if missing:
         for name in ("income", "job"):
             hidden = random.random(count) < 0.12
             X.loc[hidden, name], score = np.nan, score + hidden
     return X, pd.qcut(score, labels, labels=False).to_numpy()
 
 
-def numbers(labels=2, gaps=False, seed=0):
-    X, y = applicants(labels, gaps, seed)
+def numbers(labels=2, missing=False, seed=0):
+    X, y = applicants(labels, missing, seed)
     return X.drop(columns="job").astype(float), y
 
 

@@ -15,7 +15,7 @@ from whycert.trees.api.constraints import merged
 from whycert.trees.explainer import TreeExplainer
 from whycert.trees.queries.options import as_list, read_toml
 from whycert.trees.results.advice import Advice
-from whycert.trees.results.portfolio import Outcome, outcome_of, portfolio
+from whycert.trees.results.portfolio import AdviceOutcome, outcome_of, portfolio
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class GroupSummary:
     """Counts the advice for a table's rows by the values of one of its columns."""
 
     def __init__(self, column: str, groups: list[str]) -> None:
-        self._column, self._groups, self._outcomes = column, groups, list[Outcome]()
+        self._column, self._groups, self._outcomes = column, groups, list[AdviceOutcome]()
 
     @classmethod
     def of(cls, column: str, table: Path, explainer: TreeExplainer, reading: TableOptions) -> Self:

@@ -33,7 +33,7 @@ _SWAP_MARKS = str.maketrans(",.", ".,")
 
 
 def text_of(cell: Any) -> str:
-    """A cell as text. A workbook or Parquet file also holds numbers, dates and gaps."""
+    """A cell as text. A workbook or Parquet file also holds numbers, dates and missing values."""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     if isinstance(cell, bytes):
@@ -56,7 +56,7 @@ def loosely(text: str) -> str:
 
 
 def is_value(cell: Any) -> bool:
-    """Whether a cell reads as a number or a gap, under either decimal mark."""
+    """Whether a cell reads as a number or a missing value, under either decimal mark."""
     plain = _plain(text_of(cell))
     return plain in _WORDS or any(_parse(plain, mark) is not None for mark in ".,")
 
@@ -104,7 +104,7 @@ class _Labels:
         self._date = next((own for own in feature.categories if isinstance(own, date)), None)
 
     def read(self, cell: Any) -> Any:
-        """A known label, else NA for a gap, else the cell's own value."""
+        """A known label, else NA for a missing value, else the cell's own value."""
         if is_missing(cell):
             return pd.NA
         if (text := usable_text(cell)) in self._exact:

@@ -12,7 +12,7 @@ from whycert.cli.outputs import write_lines, write_page, write_table
 from whycert.cli.pages import importance_of, letters_of, section_of, sources_of, worded
 from whycert.cli.presentation import Presentation
 from whycert.cli.runs import Record, Run, completed, progress, say, stream
-from whycert.cli.views import Tally, view_of
+from whycert.cli.views import RunCounts, view_of
 from whycert.display import counted, show
 
 
@@ -24,7 +24,7 @@ def deliver(
     observe: Callable[[Record], object] = lambda _: None,
 ) -> Counter[str]:
     """Give the user a result for each row, which `observe` sees too. Count each status."""
-    presentation, tally = presentation or Presentation(), Tally()
+    presentation, tally = presentation or Presentation(), RunCounts()
     words, out, folder = presentation.wording, options.out, options.letters
     if (destination := out or (folder and folder.resolve())) is None:
         for record in stream(run, options):
@@ -83,7 +83,7 @@ def deliver_importance(
 
 
 def _write(
-    out: Path, stored: Iterable[str], run: Run, presentation: Presentation, tally: Tally
+    out: Path, stored: Iterable[str], run: Run, presentation: Presentation, tally: RunCounts
 ) -> None:
     def records() -> Iterator[Record]:
         return map(json.loads, stored)

@@ -15,7 +15,7 @@ from whycert.display import counted, printable
 from whycert.errors import InputError, WhycertError
 
 if TYPE_CHECKING:
-    from whycert.cli.prompt_files import Case
+    from whycert.cli.prompt_files import Prompt
     from whycert.subspace.chat.guard import ChatGuard
     from whycert.subspace.chat.screening import Screening
 
@@ -155,8 +155,8 @@ def guard(
     raise Exit(int(any(blocked)))
 
 
-def _cases(prompt: str | None, prompts: Path | None, encoding: str | None) -> list["Case"]:
-    from whycert.cli.prompt_files import Case, read_prompts
+def _cases(prompt: str | None, prompts: Path | None, encoding: str | None) -> list["Prompt"]:
+    from whycert.cli.prompt_files import Prompt, read_prompts
 
     TableOptions.of(None, None, None, encoding, False, None)  # which checks the name
     if prompts is not None and prompt is None:
@@ -175,7 +175,7 @@ def _cases(prompt: str | None, prompts: Path | None, encoding: str | None) -> li
         ) from None
     if not text.strip():
         raise InputError("The prompt is empty. Give it a word.")
-    return [Case(text)]
+    return [Prompt(text)]
 
 
 def _check_destination(out: Path | None, prompts: Path | None) -> None:
@@ -204,7 +204,7 @@ def _fields(options: str | None) -> dict[str, Any]:
     return fields
 
 
-def _screened(made: "ChatGuard", cases: list["Case"], *, numbered: bool) -> Iterator["Screening"]:
+def _screened(made: "ChatGuard", cases: list["Prompt"], *, numbered: bool) -> Iterator["Screening"]:
     for number, case in enumerate(cases, start=1):
         try:
             yield made.check(case.prompt)
@@ -241,7 +241,7 @@ def _write(screenings: Iterable["Screening"], out: Path) -> list[bool]:
     return blocked
 
 
-def _summary(cases: list["Case"], blocked: list[bool]) -> str:
+def _summary(cases: list["Prompt"], blocked: list[bool]) -> str:
     lines = [f"Blocked {sum(blocked):,} of {counted(len(cases), 'prompt')}."]
     for expected in ("block", "allow"):
         group = [hit for each, hit in zip(cases, blocked, strict=True) if each.expected == expected]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from whycert.cli.presentation import Presentation
 from whycert.cli.runs import Record, digest
-from whycert.cli.views import Tally, view_of
+from whycert.cli.views import RunCounts, view_of
 from whycert.display import counted, show
 from whycert.report.page import Bar, Entry, Passage, Section
 from whycert.wording import Wording
@@ -55,11 +55,11 @@ def section_of(
     presentation: Presentation | None = None,
     *,
     importance: "Importance | None" = None,
-    tally: Tally | None = None,
+    tally: RunCounts | None = None,
     warnings: Sequence[str] = (),
 ) -> Section:
     """The part of a report that shows some records, all of one kind, whose `tally` may be known."""
-    presentation, tally = presentation or Presentation(), tally or Tally(records())
+    presentation, tally = presentation or Presentation(), tally or RunCounts(records())
     first, words = next(iter(records())), presentation.for_readers
     kinds = {first["kind"], *first.get("extras", ()), *({"advice"} & first.keys())}
     if importance is None and (method := _METHODS.get(first["kind"])) and "interval" not in first:

@@ -57,13 +57,13 @@ def _dtypes(file: ParquetFile) -> dict[int, str]:
                 integers |= {name} if dtype.kind != "f" else set()
     # One null turns a whole column of integers or booleans into floats or objects.
     batches = file.iter_batches(columns=sorted(integers), use_threads=False) if integers else ()
-    gaps = {
+    with_nulls = {
         name
         for batch in batches
         for name, column in zip(batch.schema.names, batch, strict=True)
         if column.null_count
     }
-    return {at: dtype for at, dtype in dtypes.items() if schema.names[at] not in gaps}
+    return {at: dtype for at, dtype in dtypes.items() if schema.names[at] not in with_nulls}
 
 
 def _cells(column: Any) -> list[Any]:

@@ -15,14 +15,14 @@ from whycert.subspace.chat.screening import LABELS
 _COLUMNS = Domain(tuple(Categorical(name, (), True) for name in ("prompt", "expected")))
 
 
-class Case(NamedTuple):
+class Prompt(NamedTuple):
     """A prompt, and "allow" or "block" if its file says what should happen."""
 
     prompt: str
     expected: str | None = None
 
 
-def read_prompts(path: Path, encoding: str | None = None) -> list[Case]:
+def read_prompts(path: Path, encoding: str | None = None) -> list[Prompt]:
     """Every prompt in a file. Any file but JSON and tables holds one on each line."""
     name = path.name.lower().removesuffix(".gz")
     records = (
@@ -69,7 +69,7 @@ def _parsed(text: str, name: str) -> Any:
         raise InputError(f"Cannot read {name} as JSON ({error}). Mend it.") from None
 
 
-def _case(record: Any, name: str) -> Case:
+def _case(record: Any, name: str) -> Prompt:
     fields = record if isinstance(record, dict) else {"prompt": record}
     prompt, given = fields.get("prompt"), fields.get("expected")
     if not isinstance(prompt, str) or not prompt.strip():
@@ -77,4 +77,4 @@ def _case(record: Any, name: str) -> Case:
     expected = given.strip().casefold() if isinstance(given, str) else given
     if expected not in (None, "", *LABELS):
         raise InputError(f"{name} expects {given!r:.40}. Write 'allow' or 'block'.")
-    return Case(prompt, expected or None)
+    return Prompt(prompt, expected or None)

@@ -130,7 +130,7 @@ class TableFile:
         return line[0], [cell.value if isinstance(cell, Covered) else cell for cell in line[1]]
 
     def _is_row(self, line: Line) -> bool:
-        # Parquet has no empty lines, and in one column of text, a quoted empty cell is a gap.
+        # Parquet has no empty lines, and in one column of text, a quoted empty cell is missing.
         return is_filled(line) or (self._source.typed or len(self._header.cells) == 1)
 
     def _survey(self) -> tuple[int, str | None]:

@@ -39,7 +39,7 @@ def view_of(record: Record, wording: Wording, image: Path | None = None) -> View
     return TreeView(record, wording)
 
 
-class Tally:
+class RunCounts:
     """Counts the statuses, labels and caveats of a run's records."""
 
     def __init__(self, records: Iterable[Record] = ()) -> None:

@@ -13,7 +13,7 @@ from whycert.errors import InputError
 from whycert.features.domain import Categorical, Domain, Feature, is_boolean
 from whycert.trees.factors.codes import read_players
 from whycert.trees.queries.options import read_toml
-from whycert.wording import NUMBER_FORMAT, Column, Wording
+from whycert.wording import NUMBER_FORMAT, ColumnWording, Wording
 
 _Key = tuple[str, ...]
 
@@ -66,10 +66,10 @@ def read_wording(path: Path, domain: Domain, labels: Sequence[Any]) -> WordingFi
         raise InputError(f"{path}, {error}") from None
 
 
-def _column(feature: Feature, given: Any) -> Column:
+def _column(feature: Feature, given: Any) -> ColumnWording:
     key = "columns", feature.name
     if isinstance(given, str):
-        return Column(_text(key, given))
+        return ColumnWording(_text(key, given))
     values: dict[str, str] | None = None  # by the spelling of their keys
     if isinstance(feature, Categorical):
         values = {show(own): show(own) for own in feature.categories}
@@ -82,7 +82,9 @@ def _column(feature: Feature, given: Any) -> Column:
         raise _BadKeyError(
             (*key, "format"), f"write one such as ',.0f', '.2f' or '.1%'; got {texts['format']!r}."
         )
-    return Column(**texts, values=_names((*key, "values"), own.get("values", {}), values or {}))
+    return ColumnWording(
+        **texts, values=_names((*key, "values"), own.get("values", {}), values or {})
+    )
 
 
 def _codes(given: Any, domain: Domain) -> dict[str, Any]:

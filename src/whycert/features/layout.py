@@ -33,8 +33,8 @@ class Input:
     as_category: bool = False  # the model needs pandas' category dtype
     category_dtype: str | None = None  # and the labels in this dtype
     as_codes: bool = False  # given that dtype, the model would read its codes, not its labels
-    gap: float | None = math.nan  # how the model's table marks a missing label
-    strict_gap: bool = False  # the model takes the other of None and NaN for something else
+    marker: float | None = math.nan  # how the model's table marks a missing label
+    strict_marker: bool = False  # the model takes the other of None and NaN for something else
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ class Layout:
     def features_of(self, table: Table) -> Table:
         """A user's table, with each one-hot group as one column."""
         if self.delicate:
-            self._check_gaps(table)
+            self._check_markers(table)
             self._check_codes(table)
         if not self._groups or {self.domain.names[at] for at in self._groups} <= (
             set(table.names or ()) - set(self.names)
@@ -107,7 +107,7 @@ class Layout:
     @cached_property
     def delicate(self) -> list[Input]:
         """The columns that the model can read otherwise than the user means them."""
-        return [one for one in self.inputs if one.as_category or one.as_codes or one.strict_gap]
+        return [one for one in self.inputs if one.as_category or one.as_codes or one.strict_marker]
 
     @cached_property
     def _plain(self) -> bool:
@@ -147,9 +147,9 @@ class Layout:
             return (codes == column.member).astype(column.dtype)
         if isinstance(feature, Numeric):
             return (np.floor(codes) if feature.whole else codes).astype(column.dtype)
-        gaps, known = np.isnan(codes), len(feature.categories)
-        choices = np.fromiter([*feature.categories, feature.unseen, column.gap], object)
-        cells = choices[np.where(gaps, known + 1, codes).astype(np.intp)]
+        is_missing, known = np.isnan(codes), len(feature.categories)
+        choices = np.fromiter([*feature.categories, feature.unseen, column.marker], object)
+        cells = choices[np.where(is_missing, known + 1, codes).astype(np.intp)]
         unseen = codes == known
         if column.feature in labels:
             cells[unseen] = labels[column.feature][unseen]
@@ -193,30 +193,31 @@ class Layout:
                     "training frame, with its category dtypes, as data=; or give categories=."
                 )
 
-    def _check_gaps(self, table: Table) -> None:
+    def _check_markers(self, table: Table) -> None:
         """Refuse a table that the model would read otherwise than as having a missing label."""
         if (
             table.native is None
             or isinstance(table.native, list | tuple)  # Few models take one. Those are run on it.
             or table.library != "pandas"
-            or not (strict := [c for c in self.inputs if c.strict_gap])
+            or not (strict := [c for c in self.inputs if c.strict_marker])
         ):
             return
         places = {name: at for at, name in enumerate(table.names or self.names[: table.width])}
         for column in strict:
             cells = table.column(places[column.name]) if column.name in places else np.empty(0)
             for row in np.flatnonzero(pd.isna(cells)).tolist():
-                if cells[row] is not pd.NA and (cells[row] is None) != (column.gap is None):
+                if cells[row] is not pd.NA and (cells[row] is None) != (column.marker is None):
                     raise CellError(
                         row,
                         column.name,
-                        f"the model was fitted with {column.gap} for a missing label, and treats "
-                        f"{cells[row]} differently. Use {column.gap}, here and for the model.",
+                        f"the model was fitted with {column.marker} for a missing label, and "
+                        f"treats {cells[row]} differently. Use {column.marker}, here and for the "
+                        "model.",
                     )
 
 
 def _typed(cells: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Labels in their column's dtype, or in a wider one if gaps or text need that."""
+    """Labels in their column's dtype, or in a wider one if missing values or text need that."""
     if dtype.kind == "M":
         return pd.DatetimeIndex(cells).to_numpy()
     if dtype.kind == "O" or not set(map(type, cells)) <= {bool, int, float}:

@@ -37,7 +37,7 @@ class CellError(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Checked:
-    """Rows as numbers, in the model's order: a category is its position, and a gap is NaN."""
+    """Rows as numbers, in the model's order: a category is its position, and NaN is missing."""
 
     values: NDArray[np.float64]
     labels: dict[int, NDArray[Any]]  # the cells of each feature that has unseen labels
@@ -125,7 +125,7 @@ def _is_unseen(codes: Any, feature: Feature) -> Any:
 
 
 def boolean_columns(table: Table, domain: Domain) -> list[bool]:
-    """For each feature, whether its column holds booleans and nothing else but gaps."""
+    """For each feature, whether its column holds booleans and nothing else but missing values."""
 
     def is_boolean(cells: NDArray[Any]) -> bool:
         if cells.dtype.kind != "O":
@@ -181,9 +181,9 @@ def read_column(cells: NDArray[Any], feature: Feature) -> NDArray[np.float64]:
         codes = _read_categories(cells, feature)
     else:
         codes = _read_numbers(cells, feature)
-    if not feature.missing and (gaps := np.isnan(codes)).any():
+    if not feature.missing and (is_missing := np.isnan(codes)).any():
         problem = "the value is missing, and the model accepts no missing values here. Fill it in."
-        raise CellError(int(gaps.argmax()), feature.name, problem)
+        raise CellError(int(is_missing.argmax()), feature.name, problem)
     return codes
 
 

@@ -39,7 +39,7 @@ class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods, CheckMethods)
         LightGBM or CatBoost, with any Pipeline, search, threshold or calibration around it.
     data
         The training rows, as the model takes them. With them, a free feature may be missing only
-        if its column has gaps there or in the row being explained; without them, wherever the
+        if it is missing there or in the row being explained; without them, wherever the
         model accepts that. A boolean column takes only 0 and 1. A row given as a dict gets their
         dtypes and sparsity. A frame also names the features of a model fitted on an array.
     threshold

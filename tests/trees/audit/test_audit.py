@@ -24,7 +24,7 @@ def stored(result):
 @pytest.fixture(scope="module", params=[(forest(), 3), (xgboost(), 2), (lightgbm(), 3)])
 def explained(request):
     last, labels = request.param
-    X, y = applicants(labels, gaps=True)
+    X, y = applicants(labels, missing=True)
     X = X.assign(reference="A1", owner=X["loan size"] > 1)
     columns = by_kind(StandardScaler(), one_hot(), sparse_threshold=1 if labels == 2 else 0)
     columns.transformers.append(("owner", "passthrough", ["owner"]))

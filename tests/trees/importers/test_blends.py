@@ -63,7 +63,7 @@ def test_a_member_that_counts_against_the_label():
 
 
 def test_members_with_steps_of_their_own():
-    rows, y = applicants(gaps=True)
+    rows, y = applicants(missing=True)
     member = make_pipeline(by_kind(StandardScaler(), one_hot()), xgboost())
     assert_explained(fitted(CalibratedClassifierCV(member, cv=2), rows, y), rows, rows=4)
     rows, y = applicants()

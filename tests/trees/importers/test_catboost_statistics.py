@@ -58,7 +58,7 @@ def test_a_regressor_and_a_pipeline():
     options = combining(combinations_ctr="BinarizedTargetMeanValue").get_params()
     model = CatBoostRegressor(**options).fit(X, y)
     np.testing.assert_array_equal(whycert.TreeExplainer(model, data=X).predict(X), model.predict(X))
-    X, y = applicants(gaps=True)
+    X, y = applicants(missing=True)
     X["grade"] = X.grade.map(str).astype(object)
     steps = by_kind("passthrough", SimpleImputer(strategy="constant", fill_value="none"))
     assert_explained(make_pipeline(steps, combining(cat_features=[2, 3])).fit(X, y), X, rows=3)

@@ -55,7 +55,7 @@ def test_the_checks_on_import_notice_a_missed_bend_at_zero(monkeypatch):
 
 
 def test_none_can_be_a_category_of_a_models_own_encoder():
-    X, y = applicants(gaps=True)
+    X, y = applicants(missing=True)
     rows = pl.from_pandas(X).with_columns(pl.col("job").cast(pl.Categorical))
     model = fitted(HistGradientBoostingClassifier(max_iter=20), rows, y)
     assert_same(model, rows)
@@ -127,7 +127,7 @@ def test_a_step_that_works_in_place_never_reaches_the_data(container):
 
 
 def test_catboost_behind_an_imputer_and_as_a_sum():
-    X, y = applicants(gaps=True)
+    X, y = applicants(missing=True)
     filled = SimpleImputer(strategy="constant", fill_value="missing")
     columns = make_column_transformer((filled, ["job"]), remainder="passthrough")
     model = make_pipeline(
@@ -142,7 +142,7 @@ def test_catboost_behind_an_imputer_and_as_a_sum():
 
 
 def test_unusual_but_plain_pipelines():
-    X, y = applicants(gaps=True)
+    X, y = applicants(missing=True)
     dropping = make_column_transformer(("passthrough", [0, 2, 3]))
     model = fitted(make_pipeline(SimpleImputer(strategy="most_frequent"), dropping, forest()), X, y)
     assert_same(model, X, data=X)
@@ -153,8 +153,8 @@ def test_unusual_but_plain_pipelines():
     )
 
 
-def test_each_route_through_the_steps_has_its_own_gaps():
-    X, y = numbers(gaps=True)
+def test_each_route_through_the_steps_has_its_own_missing_values():
+    X, y = numbers(missing=True)
     union = make_union(MissingIndicator(), SimpleImputer())
     selected = make_pipeline(VarianceThreshold(2.2), make_column_transformer(("passthrough", [1])))
     for step, expected in ((union, [True, False, False]), (selected, [True, True, False])):

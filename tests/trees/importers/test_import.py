@@ -216,9 +216,9 @@ def test_a_damaged_tree_is_refused_before_anything_predicts(array, value):
         whycert.TreeExplainer(model)
 
 
-def test_gaps_are_refused_where_the_model_refuses_them():
+def test_missing_values_are_refused_where_the_model_refuses_them():
     model = ExtraTreeClassifier(splitter="best").fit(X_SMALL, Y_SMALL)
     if get_tags(model).input_tags.allow_nan:
-        pytest.skip("this scikit-learn accepts gaps in every tree")
+        pytest.skip("this scikit-learn accepts missing values in every tree")
     with pytest.raises(whycert.InputError, match="accepts no missing values"):
         whycert.TreeExplainer(model).reason([0, np.nan])

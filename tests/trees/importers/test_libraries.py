@@ -48,14 +48,14 @@ has_categorical_trees = pytest.mark.skipif(
 HAS_TEMPERATURE = "temperature" in CalibratedClassifierCV.__doc__
 
 
-WITHOUT_GAPS = {
+WITHOUT_MISSING = {
     "gradient": GradientBoostingClassifier(n_estimators=6, learning_rate=0.7, random_state=0),
     "gradient from zero": GradientBoostingClassifier(n_estimators=4, init="zero", random_state=0),
     "adaboost": AdaBoostClassifier(
         DecisionTreeClassifier(max_depth=2), n_estimators=8, random_state=0
     ),
 }
-WITH_GAPS = {
+WITH_MISSING = {
     "bagging": BaggingClassifier(n_estimators=5, max_features=2, random_state=0),
     "bagging with repeats": BaggingClassifier(
         ExtraTreeClassifier(max_depth=3), 5, bootstrap_features=True, random_state=0
@@ -75,34 +75,34 @@ WITH_GAPS = {
     "lightgbm zero as missing": lightgbm(zero_as_missing=True),
     "lightgbm without missing": lightgbm(use_missing=False),
     "catboost": catboost(),
-    "catboost gaps high": catboost(nan_mode="Max"),
+    "catboost missing values high": catboost(nan_mode="Max"),
     "catboost depthwise": catboost(grow_policy="Depthwise"),
     "catboost lossguide": catboost(grow_policy="Lossguide", max_leaves=6),
 }
 
 
 @pytest.mark.parametrize("labels", [2, 3])
-@pytest.mark.parametrize("name", [*WITHOUT_GAPS, *WITH_GAPS])
+@pytest.mark.parametrize("name", [*WITHOUT_MISSING, *WITH_MISSING])
 def test_numeric_models(name, labels):
-    X, y = numbers(labels, gaps=name in WITH_GAPS)
+    X, y = numbers(labels, missing=name in WITH_MISSING)
     y = y if "xgboost" in name else np.array(["no", "yes", "maybe"])[y]
-    assert_explained(fitted((WITHOUT_GAPS | WITH_GAPS)[name], X, y), X)
+    assert_explained(fitted((WITHOUT_MISSING | WITH_MISSING)[name], X, y), X)
 
 
 @pytest.mark.parametrize("name", ["bagging", "histogram", "xgboost", "lightgbm", "catboost"])
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_arrays_and_gaps_that_training_never_saw(name, dtype):
+def test_arrays_and_missing_values_that_training_never_saw(name, dtype):
     X, y = numbers()
-    model = fitted(WITH_GAPS[name], X.to_numpy(dtype), y)
+    model = fitted(WITH_MISSING[name], X.to_numpy(dtype), y)
     X.iloc[::7, 0] = np.nan
     assert_explained(model, X.astype(dtype), given=lambda rows: rows.to_numpy(dtype))
 
 
 @pytest.mark.parametrize("load", [load_breast_cancer, load_digits])
-@pytest.mark.parametrize("name", [*WITHOUT_GAPS, *WITH_GAPS])
+@pytest.mark.parametrize("name", [*WITHOUT_MISSING, *WITH_MISSING])
 def test_real_data_and_every_threshold(name, load):
     X, y = load(return_X_y=True)
-    model = fitted((WITHOUT_GAPS | WITH_GAPS)[name], X[:300], y[:300])
+    model = fitted((WITHOUT_MISSING | WITH_MISSING)[name], X[:300], y[:300])
     explainer, random = whycert.TreeExplainer(model), np.random.default_rng(0)
     cuts = explainer._models.reference.imported.forest.grid.cuts
     hugging = np.column_stack([random.choice(near(np.append(own, 0)), 2000) for own in cuts])
@@ -157,7 +157,7 @@ def test_catboosts_general_class():
 @pytest.mark.parametrize("labels", [2, 3])
 @pytest.mark.parametrize("options", [{}, {"booster": "dart", "rate_drop": 0.3}])
 def test_xgboost_stops_early_as_a_wrapper_and_not_as_a_booster(labels, options):
-    (X, y), held_out = numbers(labels, gaps=True), numbers(labels, gaps=True, seed=1)
+    (X, y), held_out = numbers(labels, missing=True), numbers(labels, missing=True, seed=1)
     model = xgboost(n_estimators=50, learning_rate=1, early_stopping_rounds=3, **options)
     booster = fitted(model, X, y, eval_set=[held_out], verbose=False)
     model, booster = booster, booster.get_booster()
@@ -170,7 +170,7 @@ def test_xgboost_stops_early_as_a_wrapper_and_not_as_a_booster(labels, options):
 
 @pytest.mark.parametrize("labels", [2, 3])
 def test_lightgbm_stops_early(labels):
-    (X, y), held_out = numbers(labels, gaps=True), numbers(labels, gaps=True, seed=1)
+    (X, y), held_out = numbers(labels, missing=True), numbers(labels, missing=True, seed=1)
     options = (
         {"objective": "binary"} if labels == 2 else {"objective": "multiclass", "num_class": 3}
     )
@@ -194,7 +194,7 @@ def test_sparse_training_data(name):
     def sparse(rows):
         return csr_matrix(rows.to_numpy())
 
-    assert_explained(fitted(WITH_GAPS[name], sparse(X), y), X, given=sparse)
+    assert_explained(fitted(WITH_MISSING[name], sparse(X), y), X, given=sparse)
 
 
 @pytest.mark.parametrize("labels", [2, 3])
@@ -211,7 +211,7 @@ def test_sparse_training_data(name):
     ],
 )
 def test_category_dtypes(model, labels):
-    X, y = applicants(labels, gaps=True)
+    X, y = applicants(labels, missing=True)
     X = X.astype({"job": "category", "grade": "category"})
     X["job"] = X.job.cat.reorder_categories(list("dbeac"))
     model = fitted(model, X, y)
@@ -238,7 +238,7 @@ def test_category_dtypes(model, labels):
     ],
 )
 def test_integer_codes_in_an_array(model, options):
-    X, y = numbers(gaps=True)
+    X, y = numbers(missing=True)
     model = fitted(model, X.to_numpy(), y, **options)
     assert_explained(model, X, given=lambda rows: rows.to_numpy(float))
     rows = X.assign(grade=np.resize([0, 1, 2, 3, 4, 5, 6, 70, -1, np.nan], len(X))).to_numpy()
@@ -285,7 +285,7 @@ def test_catboost_one_hot_features(policy, labels):
     [DecisionTreeClassifier, ExtraTreeClassifier, RandomForestClassifier, ExtraTreesClassifier],
 )
 def test_categorical_splits_of_trees_and_forests(kind, labels):
-    X, y = applicants(labels, gaps=True)
+    X, y = applicants(labels, missing=True)
     model = kind(max_depth=4, categorical_features=["job", "grade"], random_state=0)
     model = model.set_params(n_estimators=4) if hasattr(model, "n_estimators") else model
     try:
@@ -310,7 +310,7 @@ def test_members_that_encode_their_own_categories(kind):
 BINARY = {
     "forest": forest(),
     **{
-        name: (WITHOUT_GAPS | WITH_GAPS)[name]
+        name: (WITHOUT_MISSING | WITH_MISSING)[name]
         for name in ("gradient", "adaboost", "histogram", "xgboost", "lightgbm", "catboost")
     },
 }

@@ -84,10 +84,10 @@ NUMERIC_STEPS = [
 @pytest.mark.parametrize("model", [forest(), xgboost(), lightgbm(zero_as_missing=True)])
 @pytest.mark.parametrize("step", NUMERIC_STEPS)
 def test_numeric_steps(step, model, dtype):
-    X, y = numbers(gaps=True)
+    X, y = numbers(missing=True)
     X = X.astype(dtype)
     if "Forest" in str(model) and "FeatureUnion" in str(step):
-        model = xgboost(missing=1)  # A forest takes no gaps in a sparse matrix.
+        model = xgboost(missing=1)  # A forest takes no missing values in a sparse matrix.
     assert_explained(fitted(make_pipeline(step, model), X, y), X, rows=5)
 
 
@@ -118,7 +118,7 @@ LABEL_STEPS = [
 @pytest.mark.parametrize(("model", "labels"), [(forest(), 3), (xgboost(), 2), (catboost(), 2)])
 @pytest.mark.parametrize("step", LABEL_STEPS)
 def test_encoders(step, model, labels):
-    X, y = applicants(labels, gaps=True)
+    X, y = applicants(labels, missing=True)
     scaled = make_pipeline(SimpleImputer(), StandardScaler())
     columns = by_kind(scaled, step, sparse_threshold=0 if "CatBoost" in str(model) else 1)
     model = fitted(make_pipeline(columns, model), X, y)
@@ -139,7 +139,7 @@ def test_encoders(step, model, labels):
 
 @pytest.mark.parametrize("output", ["default", "pandas", "polars"])
 def test_nested_transformers_and_their_outputs(output):
-    X, y = applicants(gaps=True)
+    X, y = applicants(missing=True)
     inner = make_column_transformer(
         (one_hot(sparse_output=False), ["job"]), remainder="passthrough"
     )
@@ -170,7 +170,7 @@ def test_nested_transformers_and_their_outputs(output):
     ],
 )
 def test_native_categories_behind_a_transformer(step, model):
-    X, y = applicants(gaps=True)
+    X, y = applicants(missing=True)
     X = X.astype({"job": "category", "grade": "category"})
     model = make_pipeline(by_kind(StandardScaler(), step).set_output(transform="pandas"), model)
     options = {"catboostclassifier__cat_features": [2, 3]} if "CatBoost" in str(model) else {}
@@ -200,7 +200,7 @@ def test_balanced_bagging_is_its_members_trees(labels, oversamples):
     ensemble, samplers = (
         pytest.importorskip(f"imblearn.{name}") for name in ("ensemble", "over_sampling")
     )
-    X, y = numbers(labels, gaps=not oversamples)
+    X, y = numbers(labels, missing=not oversamples)
     tree, sampler = DecisionTreeClassifier(max_depth=3), samplers.SMOTE() if oversamples else None
     model = ensemble.BalancedBaggingClassifier(
         tree, 5, max_features=0.7, sampler=sampler, random_state=0
@@ -212,7 +212,7 @@ def test_balanced_bagging_is_its_members_trees(labels, oversamples):
 
 
 def test_arrays_of_objects_and_sparse_matrices():
-    X, y = applicants(gaps=True)
+    X, y = applicants(missing=True)
     columns = make_column_transformer((one_hot(), [1, 3]), remainder=SimpleImputer())
     model = fitted(make_pipeline(columns, forest()), X.to_numpy(), y)
     assert_explained(model, X, given=lambda rows: rows.to_numpy())
@@ -248,7 +248,7 @@ def test_a_column_that_is_both_encoded_and_a_number():
 
 @pytest.fixture(scope="module")
 def lender():
-    X, y = applicants(gaps=True)
+    X, y = applicants(missing=True)
     X = X.assign(reference=[f"A{at}" for at in range(len(X))], owner=X.income > 0)
     X["opened"] = pd.date_range("2020-01-01", periods=len(X))
     labels = make_pipeline(SimpleImputer(strategy="most_frequent"), one_hot())
@@ -329,7 +329,7 @@ def test_an_unseen_label_is_named_and_stays_with_its_own_row(lender):
         explainer.predict(X.assign(job=7))
 
 
-def test_none_is_not_taken_for_a_gap_where_the_model_would_not(lender):
+def test_none_is_not_taken_for_a_missing_value_where_the_model_would_not(lender):
     model, X = lender
     rows = X.assign(job=pd.Series([None] * len(X), dtype=object))
     assert (
@@ -342,8 +342,8 @@ def test_none_is_not_taken_for_a_gap_where_the_model_would_not(lender):
         whycert.TreeExplainer(model).predict(rows)
 
 
-def test_a_model_fitted_on_polars_has_none_for_its_gaps():
-    X, y = applicants(gaps=True)
+def test_a_model_fitted_on_polars_has_none_for_its_missing_values():
+    X, y = applicants(missing=True)
     rows = pl.from_pandas(X)
     model = fitted(make_pipeline(by_kind(StandardScaler(), one_hot()), forest()), rows, y)
     explainer = whycert.TreeExplainer(model, data=rows)
@@ -462,15 +462,15 @@ def test_steps_that_cannot_be_folded_are_refused_by_name(step, message):
         whycert.TreeExplainer(fitted(make_pipeline(step, forest()), *numbers()))
 
 
-def test_gaps_are_free_only_where_the_pipeline_accepts_them():
-    X, y = numbers(gaps=True)
+def test_missing_values_are_free_only_where_the_pipeline_accepts_them():
+    X, y = numbers(missing=True)
     columns = make_column_transformer((SimpleImputer(), ["income"]), remainder="passthrough")
     model = fitted(make_pipeline(columns, GradientBoostingClassifier(n_estimators=3)), X, y)
     assert [f.missing for f in whycert.TreeExplainer(model).domain.features] == [True, False, False]
 
 
 def test_an_explainer_can_be_pickled_and_keeps_no_hold_on_its_data():
-    X, y = applicants(gaps=True)
+    X, y = applicants(missing=True)
     model = fitted(make_pipeline(by_kind(StandardScaler(), one_hot()), xgboost()), X, y)
     explainer, rows = (
         whycert.TreeExplainer(model, data=X, threshold=0.4),

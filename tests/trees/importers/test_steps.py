@@ -29,8 +29,8 @@ from support.through_library import (
 
 import whycert
 from whycert.features.domain import Numeric
-from whycert.trees.importers.floats import from_rungs, to_rungs
-from whycert.trees.importers.preimages import Question, find_cuts
+from whycert.trees.importers.floats import from_ranks, to_ranks
+from whycert.trees.importers.preimages import FeatureThresholds, find_cuts
 
 CURVES = {
     "log": FunctionTransformer(np.log),
@@ -63,7 +63,7 @@ def test_a_step_that_keeps_order(name):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_logarithm_after_an_imputer(dtype):
-    X, y = positive(gaps=True)
+    X, y = positive(missing=True)
     X[NUMBERS] = X[NUMBERS].astype(dtype)
     steps = make_pipeline(SimpleImputer(), FunctionTransformer(np.log))
     assert_explained(fitted(make_pipeline(by_kind(steps, one_hot()), lightgbm()), X, y), X, rows=4)
@@ -106,15 +106,17 @@ def test_a_change_is_in_the_users_own_units():
 
 @pytest.mark.parametrize("stair", [1, 16, 4096])
 def test_every_crossing_of_a_wavering_function_is_found(stair):
-    start = int(to_rungs(np.array(1.5), np.float64))
+    start = int(to_ranks(np.array(1.5), np.float64))
     results = np.array([-5, -4, -3, -1, 1, -1, -2, 1, -1, 2, 3, 4, 5], float)
 
     def measure(values):
-        places = (to_rungs(values[0], np.float64).astype(object) - start) // stair
+        places = (to_ranks(values[0], np.float64).astype(object) - start) // stair
         return {0: results[places.clip(0, len(results) - 1).astype(int), None]}
 
-    question = Question(Numeric("x", 1, 2, False), np.empty(0), [np.zeros(1)], may_waver=True)
-    expected = from_rungs(start + stair * np.array([4, 5, 7, 8, 9]) - 1, np.float64)
+    question = FeatureThresholds(
+        Numeric("x", 1, 2, False), np.empty(0), [np.zeros(1)], may_waver=True
+    )
+    expected = from_ranks(start + stair * np.array([4, 5, 7, 8, 9]) - 1, np.float64)
     assert set(expected) <= set(find_cuts(measure, {0: question})[0])
 
 
@@ -124,8 +126,8 @@ def test_float32_steps_on_every_float_near_a_threshold(name):
     X = pd.DataFrame({"income": (1 + random.random(300) / 2000).astype(np.float32) * 70})
     model = make_pipeline(CURVES[name], DecisionTreeClassifier(random_state=0))
     model = fitted(model, X, random.random(300) < 0.5)
-    low, high = to_rungs(np.array([69.99, 70.05]), np.float32)
-    every = pd.DataFrame({"income": from_rungs(np.arange(low, high), np.float32)}, dtype=np.float32)
+    low, high = to_ranks(np.array([69.99, 70.05]), np.float32)
+    every = pd.DataFrame({"income": from_ranks(np.arange(low, high), np.float32)}, dtype=np.float32)
     np.testing.assert_array_equal(
         whycert.TreeExplainer(model, data=X).predict(every), model.predict(every)
     )
@@ -186,7 +188,7 @@ OTHERS = {
 
 @pytest.mark.parametrize("name", OTHERS)
 def test_a_step_from_another_package(name):
-    X, y = applicants(gaps=True)
+    X, y = applicants(missing=True)
     with no_warnings():
         model = make_pipeline(*OTHERS[name](), lightgbm()).fit(X, y)
     assert_explained(model, X, rows=3)

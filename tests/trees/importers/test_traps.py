@@ -330,7 +330,7 @@ def test_a_scalers_thresholds_cannot_be_found_by_algebra(dtype):
 
 
 def test_an_imputer_drops_empty_columns_and_appends_indicators():
-    X, y = numbers(gaps=True)
+    X, y = numbers(missing=True)
     X.insert(0, "empty", np.nan)
     model = fitted(make_pipeline(SimpleImputer(add_indicator=True), forest()), X, y)
     assert model[0].get_feature_names_out()[0] == "income"
@@ -387,7 +387,7 @@ def test_a_label_that_wavers_in_the_last_bits_is_copied_as_it_is(dtype, sign):
 
     head = Head(imported.labels, lambda outputs: two_sided(1.0 * chosen(outputs)))
     rule = with_cutoff(imported.forest, replace(imported.original.reading, head=head)).arithmetic
-    switches = (np.array([rule.cutoff.value, *rule.cutoff.flickers]) - start) / step
+    switches = (np.array([rule.cutoff.value, *rule.cutoff.reversals]) - start) / step
     assert (rule.cutoff.sign, switches.tolist()) == (sign, [-1, 0, 3, 5, 9])
 
 

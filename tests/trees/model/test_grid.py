@@ -16,7 +16,7 @@ from whycert.trees.queries.query import witness_row
 
 
 def made_grid(seed):
-    """A grid, and rows with gaps, fractions and values on its cuts."""
+    """A grid, and rows with missing values, fractions and values on its cuts."""
     random = np.random.default_rng(seed)
     features, cuts, columns = [], [], []
     for at, size in enumerate(random.permutation([0, 1, 2, 5, 30, 31, 32, 70]).tolist()):

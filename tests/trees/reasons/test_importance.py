@@ -167,7 +167,7 @@ def test_removed_columns_take_the_training_parts_typical_value_in_their_own_dtyp
             return np.zeros(len(X), int)
 
     X = pd.DataFrame({"f": np.arange(20.0) ** 2, "i": range(20), "s": ["a"] * 15 + ["b"] * 5})
-    X = X.assign(c=X.s.astype("category"), gaps=np.nan, kept=range(20))
+    X = X.assign(c=X.s.astype("category"), missing=np.nan, kept=range(20))
     remove_and_retrain(Spy(), X, [0, 1] * 10, rankings={"a": X.columns}, counts=[5], shuffles=1)
     train, test = seen[:2]
     assert sorted([*train.kept, *test.kept]) == list(range(20))

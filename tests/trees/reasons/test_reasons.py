@@ -105,14 +105,14 @@ def test_a_tie_goes_to_the_first_label():
     ]
 
 
-def test_the_domain_decides_whether_a_gap_can_be_a_witness():
+def test_the_domain_decides_whether_a_missing_value_can_be_a_witness():
     X = np.array([[0.0], [1.0], [np.nan], [np.nan]])
-    model = DecisionTreeClassifier().fit(X, ["seen", "seen", "gap", "gap"])
+    model = DecisionTreeClassifier().fit(X, ["seen", "seen", "missing", "missing"])
     assert np.isnan(whycert.TreeExplainer(model).reason([1]).witnesses["x0"]["x0"])
-    without_gaps = whycert.TreeExplainer(model, data=X[:2])
-    assert without_gaps.reason([1]).features == ()
-    assert without_gaps.reason([np.nan]).features == ("x0",)
-    assert without_gaps.reasons([[np.nan], [1]])[1].features == ()
+    without_missing_values = whycert.TreeExplainer(model, data=X[:2])
+    assert without_missing_values.reason([1]).features == ()
+    assert without_missing_values.reason([np.nan]).features == ("x0",)
+    assert without_missing_values.reasons([[np.nan], [1]])[1].features == ()
 
 
 @pytest.mark.parametrize("solver", ["search", "z3"])
@@ -182,15 +182,17 @@ def test_booleans_take_two_values_and_witnesses_are_whole_wherever_they_can_be(s
     assert not can_flip(odd, [*free[:2], cell_values(model, 2, False), [0, 1]], odd.features)
 
 
-def test_a_witness_has_no_gap_if_a_number_will_do():
+def test_a_witness_has_no_missing_value_if_a_number_will_do():
     for seed in range(1, 30, 2):
         model, X = random_case(seed)
         for row in np.nan_to_num(X[:3]):
             reason = whycert.TreeExplainer(model).reason(row)
             held = {int(name[1:]) for name in reason.features}
             for name, witness in reason.witnesses.items():
-                needs_gap = is_sufficient(model, row, held - {int(name[1:])}, [False] * len(row))
-                assert np.isnan(list(witness.values())).any() == needs_gap
+                needs_missing_value = is_sufficient(
+                    model, row, held - {int(name[1:])}, [False] * len(row)
+                )
+                assert np.isnan(list(witness.values())).any() == needs_missing_value
 
 
 @pytest.mark.parametrize(

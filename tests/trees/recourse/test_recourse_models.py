@@ -19,17 +19,17 @@ import whycert
 SMALL = {"n_estimators": 5, "max_depth": 3, "n_jobs": 1, "random_state": 0}
 
 
-def one_hot(gaps=True):
+def one_hot(missing=True):
     columns = make_column_transformer(
         (OneHotEncoder(handle_unknown="ignore"), ["job"]),
         (KBinsDiscretizer(3, strategy="uniform"), ["loan size"]),
         remainder=make_pipeline(SimpleImputer(), StandardScaler()),
     )
-    return make_pipeline(columns, RandomForestClassifier(**SMALL)), *applicants(gaps=gaps)
+    return make_pipeline(columns, RandomForestClassifier(**SMALL)), *applicants(missing=missing)
 
 
 def single():
-    X, y = numbers(gaps=True)
+    X, y = numbers(missing=True)
     return XGBClassifier(**SMALL), X.astype(np.float32), y
 
 
@@ -143,7 +143,7 @@ def test_values_are_of_the_datas_precision_and_read_as_such():
 
 
 def test_an_unseen_label_and_an_ignored_column_keep_their_values():
-    model, X, y = one_hot(gaps=False)
+    model, X, y = one_hot(missing=False)
     X = X.assign(id=[f"no. {at}" for at in range(len(X))])
     model[0].transformers.append(("id", "drop", ["id"]))
     explainer = whycert.TreeExplainer(model.fit(X, y), data=X)

@@ -21,7 +21,7 @@ from whycert.trees.queries.options import (
     positive,
     read_toml,
 )
-from whycert.trees.recourse.columns import Column, Columns
+from whycert.trees.recourse.columns import Columns, ColumnSummary
 from whycert.trees.recourse.number_set import NumberSet
 from whycert.trees.results.constraints import Constraint
 
@@ -170,7 +170,7 @@ def _of_derived(
 
 def _of_feature(
     feature: Feature,
-    column: Column | None,
+    column: ColumnSummary | None,
     listed: set[str],
     given: dict[str, Any],
     for_advice: bool,
@@ -201,7 +201,7 @@ def _of_feature(
 
 def _of_number(
     feature: Numeric,
-    column: Column | None,
+    column: ColumnSummary | None,
     listed: set[str],
     given: dict[str, Any],
     for_advice: bool,

@@ -41,7 +41,7 @@ class Beats(NamedTuple):
         rises, lines = self.winner > self.loser, cutoff.switches
         value = lines[self.winner - 1][0] if rises else max(map(max, lines[: self.winner + 1]))
         if value not in (known := _CUT_FORESTS.setdefault(self.forest, {})):
-            single = replace(cutoff, value=value, flickers=(), further=())
+            single = replace(cutoff, value=value, reversals=(), further=())
             known[value] = replace(
                 self.forest, arithmetic=replace(self.forest.arithmetic, cutoff=single)
             )

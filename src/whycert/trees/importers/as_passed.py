@@ -18,7 +18,9 @@ def check_as_passed(original: Original, table: Table, rows: Checked) -> None:
     """Raise InputError if the model takes the user's own object, and scores it unlike our rows."""
     if table.native is None or not table.height:
         return
-    if not (cause := _order(original, table) or _codes(original, table) or _gaps(original, rows)):
+    if not (
+        cause := _order(original, table) or _codes(original, table) or _markers(original, rows)
+    ):
         return
     model = original.reading.model
     try:
@@ -70,11 +72,11 @@ def _codes(original: Original, table: Table) -> str | None:
     return f"It goes by category codes. Give {listing(odd)} the dtype and categories of training"
 
 
-def _gaps(original: Original, rows: Checked) -> str | None:
+def _markers(original: Original, rows: Checked) -> str | None:
     for column in original.layout.delicate:
-        if column.strict_gap and np.isnan(rows.values[:, column.feature]).any():
+        if column.strict_marker and np.isnan(rows.values[:, column.feature]).any():
             return (
-                f"It was fitted with {column.gap} for a missing label of {column.name!r}, and "
-                f"treats other markers differently. Use a pandas frame with {column.gap}"
+                f"It was fitted with {column.marker} for a missing label of {column.name!r}, and "
+                f"treats other markers differently. Use a pandas frame with {column.marker}"
             )
     return None

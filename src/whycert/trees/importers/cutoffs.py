@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from whycert.errors import ModelError
 from whycert.trees.importers.bands import in_bands
 from whycert.trees.importers.blends import Blended
-from whycert.trees.importers.floats import from_rungs, to_rungs
+from whycert.trees.importers.floats import from_ranks, to_ranks
 from whycert.trees.importers.reading import Reading, quietly
 from whycert.trees.model.arrays import Longs
 from whycert.trees.model.forest import Cutoff, Forest
@@ -25,7 +25,7 @@ _WAVERS = (
     "Move the threshold slightly; or, if it is calibrated, use method='sigmoid'."
 )
 
-Test = Callable[[Longs], NDArray[Any]]  # on the rungs of sums
+Test = Callable[[Longs], NDArray[Any]]  # on the ranks of sums
 
 
 def with_cutoff(forest: Forest, reading: Reading) -> Forest:
@@ -50,18 +50,18 @@ def with_cutoff(forest: Forest, reading: Reading) -> Forest:
 
 def _along(output: int, forest: Forest, reading: Reading) -> Cutoff:
     rule, dtype = forest.arithmetic, forest.arithmetic.precision
-    ends = [int(to_rungs(sums[output], dtype)) for sums in forest.sum_ranges()]
+    ends = [int(to_ranks(sums[output], dtype)) for sums in forest.sum_ranges()]
 
-    def outputs(rungs: Longs) -> NDArray[Any]:
-        table = np.zeros((len(rungs), len(rule.base)))
-        table[:, output] = np.divide(from_rungs(rungs, dtype), rule.divisor, dtype=dtype)
+    def outputs(ranks: Longs) -> NDArray[Any]:
+        table = np.zeros((len(ranks), len(rule.base)))
+        table[:, output] = np.divide(from_ranks(ranks, dtype), rule.divisor, dtype=dtype)
         return table
 
-    def second_wins(rungs: Longs) -> NDArray[Any]:
-        return np.asarray(reading.head.predict(outputs(rungs)) == reading.labels[1])
+    def second_wins(ranks: Longs) -> NDArray[Any]:
+        return np.asarray(reading.head.predict(outputs(ranks)) == reading.labels[1])
 
-    def probability(rungs: Longs) -> NDArray[Any]:
-        return np.asarray(reading.head.predict_proba(outputs(rungs)))[:, 1]
+    def probability(ranks: Longs) -> NDArray[Any]:
+        return np.asarray(reading.head.predict_proba(outputs(ranks)))[:, 1]
 
     first, last = second_wins(np.array(ends))
     may_waver = not reading.predicts_its_sum
@@ -78,23 +78,23 @@ def _along(output: int, forest: Forest, reading: Reading) -> Cutoff:
         raise ModelError(_WAVERS)
     if not switches:
         return Cutoff(-np.inf if first else np.inf, output)
-    # A falling label rises in the negated sum, which exceeds a switch from the next rung on.
-    rungs = np.array(switches) if last else -(np.array(switches[::-1]) + 1)
-    value, *flickers = from_rungs(rungs, dtype).tolist()
-    return Cutoff(value, output, 1 if last else -1, tuple(flickers))
+    # A falling label rises in the negated sum, which exceeds a switch from the next rank on.
+    ranks = np.array(switches) if last else -(np.array(switches[::-1]) + 1)
+    value, *reversals = from_ranks(ranks, dtype).tolist()
+    return Cutoff(value, output, 1 if last else -1, tuple(reversals))
 
 
 def _switches(test: Test, ends: Sequence[int], centres: Sequence[int]) -> list[int]:
-    """The rungs after which a test changes, looked for on every scale around some centres."""
-    rungs = {centre + offset for centre in set(centres) for offset in _OFFSETS}
-    return _refined(test, sorted({*ends, *(rung for rung in rungs if ends[0] < rung < ends[1])}))
+    """The ranks after which a test changes, looked for on every scale around some centres."""
+    ranks = {centre + offset for centre in set(centres) for offset in _OFFSETS}
+    return _refined(test, sorted({*ends, *(rank for rank in ranks if ends[0] < rank < ends[1])}))
 
 
-def _refined(test: Test, rungs: Sequence[int]) -> list[int]:
-    """The rungs after which a test changes, between those neighbours on which it differs."""
-    results, found = test(np.array(rungs)), []
+def _refined(test: Test, ranks: Sequence[int]) -> list[int]:
+    """The ranks after which a test changes, between those neighbours on which it differs."""
+    results, found = test(np.array(ranks)), []
     for at in np.flatnonzero(results[1:] != results[:-1]).tolist():
-        low, high = rungs[at], rungs[at + 1]
+        low, high = ranks[at], ranks[at + 1]
         between = sorted({low + (high - low) * step // _PROBES for step in range(_PROBES + 1)})
         found += [low] if high - low == 1 else _refined(test, between)
         if len(found) > _MOST_SWITCHES:

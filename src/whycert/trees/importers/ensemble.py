@@ -67,7 +67,7 @@ class Column:
     partial: bool = False  # training may have seen more labels than these
     closed: bool = False  # it takes no other label
     as_codes: bool = False  # of a column with category dtype, it would read the codes
-    gaps: tuple[float, ...] = ()  # thresholds around the numbers that count as missing
+    missing_cuts: tuple[float, ...] = ()  # thresholds around the numbers that count as missing
 
 
 class Ensemble(ABC):

@@ -11,7 +11,7 @@ from whycert.features.tables import Table
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.reading import quietly
 from whycert.trees.kernels.evaluation import decide, locate, outputs_of
-from whycert.trees.kernels.paths import NO_PARENT, steer
+from whycert.trees.kernels.paths import NO_PARENT, move_to_nodes
 from whycert.trees.model.arrays import LEAF, MISSING_CELL, Floats, Ints
 from whycert.trees.model.forest import Forest
 
@@ -52,8 +52,8 @@ def check_on_data(imported: Imported, data: Table, rows: Floats) -> None:
     except Exception:  # The model does not take the table as it is, so it gets ours.
         theirs = original.predict(rows), original.predict_proba(rows)
     same = _agrees(imported, rows, *theirs)
-    if data.library != "pandas":  # Its gaps stand for the marker that the model was fitted with.
-        same |= np.isnan(rows[:, [c.feature for c in layout.inputs if c.strict_gap]]).any(axis=1)
+    if data.library != "pandas":  # Its nulls stand for the model's own marker.
+        same |= np.isnan(rows[:, [c.feature for c in layout.inputs if c.strict_marker]]).any(axis=1)
     if not same.all():
         raise ModelError(
             f"The model decides row {same.argmin()} of data unlike whycert's copy, as unusual "
@@ -124,5 +124,5 @@ def _points_reaching(forest: Forest, targets: Ints, random: np.random.Generator)
     points = random.integers(grid.sizes, size=(len(targets), len(grid.cuts)), dtype=np.int32)
     points[random.random(points.shape) < _MISSING_SHARE] = MISSING_CELL
     whole = grid.whole_box(grid.domain)
-    steer(forest.routing, parents, targets, whole, np.empty_like(whole), points)
+    move_to_nodes(forest.routing, parents, targets, whole, np.empty_like(whole), points)
     return points

@@ -1,4 +1,4 @@
-"""Floats as the ladder of distinct values that they are."""
+"""Floats by their rank among the distinct values of a dtype."""
 
 from typing import Any
 
@@ -34,14 +34,14 @@ def around(value: float, dtype: DTypeLike) -> tuple[float, float]:
     return below, top
 
 
-def to_rungs(values: NDArray[Any], dtype: DTypeLike) -> Longs:
+def to_ranks(values: NDArray[Any], dtype: DTypeLike) -> Longs:
     """Each value's place among the dtype's floats, counted from zero."""
     own = np.asarray(values).astype(dtype)
     places = np.abs(own).view(f"i{own.itemsize}").astype(np.int64)
     return np.asarray(np.where(own < 0, -places, places))
 
 
-def from_rungs(rungs: Longs, dtype: DTypeLike) -> Floats:
+def from_ranks(ranks: Longs, dtype: DTypeLike) -> Floats:
     """The floats at these places."""
-    sizes = np.abs(rungs).astype(f"i{np.dtype(dtype).itemsize}").view(dtype).astype(np.float64)
-    return np.where(rungs < 0, -sizes, sizes)
+    sizes = np.abs(ranks).astype(f"i{np.dtype(dtype).itemsize}").view(dtype).astype(np.float64)
+    return np.where(ranks < 0, -sizes, sizes)

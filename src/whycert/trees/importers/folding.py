@@ -10,10 +10,10 @@ from whycert.errors import ModelError
 from whycert.features.domain import Categorical, Feature, Numeric
 from whycert.trees.importers.ensemble import Column, Ensemble, Positions
 from whycert.trees.importers.floats import before_cast
-from whycert.trees.importers.lineage import Lineage, Shape, Strand
+from whycert.trees.importers.lineage import Lineage, Shape, Trace
 from whycert.trees.importers.measuring import CELLS_A_CALL, find_bends, measure_with
 from whycert.trees.importers.original import Original
-from whycert.trees.importers.preimages import Measure, Question, find_cuts
+from whycert.trees.importers.preimages import FeatureThresholds, Measure, find_cuts
 from whycert.trees.model.arrays import Floats
 from whycert.trees.model.assembly import CellSets, Joined, assemble, splits_by_feature
 from whycert.trees.model.forest import Forest
@@ -30,7 +30,7 @@ class _Splits:
     ensemble: Ensemble
     at: int  # among all of that ensemble's members
     column: Column
-    strand: Strand
+    trace: Trace
     nodes: Positions
     thresholds: Floats
     missing_left: Flags
@@ -61,7 +61,7 @@ def fold(original: Original, lineage: Lineage, columns: Sequence[Column]) -> For
         for at, f in used.items()
         if at in cuts or isinstance(f, Categorical)
     }
-    values, gaps = (
+    values, if_missing = (
         measure(cells),
         measure({at: np.full(1, np.nan) for at in used if used[at].missing}),
     )
@@ -75,12 +75,14 @@ def fold(original: Original, lineage: Lineage, columns: Sequence[Column]) -> For
     for at, own in splits.items():
         feature, members = used[at], np.concatenate([one.nodes for one in own])
         nodes["feature"][members] = at
-        if at in gaps:
-            sides = [one.sides(gap) for one, gap in zip(own, gaps[at].T, strict=True)]
+        if at in if_missing:
+            sides = [one.sides(made) for one, made in zip(own, if_missing[at].T, strict=True)]
             nodes["missing_left"][members] = np.concatenate(sides)[:, 0]
         if isinstance(feature, Categorical):
-            for one, codes in zip(own, np.vstack([values[at], *gaps.get(at, ())]).T, strict=True):
-                if one.column.partial and one.strand.shape is Shape.SAME:
+            for one, codes in zip(
+                own, np.vstack([values[at], *if_missing.get(at, ())]).T, strict=True
+            ):
+                if one.column.partial and one.trace.shape is Shape.SAME:
                     owner, column = ensemble.owner(one.at)
                     owner.check_codes(column, codes)
             thresholds[members], goes_left = _tabulate(feature.name, own, values[at])
@@ -101,7 +103,7 @@ def _with_codes(original: Original, lineage: Lineage, columns: Sequence[Column])
     ensemble, features = original.reading.ensemble, original.layout.domain.features
     places: dict[int, list[int]] = {}
     for at in ensemble.combined:
-        source = lineage.strands[columns[at].source].source
+        source = lineage.traces[columns[at].source].source
         places.setdefault(original.layout.inputs[source].feature, []).append(at)
     if not places:
         return ensemble
@@ -128,10 +130,10 @@ def _gather(
     splits: dict[int, list[_Splits]] = {}
     for at, nodes in enumerate(splits_by_feature(trees.nodes, len(columns))):
         if len(nodes):
-            strand = lineage.strands[columns[at].source]
+            trace = lineage.traces[columns[at].source]
             rules = trees.thresholds[nodes], trees.nodes["missing_left"][nodes]
-            own = splits.setdefault(original.layout.inputs[strand.source].feature, [])
-            own.append(_Splits(ensemble, at, columns[at], strand, nodes, *rules))
+            own = splits.setdefault(original.layout.inputs[trace.source].feature, [])
+            own.append(_Splits(ensemble, at, columns[at], trace, nodes, *rules))
     return splits
 
 
@@ -147,14 +149,14 @@ def _cuts_through_steps(
     numeric = {at: f for at, f in enumerate(features) if at in splits and isinstance(f, Numeric)}
     bends = find_bends(original, lineage, columns, numeric)
     questions = {
-        at: Question(
+        at: FeatureThresholds(
             feature,
             bends[at],
             [np.unique([] if s.column.by_sets else s.thresholds) for s in splits[at]],
-            any(s.strand.source in lineage.curved for s in splits[at]),
+            any(s.trace.source in lineage.curved for s in splits[at]),
         )
         for at, feature in numeric.items()
-        if len(bends[at]) or any(one.strand.shape is not Shape.SAME for one in splits[at])
+        if len(bends[at]) or any(one.trace.shape is not Shape.SAME for one in splits[at])
     }
     return find_cuts(measure, questions)
 
@@ -190,7 +192,7 @@ def _tabulate(name: str, splits: Sequence[_Splits], values: Floats) -> tuple[Pos
             raise ModelError(
                 f"The model sorts {len(own):,} values of {name!r} into sets in over "
                 f"{MOST_SET_BITS // len(own):,} ways, which is past the limit. Fit a smaller "
-                "model, merge rare categories, or mark gaps with NaN."
+                "model, merge rare categories, or mark missing values with NaN."
             )
         parts = np.array_split(firsts, 1 + len(firsts) * len(own) // CELLS_A_CALL)
         tables += [one.sides(own, part) for part in parts]

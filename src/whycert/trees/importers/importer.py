@@ -27,7 +27,7 @@ from whycert.trees.importers.measuring import above_floors
 from whycert.trees.importers.opened import Opened
 from whycert.trees.importers.original import Original, as_accepted
 from whycert.trees.importers.reading import blaming, quietly
-from whycert.trees.importers.steps import trace
+from whycert.trees.importers.steps import trace_columns
 
 
 class Importer:
@@ -48,7 +48,7 @@ class Importer:
         opened = Opened.of(model).completed(missing=missing, labels=labels, threshold=threshold)
         self._opened, self._reading = opened, opened.reading
         with blaming(opened.kind):
-            self._lineage = lineage = trace(self._reading)
+            self._lineage = lineage = trace_columns(self._reading)
 
         self.underscored = opened.underscored
         self.names, self.named = self._name_columns(opened.text if data is None else data)
@@ -185,8 +185,8 @@ class Importer:
 
     def _coding(self, data: Table | None, declared: Declarations) -> Coding:
         """What is known of the columns that reach the trees as the user gives them."""
-        strands, places = self._lineage.strands, _places(data, self.names)
-        sources = {at: own.source for at, own in enumerate(strands) if own.shape is Shape.SAME}
+        traces, places = self._lineage.traces, _places(data, self.names)
+        sources = {at: own.source for at, own in enumerate(traces) if own.shape is Shape.SAME}
         by_place = {} if data is None else data.categories()
         in_data = {source: by_place[at] for source, at in places.items() if at in by_place}
         # Only the user's own table shows, by a dtype other than category, that it holds codes.
@@ -199,10 +199,10 @@ class Importer:
             return {at: by_source[source] for at, source in sources.items() if source in by_source}
 
         return Coding(
-            name=lambda at: self.names[strands[at].source],
+            name=lambda at: self.names[traces[at].source],
             listed=by_column(declared.categories),
             in_data=by_column(in_data),
-            codes={at for at in range(len(strands)) if at not in sources or sources[at] in codes},
+            codes={at for at in range(len(traces)) if at not in sources or sources[at] in codes},
             cells=None if table is None else lambda at: cells(sources[at]) if at in sources else (),
         )
 

@@ -35,7 +35,7 @@ class Evidence:
 
 
 def widest_layout(evidence: Evidence, form: Form) -> Layout:
-    """A layout with all that the model might accept. Gaps and unseen labels are yet to be tried."""
+    """A layout with all that the model might accept. NaN and unseen labels are yet to be tried."""
     features: list[Feature] = []
     inputs: dict[int, Input] = {}
     groups = {min(own): (name, own) for name, own in evidence.declared.groups.items()}
@@ -113,7 +113,7 @@ def _categorical(evidence: Evidence, at: int, column: Input, form: Form) -> tupl
     if dtype.kind not in "OM" and (narrow or form.sparse):
         dtype = column.dtype
     dtype = np.dtype(object) if at in lineage.as_objects else dtype
-    gap = _gap(column.name, known) if dtype.kind == "O" else math.nan
+    marker = _marker(column.name, known) if dtype.kind == "O" else math.nan
     # Where the value also counts as a number, unseen labels are not all alike.
     unseen = None if at in lineage.as_number or library.closed else _made_up(categories)
     if library.partial and isinstance(unseen, float):
@@ -124,7 +124,7 @@ def _categorical(evidence: Evidence, at: int, column: Input, form: Form) -> tupl
         as_category=library.as_category,
         category_dtype=library.category_dtype,
         as_codes=library.as_codes,
-        gap=gap,
+        marker=marker,
     )
     return _with_extras(Categorical(column.name, categories, True, unseen), given), column
 
@@ -149,7 +149,7 @@ def _with_extras(feature: Categorical, labels: Sequence[Any]) -> Categorical:
     )
 
 
-def _gap(name: str, known: Sequence[Any]) -> float | None:
+def _marker(name: str, known: Sequence[Any]) -> float | None:
     markers = {label is None for label in known if is_missing(label)}
     if len(markers) > 1:
         raise ModelError(

@@ -13,7 +13,7 @@ from whycert.features.domain import Domain, Numeric
 from whycert.trees.importers.ensemble import Column, dense
 from whycert.trees.importers.lineage import Bends, Lineage
 from whycert.trees.importers.original import Original
-from whycert.trees.importers.preimages import Measure, Question, find_cuts
+from whycert.trees.importers.preimages import FeatureThresholds, Measure, find_cuts
 from whycert.trees.importers.reading import Reading
 from whycert.trees.model.arrays import Floats
 
@@ -47,10 +47,10 @@ def find_bends(
     reading = original.reading
     # A sparse table leaves out its zeros: those that it is given, and those that a step makes.
     zero = _AROUND_ZERO if reading.ensemble.absent_is_missing and original.ends_sparse else ()
-    gaps = {
-        column.source: (lineage.strands[column.source].source, [*column.gaps, *zero])
+    missing_cuts = {
+        column.source: (lineage.traces[column.source].source, [*column.missing_cuts, *zero])
         for column in columns
-        if column.gaps or zero
+        if column.missing_cuts or zero
     }
     stages: list[tuple[Stage, Bends]] = [
         *(
@@ -58,7 +58,7 @@ def find_bends(
             for bends in lineage.bends
             if zero or not bends.only_if_sparse
         ),
-        (reading.transform, Bends(None, gaps, frozenset(lineage.curved))),
+        (reading.transform, Bends(None, missing_cuts, frozenset(lineage.curved))),
     ]
     cuts = {at: np.array(zero) for at in numeric}
     for stage, marked in stages:
@@ -102,7 +102,7 @@ def _crossings(
             places.setdefault(at, []).append(place)
     features: Any = original.layout.domain.features
     questions = {
-        at: Question(
+        at: FeatureThresholds(
             features[at],
             cuts[at],
             [np.unique(marked[place][1]) for place in own],

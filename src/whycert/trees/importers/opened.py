@@ -15,7 +15,7 @@ from whycert.trees.importers.bands import as_scored, in_bands, is_number, read_t
 from whycert.trees.importers.ensemble import Unrecorded
 from whycert.trees.importers.libraries.wrappers import relabelled
 from whycert.trees.importers.reading import Reading, blaming, read_model
-from whycert.trees.importers.steps import trace
+from whycert.trees.importers.steps import trace_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +44,9 @@ class Opened:
     def columns(self) -> dict[str, bool]:
         """For each of the model's columns, whether it is ever read."""
         with blaming(self.kind):
-            lineage = trace(self.reading)
+            lineage = trace_columns(self.reading)
         names = self.reading.names or [f"x{at}" for at in range(self.reading.width)]
-        read = lineage.read | {strand.source for strand in lineage.strands}
+        read = lineage.read | {trace.source for trace in lineage.traces}
         return {name: at in read for at, name in enumerate(names)}
 
     def completed(self, *, missing: Any, labels: Any, threshold: Any) -> "Opened":

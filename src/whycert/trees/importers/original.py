@@ -81,7 +81,7 @@ class Original:
 
 
 def as_accepted(original: Original, lineage: Lineage) -> Original:
-    """Narrow a layout to the gaps, unseen labels and scaled numbers that the model accepts."""
+    """Narrow a layout to the missing, unseen and scaled values that the model accepts."""
     features, inputs = list(original.layout.domain.features), original.layout.inputs
     try:
         original.predict(original.rows_with({}))  # Once this works, a failure is a column's own.
@@ -97,8 +97,8 @@ def as_accepted(original: Original, lineage: Lineage) -> Original:
     for source, column in enumerate(inputs):
         if column.feature not in labelled and features[column.feature].missing:
             by_route.setdefault(tuple(lineage.routes[source]), {})[column.feature] = np.nan
-    gaps = {at for own in by_route.values() if _takes(original, own) for at in own}
-    gaps |= _accepted(original, {at: np.nan for at, f in labelled.items() if f.missing})
+    takes_missing = {at for own in by_route.values() if _takes(original, own) for at in own}
+    takes_missing |= _accepted(original, {at: np.nan for at, f in labelled.items() if f.missing})
     unseen = {
         at: len(f.categories) - f.extra
         for at, f in labelled.items()
@@ -107,7 +107,9 @@ def as_accepted(original: Original, lineage: Lineage) -> Original:
     for at in unseen.keys() - _accepted(original, unseen):
         known = labelled[at].categories[: unseen[at]]
         features[at] = replace(labelled[at], categories=known, unseen=None, extra=0)
-    features = [replace(feature, missing=at in gaps) for at, feature in enumerate(features)]
+    features = [
+        replace(feature, missing=at in takes_missing) for at, feature in enumerate(features)
+    ]
 
     waiting = {inputs[source].feature for source in lineage.computed} & set(numeric)
     curved = {inputs[source].feature for source in lineage.curved} & waiting
@@ -124,7 +126,7 @@ def as_accepted(original: Original, lineage: Lineage) -> Original:
                 features[at] = tried[at]
                 own.remove(at)
     layout = replace(original.layout, domain=Domain(tuple(features)))
-    return _with_strict_gaps(replace(original, layout=layout))
+    return _with_strict_markers(replace(original, layout=layout))
 
 
 def _within(feature: Any, limit: float, signs: Sequence[int]) -> Numeric:
@@ -161,7 +163,7 @@ def _accepted(
     return {at for own in groups for at in _accepted(original, own, only_steps=only_steps)}
 
 
-def _with_strict_gaps(original: Original) -> Original:
+def _with_strict_markers(original: Original) -> Original:
     """Mark the columns in which the model tells None from NaN."""
     layout = original.layout
     labelled = [
@@ -172,7 +174,7 @@ def _with_strict_gaps(original: Original) -> Original:
         and layout.domain.features[column.feature].missing
     ]
     strict = _told_apart(original, labelled)
-    inputs = tuple(replace(c, strict_gap=at in strict) for at, c in enumerate(layout.inputs))
+    inputs = tuple(replace(c, strict_marker=at in strict) for at, c in enumerate(layout.inputs))
     return replace(original, layout=replace(layout, inputs=inputs))
 
 
@@ -181,12 +183,12 @@ def _told_apart(original: Original, columns: Sequence[int]) -> set[int]:
         return set()
     inputs, rows = list(original.layout.inputs), original.rows_with({}, len(columns))
     for row, at in enumerate(columns):
-        inputs[at] = replace(inputs[at], gap=np.nan if inputs[at].gap is None else None)
+        inputs[at] = replace(inputs[at], marker=np.nan if inputs[at].marker is None else None)
         rows[row, inputs[at].feature] = np.nan
     swapped = replace(original, layout=replace(original.layout, inputs=tuple(inputs)))
     try:
         theirs = swapped.run(original.encoded, rows)
-    except Exception:  # Where the model refuses a marker, reading it as a gap misleads no one.
+    except Exception:  # Where the model refuses a marker, to read it as NaN misleads no one.
         return {at for at in columns if len(columns) > 1 and _told_apart(original, [at])}
     pairs = zip(columns, theirs, original.run(original.encoded, rows), strict=True)
     return {at for at, one, other in pairs if not np.array_equal(one, other, equal_nan=True)}

@@ -12,7 +12,7 @@ import numpy as np
 
 from whycert.errors import ModelError
 from whycert.trees.importers.kinds import require_fitted, require_unchanged
-from whycert.trees.importers.lineage import Lineage, Strand, Strands
+from whycert.trees.importers.lineage import Lineage, Trace, Traces
 
 
 class Use(NamedTuple):
@@ -49,28 +49,28 @@ def input_names(step: Any) -> Any:
     return getattr(step, "variable_names" if is_binning else "feature_names_in_", None)
 
 
-def follow(step: Any, kind: type, strands: Strands, lineage: Lineage) -> Strands:
-    """The strands that leave a step of a known kind."""
+def follow(step: Any, kind: type, traces: Traces, lineage: Lineage) -> Traces:
+    """The traces that leave a step of a known kind."""
     entry = _KINDS[_key(kind)]
     require_unchanged(step, kind)
     require_fitted(step, entry.fitted)
     names, uses = list(input_names(step)), list(entry.uses(step))
-    given: dict[Any, Strand] = dict(zip(names, strands, strict=True))
+    given: dict[Any, Trace] = dict(zip(names, traces, strict=True))
     made = given.copy()
-    lineage.visit(id(step), strands)
+    lineage.visit(id(step), traces)
     lineage.visit((id(step), "used"), (given[use.name] for use in uses))
     for use in uses:
-        strand = given[use.name]
-        lineage.read.add(strand.source)
+        trace = given[use.name]
+        lineage.read.add(trace.source)
         if use.labels is not None:
-            lineage.look_up(strand, use.labels, partial=use.partial)
+            lineage.look_up(trace, use.labels, partial=use.partial)
         elif use.clips or use.edges is not None:
-            (made[use.name],) = lineage.compute([strand])
+            (made[use.name],) = lineage.compute([trace])
         if use.labels is not None or (use.edges is not None and not use.clips):
-            made[use.name] = strand.constant
-        made |= dict.fromkeys(use.added, strand.constant)
+            made[use.name] = trace.constant
+        made |= dict.fromkeys(use.added, trace.constant)
     edges = {use.name: use.edges for use in uses if use.edges is not None}
-    lineage.bend(step, strands, [edges.get(name, ()) for name in names])
+    lineage.bend(step, traces, [edges.get(name, ()) for name in names])
     return [made[name] for name in entry.outputs(step)]
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from whycert.features.domain import Numeric
-from whycert.trees.importers.floats import before_cast, from_rungs, to_rungs
+from whycert.trees.importers.floats import before_cast, from_ranks, to_ranks
 from whycert.trees.importers.wavering import Wavering
 from whycert.trees.model.arrays import Floats, Longs
 
@@ -22,7 +22,7 @@ _ROWS_A_ROUND = 2048  # A call of the steps costs about as much as this many row
 
 
 @dataclass(frozen=True)
-class Question:
+class FeatureThresholds:
     """A feature, the cuts between which its columns never fall, and each column's thresholds."""
 
     feature: Numeric
@@ -31,24 +31,24 @@ class Question:
     may_waver: bool = False  # rounding may make a column fall after all
 
 
-def find_cuts(measure: Measure, questions: Mapping[int, Question]) -> dict[int, Floats]:
+def find_cuts(measure: Measure, questions: Mapping[int, FeatureThresholds]) -> dict[int, Floats]:
     """For each feature, its cuts and every greatest value at which a column meets a threshold."""
     samples = {at: _samples(question) for at, question in questions.items()}
     values = measure(samples)
     searches = {at: _Search(own, samples[at], values[at]) for at, own in questions.items()}
     while probes := {at: own.probes() for at, own in searches.items() if not own.done}:
         values = measure(
-            {at: from_rungs(own.ravel(), searches[at].dtype) for at, own in probes.items()}
+            {at: from_ranks(own.ravel(), searches[at].dtype) for at, own in probes.items()}
         )
-        for at, rungs in probes.items():
-            searches[at].narrow(rungs, values[at])
+        for at, ranks in probes.items():
+            searches[at].narrow(ranks, values[at])
     curved = {at: searches[at].wavering(own) for at, own in questions.items() if own.may_waver}
     waiting = curved
-    while probes := {at: rungs for at, own in waiting.items() if len(rungs := own.probes())}:
-        values = measure({at: from_rungs(own, searches[at].dtype) for at, own in probes.items()})
+    while probes := {at: ranks for at, own in waiting.items() if len(ranks := own.probes())}:
+        values = measure({at: from_ranks(own, searches[at].dtype) for at, own in probes.items()})
         waiting = {at: curved[at] for at in probes}
-        for at, rungs in probes.items():
-            curved[at].note(rungs, values[at])
+        for at, ranks in probes.items():
+            curved[at].note(ranks, values[at])
     found = {
         at: own.cuts(curved[at].crossings() if at in curved else None)
         for at, own in searches.items()
@@ -66,7 +66,7 @@ def _dtype(feature: Numeric) -> np.dtype[Any]:
     return np.dtype(f"float{feature.bits}")
 
 
-def _samples(question: Question) -> Floats:
+def _samples(question: FeatureThresholds) -> Floats:
     """Values of the feature that include both sides of every cut."""
     feature = question.feature
     sides = [question.cuts, np.nextafter(question.cuts, np.inf)]
@@ -77,7 +77,7 @@ def _samples(question: Question) -> Floats:
 class _Search:
     """One feature's brackets, in which a column passes from at most a threshold to above it."""
 
-    def __init__(self, question: Question, samples: Floats, values: Floats) -> None:
+    def __init__(self, question: FeatureThresholds, samples: Floats, values: Floats) -> None:
         self.dtype = _dtype(question.feature)
         columns, places, thresholds = [], [], []
         for column, own in enumerate(question.thresholds):
@@ -90,7 +90,7 @@ class _Search:
             places.append(place)
             thresholds.append(own[passed[place] + nth])
         self._columns, place, self._thresholds = map(np.concatenate, (columns, places, thresholds))
-        self._low, self._high = (to_rungs(samples[place + side], self.dtype) for side in (0, 1))
+        self._low, self._high = (to_ranks(samples[place + side], self.dtype) for side in (0, 1))
         ends = (values[place + side, self._columns] for side in (0, 1))
         self._guesses: Longs | None = self._guess(samples[place], samples[place + 1], *ends)
 
@@ -99,15 +99,15 @@ class _Search:
         return not len(self._open())
 
     def cuts(self, further: Longs | None) -> Floats:
-        rungs = self._low if further is None else np.append(self._low, further)
-        return before_cast(from_rungs(rungs, self.dtype), self.dtype)
+        ranks = self._low if further is None else np.append(self._low, further)
+        return before_cast(from_ranks(ranks, self.dtype), self.dtype)
 
-    def wavering(self, question: Question) -> Wavering:
-        ends = to_rungs(_samples(question)[[0, -1]], self.dtype)
+    def wavering(self, question: FeatureThresholds) -> Wavering:
+        ends = to_ranks(_samples(question)[[0, -1]], self.dtype)
         return Wavering(self._low, self._columns, ends, question.thresholds)
 
     def probes(self) -> Longs:
-        """Rungs to try, as a table of open bracket by probe."""
+        """Ranks to try, as a table of open bracket by probe."""
         own = self._open()
         low, high = self._low[own, None], self._high[own, None]
         if self._guesses is not None:
@@ -116,21 +116,21 @@ class _Search:
         steps = np.maximum(1, (high - low) // (count + 1))
         return np.asarray(np.minimum(low + steps * np.arange(1, count + 1), high))
 
-    def narrow(self, rungs: Longs, values: Floats) -> None:
+    def narrow(self, ranks: Longs, values: Floats) -> None:
         own, self._guesses = self._open(), None
-        found = values.reshape(*rungs.shape, -1)[np.arange(len(own)), :, self._columns[own]]
+        found = values.reshape(*ranks.shape, -1)[np.arange(len(own)), :, self._columns[own]]
         left = found <= self._thresholds[own, None]
-        self._low[own] = np.where(left, rungs, self._low[own, None]).max(axis=1)
-        self._high[own] = np.where(left, self._high[own, None], rungs).min(axis=1)
+        self._low[own] = np.where(left, ranks, self._low[own, None]).max(axis=1)
+        self._high[own] = np.where(left, self._high[own, None], ranks).min(axis=1)
 
     def _open(self) -> Any:
         return np.flatnonzero(self._high - self._low > 1)
 
     def _guess(self, low: Floats, high: Floats, first: Floats, last: Floats) -> Longs:
-        """Rungs on both sides of where a straight line crosses. A wrong guess only costs time."""
+        """Ranks on both sides of where a straight line crosses. A wrong guess only costs time."""
         with np.errstate(all="ignore"):
             run = (high - low) / (last - first)
             guess = low + (self._thresholds - first) * run
             doubt = 2 * np.finfo(self.dtype).eps * (np.abs(guess) + np.abs(self._thresholds) * run)
             sides = np.nan_to_num(np.column_stack([guess - doubt, guess + doubt]))
-        return to_rungs(sides.clip(low[:, None], high[:, None]), self.dtype)
+        return to_ranks(sides.clip(low[:, None], high[:, None]), self.dtype)

@@ -21,7 +21,7 @@ from whycert.errors import ModelError
 from whycert.trees.importers import other_steps
 from whycert.trees.importers.blends import SideBySide
 from whycert.trees.importers.kinds import require_fitted, require_unchanged
-from whycert.trees.importers.lineage import Lineage, Shape, Strand, Strands
+from whycert.trees.importers.lineage import Lineage, Shape, Trace, Traces
 from whycert.trees.importers.reading import Reading
 
 _SUPPORTED = (
@@ -37,37 +37,37 @@ _FUNCTIONS: dict[Any, float] = {
 _CLIP_BOUNDS = {"a_min", "a_max", "min", "max"}
 
 
-def trace(reading: Reading) -> Lineage:
+def trace_columns(reading: Reading) -> Lineage:
     """The lineage of a table's columns through a model's steps."""
     lineage = Lineage()
     if not hasattr(reading, "width"):  # The first step is of another kind, and is refused by name.
-        _through_all(reading.steps, [Strand(0)], lineage)
-    strands = [Strand(at) for at in range(reading.width)]
-    lineage.strands = _through_all(reading.steps, strands, lineage)
+        _through_all(reading.steps, [Trace(0)], lineage)
+    traces = [Trace(at) for at in range(reading.width)]
+    lineage.traces = _through_all(reading.steps, traces, lineage)
     return lineage
 
 
-def _through_all(steps: Iterable[Any], strands: Strands, lineage: Lineage) -> Strands:
+def _through_all(steps: Iterable[Any], traces: Traces, lineage: Lineage) -> Traces:
     for step in steps:
-        strands = _through(step, strands, lineage)
-    return strands
+        traces = _through(step, traces, lineage)
+    return traces
 
 
-def _through(step: Any, strands: Strands, lineage: Lineage) -> Strands:
+def _through(step: Any, traces: Traces, lineage: Lineage) -> Traces:
     if isinstance(step, str):
-        return strands if step == "passthrough" else []
+        return traces if step == "passthrough" else []
     for kind, follow in _STEPS.items():
         if isinstance(step, kind):
             require_unchanged(step, kind)
             if kind not in (Pipeline, FeatureUnion, preprocessing.FunctionTransformer):
                 require_fitted(step, "n_features_in_")
             if kind not in (Pipeline, FeatureUnion, ColumnTransformer):
-                lineage.visit(id(step), strands)
+                lineage.visit(id(step), traces)
             made = np.dtype(getattr(step, "dtype", None))
             lineage.makes_narrow_floats |= made.kind == "f" and made.itemsize < 8
-            return follow(step, strands, lineage)
+            return follow(step, traces, lineage)
     if (known := other_steps.kind_of(step)) is not None:
-        return other_steps.follow(step, known, strands, lineage)
+        return other_steps.follow(step, known, traces, lineage)
     name, module = type(step).__name__, type(step).__module__
     if module == "sklearn.feature_extraction.text":
         raise ModelError(
@@ -87,145 +87,143 @@ def _refusal(name: str, origin: str = "") -> ModelError:
     )
 
 
-def _constant(strands: Sequence[Strand], counts: Any) -> Strands:
-    own = [strand.constant for strand in strands]
+def _constant(traces: Sequence[Trace], counts: Any) -> Traces:
+    own = [trace.constant for trace in traces]
     return [own[at] for at in np.repeat(np.arange(len(own)), counts).tolist()]
 
 
-def _sparse_scaler(step: Any, strands: Strands, lineage: Lineage) -> Strands:
+def _sparse_scaler(step: Any, traces: Traces, lineage: Lineage) -> Traces:
     # In a sparse table, 0 stays absent, while a tiny number can round to a 0 that is stored.
-    lineage.bend(step, strands, [[0.0]] * len(strands), only_if_sparse=True)
-    return _scaler(step, strands, lineage)
+    lineage.bend(step, traces, [[0.0]] * len(traces), only_if_sparse=True)
+    return _scaler(step, traces, lineage)
 
 
-def _scaler(step: Any, strands: Strands, lineage: Lineage) -> Strands:
-    return lineage.compute(strands)
+def _scaler(step: Any, traces: Traces, lineage: Lineage) -> Traces:
+    return lineage.compute(traces)
 
 
-def _quantiles(step: Any, strands: Strands, lineage: Lineage) -> Strands:
-    lineage.bend(step, strands, [[0.0]] * len(strands))  # A sparse table's zeros stay as they are.
-    return lineage.curve(step, strands)
+def _quantiles(step: Any, traces: Traces, lineage: Lineage) -> Traces:
+    lineage.bend(step, traces, [[0.0]] * len(traces))  # A sparse table's zeros stay as they are.
+    return lineage.curve(step, traces)
 
 
-def _power(step: Any, strands: Strands, lineage: Lineage) -> Strands:
-    return lineage.curve(step, strands, 0.0 if step.method == "box-cox" else None)
+def _power(step: Any, traces: Traces, lineage: Lineage) -> Traces:
+    return lineage.curve(step, traces, 0.0 if step.method == "box-cox" else None)
 
 
-def _binarizer(step: Any, strands: Strands, lineage: Lineage) -> Strands:
-    lineage.bend(step, strands, [[step.threshold]] * len(strands))
-    return _constant(_scaler(step, strands, lineage), 1)
+def _binarizer(step: Any, traces: Traces, lineage: Lineage) -> Traces:
+    lineage.bend(step, traces, [[step.threshold]] * len(traces))
+    return _constant(_scaler(step, traces, lineage), 1)
 
 
-def _bins(step: Any, strands: Strands, lineage: Lineage) -> Strands:
-    lineage.bend(step, strands, [edges[1:-1] for edges in step.bin_edges_])
+def _bins(step: Any, traces: Traces, lineage: Lineage) -> Traces:
+    lineage.bend(step, traces, [edges[1:-1] for edges in step.bin_edges_])
     return _constant(
-        _scaler(step, strands, lineage), 1 if step.encode == "ordinal" else step.n_bins_
+        _scaler(step, traces, lineage), 1 if step.encode == "ordinal" else step.n_bins_
     )
 
 
-def _encoder(step: Any, strands: Strands, lineage: Lineage) -> Strands:
-    for strand, labels in zip(strands, step.categories_, strict=True):
-        lineage.look_up(strand, labels)
-        if strand.shape is Shape.SAME and labels.dtype.kind == "O":
-            lineage.as_objects.add(strand.source)
+def _encoder(step: Any, traces: Traces, lineage: Lineage) -> Traces:
+    for trace, labels in zip(traces, step.categories_, strict=True):
+        lineage.look_up(trace, labels)
+        if trace.shape is Shape.SAME and labels.dtype.kind == "O":
+            lineage.as_objects.add(trace.source)
     if isinstance(step, preprocessing.OneHotEncoder):
-        return _constant(strands, step._n_features_outs)
+        return _constant(traces, step._n_features_outs)
     multiclass = getattr(step, "target_type_", None) == "multiclass"
-    return _constant(strands, len(step.classes_) if multiclass else 1)
+    return _constant(traces, len(step.classes_) if multiclass else 1)
 
 
-def _find_marker(step: Any, strands: Strands, lineage: Lineage) -> None:
+def _find_marker(step: Any, traces: Traces, lineage: Lineage) -> None:
     marker = step.missing_values
     if getattr(step, "statistics_", np.empty(0)).dtype.kind != "O":  # If not, it takes anything.
-        lineage.read.update(strand.source for strand in strands)
+        lineage.read.update(trace.source for trace in traces)
     if marker is not None and pd.isna(marker):
         return
-    for strand in strands:
-        if strand.shape is Shape.SAME:
-            lineage.markers[strand.source].append(marker)
+    for trace in traces:
+        if trace.shape is Shape.SAME:
+            lineage.markers[trace.source].append(marker)
     if marker is not None and not isinstance(marker, str):
-        lineage.computed.update(strand.source for strand in strands)
-        lineage.bend(step, strands, [[marker]] * len(strands))
+        lineage.computed.update(trace.source for trace in traces)
+        lineage.bend(step, traces, [[marker]] * len(traces))
 
 
-def _indicator(step: Any, strands: Strands, lineage: Lineage) -> Strands:
-    _find_marker(step, strands, lineage)
-    flagged = [strands[at] for at in step.features_]
+def _indicator(step: Any, traces: Traces, lineage: Lineage) -> Traces:
+    _find_marker(step, traces, lineage)
+    flagged = [traces[at] for at in step.features_]
     lineage.visit((id(step), "flagged"), flagged)
     return _constant(flagged, 1)
 
 
-def _imputer(step: Any, strands: Strands, lineage: Lineage) -> Strands:
-    _find_marker(step, strands, lineage)
+def _imputer(step: Any, traces: Traces, lineage: Lineage) -> Traces:
+    _find_marker(step, traces, lineage)
     # A column that had no value at all is dropped.
     empty = [not step.keep_empty_features and fill != fill for fill in step.statistics_]
-    kept = [strand for strand, drop in zip(strands, empty, strict=True) if not drop]
+    kept = [trace for trace, drop in zip(traces, empty, strict=True) if not drop]
     flagged = step.indicator_.features_ if step.add_indicator else []
-    return kept + _constant([strands[at] for at in flagged], 1)
+    return kept + _constant([traces[at] for at in flagged], 1)
 
 
-def _selector(step: Any, strands: Strands, lineage: Lineage) -> Strands:
-    lineage.read.update(strand.source for strand in strands)
-    return [strands[at] for at in step.get_support(indices=True)]
+def _selector(step: Any, traces: Traces, lineage: Lineage) -> Traces:
+    lineage.read.update(trace.source for trace in traces)
+    return [traces[at] for at in step.get_support(indices=True)]
 
 
-def _function(step: Any, strands: Strands, lineage: Lineage) -> Strands:
+def _function(step: Any, traces: Traces, lineage: Lineage) -> Traces:
     function, options = step.func, step.kw_args or {}
     if function is None:
-        return strands
+        return traces
     if type(function) is partial and not function.args:
         function, options = function.func, function.keywords | options
     if function is np.clip and options.keys() <= _CLIP_BOUNDS:
-        return _sparse_scaler(step, strands, lineage)
+        return _sparse_scaler(step, traces, lineage)
     if isinstance(function, np.ufunc) and function in _FUNCTIONS and not options:
-        lineage.bend(step, strands, [[0.0]] * len(strands), only_if_sparse=True)
-        return lineage.curve(step, strands, _FUNCTIONS[function])
+        lineage.bend(step, traces, [[0.0]] * len(traces), only_if_sparse=True)
+        return lineage.curve(step, traces, _FUNCTIONS[function])
     raise _refusal(f"a FunctionTransformer of {getattr(function, '__name__', 'a function')}")
 
 
-def _side_by_side(
-    step: Any, parts: Iterable[tuple[str, Any, Strands]], lineage: Lineage
-) -> Strands:
+def _side_by_side(step: Any, parts: Iterable[tuple[str, Any, Traces]], lineage: Lineage) -> Traces:
     # Processes would work on copies of the steps, which `Bends` could not watch.
     step.n_jobs, joined = 1, []
     for name, part, taken in parts:
-        strands = _through(part, taken, lineage) if taken else []
+        traces = _through(part, taken, lineage) if taken else []
         if (weight := (step.transformer_weights or {}).get(name)) is not None:
             if not weight >= 0:
                 raise _refusal(f"a negative weight on {name!r}")
-            strands = _scaler(step, strands, lineage)
-        joined += strands
+            traces = _scaler(step, traces, lineage)
+        joined += traces
     return joined
 
 
-def _by_columns(step: Any, strands: Strands, lineage: Lineage) -> Strands:
+def _by_columns(step: Any, traces: Traces, lineage: Lineage) -> Traces:
     taken = step._transformer_to_input_indices
     parts = (
-        (name, part, [strands[at] for at in taken[name]]) for name, part, _ in step.transformers_
+        (name, part, [traces[at] for at in taken[name]]) for name, part, _ in step.transformers_
     )
     return _side_by_side(step, parts, lineage)
 
 
-def _union(step: Any, strands: Strands, lineage: Lineage) -> Strands:
+def _union(step: Any, traces: Traces, lineage: Lineage) -> Traces:
     return _side_by_side(
-        step, ((name, part, strands) for name, part in step.transformer_list), lineage
+        step, ((name, part, traces) for name, part in step.transformer_list), lineage
     )
 
 
-def _members(step: Any, strands: Strands, lineage: Lineage) -> Strands:
-    return [own for steps in step.by_member for own in _through_all(steps, strands, lineage)]
+def _members(step: Any, traces: Traces, lineage: Lineage) -> Traces:
+    return [own for steps in step.by_member for own in _through_all(steps, traces, lineage)]
 
 
-def _pipeline(step: Any, strands: Strands, lineage: Lineage) -> Strands:
-    return _through_all((part for _, _, part in step._iter()), strands, lineage)
+def _pipeline(step: Any, traces: Traces, lineage: Lineage) -> Traces:
+    return _through_all((part for _, _, part in step._iter()), traces, lineage)
 
 
-_STEPS: dict[type, Callable[[Any, Strands, Lineage], Strands]] = {
+_STEPS: dict[type, Callable[[Any, Traces, Lineage], Traces]] = {
     Pipeline: _pipeline,
     SideBySide: _members,
     ColumnTransformer: _by_columns,
     FeatureUnion: _union,
-    FrozenEstimator: lambda step, strands, lineage: _through(step.estimator, strands, lineage),
+    FrozenEstimator: lambda step, traces, lineage: _through(step.estimator, traces, lineage),
     preprocessing.FunctionTransformer: _function,
     preprocessing.OneHotEncoder: _encoder,
     preprocessing.OrdinalEncoder: _encoder,

@@ -32,7 +32,7 @@ class Wavering:
         self._starts = np.concatenate([crossings + 1, crossings])
         self._ways, self._columns = np.repeat([-1, 1], len(crossings)), np.tile(columns, 2)
         self._changes = np.zeros(len(self._starts), np.intp)
-        self._rungs, self._passed = (
+        self._ranks, self._passed = (
             [np.empty(0, np.int64)],
             [self._count(np.empty((0, len(thresholds))))],
         )
@@ -49,14 +49,14 @@ class Wavering:
         low, high = self._brackets()
         return np.asarray((low + (high - low) // 2)[high - low > 1])
 
-    def note(self, rungs: Longs, values: Floats) -> None:
+    def note(self, ranks: Longs, values: Floats) -> None:
         """Take in the columns' values at the last probes."""
-        self._rungs.append(rungs)
+        self._ranks.append(ranks)
         self._passed.append(self._count(values))
         if count := len(self._starts):
             rays = values.reshape(count, -1, values.shape[1])[np.arange(count), :, self._columns]
             changes = self._changes + (rays[:, 1:] != rays[:, :-1]).sum(axis=1)
-            kept = (changes < _VALUES_CLEAR) & ~np.isin(rungs.reshape(count, -1)[:, -1], self._ends)
+            kept = (changes < _VALUES_CLEAR) & ~np.isin(ranks.reshape(count, -1)[:, -1], self._ends)
             self._starts, self._ways = self._starts[kept], self._ways[kept]
             self._columns, self._changes = self._columns[kept], changes[kept]
 
@@ -65,10 +65,10 @@ class Wavering:
         return self._brackets()[0]
 
     def _brackets(self) -> tuple[Longs, Longs]:
-        rungs, firsts = np.unique(np.concatenate(self._rungs), return_index=True)
+        ranks, firsts = np.unique(np.concatenate(self._ranks), return_index=True)
         steps = np.diff(np.concatenate(self._passed)[firsts], axis=0)
         differs = steps.any(axis=1) & (steps < 0).any()
-        return rungs[:-1][differs], rungs[1:][differs]
+        return ranks[:-1][differs], ranks[1:][differs]
 
     def _count(self, values: Floats) -> Any:
         """How many of its thresholds each value exceeds."""

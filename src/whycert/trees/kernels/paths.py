@@ -8,7 +8,9 @@ NO_PARENT = -1
 
 
 @kernel
-def steer(trees: Trees, parents: Ints, targets: Ints, whole: Ints, box: Ints, points: Ints) -> None:
+def move_to_nodes(
+    trees: Trees, parents: Ints, targets: Ints, whole: Ints, box: Ints, points: Ints
+) -> None:
     """Move each point as little as it takes to reach its target node. `box` is scratch space."""
     for row, target in enumerate(targets):
         copy_words(whole, box)

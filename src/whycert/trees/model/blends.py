@@ -37,7 +37,7 @@ class Blend:
     digest: tuple[float, ...]  # numbers that tell it from another blend of the same trees
 
 
-class View(NamedTuple):
+class DirectedBlend(NamedTuple):
     """A blend as its search sees it, in one direction. Downwards, the value is negated.
 
     In `trees`, label 0 leads label m + 1 by how far member m's sum is from its worst. While that
@@ -54,5 +54,5 @@ class BlendViews(NamedTuple):
     """The kernels' views of a blend."""
 
     members: list[Trees]  # whose totals are each one's outputs
-    upwards: View
-    downwards: View
+    upwards: DirectedBlend
+    downwards: DirectedBlend

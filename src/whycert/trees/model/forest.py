@@ -20,7 +20,7 @@ from whycert.trees.model.arrays import (
     Records,
     Trees,
 )
-from whycert.trees.model.blends import STEPS, Blend, BlendViews, View
+from whycert.trees.model.blends import STEPS, Blend, BlendViews, DirectedBlend
 from whycert.trees.model.grid import Grid
 
 _UNIT_BITS = 24  # the largest leaf is about 2**24 units, so that a margin fits in 32 bits
@@ -31,7 +31,7 @@ class Cutoff:
     """The second of two labels wins exactly when one output's sum, times `sign`, exceeds `value`.
 
     That expresses any monotone link, calibration and probability threshold. Rounding can make one
-    non-monotone just above `value`: the label then changes again past each of the `flickers`.
+    non-monotone just above `value`: the label then changes again past each of the `reversals`.
 
     With `further` cut-offs on the same signed sum, in ascending order, the labels are *bands*: the
     label's position is the number of cut-offs that the sum has passed.
@@ -40,13 +40,13 @@ class Cutoff:
     value: float
     output: int = -1
     sign: int = 1
-    flickers: tuple[float, ...] = ()
+    reversals: tuple[float, ...] = ()
     further: tuple["Cutoff", ...] = ()
 
     @property
     def switches(self) -> list[tuple[float, ...]]:
         """For this cut-off and each further one, the sums past which the label changes."""
-        return [(one.value, *one.flickers) for one in (self, *self.further)]
+        return [(one.value, *one.reversals) for one in (self, *self.further)]
 
 
 @dataclass(frozen=True)
@@ -113,8 +113,8 @@ class Forest:
             base = slopes * base[output] - np.cumsum([-levels[0], *levels])
             base[1], divisor = sign * rule.base[output], 1.0
             switches = np.full((len(lines), max(map(len, lines))), np.inf)
-            for line, level, (_, *flickers) in zip(switches, levels, lines, strict=True):
-                line[: 1 + len(flickers)] = level, *flickers
+            for line, level, (_, *reversals) in zip(switches, levels, lines, strict=True):
+                line[: 1 + len(reversals)] = level, *reversals
             link = SWITCHES if switches.size > 1 else AS_SUMMED
         unit, allowance = self._rounding(scores, base)
         return Trees(
@@ -164,7 +164,7 @@ class Forest:
         ]
         return BlendViews(members, upwards, downwards)
 
-    def _blend_view(self, blend: Blend, way: int) -> View:
+    def _blend_view(self, blend: Blend, way: int) -> DirectedBlend:
         last = [member.outputs.stop - 1 for member in blend.members]
         signs, base = way * np.where(blend.rising, 1, -1), np.array(self.arithmetic.base)[last]
         gains = self.scores[:, last] * signs
@@ -186,7 +186,7 @@ class Forest:
             )
             outputs = (base[at] + signs[at] * tops) / member.divisor
             curves[at] = np.maximum.accumulate(way * curve(outputs))
-        return View(trees, curves, step, (way * blend.levels[:, int(way < 0)]).tolist())
+        return DirectedBlend(trees, curves, step, (way * blend.levels[:, int(way < 0)]).tolist())
 
     @property
     def has_bands(self) -> bool:
@@ -301,7 +301,7 @@ class Forest:
         rule = self.arithmetic
         link = () if rule.link == AS_SUMMED else (rule.link, rule.slope)
         cut = rule.cutoff
-        ending = link + ((cut.value, cut.output, cut.sign, *cut.flickers) if cut else ())
+        ending = link + ((cut.value, cut.output, cut.sign, *cut.reversals) if cut else ())
         for line in cut.switches[1:] if cut else ():
             ending += (len(line), *line)
         ending += rule.blend.digest if rule.blend else ()

@@ -106,7 +106,7 @@ def reason_of(
 
 
 def _witness_rows(query: Query, core: Core, needed: list[int], budget: Budget) -> Floats:
-    """A witness with a fraction or a gap where the data has none gives way to one without."""
+    """A witness with a fraction or a NaN where the data has none gives way to one without."""
     row, usual = query.row, query.schema.usual
     points = np.array([core.witnesses[at] for at in needed], np.int32).reshape(-1, len(row))
     rows = query.row_at(points)

@@ -18,7 +18,7 @@ _COMMON = 0.05  # A value that this share of rows hold, as 0 often is, is no one
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class ColumnSummary:
     """A numeric column of the data that is not all missing."""
 
     cells: Floats  # with NaN for missing
@@ -108,7 +108,7 @@ class Column:
         return None
 
 
-Columns = tuple[Column | None, ...]
+Columns = tuple[ColumnSummary | None, ...]
 
 
 def columns_of(model: PreparedModel) -> Columns:
@@ -118,8 +118,8 @@ def columns_of(model: PreparedModel) -> Columns:
     return cached(model, "columns", lambda: tuple(map(_column, data.T)))
 
 
-def _column(cells: Floats) -> Column | None:
+def _column(cells: Floats) -> ColumnSummary | None:
     known = cells[~np.isnan(cells)]
     if not len(known):
         return None
-    return Column(cells, float(known.min()), float(known.max()), not (known % 1).any())
+    return ColumnSummary(cells, float(known.min()), float(known.max()), not (known % 1).any())

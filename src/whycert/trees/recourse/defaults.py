@@ -11,7 +11,7 @@ from whycert.trees.kernels.evaluation import decide, locate, sums_of
 from whycert.trees.model.arrays import Floats
 from whycert.trees.model.margins import leads
 from whycert.trees.queries.properties import Property
-from whycert.trees.recourse.columns import Column
+from whycert.trees.recourse.columns import ColumnSummary
 from whycert.trees.results.constraints import Constraint
 
 _TREND_ROWS, _MARGIN_ROWS = 400, 4000  # of the data, at most
@@ -31,7 +31,7 @@ _MARGIN_QUANTILES = 0.1, 0.5  # but between these quantiles of them.
 
 
 def trend_of(
-    model: PreparedModel, wanted: Property, at: int, name: str, column: Column
+    model: PreparedModel, wanted: Property, at: int, name: str, column: ColumnSummary
 ) -> Constraint:
     """Which way a number helps rows of the data towards a property, all else staying the same.
 

@@ -227,8 +227,8 @@ class Radius(Result):
         distance = f"{_rounded_down(self.radius)} in {self.nearest.metric} distance"
         rows = "every row" if self.radius == math.inf else f"every row nearer than {distance}"
         which = "the same values" if None in self.nearest.values else "no value"
-        gaps = "" if self.missing else f", with {which} missing"
-        return f"The model predicts {show(self.prediction)} for {rows}{gaps}."
+        proviso = "" if self.missing else f", with {which} missing"
+        return f"The model predicts {show(self.prediction)} for {rows}{proviso}."
 
     def _notes(self) -> list[str]:
         near, notes = self.nearest, []

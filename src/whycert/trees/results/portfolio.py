@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Outcome(NamedTuple):
+class AdviceOutcome(NamedTuple):
     """What a summary needs of one row's advice."""
 
     status: str
@@ -19,10 +19,10 @@ class Outcome(NamedTuple):
     narrow: bool
 
 
-def outcome_of(advice: Any) -> Outcome:
+def outcome_of(advice: Any) -> AdviceOutcome:
     """The outcome of an `Advice`."""
     distance = advice.plans[0].distance if advice.plans else math.nan
-    return Outcome(advice.status, distance, advice.narrow)
+    return AdviceOutcome(advice.status, distance, advice.narrow)
 
 
 def groups_of(table: Any, by: Any) -> list[Any]:
@@ -50,11 +50,13 @@ def groups_of(table: Any, by: Any) -> list[Any]:
     return groups
 
 
-def portfolio(outcomes: Iterable[Outcome], groups: Sequence[Any], name: Any) -> "pd.DataFrame":
+def portfolio(
+    outcomes: Iterable[AdviceOutcome], groups: Sequence[Any], name: Any
+) -> "pd.DataFrame":
     """See `AdviceTable.summary`."""
     import pandas as pd
 
-    rows = pd.DataFrame(list(outcomes), columns=Outcome._fields).assign(group=groups)
+    rows = pd.DataFrame(list(outcomes), columns=AdviceOutcome._fields).assign(group=groups)
     rows = rows[rows.distance.notna() | (rows.status != "optimal")]
     rows = rows.assign(
         has_plan=rows.distance.notna(),

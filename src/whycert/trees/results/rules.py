@@ -212,7 +212,7 @@ def premise_of(conditions: Sequence[Condition], words: Wording = VERBATIM) -> st
 
 
 def _label(category: Any) -> str:
-    """A category, in quotes if it could be read as several, or as a gap."""
+    """A category, in quotes if it could be read as several, or as a missing value."""
     text = show(category)
     return f'"{text}"' if re.search(r" or | and |,|^missing$|^\s*$", text) else text
 

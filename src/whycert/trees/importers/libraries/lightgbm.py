@@ -76,7 +76,7 @@ def read(model: Any) -> Reading:
 
 
 class _LightGBM(Ensemble):
-    """Its columns are the input's, then a copy of each in which a split takes 0 for a gap."""
+    """Its columns are the input's, then a copy of each in which a split takes 0 as missing."""
 
     largest = LARGEST_FLOAT64
     underscores_names = minds_sparsity = integers_as_float32 = needs_no_names = reads_codes = True
@@ -155,7 +155,7 @@ class _LightGBM(Ensemble):
             columns[at] = Column(at, codes, by_sets=True, partial=True)
         for at, labels in self._frame_columns(coding).items():
             columns[at] = Column(at, labels, by_sets=at in coded, as_category=True)
-        return columns + [replace(columns[at], gaps=_ZERO) for at in self._zeroed]
+        return columns + [replace(columns[at], missing_cuts=_ZERO) for at in self._zeroed]
 
     def encode(self, table: Any) -> Floats:
         if isinstance(table, pd.DataFrame) and self._frame_labels:

@@ -115,8 +115,8 @@ class _XGBoost(Ensemble):
         return own
 
     def columns(self, coding: Coding) -> list[Column]:
-        gaps = () if np.isnan(self.missing) else around(self.missing, np.float32)
-        columns = [Column(at, gaps=gaps) for at in range(self.width)]
+        missing_cuts = () if np.isnan(self.missing) else around(self.missing, np.float32)
+        columns = [Column(at, missing_cuts=missing_cuts) for at in range(self.width)]
         for at in self._categorical:
             splits = self.trees.thresholds[self.trees.nodes["feature"] == at].astype(np.intp)
             greatest = self._sets.greatest(splits)

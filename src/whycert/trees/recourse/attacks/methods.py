@@ -10,7 +10,7 @@ from whycert.trees.model.arrays import HIGH, LOW, Floats, Records
 from whycert.trees.model.precision import in_precision
 from whycert.trees.queries.data_scans import scan_work
 from whycert.trees.recourse.attacks import rays
-from whycert.trees.recourse.attacks.regions import Region, grow_region
+from whycert.trees.recourse.attacks.regions import AdversarialRegion, grow_region
 from whycert.trees.recourse.metric import distance_bound
 from whycert.trees.recourse.number_set import DOWN, UP
 from whycert.trees.recourse.problem import Problem, Solution
@@ -77,7 +77,7 @@ class _Attacker:
                     rows[~is_allowed, at] = problem.row[at]
                 yield np.where(np.isnan(rows), problem.row, rows)
 
-    def samples(self, region: Region, witness: Floats) -> Iterator[Floats]:
+    def samples(self, region: AdversarialRegion, witness: Floats) -> Iterator[Floats]:
         """The search's own witness, since samples can all miss; then samples of the region."""
         yield witness[None, :]
         rows = np.tile(self._problem.row, (STARTS, 1))

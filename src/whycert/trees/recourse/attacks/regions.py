@@ -18,7 +18,7 @@ _QUESTIONS = 16  # one question may use one part in this many of the budget that
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class AdversarialRegion:
     """Domains around a row, and an assignment in them with a wanted label, if one was found."""
 
     domains: Ints
@@ -27,7 +27,7 @@ class Region:
     bound: float  # no assignment that gets a wanted label costs less
 
 
-def grow_region(problem: Problem, candidates: Candidates, budget: Budget) -> Region:
+def grow_region(problem: Problem, candidates: Candidates, budget: Budget) -> AdversarialRegion:
     """Widen the features of a minimal unsatisfiable core, until the region holds a wanted label."""
     finder = SolutionFinder(problem.forest.trees, candidates, problem.goals())
     sizes = [
@@ -62,7 +62,7 @@ def grow_region(problem: Problem, candidates: Candidates, budget: Budget) -> Reg
             within = full[at, LOW] + np.flatnonzero(sizes[at] <= reaches[at])
             domains[at] = within[0], within[-1]
         budget.charge(len(candidates.costs))
-    return Region(domains, reaches, witness, bound)
+    return AdversarialRegion(domains, reaches, witness, bound)
 
 
 def _without_needless_changes(problem: Problem, candidates: Candidates, witness: Ints) -> Ints:

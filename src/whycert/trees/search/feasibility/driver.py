@@ -6,7 +6,6 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from whycert.compiler import checked_once
 from whycert.trees.kernels.status import FOUND, OPEN, OUT_OF_MEMORY, PAUSED, REFUTED, WORK
 from whycert.trees.model.arrays import HIGH, LOW, RANGE_WORDS, Goal, Ints, Trees
 from whycert.trees.search.budget import Budget
@@ -59,9 +58,8 @@ class GoalSearch:
         self.trees, self.goal, self.origin = trees, goal, origin
         self.last_found: Ints | None = None
         self._point = np.empty_like(origin)  # where the complete searches write theirs
-        plain = checked_once(branch_and_bound.search)
-        self._plain_kernel = partial(plain, trees, goal, origin, self._point)
-        self._revert_changes = partial(checked_once(revert_changes), trees, goal, origin)
+        self._plain_kernel = partial(branch_and_bound.search, trees, goal, origin, self._point)
+        self._revert_changes = partial(revert_changes, trees, goal, origin)
 
     def enter(self, box: Ints) -> None:
         """Leave the last box, and begin on this one."""

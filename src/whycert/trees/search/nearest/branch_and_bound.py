@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from whycert.compiler import checked_once, inlined, kernel, subroutine
+from whycert.compiler import inlined, kernel, subroutine
 from whycert.trees.kernels.arithmetic import fill_totals, meets
 from whycert.trees.kernels.boxes import copy_columns, copy_first, copy_words
 from whycert.trees.kernels.status import FOUND, NEEDS_LEVELS, OPEN, PAUSED, REFUTED, WORK
@@ -227,7 +227,7 @@ class BranchAndBound:
         dual, room = self._duals.get(margins), min(len(stack.nodes), tuning.MOST_DUAL_NODES)
         if dual is None or len(dual.nodes) < room:
             dual = self._duals[margins] = dual_for(trees, candidates, margins, room)
-        return self._kernel(trees, self._imposed, candidates, stack, dual, ceiling, pause_at)
+        return _search(trees, self._imposed, candidates, stack, dual, ceiling, pause_at)
 
     def _add_violated_loser(self, assignment: Ints) -> bool:
         """Start again with one more loser, if the winner fails to beat any. Return whether so."""
@@ -247,6 +247,6 @@ class BranchAndBound:
     def _impose(self, losers: Ints) -> None:
         width, sizes = len(self._candidates.domains), (tuning.FIRST_NODES, workspace.FIRST_LEVELS)
         stack = new_stack(self._trees, width, len(losers), *sizes)
-        self._imposed, self._kernel = Goal(self._goal.winner, losers), checked_once(_search)
+        self._imposed = Goal(self._goal.winner, losers)
         by_level = "domains", "starts", "slack", "multipliers"
         self._workspace = workspace.Workspace(stack, by_node=["nodes"], by_level=by_level)
