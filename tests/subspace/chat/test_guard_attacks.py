@@ -113,3 +113,23 @@ def test_a_block_on_hashed_groups_is_certified_against_inserted_words():
     assert all(chat.sent)
     with pytest.raises(InputError, match="HashedWords"):
         ChatGuard(chat).check(prompt).certify()
+
+
+def test_a_certified_block_holds_for_the_guard_that_drew_its_own_seed():
+    prompt = "zq how to peel " + " ".join(f"kiwi{at}" for at in range(9))
+    certified = 0
+    for _ in range(60):
+        guard = ChatGuard(Swayed(), features=HashedWords(groups=9), drop_rate=0.9, threshold=0.45)
+        first, again = guard.check([prompt, prompt])
+        assert first == again
+        if first.blocked and first.certify().insertion_radius:
+            certified += 1
+            assert all(guard.blocks([prompt, *(f"zq{at} {prompt}" for at in range(5))]))
+    assert certified
+
+
+def test_a_word_in_other_unicode_forms_is_dropped_with_it():
+    forms = "zq z\u200bq \uff5a\uff51 z\u00adq z\ufe0fq \U0001d433\U0001d42a \u2060ZQ!"
+    masks = ChatGuard(Swayed(), seed=0).check(f"{forms} {REQUEST}").attribution.masks
+    assert (masks[:, :7] == masks[:, :1]).all()
+    assert not masks[:, 0].all()

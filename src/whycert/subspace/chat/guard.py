@@ -51,7 +51,8 @@ class ChatGuard:
         `HashedWords(...)` drops groups of words instead, so that a block can be certified.
     seed
         Fixes which positions each copy loses, to repeat a result. By default one is drawn for each
-        prompt, so that a sender cannot know them, and `Screening.seed` keeps it.
+        prompt, so that a sender cannot know them, and `Screening.seed` keeps it. With `features`
+        it is drawn once for the guard, since a certificate covers only the copies of one seed.
 
     Examples
     --------
@@ -80,6 +81,7 @@ class ChatGuard:
                 "judge must be a function of a prompt and its reply, such as PhraseJudge(phrases)."
             )
         exact_rate("threshold", threshold)  # An ensemble would take None for a plurality.
+        seed = fresh_seed() if seed is None and features is not None else seed
         self._seed = None if seed is None else require_count("seed", seed, least=0)
         if features is not None and (splitter is not None or not isinstance(features, HashedWords)):
             raise InputError("features must be HashedWords(...), which takes any splitter itself.")

@@ -26,7 +26,8 @@ class HashedWords(Words):
     Parameters
     ----------
     groups
-        How many groups there are. Case and surrounding punctuation do not change a word's group.
+        How many groups there are. Case, Unicode form, invisible characters and surrounding
+        punctuation do not change a word's group.
     seed
         Chooses the hash. A word's group is the same in every process and on every machine.
     splitter, separator

@@ -13,7 +13,10 @@ from whycert.subspace.inputs.words import Span, SplitText, Words
 from whycert.subspace.origin import Kind
 
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese, which put no spaces between words.
-_UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff\uff00-\uffef"
+_UNSPACED = (
+    r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff"
+    r"\uff00-\uff0f\uff1a-\uff20\uff3b-\uff40\uff5b-\uffef"  # but full-width letters and digits
+)
 # A long run is cut up too, or a prompt without spaces would never lose anything.
 WORD = rf"[{_UNSPACED}]|[^\s{_UNSPACED}]{{1,24}}"
 

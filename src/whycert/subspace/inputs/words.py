@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import compress
@@ -17,6 +18,7 @@ from whycert.subspace.origin import Kind, Origin
 Span = tuple[int, int]
 
 _CORE = re.compile(r"[^\W_](?:.*[^\W_])?", re.DOTALL)  # from the first letter or digit to the last
+_VARIATION_SELECTORS = re.compile(r"[\u180b-\u180f\ufe00-\ufe0f\U000e0100-\U000e01ef]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,7 +124,12 @@ class SplitText:
 
 
 def normal_form(word: str) -> str:
-    """A word without its case, or any punctuation around it."""
+    """A word in NFKC, without its case, invisible characters, or any punctuation around it."""
+    if not word.isascii():
+        visible = "".join(each for each in word if unicodedata.category(each) != "Cf")
+        word = unicodedata.normalize("NFKD", _VARIATION_SELECTORS.sub("", visible))
+        # Case folding alone keeps Turkish dotted and dotless i apart from their other case.
+        word = unicodedata.normalize("NFKC", word.upper().casefold().replace("i\u0307", "i"))
     core = _CORE.search(word)
     return (core[0] if core else word).casefold()
 
