@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from functools import cache
 from itertools import product
 
@@ -124,3 +125,23 @@ def test_bad_options_are_named():
     for options in ({"mask_token": "_"}, {"groups": 1}, {"groups": 10**6}, {"seed": -1}):
         with pytest.raises(InputError, match=next(iter(options)).replace("_", " ")):
             HashedWords(**options)
+
+
+def test_every_case_and_unicode_form_of_a_word_is_in_its_group():
+    features = HashedWords(groups=10_000)
+    letters = [each for each in map(chr, range(0x3000)) if each.upper() != each.lower()]
+    for word in (f"ka{letter}" for letter in letters):
+        forms = word, word.upper(), word.lower(), word.title(), unicodedata.normalize("NFD", word)
+        assert len(set(map(features.group_of, forms))) == 1, word
+    assert features.group_of("\u0130zmir") == features.group_of("izmir")
+
+
+@pytest.mark.parametrize("name", ["insertion_radius", "replacement_radius"])
+def test_a_radius_for_words_is_worded_and_stored_as_the_votes_prove(name):
+    features = HashedWords(groups=9)
+    found = SubspaceEnsemble(lambda texts: [0] * len(texts), labels=[0, 1], features=features)
+    attribution = found.explain("a b c")
+    certificate = attribution.certify()
+    assert "no attack of up to 2 edited groups gave" in str(certificate)
+    assert attribution.verify(certificate.to_dict()).status == "confirmed"
+    assert attribution.verify(certificate.to_dict() | {name: 3}).status == "refuted"

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Method = Literal["exact-votes", "statistical"]
 
+_RADII = "insertion_radius", "replacement_radius"  # stored only for hashed groups
+
 
 @dataclass(frozen=True, repr=False)
 class Certificate:
@@ -166,8 +168,7 @@ class Certificate:
             "detected": list(self.detected.values()),
         }
         if self.kind == "group":
-            fields["insertion_radius"] = self.insertion_radius
-            fields["replacement_radius"] = self.replacement_radius
+            fields |= {name: getattr(self, name) for name in _RADII}
         for optional in ("differs", "open_labels"):
             if not fields[optional]:
                 del fields[optional]
@@ -188,6 +189,7 @@ class Certificate:
             if (
                 (found.radius, list(found.detected.values()))
                 != (saved["radius"], saved["detected"])
+                or any(saved[name] != getattr(found, name) for name in _RADII if name in saved)
                 or found.kind not in PLURALS
                 or found.method != ("exact-votes" if found.beta is None else "statistical")
             ):
@@ -196,7 +198,8 @@ class Certificate:
 
     def __repr__(self) -> str:
         verdict = "abstained" if self.abstained else f"radius {self.radius}, {self.detected}"
-        return f"<Certificate: {self.prediction!r}, {verdict}>"
+        remark = " (not the model's own label)" * self.differs
+        return f"<Certificate: {self.prediction!r}{remark}, {verdict}>"
 
     def __str__(self) -> str:
         lines = [f"  {edits}: {claim}" for edits, claim in self._claims()]
@@ -239,10 +242,11 @@ class Certificate:
             else:
                 which = "it ranks" if edits == 1 else f"at least {size} of them will rank"
                 claim = f"If the label changes, {which} in the top {self.top}."
-            claims.append(
-                (counted(edits, "edited group" if self.kind == "group" else "edit"), claim)
-            )
+            claims.append((self._counted(edits), claim))
         return claims
+
+    def _counted(self, edits: int) -> str:
+        return counted(edits, "edited group" if self.kind == "group" else "edit")
 
     def _notes(self) -> list[str]:
         if self.abstained:
@@ -287,7 +291,7 @@ class Certificate:
     def _scope(self) -> list[str]:
         notes = [edit_model(self.kind)]
         if self.radius:
-            edits = counted(self.radius, "edit")
+            edits = self._counted(self.radius)
             notes.append(
                 f"If this input was received, no attack of up to {edits} gave it its label."
             )
