@@ -5,6 +5,7 @@ import pickle
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -215,3 +216,13 @@ def test_later_subsets_focus_on_the_best_words():
         < 0.55
         < np.mean(list(map(len, sent[-50:]))) / 20
     )
+
+
+@pytest.mark.parametrize("labels", [None, ["ham", "spam"], ["spam", "ham"]])
+def test_a_frame_of_probabilities_names_its_own_labels(labels):
+    def spam_filter(texts):
+        spam = np.array([0.9 if "prize" in text else 0.2 for text in texts])
+        return pd.DataFrame({"ham": 1 - spam, "spam": spam})
+
+    found = attribute(spam_filter, "claim your prize today", labels=labels)
+    assert (found.prediction, found.probability, found.top(1)) == ("spam", 0.9, [2])

@@ -7,7 +7,7 @@ import transformers
 from PIL import Image
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from whycert import InputError, ModelError, SubspaceEnsemble, attribute
+from whycert import InputError, ModelError, Passages, SubspaceEnsemble, attribute
 from whycert.subspace.inputs.patches import Patches
 from whycert.subspace.models.hugging_face import HuggingFaceModel
 from whycert.subspace.training import fine_tune
@@ -289,6 +289,8 @@ def test_attribute_has_the_models_label_and_reads_only_what_it_reads(folder):
     cut = attribute(model, long, max_queries=40)
     assert ([cut.prediction], cut.features) == (model([long]), tuple(long.split()[:22]))
     assert "reads only the first" in str(cut)
+    passages = attribute(model, [long, TEXT], features=Passages("good"))
+    assert "lost its end" in str(passages)
 
 
 def test_a_long_text_gets_short_subsets_within_a_budget_of_words(monkeypatch):

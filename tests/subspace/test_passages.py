@@ -102,3 +102,15 @@ def test_bad_passages_are_named(given):
 def test_a_bad_template_is_named(template):
     with pytest.raises(InputError, match="template must hold"):
         Passages("Where?", template=template)
+
+
+@pytest.mark.parametrize("answer", [None, "Bergen"])
+def test_the_passage_behind_the_base_models_other_answer_is_shown(answer):
+    def swayed(lists):
+        return [answer if "odd" in each else "Oslo" for each in lists]
+
+    ensemble = SubspaceEnsemble(swayed, features=Passages(), drop_rate=0.75)
+    found = ensemble.explain(["a", "b", "odd", "c"], compare=True)
+    assert "for that label:\n  0.250  odd (position 2)" in str(found)
+    assert f"the model's own is {answer!r}" in repr(found)
+    assert "not the model's own" in repr(found.certify())

@@ -112,7 +112,8 @@ def explain(
             f"past the limit of {MOST_MASK_CELLS:,}. Split the input, or lower max_queries."
         )
     try:
-        output = LabelOutput(model, pieces.whole())
+        # The start that a model reads may be tokenized otherwise without the rest.
+        output = LabelOutput(model, [x] if isinstance(x, str) and model.neural else pieces.whole())
     except TooLongError:
         raise TooLongError(
             f"{name} is longer than the model reads, so it has no label. Shorten it, or let its "
@@ -254,4 +255,6 @@ def _visible(model: BaseModel, x: Any, name: str) -> SplitInput:
         pieces = model.features.split(start, name)
         note = f"The model reads only the first {len(start):,} of {len(x):,} characters."
         pieces.origin = replace(pieces.origin, notes=(note,))
+    elif model.remark and (remark := model.remark(pieces.whole())):
+        pieces.origin = replace(pieces.origin, notes=(remark,))
     return pieces

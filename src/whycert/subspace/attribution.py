@@ -27,6 +27,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+class _AnswerNone:
+    """Asks for the label None of an open set, since `label=None` asks for the prediction."""
+
+    def __str__(self) -> str:
+        return show(None)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Attribution(FeatureScores):
     """How much each feature had to do with a random-subspace ensemble's label.
@@ -255,9 +262,9 @@ class Attribution(FeatureScores):
 
         The second value is the lift that gets a full shade.
         """
-        label, count = self._label(label), len(self.features)
-        shares, errors = self.scores_for(label) * count, self.standard_errors(label=label) * count
-        lifts = np.where(self._appearances > 0, shares - self._share(label), 0)
+        count = len(self.features)
+        shares, errors = self._scores(label) * count, self.standard_errors(label=label) * count
+        lifts = np.where(self._appearances > 0, shares - self._share(self._label(label)), 0)
         return lifts, highlights.full_shade(lifts, errors)
 
     def to_frame(self) -> "pd.DataFrame":
@@ -341,7 +348,13 @@ class Attribution(FeatureScores):
         return type(self), fields
 
     def __repr__(self) -> str:
-        return f"<Attribution: {self.prediction!r}, {counted(len(self.features), 'feature')}>"
+        features = counted(len(self.features), "feature")
+        own = f" (the model's own is {self.other_prediction!r})" * self.differs
+        return f"<Attribution: {self.prediction!r}{own}, {features}>"
+
+    @property
+    def _other_label(self) -> Any:
+        return _AnswerNone() if self.other_prediction is None else self.other_prediction
 
     @property
     def _other_vote(self) -> int | None:
@@ -357,6 +370,8 @@ class Attribution(FeatureScores):
         return designs.is_complete(self.masks)
 
     def _label(self, label: Any) -> Any:
+        if isinstance(label, _AnswerNone):
+            return None
         return self.prediction if label is None else label
 
     def _hits(self, label: Any) -> NDArray[np.intp]:
@@ -366,7 +381,7 @@ class Attribution(FeatureScores):
         return self.rule.count(self.votes)[self.rule.position(label)] / len(self.votes)
 
     def _scores(self, label: Any) -> NDArray[np.float64]:
-        return self.scores if label is None else self.scores_for(label)
+        return self.scores if label is None else self.scores_for(self._label(label))
 
     def _p_values(self, label: Any) -> NDArray[np.float64]:
         label = self._label(label)
@@ -386,13 +401,13 @@ class Attribution(FeatureScores):
         instead = f"{source} {show(other)} instead."
         if not self.vote_counts[other]:
             return [(heading, self._best()), (f"{instead} No subset voted for that label.", [])]
-        others = self._best(other)
+        others = self._best(self._other_label)
         return [(heading, self._best()), (f"{instead} The best scores for that label:", others)]
 
     def _notes(self) -> list[str]:
         notes = self._sampling_note()
         if self.differs:
-            notes += self._sampling_note(self.other_prediction)
+            notes += self._sampling_note(self._other_label)
         if self.rule.threshold is not None:
             share = f"{show(float(self.rule.threshold))} of the votes"
             notes.append(f"The label is {show(self.labels[1])} when that has at least {share}.")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from whycert.errors import ModelError
 from whycert.subspace.model_attribution import Scale
 from whycert.subspace.models.adapters import BaseModel, SoftOutput
+from whycert.subspace.voting import in_order
 
 Answer = tuple[float, float, float]  # the output for the label, for the best other, for all others
 
@@ -22,7 +23,7 @@ class LabelOutput:
         self.queries = 1
         given = model.classify(whole)
         if _has_columns(given):  # a function that returns probabilities
-            labels = model.labels or tuple(range(np.shape(given)[1]))
+            labels = _column_labels(given, model.labels)
             self._soft = SoftOutput(model.classify, labels, are_probabilities=True)
             self.label = labels[int(self._columns(self._soft, given, 1).argmax())]
         else:
@@ -91,6 +92,14 @@ class LabelOutput:
                 "to 1. Apply a softmax to logits, or return labels."
             )
         return columns
+
+
+def _column_labels(given: Any, listed: tuple[Any, ...] | None) -> tuple[Any, ...]:
+    """The label of each column. A frame's own names count, unless `labels=` gives others."""
+    positions = tuple(range(np.shape(given)[1]))
+    names = tuple(in_order(given.columns, "columns")) if hasattr(given, "columns") else positions
+    is_named = names != positions and set(names) == set(listed or names)
+    return names if is_named else listed or positions
 
 
 def _has_columns(given: Any) -> bool:
