@@ -71,6 +71,14 @@ def test_members_with_steps_of_their_own():
     assert_explained(fitted(CalibratedClassifierCV(lightgbm(), cv=2), rows, y), rows, rows=4)
 
 
+def test_members_with_target_statistics():
+    rows, y = applicants()
+    member = catboost(max_ctr_complexity=2)
+    model = CalibratedClassifierCV(member, cv=2).fit(rows, y, cat_features=["job"])
+    explainer = whycert.TreeExplainer(model, data=rows)
+    np.testing.assert_array_equal(explainer.predict_proba(rows), model.predict_proba(rows))
+
+
 def test_bands_on_a_blend():
     model = fitted(BLENDS["calibrated"], X, Y)
     real = in_bands(lambda rows: model.predict_proba(rows)[:, 1], [0.3, 0.6], range(3))

@@ -194,6 +194,44 @@ def test_a_step_from_another_package(name):
     assert_explained(model, X, rows=3)
 
 
+def discretiser(way, **options):
+    return engine("discretisation", f"{way}Discretiser", **options)
+
+
+def coded(*steps):
+    return [
+        *steps,
+        engine("encoding", "OrdinalEncoder", variables=["job"], missing_values="ignore"),
+    ]
+
+
+RARER = {
+    **{
+        name: partial(encoder, name) for name in ("MEstimate", "JamesStein", "LeaveOneOut", "BaseN")
+    },
+    "end tail": lambda: coded(
+        engine("imputation", "EndTailImputer"),
+        discretiser("EqualFrequency", variables=["income"], q=3),
+        discretiser("GeometricWidth", variables=["loan size"], bins=3),
+        engine("selection", "DropCorrelatedFeatures"),
+    ),
+    "arbitrary": lambda: coded(
+        engine("imputation", "ArbitraryNumberImputer", arbitrary_number=-9),
+        discretiser("Arbitrary", binning_dict={"income": [-np.inf, 0, 1.7, np.inf]}),
+        engine("selection", "DropConstantFeatures", missing_values="include"),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RARER)
+def test_the_copy_of_a_rarer_step(name):
+    X, y = applicants(gaps=True)
+    with no_warnings():
+        model = make_pipeline(*RARER[name](), lightgbm()).fit(X, y)
+        labels = model.predict(X)
+    np.testing.assert_array_equal(whycert.TreeExplainer(model, data=X).predict(X), labels)
+
+
 def test_other_packages_steps_on_arrays_and_side_by_side():
     X, y = numbers()
     (woe,) = encoder("WOE")

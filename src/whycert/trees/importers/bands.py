@@ -21,7 +21,7 @@ MOST_CUTOFFS = 100  # Each one adds a column to the table of leaves.
 def read_thresholds(given: Any, *, regresses: bool) -> tuple[Any, ...]:
     """Check the option `threshold`: one cut-off, or a list of them."""
     is_list = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping | set)
-    cutoffs = tuple(given) if is_list and getattr(given, "ndim", 1) else (given,)
+    cutoffs = tuple(given) if is_list and getattr(given, "shape", None) != () else (given,)
     low, high = (-math.inf, math.inf) if regresses else (0, 1)
     if not cutoffs or not all(
         is_number(one) and math.isfinite(one) and low <= one <= high for one in cutoffs
@@ -64,7 +64,7 @@ class _Bands:
     def predict(self, table: Any) -> NDArray[Any]:
         # One by one, a Python float is rounded to meet a float32 value, as in the user's own test.
         values = self.predict_proba(table)[:, 1]
-        return self.labels[np.sum([values >= cutoff for cutoff in self.cutoffs], axis=0)]
+        return self.labels.take(np.sum([values >= cutoff for cutoff in self.cutoffs], axis=0))
 
 
 def as_scored(reading: Reading) -> Reading:

@@ -116,8 +116,8 @@ class Blended(Ensemble):
         outputs = _slices([len(part.arithmetic.base) for part in parts])
         trees = _slices([len(part.trees.roots) for part in parts])
         self._members = tuple(
-            Member(*own, part.arithmetic.divisor, part.arithmetic.precision)
-            for *own, part in zip(trees, outputs, parts, strict=True)
+            Member(span, own, part.arithmetic.divisor, part.arithmetic.precision)
+            for span, own, part in zip(trees, outputs, parts, strict=True)
         )
         self.heads = [_on_outputs(*own) for own in zip(members, outputs, strict=True)]
         self.arithmetic = Arithmetic(sum((part.arithmetic.base for part in parts), ()))

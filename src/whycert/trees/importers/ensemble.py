@@ -47,9 +47,8 @@ class Coding:
 
     def from_column(self, first: int) -> "Coding":
         """The coding of the input that starts at one of these columns."""
-        listed, in_data = (
-            {at - first: own for at, own in one.items()} for one in (self.listed, self.in_data)
-        )
+        listed = {at - first: own for at, own in self.listed.items()}
+        in_data = {at - first: own for at, own in self.in_data.items()}
         cells, codes = self.cells, {at - first for at in self.codes}
         shifted = None if cells is None else lambda at: cells(first + at)
         return Coding(lambda at: self.name(first + at), listed, in_data, codes, shifted)
@@ -182,7 +181,7 @@ class Link:
 
     def predict(self, outputs: Floats) -> NDArray[Any]:
         """The library's predictions."""
-        sums = outputs[:, 0].astype(self.dtype)
+        sums: NDArray[Any] = outputs[:, 0].astype(self.dtype)
         return sums if self.inverse is None else self.inverse(sums)
 
 

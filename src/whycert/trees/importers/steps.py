@@ -174,7 +174,8 @@ def _function(step: Any, traces: Traces, lineage: Lineage) -> Traces:
     if function is None:
         return traces
     if type(function) is partial and not function.args:
-        function, options = function.func, function.keywords | options
+        options = function.keywords | options
+        function = function.func
     if function is np.clip and options.keys() <= _CLIP_BOUNDS:
         return _sparse_scaler(step, traces, lineage)
     if isinstance(function, np.ufunc) and function in _FUNCTIONS and not options:

@@ -165,7 +165,7 @@ def _values(element: Split | int, hashes: Mapping[int, Longs]) -> Longs:
     if isinstance(element, int):
         return hashes[element]
     if element.column in hashes:
-        return (hashes[element.column] == element.threshold).astype(np.int64)
+        return np.asarray(hashes[element.column] == element.threshold, np.int64)
     return np.arange(2)
 
 
