@@ -145,3 +145,11 @@ def test_a_radius_for_words_is_worded_and_stored_as_the_votes_prove(name):
     assert "no attack of up to 2 edited groups gave" in str(certificate)
     assert attribution.verify(certificate.to_dict()).status == "confirmed"
     assert attribution.verify(certificate.to_dict() | {name: 3}).status == "refuted"
+
+
+def test_a_label_that_empty_subsets_decide_is_called_that():
+    ensemble = SubspaceEnsemble(
+        lambda texts: ["fine" in text for text in texts], features=HashedWords(), drop_rate=0.9
+    )
+    assert "171 of the subsets held no word" in str(ensemble.explain("fine"))
+    assert "held no word" not in str(ensemble.explain(" ".join(map(str, range(40)))))

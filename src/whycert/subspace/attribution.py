@@ -417,4 +417,11 @@ class Attribution(FeatureScores):
             notes.append(
                 f"Never sampled, and so scored 0: {counted(len(self.unsampled), 'feature')}."
             )
+        if self.origin.groups:
+            empty = np.count_nonzero(~self.masks[:, list(set(self.origin.groups))].any(axis=1))
+            if 2 * empty >= len(self.votes):
+                notes.append(
+                    f"{empty:,} of the subsets held no word, so the base model's label for an "
+                    "empty text has half the votes or more. Use fewer groups or a lower drop rate."
+                )
         return [*notes, *map(printable, self.origin.notes)]

@@ -165,7 +165,10 @@ class ModelAttribution(FeatureScores):
     def _notes(self) -> list[str]:
         notes = self._sampling_note(count=self.n_top) if self.scores.max() > 0 else []
         if not self.stable:
-            notes.append("The order was still changing when the queries ran out.")
+            notes.append(
+                "The order was still changing when the queries ran out. Raise max_queries, or "
+                "--samples in the command."
+            )
         queries = f"{self.queries:,} {'query' if self.queries == 1 else 'queries'}"
         notes.append(
             f"Estimated from {queries} at drop rate {self.drop_rate:.2g}. Nothing is certified."
