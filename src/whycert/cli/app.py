@@ -304,8 +304,20 @@ def advice(
         o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet, first_column),
         o.RunOptions(out, jobs, scheduler, resume, wording, template, letters),
         o.AdviceOptions(
-            *(target, mutable, immutable, constraints, plans, method),
-            *(up_to, either_way, margin, scale, linear, derived, also, plausible),
+            target,
+            mutable,
+            immutable,
+            constraints,
+            plans,
+            method,
+            up_to,
+            either_way,
+            margin,
+            scale,
+            linear,
+            derived,
+            also,
+            plausible,
         ),
         by=by,
         budget=budget,
@@ -352,10 +364,11 @@ def verify(
     from whycert.cli.verifying import run_verify
 
     code = run_verify(
-        results
-        and o.ModelOptions(
+        o.ModelOptions(
             model, trust_pickle, data, threshold, categorical, labels, missing, categories, rounds
-        ),
+        )
+        if results
+        else None,
         results or model,
         o.TableOptions.of(None, decimal, delimiter, encoding, headless, sheet, first_column),
         o.RunOptions(out, jobs, scheduler, resume),

@@ -92,7 +92,7 @@ def run_reasons(
     """Explain each row."""
     wanted: dict[str, Any] = {"widen": running.ending == ".html" if widen is None else widen}
     wanted |= {"smallest": smallest} | ({} if tolerance is None else {"tolerance": tolerance})
-    request = advice and AdviceRequest.of(advice, model)
+    request = AdviceRequest.of(advice, model) if advice else None
     explainer = _open(model, table, reading, running, request)
     advising = request.options(explainer, model, reading) if request else None
     presentation, codes = presentation_of(explainer, table, reading, running)

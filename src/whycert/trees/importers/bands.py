@@ -64,7 +64,7 @@ class _Bands:
     def predict(self, table: Any) -> NDArray[Any]:
         # One by one, a Python float is rounded to meet a float32 value, as in the user's own test.
         values = self.predict_proba(table)[:, 1]
-        return self.labels.take(np.sum([values >= cutoff for cutoff in self.cutoffs], axis=0))
+        return np.asarray(self.labels[np.sum([values >= cut for cut in self.cutoffs], axis=0)])
 
 
 def as_scored(reading: Reading) -> Reading:

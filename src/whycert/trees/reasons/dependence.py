@@ -161,4 +161,4 @@ def _ends_of_cells(values: Floats, cuts: Floats) -> Floats:
     """
     starts = np.concatenate([[0], values.searchsorted(np.append(cuts, np.inf), "right")])
     ends = np.union1d(starts, starts - 1)
-    return values[ends[(ends >= 0) & (ends < len(values))]]
+    return np.asarray(values[ends[(ends >= 0) & (ends < len(values))]])

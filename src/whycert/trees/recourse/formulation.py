@@ -45,7 +45,8 @@ def relaxation(problem: Problem, reach: float = math.inf, near: Floats | None = 
     key = (problem.actions, problem.metric, *((each.forest, each.label) for each in properties))
     if key not in problem.made:  # Searches that only freeze features share it.
         problem.made[key] = _formulated(problem, properties, reach, near, relaxed=True)
-    return replace(problem.made[key], frozen=problem.frozen)
+    shared: Problem = problem.made[key]
+    return replace(shared, frozen=problem.frozen)
 
 
 def restriction(problem: Problem, reach: float, near: Floats) -> Problem:

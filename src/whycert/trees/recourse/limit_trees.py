@@ -5,7 +5,7 @@ a number only as one of some `Pieces`, and holds on a piece if it could anywhere
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,7 +63,7 @@ class _Builder:
         return self._add(left, right, at, cuts, missing_left, 0.0)
 
     def in_range(
-        self, at: int, above: object, up_to: object, inside: Indices, score: float, missing: object
+        self, at: int, above: object, up_to: object, inside: Indices, score: float, missing: Any
     ) -> Indices:
         """Subtrees that go on `inside` above one cut and up to another, and else give a score."""
         below, beyond = (self.leaves(np.full(len(inside), score)) for _ in range(2))
@@ -83,7 +83,7 @@ class _Builder:
             np.concatenate(own)[::-1] for own in zip(*self._nodes, strict=True)
         )
         children = (np.where(c == NO_CHILD, c, self._count - 1 - c) for c in (left, right))
-        self._trees.append(Tree(*children, *rest, scoring_one(scores, 0, 2)))  # type: ignore[call-arg, arg-type]
+        self._trees.append(Tree(*children, *rest, scoring_one(scores, 0, 2)))  # type: ignore[call-arg]
         self._nodes, self._count = [], 0
 
     def forest(self, base: float) -> Forest:

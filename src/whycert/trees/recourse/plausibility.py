@@ -152,7 +152,7 @@ def _mean_path(counts: Any) -> Floats:
     many = (
         2.0 * (np.log(np.maximum(counts - 1.0, 1)) + np.euler_gamma) - 2.0 * (counts - 1.0) / counts
     )
-    return np.where(counts > 2, many, counts - 1)
+    return np.asarray(np.where(counts > 2, many, counts - 1))
 
 
 def _longest_rejected(detector: Any) -> float:
