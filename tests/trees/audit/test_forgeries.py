@@ -10,6 +10,7 @@ from support.recourse_cases import real_case
 from support.twin_recourse import random_options
 
 from whycert.trees.model.forest import Forest
+from whycert.trees.results.constraints import Constraint
 from whycert.trees.search.proving import driver
 
 SEEDS = range(8)
@@ -107,6 +108,10 @@ def forged_recourse(case, row, target, random):
         yield False, "obstacles", replace(advice, obstacles=advice.obstacles[1:])
         if advice.obstacles != advice.constraints:
             yield False, "obstacles", replace(advice, obstacles=advice.constraints)
+    if advice.plans:
+        beyond = (*advice.constraints, Constraint("margin", (), (advice.plans[0].prediction, 1e9)))
+        hidden = {"constraints": beyond, "obstacles": (), "obstacles_proved": False}
+        yield False, "impossible", replace(advice, status="impossible", plans=(), **hidden)
     for plan in advice.plans:
         steps = tuple(replace(step, far=step.old) for step in plan.steps)
         yield False, "ranges", replace(advice, plans=(replace(plan, steps=steps),))

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from support.libraries import fitted, lightgbm, xgboost
+from support.libraries import fitted, forest, lightgbm, xgboost
 
 from whycert import TreeExplainer
 
@@ -72,6 +72,24 @@ def _as_no_worse_than_equal_rows(saved):
     saved.update(worst=0.0, bound=0.0)
 
 
+def _as_holding_with(**fields):
+    def edit(saved):
+        _as_holding(saved)
+        saved["claim"].update(fields)
+
+    return edit
+
+
+def _condition(at, **fields):
+    return lambda saved: saved["claim"]["conditions"][at].update(fields)
+
+
+def _rise_as_fall(saved):
+    saved.update(status="unknown", curve=[], count=None)
+    saved["examples"] = {"worst_example": saved["examples"]["worst_example"]}
+    saved["claim"]["increasing"] = True
+
+
 def _narrowed_range(saved):
     saved["examples"]["greatest_example"] = saved["examples"]["least_example"]
     saved.update(greatest=saved["least"], upper_bound=saved["least"])
@@ -88,6 +106,15 @@ def _narrowed_range(saved):
         ("agreement", lambda s: s["claim"].update(conditions=[]), "bound is false"),
         ("rule", lambda s: s["claim"].update(label=1), "breaks the claim"),
         ("rule", lambda s: s["claim"]["conditions"][1].update(excluded=[]), "list its categories"),
+        ("broken rule", _as_holding_with(at_most=9), "cannot have this 'at_most'"),
+        ("broken rule", _as_holding_with(features=["sex"]), "cannot have this 'features'"),
+        ("agreement", _as_holding_with(features=["home"]), "cannot have this 'features'"),
+        ("rises", _as_holding_with(order=[1, 0]), "has no categories"),
+        ("rule", _condition(0, missing=True), "be missing, and its domain does not"),
+        ("rule", _condition(0, categories=[90]), "has no categories"),
+        ("rule", _condition(1, bounds=[0, 9]), "list its categories"),
+        ("rule", lambda s: s["domain"][2].update(unseen="boat"), "domain"),
+        ("falls", _rise_as_fall, "goes the other way"),
         ("holds", lambda s: s.update(status="fails"), "status and example"),
         ("fails", lambda s: s.update(worst=s["worst"] / 2), "worst rows"),
         ("fails", lambda s: s["claim"].update(at_most=99), "keeps the claim"),
@@ -104,3 +131,14 @@ def test_a_false_result_is_refuted(case, name, edit, detail):
     edit(own := copy.deepcopy(saved[name]))
     verdict = ours.verify(own, other=other)
     assert (verdict.status, detail in verdict.detail) == ("refuted", True), verdict
+
+
+def test_names_that_the_model_lacks_are_an_assumption_and_cannot_be_swapped():
+    X = np.array([[0.0, 0.0], [1.0, 0.0]] * 10)
+    ours = TreeExplainer(fitted(forest(), X, X[:, 0]))
+    saved = json.dumps(ours.check_influence("x1").to_dict())
+    assert ours.verify(json.loads(saved)).caveats == ()
+    renamed = ours.verify(json.loads(saved.replace('"x1"', '"sex"')))
+    assert renamed.caveats == ("It assumes that the model's unnamed columns are 'x0', 'sex'.",)
+    swapped = saved.replace('"x1"', '"?"').replace('"x0"', '"x1"').replace('"?"', '"x0"')
+    assert ours.verify(json.loads(swapped)).status == "refuted"

@@ -23,7 +23,7 @@ from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.leaf_sums import LeafSum, conjunction
 from whycert.trees.model.regions import Region
 from whycert.trees.results.checks import Check, Count, ModelResult, ScoreRange
-from whycert.trees.results.claims import Example
+from whycert.trees.results.claims import Claim, Example
 from whycert.trees.search.budget import Budget
 
 
@@ -101,13 +101,7 @@ def check_range(found: ScoreRange, verifier: Verifier) -> str:
 def _replay(result: ModelResult, comparison: Comparison, verifier: Verifier) -> dict[str, Ints]:
     """The point of each example, which must be one of the claim's and be as the real model says."""
     domain = comparison.domain
-    for condition in result.claim.conditions:
-        if isinstance(
-            feature := domain.features[domain.names.index(condition.feature)], Categorical
-        ):
-            listed = [*condition.categories, *condition.excluded]
-            is_whole = sorted(map(feature.codes.__getitem__, listed)) == [*range(feature.size)]
-            require(is_whole, f"its condition on {feature.name!r} does not list its categories.")
+    _require_as_worded(result.claim, comparison, verifier)
     scales = {side.imported.scale for side in comparison.sides}
     require(result.scale == ("mixed" if len(scales) > 1 else scales.pop()), "its scale is false.")
     if not result.examples:
@@ -124,7 +118,36 @@ def _replay(result: ModelResult, comparison: Comparison, verifier: Verifier) -> 
     for example, own in zip(result.examples.values(), real, strict=True):
         bare = replace(example, data_row=None, changed=())
         require(bare.to_dict() == own.to_dict(), "an example is not as the real model has it.")
+    if result.claim.kind == "monotone":  # An example's `change` has no sign.
+        require((comparison.changes(points) >= 0).all(), "an example's score goes the other way.")
     return dict(zip(result.examples, points, strict=True))
+
+
+def _require_as_worded(claim: Claim, comparison: Comparison, verifier: Verifier) -> None:
+    """Refute a claim whose sentence names rows that its region does not hold."""
+    domain, accepted = comparison.domain, verifier.model.schema.accepted
+    is_about_labels = claim.limit is None and claim.kind != "range"
+    require(verifier.model.imported.has_labels or not is_about_labels, "the model has no labels.")
+    require(
+        all(getattr(feature, "unseen", None) is None for feature in verifier.domain.features),
+        "its domain has an unseen category.",
+    )
+    for condition in claim.conditions:
+        feature = domain.features[at := domain.names.index(condition.feature)]
+        listed = [*condition.categories, *condition.excluded]
+        if isinstance(feature, Categorical):
+            is_whole = sorted(map(feature.codes.__getitem__, listed)) == [*range(feature.size)]
+            fault = f"its condition on {feature.name!r} does not list its categories."
+            require(is_whole and condition.bounds is None, fault)
+        else:
+            require(not listed, f"{feature.name!r} has no categories.")
+        is_filled = verifier.domain.features[at].missing < accepted.features[at].missing
+        require(
+            not (condition.missing and is_filled),
+            f"its condition lets {feature.name!r} be missing, and its domain does not.",
+        )
+    for feature in (domain.features[at] for at in comparison.varied if claim.order):
+        require(isinstance(feature, Categorical), f"{feature.name!r} has no categories.")
 
 
 def _row(comparison: Comparison, example: Example) -> Floats:

@@ -59,6 +59,11 @@ def check_advice(advice: Advice, verifier: Verifier) -> str:
     check, plans = _RecourseCheck(advice, verifier), advice.plans
     unmet = [each for each in advice.obstacles if not (plans and each.kind == "margin")]
     require(advice.status == "impossible" or not unmet, "it is possible, with obstacles.")
+    if advice.status == "impossible":  # Its letter says that no change at all gets the label.
+        has_margin = any(each.kind == "margin" for each in advice.constraints)
+        require(not has_margin, "it is impossible only with a margin, which advice does without.")
+    else:
+        require(advice.obstacles_proved, "it is possible, with obstacles.")
     if not plans and advice.status == "optimal":
         check.require_answer({}, advice.prediction, 0.0, "the row")
         return "the row already gets the label."
@@ -107,6 +112,7 @@ class _RecourseCheck:
         """Check a counterfactual's row. Return the distance within which it says there is none."""
         require(found.lower_bound >= 0, "its lower bound is no distance.")
         if found.distance is None:
+            require(found.new_prediction is None, "it has a new label, and no new row.")
             return math.inf if found.status == "impossible" else found.lower_bound
         changes = dict(found.new_values)
         self.require_answer(changes, found.new_prediction, found.distance, "the new row")

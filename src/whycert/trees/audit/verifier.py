@@ -62,7 +62,7 @@ class Verifier:
         return self.model.data
 
     def assumptions(self) -> list[str]:
-        """How the domain is narrower than the model's. With data, that it may be is checked."""
+        """What the domain says and the model does not. Data shows if it may be narrower."""
         pairs = list(zip(self.domain.features, self.model.schema.free.features, strict=True))
         filled = [
             own.name
@@ -77,7 +77,12 @@ class Verifier:
             f"its domain for {listing(filled + flags)} is narrower than the data's.",
         )
         notes = [f"It assumes that {listing(filled)} cannot be missing."] * bool(filled)
-        return notes + [f"It assumes that {listing(flags)} can be only 0 or 1."] * bool(flags)
+        notes += [f"It assumes that {listing(flags)} can be only 0 or 1."] * bool(flags)
+        names, schema = self.domain.names, self.model.schema
+        if not schema.named and names != schema.free.names:
+            require(set(names) != set(schema.free.names), "its features are out of order.")
+            notes.append(f"It assumes that the model's unnamed columns are {listing(names)}.")
+        return notes
 
     def checked(self, cells: Mapping[str, Any], what: str) -> Floats:
         """A stored row as numbers. It must lie in the domain."""

@@ -42,6 +42,21 @@ class Claim:
     increasing: bool = True
     order: tuple[Any, ...] = ()
 
+    def __post_init__(self) -> None:
+        """Refuse a field that the kind lacks: it would change the proof, and not the sentence."""
+        count, conditioned = len(self.features), [own.feature for own in self.conditions]
+        expected = {"influence": max(count, 1), "monotone": 1}.get(self.kind, 0)
+        takes_limit = self.kind in ("influence", "agreement")
+        faults = {
+            "features": count != expected or len(set(self.features)) < count,
+            "conditions": len(set(conditioned)) < len(conditioned),
+            "at_most": self.at_most is not None and not (takes_limit and self.at_most >= 0),
+            "order": len(set(self.order)) < len(self.order)
+            or (self.kind != "monotone" and (self.order or not self.increasing)),
+        }
+        for name in (name for name, is_wrong in faults.items() if is_wrong):
+            raise ValueError(f"a claim of the kind {self.kind!r} cannot have this {name!r}")
+
     @property
     def limit(self) -> float | None:
         """The greatest change, fall or difference that it allows, if it is about raw scores."""
