@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from support.commands import in_process, records, save
 from support.libraries import lightgbm, xgboost
+from xgboost import XGBRegressor
 
 OPTIONS = ("--data", "train.csv", "--labels", "no,yes")
 RISING = '[[claim]]\nname = "rises"\nkind = "monotone"\nfeature = "income"\n'
@@ -100,12 +101,23 @@ def test_stored_claims_are_verified(whycert):
 
 def test_without_a_policy_each_feature_is_surveyed(whycert):
     done = whycert("check", "model.json", *OPTIONS, "--out", "survey.html")
-    lines = dict(line.split(": ", 1) for line in done.out.splitlines())
+    lines = dict(line.split(": ", 1) for line in done.out.splitlines() if ": " in line)
     assert done.code == 0
     assert lines["income"].endswith("monotone: rising (proved).")
     assert lines["unused"].startswith("changes a decision: never (proved)")
     assert "stand in" in done.out
     assert "Survey of the features" in Path("survey.html").read_text(encoding="utf-8")
+
+
+def test_a_regressor_is_surveyed_with_and_without_bands(whycert):
+    X = pd.read_csv("train.csv")
+    XGBRegressor(n_estimators=4, max_depth=2).fit(X, X.income).save_model("amount.json")
+    for words, effect in (((), "prediction"), (("--threshold", "40,70"), "decision")):
+        done = whycert("check", "amount.json", "--data", "train.csv", *words, "--out", "own.html")
+        lines = dict(line.split(": ", 1) for line in done.out.splitlines() if ": " in line)
+        assert lines["income"].startswith(f"changes a {effect}: yes")
+        assert lines["income"].endswith("monotone: rising (proved).")
+        assert lines["unused"].startswith(f"changes a {effect}: never (proved)")
 
 
 @pytest.mark.parametrize(

@@ -82,12 +82,13 @@ def _settle(entry: Entry, budget: int | None) -> Finding:
 def _survey(explainer: TreeExplainer, budget: int | None) -> Iterator[SurveyLine]:
     """Each feature's influence; and with one raw score, each number's monotonicity."""
     work = _SURVEY_WORK if budget is None else budget
-    has_one_score = explainer._models.reference.imported.forest.has_one_score
+    imported = explainer._models.reference.imported
+    at_most = None if imported.has_labels else 0  # A regressor without bands makes no decision.
     for feature in explainer.domain.features:
         if is_ignored(feature):
             continue
-        checks = [explainer.check_influence([feature.name], budget=work)]
-        if isinstance(feature, Numeric) and has_one_score and checks[0].bound:
+        checks = [explainer.check_influence([feature.name], at_most=at_most, budget=work)]
+        if isinstance(feature, Numeric) and imported.forest.has_one_score and checks[0].bound:
             for increasing in (True, False):
                 checks += [
                     explainer.check_monotone(feature.name, increasing=increasing, budget=work)

@@ -63,7 +63,8 @@ class SurveyLine:
         """Its line of the table, by heading."""
         check, count = self.influence, self.influence.count
         answers = {"holds": "never (proved)", "fails": "yes", "unknown": "unknown"}
-        cells = {"Changes a decision": answers[check.status]}
+        effect = "a decision" if check.claim.at_most is None else "a prediction"
+        cells = {f"Changes {effect}": answers[check.status]}
         if count is not None:
             own = f"{count.broken:,} of {count.counted:,}" if count.counted else "not counted"
             cells["Rows of data affected"] = own
@@ -77,7 +78,8 @@ class SurveyLine:
     @staticmethod
     def notes(lines: Sequence["SurveyLine"]) -> list[str]:
         """What a reader of a whole survey must know."""
-        return [f"Changes are in the raw score. {STAND_INS}", *map(str, lines[0].influence.caveats)]
+        first = lines[0].influence
+        return [f"Changes are in the raw score. {STAND_INS}", first.scope, *map(str, first.caveats)]
 
     @property
     def _direction(self) -> str:

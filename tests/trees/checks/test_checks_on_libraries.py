@@ -8,7 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -215,6 +219,23 @@ def test_both_ends_of_a_range_are_included_in_the_columns_precision():
     assert explainer.check_rule(1, where={"debt": (0.7, 0.7)}).count.in_region == 5
     (row,) = explainer.check_rule(0, where={"debt": (0.75, 0.76)}).rows
     assert 0.75 <= row["debt"] <= 0.76
+
+
+def test_a_row_keeps_its_position_when_rows_with_infinities_are_left_out():
+    X = pd.DataFrame({"ratio": np.append([np.inf] * 60, np.repeat([0, 0.25, 0.75, 1], 60))})
+    model = fitted(HistGradientBoostingClassifier(max_iter=9), X, X.ratio.between(0.5, 1) * 1)
+    explainer = TreeExplainer(model, data=X)
+    check = explainer.check_rule(0)
+    assert check.count.data_rows == 240
+    assert check.rows == (X.iloc[check.example.data_row].to_dict(),)
+    assert explainer.verify(check).status == "confirmed"
+
+
+def test_a_proof_says_which_values_it_leaves_out():
+    X = pd.DataFrame({"debt": [0.1, 0.2, 0.7, 0.9] * 25})
+    explainer = TreeExplainer(fitted(xgboost(), X, [0, 0, 1, 1] * 25), data=X)
+    for result in (explainer.check_monotone("debt"), explainer.score_range({"debt": (0, 1)})):
+        assert "features may take any value that the model accepts, except missing" in str(result)
 
 
 def test_a_spent_budget_leaves_true_bounds(case):

@@ -31,7 +31,7 @@ Found = tuple[int, Ints]  # a position in `DataRows`, and a point made from that
 class DataRows:
     """The rows of the data that meet a claim's conditions, on its grid."""
 
-    numbers: NDArray[np.intp]  # their positions in the data
+    numbers: NDArray[np.intp]  # their positions in the user's table
     rows: Floats
     points: Ints
 
@@ -51,8 +51,9 @@ class DataRows:
                 rows = rows[:0]
         rows[:, [is_ignored(feature) for feature in comparison.grid.domain.features]] = np.nan
         points = locate(comparison.grid, rows)
-        numbers = np.flatnonzero(comparison.holds_rows(rows, points))
-        return cls(numbers, rows[numbers], points[numbers])
+        inside = np.flatnonzero(comparison.holds_rows(rows, points))
+        numbers = inside if model.data_positions is None else model.data_positions[inside]
+        return cls(numbers, rows[inside], points[inside])
 
 
 @dataclass

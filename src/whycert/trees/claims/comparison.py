@@ -273,6 +273,7 @@ class Comparison:
         if set(theirs) != set(self.labels):
             raise InputError(
                 f"The two models have different labels: {listing(self.labels)}, and "
-                f"{listing(theirs)}. Name those of a model that records none with labels=."
+                f"{listing(theirs)}. Name those of a model that records none with labels=, and "
+                "give regressors or bands the same threshold=."
             )
         return [theirs.index(label) for label in self.labels]

@@ -19,7 +19,7 @@ from whycert.trees.importers.fidelity import check_on_data
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.importer import Importer
 from whycert.trees.importers.training import decided_alike, read_training_rows, with_finite_values
-from whycert.trees.model.arrays import Floats
+from whycert.trees.model.arrays import Floats, Longs
 from whycert.trees.model.assembly import restrict
 from whycert.trees.model.forest import Forest
 
@@ -52,6 +52,7 @@ class PreparedModel:
     forests: Forests
     data: Floats | None  # checked
     derived: tuple[Derived, ...] = ()
+    data_positions: Longs | None = None  # in the user's table, if `data` may lack some of its rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,7 @@ class PreparedModels:
         data = None if data is None else importer.aligned(data)
         self._form = Form() if data is None else importer.form_of(data, all_dtypes=True)
         self._data: Floats | None = None
+        self._positions: Longs | None = None
         imported = importer.copy(self._form)
         if data is not None:
             self._read_data(imported, data)
@@ -141,7 +143,8 @@ class PreparedModels:
         check_on_data(imported, data, rows.values)
         self._booleans = boolean_columns(table, schema.accepted)
         self._finite = with_finite_values(rows.values)
-        self._data = decided_alike(imported, rows.values, self._finite)
+        self._positions = decided_alike(imported, rows.values, self._finite)
+        self._data = self._finite if self._positions is None else self._finite[self._positions]
 
     def _read(self, table: Table, form: Form) -> Rows:
         if form not in self._by_form:
@@ -158,7 +161,7 @@ class PreparedModels:
         forest, schema = imported.forest, self._schema_of(imported)
         forests = Forests(forest, restrict(forest, schema.free), restrict(forest, schema.usual))
         derived = read_derived(self._derived, schema.free)
-        return PreparedModel(imported, schema, forests, self._data, derived)
+        return PreparedModel(imported, schema, forests, self._data, derived, self._positions)
 
     def _schema_of(self, imported: Imported) -> Schema:
         schema = Schema.of_model(imported.forest.grid.domain, self._importer.named)

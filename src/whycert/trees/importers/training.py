@@ -12,7 +12,7 @@ from whycert.features.tables import Table
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.original import Original
 from whycert.trees.kernels.evaluation import locate
-from whycert.trees.model.arrays import Floats
+from whycert.trees.model.arrays import Floats, Longs
 
 
 def read_training_rows(imported: Imported, schema: Schema, table: Table) -> Checked:
@@ -46,13 +46,13 @@ def with_finite_values(rows: Floats) -> Floats:
     return np.where(infinite, rows.clip(low, high), rows)
 
 
-def decided_alike(imported: Imported, rows: Floats, finite: Floats) -> Floats:
-    """Those of the `finite` rows that no split tells from the rows that they stand for."""
+def decided_alike(imported: Imported, rows: Floats, finite: Floats) -> Longs | None:
+    """Which `finite` rows no split tells from the rows that they stand for; None to keep all."""
     if finite is rows:
-        return rows
+        return None
     grid = imported.forest.grid
     alike = (locate(grid, rows) == locate(grid, finite)).all(axis=1)
-    return finite[alike] if alike.any() else finite
+    return np.flatnonzero(alike) if alike.any() else None
 
 
 def _takes(original: Original, rows: Floats) -> bool:

@@ -83,6 +83,12 @@ class ModelResult(Result):
         """Each example that it has, by its field's name."""
         return {name: own for name, own in vars(self).items() if isinstance(own, Example)}
 
+    @property
+    def scope(self) -> str:
+        """The domain as a sentence: nothing is proved of a row outside it."""
+        opening = "Within the conditions, the" if self.claim.conditions else "The"
+        return f"{opening} features may take {self.domain}."
+
     def _facts(self) -> list[tuple[str, str]]:
         raise NotImplementedError
 
@@ -240,7 +246,9 @@ class Check(ModelResult):
         return f"{example.change:.4g} ({self._probability(example)})"
 
     def _notes(self) -> list[str]:
-        notes = [STAND_INS] * (self.claim.kind == "influence" and self.status != "fails")
+        notes = []
+        if self.status != "fails":
+            notes += [self.scope] + [STAND_INS] * (self.claim.kind == "influence")
         if self.scale == "mixed":
             notes.append("The two raw scores differ in scale, as a probability and log-odds do.")
         if self.left_out:
@@ -321,7 +329,8 @@ class ScoreRange(ModelResult):
         ]
 
     def _notes(self) -> list[str]:
-        notes = ["The bounds are not within 1% of the scores found."] * (not self.closed)
+        notes = [self.scope]
+        notes += ["The bounds are not within 1% of the scores found."] * (not self.closed)
         if self.count and self.count.counted < self.count.in_region:
             notes.append(
                 f"Only the first {counted(self.count.counted, 'row')} of data were scored."
