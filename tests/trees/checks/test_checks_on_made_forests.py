@@ -47,7 +47,10 @@ class Checker(CheckMethods):
         schema = Schema.of_model(made.domain, named=True)
         self._models = PreparedModels.__new__(PreparedModels)
         self._models.reference = SimpleNamespace(
-            imported=imported, schema=schema, data=made.rows[data] if data.any() else None
+            imported=imported,
+            schema=schema,
+            data_positions=None,
+            data=made.rows[data] if data.any() else None,
         )
 
     @property
