@@ -20,6 +20,8 @@ from support.commands import records, save
 from typer.testing import CliRunner
 
 from whycert.cli.app import app
+from whycert.cli.outputs import write_page
+from whycert.report.page import Entry, Passage, Section
 
 SLY = "</noscript></script><script>alert(1)</script><img/src=x/onerror=alert(2)>{{7*7}}"
 ROWS = 60
@@ -176,6 +178,26 @@ def test_a_row_opens_and_has_its_own_link(page, table):
     assert all(part.strip("()") in text for part in row.rule.split(" and "))
     assert own.run("return location.hash") == f"#row={row.row}"
     assert page("report", "#row=57").texts(".chosen .id") == ["A-57"]
+
+
+def test_a_compressed_row_of_a_long_report_opens_and_prints(page, folder):
+    entries = (
+        Entry(at, f"B-{at}", passages=[Passage(lead=f"Zoë {at}")], letter=f"<p>Dear {at}</p>")
+        for at in range(1, 1151)
+    )
+    section = Section(title="Long", about=[], headings={}, entries=entries, has_ids=True)
+    write_page(folder / "long.html", [section], [])
+    assert "Zoë 1001" not in (folder / "long.html").read_text(encoding="utf-8")
+    for number in (1000, 1001, 1150):
+        own = page("long", f"#find=B-{number}")
+        own.run(
+            """return new Promise(function check(done) {
+                if (document.querySelector("[aria-busy=true]")) setTimeout(check, 20, done);
+                else done();
+            })"""
+        )
+        assert own.texts(".opened .passage") == [f"Zoë {number}"]
+    assert own.printed() == ["Dear 1150"]
 
 
 def test_one_person_prints_alone(page, table):

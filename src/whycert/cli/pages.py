@@ -71,7 +71,7 @@ def section_of(
         entries=_entries(records(), presentation, bool(kinds & {"factors", "advice"}), warnings),
         has_ids="id" in first,
         caveats=[*warnings, *tally.warnings(words)],
-        importance=importance and _importance_passage(worded(importance, words)),
+        importance=_importance_passage(worded(importance, words)) if importance else None,
         fingerprint=first.get("model_fingerprint"),
     )
 

@@ -61,8 +61,8 @@ class TreeView:
         elif rule := self._rule:
             (line,) = rule._records()
             lines = [line if rule.covered or rule.proved else line | {"precision": None}]
-        else:
-            (line,) = self._factors._records() if self._factors else ()
+        elif self._factors:
+            (line,) = self._factors._records()
             named = {key: name for key, name in line.items() if key.startswith("factor_")}
             lines = [line | {key: self._words.name(name or "") for key, name in named.items()}]
         ending = {"score": self._score, "caveats": " ".join(self._caveats(extras=False))}
@@ -71,10 +71,10 @@ class TreeView:
     def entry(self, number: int, name: str) -> Entry:
         """For the report."""
         passages = {
-            "factors": self._factors and _factors_passage(self._factors),
-            "short_rule": self._rule and _rule_passage(self._rule),
-            "advice": self._advice and _advice_passage(self._advice),
-            "reason": self._reason and _reason_passage(self._reason),
+            "factors": _factors_passage(self._factors) if self._factors else None,
+            "short_rule": _rule_passage(self._rule) if self._rule else None,
+            "advice": _advice_passage(self._advice) if self._advice else None,
+            "reason": _reason_passage(self._reason) if self._reason else None,
         }
         shown = (passages[kind] for kind in dict.fromkeys([self._kind, "advice"]))
         statuses = [own.status for own in shown if own and own.status]
@@ -87,7 +87,7 @@ class TreeView:
             factors=[(self._words.name(own), "") for own in self._leading()],
             statuses=statuses + [STATUSES["caveat"]] * bool(caveats),
             caveats=caveats,
-            passages=list(filter(None, passages.values())),
+            passages=[own for own in passages.values() if own],
         )
 
     def letter(self, heading: dict[str, Any]) -> dict[str, Any]:

@@ -15,9 +15,34 @@ function make(tag, properties, ...children) {
   return element;
 }
 
+// Gives a row's details and letter. Those in a compressed block follow later, with a refresh.
+function readerOf(section) {
+  const plain = section.querySelectorAll(":scope > noscript");
+  const blocks = section.querySelectorAll(":scope > .block");
+  const size = Number(section.dataset.block);
+  const unpacked = new Map();
+  let waiting = 0;
+  return (at) => {
+    if (plain[at]) return [plain[at].textContent, JSON.parse(plain[at].nextSibling.textContent)];
+    const block = blocks[Math.floor((at - plain.length) / size)];
+    if (!unpacked.has(block)) {
+      unpacked.set(block, null);
+      section.ariaBusy = ++waiting > 0;
+      const bytes = Uint8Array.from(atob(block.textContent), (char) => char.charCodeAt(0));
+      const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+      new Response(stream).json().then((rows) => {
+        unpacked.set(block, rows);
+        section.ariaBusy = --waiting > 0;
+        if (!waiting) refresh();
+      });
+    }
+    return unpacked.get(block)?.[(at - plain.length) % size] ?? ["<p>Loading…</p>", ""];
+  };
+}
+
 function rowsOf(section) {
   const { texts, statuses, rows } = JSON.parse(section.querySelector(".cells").textContent);
-  const stored = section.querySelectorAll(":scope > noscript");
+  const read = readerOf(section);
   const repeats = new Map(); // A file of results can hold a row twice.
   return rows.map(([number, id, label, score, detail, factors, remarks, own, caveats], at) => {
     repeats.set(number, (repeats.get(number) ?? 0) + 1);
@@ -30,7 +55,7 @@ function rowsOf(section) {
       status: own.map((status) => statuses[status][0]),
       tones: own.map((status) => statuses[status][1]),
       caveats: caveats.map((text) => texts[text]),
-      stored: stored[at],
+      stored: () => read(at),
     };
   });
 }
@@ -63,16 +88,16 @@ function sorted(rows, order) {
 }
 
 // whycert escaped this HTML when it wrote the page.
-const detailsOf = (row) => make("div", { innerHTML: row.stored.textContent }).firstChild;
+const detailsOf = (row) => make("div", { innerHTML: row.stored()[0] }).firstChild;
 
 // A letter comes from the user's template. A shadow root keeps its styles apart from the page's.
 function letterOf(row) {
-  const stored = row.stored.nextElementSibling;
-  if (!stored.matches("script:not(.cells)")) return null;
+  const [, letter] = row.stored();
+  if (!letter) return null;
   const host = make("div", { className: "letter" });
   host.attachShadow({ mode: "open" }).append(
     document.getElementById("letter-style").content.cloneNode(true),
-    make("article", { innerHTML: JSON.parse(stored.textContent) }),
+    make("article", { innerHTML: letter }),
   );
   return host;
 }
@@ -147,6 +172,7 @@ class Table {
       const order = { [heading.className]: "ascending", [`-${heading.className}`]: "descending" };
       heading.ariaSort = Object.hasOwn(order, state.sort) ? order[state.sort] : null;
     }
+    if (state.details) for (const row of this.rows) row.stored(); // Printing cannot wait for them.
     this.showPage();
   }
 
@@ -238,8 +264,7 @@ class Table {
       type: "button", onclick: () => { setSheet(content()); print(); },
     }, text);
     const tools = make("p", { className: "actions" },
-      ...(row.stored.nextElementSibling.matches("script:not(.cells)")
-        ? [button("Print letter", () => letterOf(row))] : []),
+      ...(row.stored()[1] ? [button("Print letter", () => letterOf(row))] : []),
       button("Print details", () => detailsOf(row)),
       make("a", { href: link }, "Link to this row"));
     const preview = letter && make("details", { className: "preview" }, make("summary", {}, "The letter"), letter);

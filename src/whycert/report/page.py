@@ -1,11 +1,13 @@
 """The HTML report: one file that loads nothing, and escapes every text that it is given.
 
 The script lays out one page of rows, from a list of their cells. A row's details and letter stay
-unparsed until it is opened, so that a long report opens quickly.
+unparsed until it is opened, and in a long report compressed too, so that the page opens quickly.
 """
 
 import base64
 import hashlib
+import json
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
@@ -13,6 +15,8 @@ from importlib.resources import files
 from whycert.report.statuses import Status
 
 ROWS_A_PAGE = 50
+_PLAIN_ROWS = 1000  # whose details are not compressed, and so show even without scripts
+_ROWS_A_BLOCK = 100  # of compressed details
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,7 @@ class _Cells:
     texts: dict[str, int] = field(default_factory=dict)
     statuses: dict[Status, int] = field(default_factory=dict)
     rows: list[list[object]] = field(default_factory=list)
+    block: list[tuple[str, str]] = field(default_factory=list)  # details and letters
 
     def add(self, entry: Entry) -> str:
         def place(text: str) -> int:
@@ -97,6 +102,14 @@ class _Cells:
             ]
         )
         return ""
+
+    def packed(self, details: str, letter: str, is_last: bool) -> str:
+        """Add a row to the block. Once that is full, return it compressed and in base 64."""
+        self.block.append((str(details), letter))
+        if len(self.block) < _ROWS_A_BLOCK and not is_last:
+            return ""
+        block, self.block = self.block, []
+        return base64.b64encode(zlib.compress(json.dumps(block).encode())).decode()
 
     def to_dict(self) -> dict[str, object]:
         statuses = [[own.name, own.tone] for own in self.statuses]
@@ -114,6 +127,8 @@ def render(sections: Sequence[Section], sources: Sequence[tuple[str, str]]) -> I
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         letter_style=asset("letter.css"),
         rows_a_page=ROWS_A_PAGE,
+        plain_rows=_PLAIN_ROWS,
+        rows_a_block=_ROWS_A_BLOCK,
         new_cells=_Cells,
         placed=_placed,
     )
