@@ -258,6 +258,8 @@ def test_a_narrow_screen(page):
     width = own.run("return document.documentElement.clientWidth")  # Firefox stops at 500.
     assert own.run("return document.documentElement.scrollWidth") == width
     assert min(box["width"] for box in own.boxes("td.factors, .opened .passage")) > 0.8 * width
+    for cell, button in zip(own.boxes(".rows th"), own.boxes(".rows th button"), strict=True):
+        assert button["right"] <= cell["right"] + 1
 
 
 def test_verdicts_keep_their_rows_numbers_and_the_warning(page):

@@ -112,7 +112,7 @@ class Table {
     this.headings = [...section.querySelectorAll(".rows th")];
     this.expanded = new Set(); // the facets that show all their chips
     const greatest = this.all.reduce((most, row) => Math.max(most, Math.abs(row.score)), 0);
-    const decimals = greatest ? Math.min(12, Math.max(0, 2 - Math.floor(Math.log10(greatest)))) : 2;
+    const decimals = greatest ? Math.min(12, Math.max(0, 3 - Math.ceil(Math.log10(greatest)))) : 2;
     this.scores = new Intl.NumberFormat("en", {
       minimumFractionDigits: decimals, maximumFractionDigits: decimals,
     });
