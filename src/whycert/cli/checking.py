@@ -58,7 +58,7 @@ def run_checks(
         counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
         print(f"{counted(len(claims), 'claim')}: {counts}.")
     if survey:
-        print(*SurveyLine.notes(survey), sep="\n")
+        print(survey[0].influence.scope, *SurveyLine.notes(survey), sep="\n")
     if out is not None:
         if out.suffix.lower() == ".html":
             sources = sources_of(files, [*model.facts, *facts_of({"budget": budget})])

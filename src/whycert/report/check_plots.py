@@ -75,8 +75,9 @@ def _draw_curve(check: Check, example: Example, ax: Axes) -> None:
     told = zip(ends, example.predictions, example.probabilities, strict=True)
     for end, label, probability in told:
         is_upper = end[1] == max(example.scores)
+        number = f"{probability:{'.4g' if example.label is None else '.1%'}}"
         ax.annotate(
-            f"{show(label)[:24]} ({probability:{'.4g' if example.label is None else '.1%'}})",
+            f"{show(label)[:24]} ({number})" if example.has_decisions else number,
             end,
             (0, 8 if is_upper else -8),
             textcoords="offset points",
@@ -89,7 +90,8 @@ def _draw_curve(check: Check, example: Example, ax: Axes) -> None:
     ax.margins(x=0.04, y=0.2)
     ax.set_xlabel(show(check.claim.features[0]), parse_math=False)
     ax.set_ylabel("Raw score")
-    title = f"The example with all else unchanged: decision ({example.measure})"
+    shown = f"decision ({example.measure})" if example.has_decisions else example.measure
+    title = f"The example with all else unchanged: {shown}"
     ax.set_title(title, fontsize=10, parse_math=False)
 
 
@@ -108,7 +110,7 @@ def _draw_probabilities(check: Check, ax: Axes) -> None:
             )
             is_left = probability < max(example.probabilities)
             ax.annotate(
-                f"gets {show(label)[:24]}",
+                f"gets {show(label)[:24]}" if example.has_decisions else f"{probability:.4g}",
                 (probability, line),
                 (-8 if is_left else 8, 0),
                 textcoords="offset points",

@@ -78,8 +78,9 @@ class SurveyLine:
     @staticmethod
     def notes(lines: Sequence["SurveyLine"]) -> list[str]:
         """What a reader of a whole survey must know."""
-        first = lines[0].influence
-        return [f"Changes are in the raw score. {STAND_INS}", first.scope, *map(str, first.caveats)]
+        whose = [text for line in lines for own in line.monotone for text in own._whose_score()]
+        opening = " ".join(["Changes are in the raw score.", *whose[:1], STAND_INS])
+        return [opening, *map(str, lines[0].influence.caveats)]
 
     @property
     def _direction(self) -> str:

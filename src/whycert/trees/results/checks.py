@@ -222,8 +222,8 @@ class Check(ModelResult):
             labels = list(dict.fromkeys(map(show, example.predictions)))
             stays = "stays " * (len(labels) < len(example.values))
             decision = f"decision {stays}{self._both(labels)} ({self._score(example)})"
-            if example.label is None and example.predictions == example.probabilities:
-                decision = self._score(example)  # A regressor without bands makes none.
+            if not example.has_decisions:
+                decision = self._score(example)
             facts.append(
                 ("Example", "; ".join(filter(None, [example.source, example.move, decision])))
             )
@@ -245,10 +245,21 @@ class Check(ModelResult):
             return "0"
         return f"{example.change:.4g} ({self._probability(example)})"
 
+    def _whose_score(self) -> list[str]:
+        """A direction means the opposite for the other of two labels."""
+        own = self.worst_example
+        if self.claim.kind != "monotone" or own is None or own.label is None:
+            return []
+        return [f"The raw score is that of {show(own.label)}."]
+
     def _notes(self) -> list[str]:
         notes = []
         if self.status != "fails":
-            notes += [self.scope] + [STAND_INS] * (self.claim.kind == "influence")
+            notes += (
+                self._whose_score() * (self.claim.label is None)
+                + [self.scope]
+                + [STAND_INS] * (self.claim.kind == "influence")
+            )
         if self.scale == "mixed":
             notes.append("The two raw scores differ in scale, as a probability and log-odds do.")
         if self.left_out:

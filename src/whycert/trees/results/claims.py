@@ -151,6 +151,11 @@ class Example:
         return abs(self.scores[-1] - self.scores[0])
 
     @property
+    def has_decisions(self) -> bool:
+        """Whether the `predictions` are labels. A regressor without bands has none."""
+        return self.label is not None or self.predictions != self.probabilities
+
+    @property
     def source(self) -> str:
         """Where it comes from, in words."""
         if self.data_row is None:
