@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from whycert.display import listing, show
 from whycert.errors import InputError
 from whycert.features.domain import Domain, Numeric
-from whycert.features.formulas import Floats, Formula, parse_formula
+from whycert.features.formulas import MOST_DEPTH, Floats, Formula, parse_formula
 
 # A stored value may differ from its formula's by this share, as float32 or six digits do.
 _TOLERANCE = 1e-5
@@ -107,8 +107,11 @@ def _write_out(formulas: dict[int, Formula], names: Sequence[str]) -> None:
         formulas[at] = formulas[at].substituted(formulas)
         if not formulas[at].columns:
             raise InputError(f"The formula of {names[at]!r} reads no column. Leave it out.")
-        if sum(1 for _ in formulas[at]._parts()) > _MOST_PARTS:
-            raise InputError(f"The formula of {names[at]!r} has over {_MOST_PARTS:,} parts.")
+        if formulas[at].size > _MOST_PARTS or formulas[at].depth > MOST_DEPTH:
+            raise InputError(
+                f"The formula of {names[at]!r}, with those that it reads written out, has over "
+                f"{_MOST_PARTS:,} parts or nests over {MOST_DEPTH} operations. Shorten it."
+            )
 
 
 def _check(column: Derived, data: Floats) -> None:

@@ -3,8 +3,9 @@
 import ast
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from whycert.features.domain import Domain, Numeric
 Floats = NDArray[np.float64]
 Interval = tuple[Floats, Floats]  # NaN where nothing is known
 
-_MOST_CHARACTERS, _MOST_DEPTH = 2000, 100
+_MOST_CHARACTERS, MOST_DEPTH = 2000, 100
 _LIBRARY_ERROR = 1e-14  # bounds the relative error of a function that is not correctly rounded
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 _ROUGH: dict[str, Any] = {
@@ -41,10 +42,22 @@ class Formula:
     arguments: tuple["Formula", ...] = ()
     value: Any = None  # a column's is its position
 
-    @property
+    @cached_property
     def columns(self) -> list[int]:
         """The positions of the columns that it reads."""
-        return sorted({part.value for part in self._parts() if part.operator == "column"})
+        if self.operator == "column":
+            return [self.value]
+        return sorted({at for each in self.arguments for at in each.columns})
+
+    @cached_property
+    def size(self) -> int:
+        """The number of its parts."""
+        return 1 + sum(each.size for each in self.arguments)
+
+    @cached_property
+    def depth(self) -> int:
+        """The most operations that it nests."""
+        return max((1 + each.depth for each in self.arguments), default=0)
 
     def at(self, columns: Any) -> Floats:
         """Its values, given those of each column by position. NaN where it is undefined."""
@@ -95,11 +108,6 @@ class Formula:
         if list(right) != [None] or (self.operator == "/" and not right[None]):
             return None
         return {key: float(_BINARY[self.operator](own, right[None])) for key, own in left.items()}
-
-    def _parts(self) -> Iterator["Formula"]:
-        yield self
-        for each in self.arguments:
-            yield from each._parts()
 
 
 def _interval(operator: str, *ends: Interval) -> Interval:
@@ -160,8 +168,8 @@ class _Reader:
         def inner(*nodes: ast.expr) -> tuple[Formula, ...]:
             return tuple(self.formula(each, depth + 1) for each in nodes)
 
-        if depth > _MOST_DEPTH:
-            raise self.fault(f"it may nest at most {_MOST_DEPTH} operations")
+        if depth > MOST_DEPTH:
+            raise self.fault(f"it may nest at most {MOST_DEPTH} operations")
         match node:
             case ast.Constant(int() | float() as value) if abs(value) < 1e308:
                 return Formula("number", value=float(value))

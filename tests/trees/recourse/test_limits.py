@@ -7,7 +7,10 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import IsolationForest, RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
 from support.twin_limits import FORMULAS, fitted, world
 
@@ -232,6 +235,53 @@ def test_a_further_model_may_order_its_columns_and_cut_off_in_its_own_way():
     for at, found in zip(own.rows.index[::100], table, strict=True):
         nearest = own.distances(at, {"scale": "range", "norm": "l1"})[fits].min()
         assert (found.status, found.distance) == ("optimal", pytest.approx(nearest))
+
+
+LINE = pd.DataFrame({"a": np.arange(1.0, 41)})
+
+
+@pytest.mark.parametrize("can_be_pickled", [True, False])
+def test_a_further_model_that_is_fitted_again_is_copied_again(can_be_pickled):
+    explainer = whycert.TreeExplainer(DecisionTreeClassifier().fit(LINE, LINE.a > 10), data=LINE)
+    other = DecisionTreeClassifier()
+    other.note = None if can_be_pickled else lambda: None
+    for cut in (12, 15, 12):
+        other.fit(LINE, LINE.a > cut)
+        assert explainer.counterfactual({"a": 5}, also=[other]).row == {"a": cut + 1}
+
+
+def test_an_isolation_forest_that_is_fitted_again_is_copied_again():
+    explainer = whycert.TreeExplainer(DecisionTreeClassifier().fit(LINE, LINE.a > 10), data=LINE)
+    detector = IsolationForest(n_estimators=5, random_state=0)
+    for start in (15, 25, 15):
+        detector.fit(LINE).fit(LINE[start : start + 12])
+        inliers = LINE.a[(detector.predict(LINE) == 1) & (LINE.a > 10)]
+        assert explainer.counterfactual({"a": 5}, plausible=detector).row == {"a": inliers.min()}
+
+
+def test_a_plan_keeps_to_the_numbers_that_a_further_model_takes():
+    explainer = whycert.TreeExplainer(DecisionTreeClassifier().fit(LINE, LINE.a < 9), data=LINE)
+    other = make_pipeline(FunctionTransformer(np.log), DecisionTreeClassifier())
+    limits = {"also": [other.fit(LINE, LINE.a < 5)], "mutable": ["a"], "steps": {"a": 1}}
+    advice = explainer.advice({"a": 20}, True, bounds={"a": (-9, 40)}, **limits)
+    assert advice.plans[0].ranges == {"a": (1, 4)}
+    stuck = explainer.advice({"a": 20}, True, bounds={"a": (-9, 0)}, **limits)
+    assert stuck.status == "impossible"
+
+
+def test_a_further_model_that_is_a_blend_is_refused_by_its_number():
+    explainer = whycert.TreeExplainer(DecisionTreeClassifier().fit(LINE, LINE.a > 10), data=LINE)
+    blend = CalibratedClassifierCV(DecisionTreeClassifier(), cv=2).fit(LINE, LINE.a > 10)
+    with pytest.raises(whycert.InputError, match=r"Model 1 of also .*combines 2 models"):
+        explainer.counterfactual({"a": 5}, also=[blend])
+
+
+@pytest.mark.parametrize("formula", ["c{0}" + " + 0" * 95, "c{0} + c{0} + c{0}"])
+def test_formulas_that_grow_through_each_other_are_refused(formula):
+    X = pd.DataFrame({f"c{at}": [0.0, 1.0] for at in range(30)})
+    derived = {f"c{at + 1}": formula.format(at) for at in range(29)}
+    with pytest.raises(whycert.InputError, match="written out"):
+        whycert.TreeExplainer(DecisionTreeClassifier().fit(X, [0, 1]), derived=derived)
 
 
 def test_a_fitted_isolation_forest_keeps_a_row_among_the_data():

@@ -1,17 +1,20 @@
 """The limits that are forests of their own: further models, implications and plausibility."""
 
+import hashlib
+import pickle
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from whycert.errors import InputError, WhycertError
+from whycert.features.domain import Domain
 from whycert.features.tables import Table, as_table
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.importer import Importer
 from whycert.trees.importers.prepared import PreparedModels, Rows
 from whycert.trees.recourse.limit_trees import KeepsLimit, implication_forest
-from whycert.trees.recourse.other_models import agreement
+from whycert.trees.recourse.other_models import agreement, narrower_ranges
 from whycert.trees.recourse.plausibility import plausibility
 from whycert.trees.recourse.problem import Requirement
 from whycert.trees.results.constraints import Constraint
@@ -32,24 +35,34 @@ class OtherModels:
         return [self._copy(model, rows, number) for number, model in enumerate(models, start=1)]
 
     def _copy(self, model: Any, rows: Rows, number: int) -> Imported:
-        own = rows.model
+        own, prepared = rows.model, getattr(model, "_models", None)
+        state = model if isinstance(prepared, PreparedModels) else _digest(model)
         for known, explained, copy in self._kept:
-            if known is model and explained is own.imported:
+            if known == state and explained is own.imported:
                 return copy
         layout = own.imported.original.layout
-        data = rows.checked.values if own.data is None else own.data
+        sample = rows.checked.values if len(rows.checked.values) or own.data is None else own.data
         try:
-            if not isinstance(prepared := getattr(model, "_models", None), PreparedModels):
-                table = None if own.data is None else as_table(layout.table(data, {}))
+            if not isinstance(prepared, PreparedModels):
+                table = None if own.data is None else as_table(layout.table(own.data, {}))
                 prepared = PreparedModels(self._importer(model, table), table)
-            copy = prepared.read(as_table(layout.table(data[:1], {}))).model.imported
+            copy = prepared.read(as_table(layout.table(sample[:1], {}))).model.imported
+            copy.forest.trees  # noqa: B018 (a blend has no single sum, and raises)
         except WhycertError as error:
             raise InputError(
                 f"{_name(number)} cannot stand beside the explained model: {error} If it needs "
                 "options of its own, pass its TreeExplainer."
             ) from error
-        self._kept = [*self._kept, (model, own.imported, copy)][-_MOST_KEPT:]
+        self._kept = [*self._kept, (state, own.imported, copy)][-_MOST_KEPT:]
         return copy
+
+
+def _digest(model: Any) -> object:
+    """A key that changes when a model is fitted again in place."""
+    try:
+        return hashlib.sha256(pickle.dumps(model)).hexdigest()
+    except (pickle.PicklingError, AttributeError, TypeError):  # It may hold a lambda.
+        return object()
 
 
 def keyed(limits: Mapping[str, Any], others: Iterable[Imported]) -> dict[str, Any]:
@@ -58,7 +71,7 @@ def keyed(limits: Mapping[str, Any], others: Iterable[Imported]) -> dict[str, An
     if "also" in key:
         key["also"] = [id(copy) for copy in others]  # The cached value keeps them alive.
     if hasattr(detector := key.get("plausible"), "offset_"):
-        key["plausible"] = id(detector), id(detector.estimators_), detector.offset_  # type: ignore[union-attr]
+        key["plausible"] = _digest(detector)
     return key
 
 
@@ -68,17 +81,23 @@ def read_requirements(
     """The requirements of some constraints, and of the options `also` and `plausible`."""
     imported, domain, found = rows.model.imported, rows.schema.free, []
     for each in (each for each in constraints if each.kind == "implies"):
-        forest = implication_forest(imported.forest.grid.domain.renamed(domain.names), each)
-        found.append(Requirement(each, None, KeepsLimit(imported, forest, 0)))
+        found.append(Requirement(each, None, _kept_limit(imported, domain, each)))
     for number, other in enumerate(others, start=1):
         constraint = Constraint("also", (), (number, other.fingerprint))
         for label, wanted in enumerate(agreement(imported, domain, other, _name(number))):
             found.append(Requirement(constraint, label, wanted))
+        for each in narrower_ranges(imported, domain, wanted.translation):
+            found.append(Requirement(constraint, None, _kept_limit(imported, domain, each)))
     if plausible is not False and plausible is not np.False_:
         inlier = plausibility(rows.model, domain, plausible, seed)
         constraint = Constraint("plausible", (), (inlier.forest.fingerprint,))
         found.append(Requirement(constraint, None, inlier))
     return tuple(found)
+
+
+def _kept_limit(imported: Imported, domain: Domain, limit: Constraint) -> KeepsLimit:
+    forest = implication_forest(imported.forest.grid.domain.renamed(domain.names), limit)
+    return KeepsLimit(imported, forest, 0)
 
 
 def _name(number: int) -> str:

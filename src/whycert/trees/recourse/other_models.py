@@ -1,6 +1,7 @@
 """Further models that a new row must satisfy, as forests over the explained model's features."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from whycert.display import listing, native
 from whycert.errors import InputError
-from whycert.features.domain import Categorical, Domain, Feature, is_ignored
+from whycert.features.domain import Categorical, Domain, Feature, Numeric, is_ignored
 from whycert.features.rows import CellError
 from whycert.trees.importers.imported import Imported
 from whycert.trees.model.arrays import Floats, Mask
@@ -16,8 +17,10 @@ from whycert.trees.model.assembly import cuts_within
 from whycert.trees.model.grid import Grid
 from whycert.trees.model.operations import regrid
 from whycert.trees.queries.properties import Property
+from whycert.trees.results.constraints import Constraint
 
 _REFUSED = 2**30  # in place of the code of a category that the other model cannot be given
+_HUGE = 1e30  # An end from this size on only keeps a float from overflowing.
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +97,17 @@ def agreement(own: Imported, domain: Domain, other: Imported, name: str) -> list
         OtherHasLabel(other, forest, theirs.index(label), translation=translation)
         for label in labels
     ]
+
+
+def narrower_ranges(own: Imported, domain: Domain, other: Translation) -> Iterator[Constraint]:
+    """A limit for each number of which another model takes less, as under a logarithm."""
+    for its, place in zip(other.domain.features, other.places, strict=True):
+        mine = own.forest.grid.domain.features[place]
+        if isinstance(its, Numeric) and isinstance(mine, Numeric):
+            low = its.low if its.low > max(mine.low, -_HUGE) else -math.inf
+            high = its.high if its.high < min(mine.high, _HUGE) else math.inf
+            if math.isfinite(low) or math.isfinite(high):
+                yield Constraint("implies", (domain.names[place],), (("then", "range", low, high),))
 
 
 def _places(
