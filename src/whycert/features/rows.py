@@ -222,12 +222,19 @@ def _read_numbers(cells: NDArray[Any], feature: Numeric) -> NDArray[np.float64]:
         numbers = np.array([_number(cell, row, feature) for row, cell in enumerate(cells)])
     if (outside := (numbers < feature.low) | (numbers > feature.high)).any():
         row = int(outside.argmax())
-        kind = "infinite" if math.isinf(numbers[row]) else "too large for the model"
+        # A logarithm's least number is the next float above a round one, such as 0.
+        is_floor = numbers[row] < feature.low and feature.low > -1e3
+        kind = "too small for the model" if is_floor else "too large for the model"
+        kind = "infinite" if math.isinf(numbers[row]) else kind
+        start = f"{0 if abs(feature.low) < 1e-37 else feature.low:.3g}"
+        is_open = is_floor and float(start) < feature.low
         raise CellError(
             row,
             feature.name,
-            f"{numbers[row]} is {kind}. Use a finite number from {feature.low:.3g} to "
-            f"{feature.high:.3g}" + (", or leave the value missing." if feature.missing else "."),
+            f"{numbers[row]} is {kind}. Use a finite number "
+            + (f"above {start} and up" if is_open else f"from {start}")
+            + f" to {feature.high:.3g}"
+            + (", or leave the value missing." if feature.missing else "."),
         )
     if feature.whole and (broken := numbers % 1 > 0).any():
         row = int(broken.argmax())

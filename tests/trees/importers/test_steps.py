@@ -89,6 +89,28 @@ def test_values_that_a_step_does_not_take_are_outside_the_domain(steps, least):
             explainer.reason({"income": -2, "loan size": 4})
 
 
+@pytest.mark.parametrize(
+    ("curve", "start"),
+    [("log", "above 0 and up"), ("log1p", "above -1 and up"), ("sqrt", "from 0")],
+)
+def test_a_number_below_a_curve_is_called_too_small(curve, start):
+    X = pd.DataFrame({"a": [1.0, 2.0]})
+    model = make_pipeline(CURVES[curve], DecisionTreeClassifier()).fit(X, [0, 1])
+    with pytest.raises(whycert.InputError, match=f"-2.0 is too small .* number {start} to 1e"):
+        whycert.TreeExplainer(model).reason({"a": -2})
+
+
+def test_a_marker_that_lies_apart_from_the_numbers_of_a_curve_is_refused():
+    def model(marker):
+        imputer = SimpleImputer(missing_values=marker, add_indicator=True)
+        steps = make_pipeline(imputer, CURVES["log1p"], DecisionTreeClassifier())
+        return steps.fit(pd.DataFrame({"a": [marker, 1.0, 2.0, 3.0]}), [1, 0, 0, 0])
+
+    with pytest.raises(whycert.ModelError, match="takes -999 in 'a' for a missing value"):
+        whycert.TreeExplainer(model(-999))
+    assert whycert.TreeExplainer(model(-1)).reason({"a": -1}).prediction == 1
+
+
 def test_a_whole_number_under_a_logarithm_is_at_least_1():
     X = pd.DataFrame({"count": [0.25, 0.5, 1, 2, 3, 4]})
     model = make_pipeline(CURVES["log"], DecisionTreeClassifier())
@@ -241,6 +263,18 @@ def test_other_packages_steps_on_arrays_and_side_by_side():
     caps = engine("outliers", "ArbitraryOutlierCapper", max_capping_dict={"income": 1})
     parts = make_column_transformer((encoder("Target")[0], LABELS), (caps, NUMBERS))
     assert_explained(fitted(make_pipeline(parts, xgboost()), X, y), X, rows=3)
+
+
+@pytest.mark.parametrize(("name", "label"), [("other", "other"), (None, "c_d")])
+def test_the_name_of_a_group_of_rare_labels_is_no_unseen_label(name, label):
+    X = pd.DataFrame({"job": list("aaaaaaaabbbbbcccddd")}, dtype=object)
+    step = pytest.importorskip("category_encoders").CountEncoder(
+        min_group_size=4, min_group_name=name
+    )
+    model = make_pipeline(step, DecisionTreeClassifier()).fit(X, X.job > "b")
+    explainer, rows = whycert.TreeExplainer(model), pd.DataFrame({"job": [label, "new"]})
+    assert explainer.predict(rows).tolist() == model.predict(rows).tolist() == [True, False]
+    assert explainer.counterfactual({"job": "a"}).row == {"job": "c"}
 
 
 def test_what_other_packages_leave_open_is_refused():

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from whycert.errors import ModelError
 from whycert.features.domain import Domain, Numeric
+from whycert.trees.importers.bands import is_number
 from whycert.trees.importers.ensemble import Column, dense
 from whycert.trees.importers.lineage import Bends, Lineage
 from whycert.trees.importers.original import Original
@@ -80,6 +82,15 @@ def above_floors(original: Original, lineage: Lineage) -> Original:
         original = replace(
             original, layout=replace(original.layout, domain=Domain(tuple(features)))
         )
+    for source, markers in lineage.markers.items() if lineage.floors else ():
+        feature = original.layout.domain.features[original.layout.inputs[source].feature]
+        for marker in filter(is_number, markers):
+            if isinstance(feature, Numeric) and marker < feature.low:
+                raise ModelError(
+                    f"The model takes {marker} in {feature.name!r} for a missing value, but a "
+                    "logarithm, root or power takes none of the numbers around it. Replace "
+                    f"{marker} by NaN in the table, and fit with the default missing_values."
+                )
     return original
 
 

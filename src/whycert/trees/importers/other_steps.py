@@ -95,9 +95,12 @@ def _encoded(step: Any) -> Iterator[Use]:
     own = _by_column(step.mapping) if isinstance(step.mapping, list) else {}
     for name in step.cols:
         table = tables[name]
-        lumped = getattr(step, "min_group_lumping_", {}).get(name, {})
+        by_column = getattr(step, "_min_group_categories", getattr(step, "min_group_lumping_", {}))
+        lumped = by_column.get(name, {})
         labels = table if isinstance(table, dict) else table.index
-        labels = [*(label for label in labels if label not in lumped.values()), *lumped]
+        # A group's own name is read as its members are, so it is no unseen label. It comes last.
+        groups = dict.fromkeys(lumped.values())
+        labels = [*(label for label in labels if label not in groups), *lumped, *groups]
         yield Use(name, labels, added=list(getattr(own.get(name), "columns", ())))
 
 
