@@ -1,5 +1,6 @@
 """An isolation forest's verdict, as a property. It accepts a row whose paths are long enough."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -56,7 +57,7 @@ def plausibility(model: PreparedModel, domain: Domain, given: Any, seed: int) ->
             model, _REJECTED if isinstance(given, bool | np.bool_) else float(given), seed
         )
     else:
-        detector, inputs = given, _inputs_of(given, domain)
+        inputs, detector = _inputs_of(given, domain), copy.deepcopy(given)
     forest = _copy(detector, inputs, model.forests.accepted.grid.domain)
     return IsPlausible(model.imported, forest, 1, detector=detector, inputs=inputs)
 
