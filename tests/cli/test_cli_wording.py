@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import skops.io
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import VotingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
@@ -72,6 +73,17 @@ def test_with_many_labels_the_score_is_that_of_the_rows_own(cli):
     skops.io.dump(model, "3.skops")
     cli("reasons", "3.skops", save("3.csv", X.to_csv()), "--out", "out.csv")
     assert pd.read_csv("out.csv").score.tolist() == pytest.approx(model.predict_proba(X).max(1))
+
+
+def test_a_blend_has_its_probability_as_the_score(cli, loans):
+    model, X = loans
+    members = [(f"tree {depth}", DecisionTreeClassifier(max_depth=depth)) for depth in (2, 3)]
+    blend = VotingClassifier(members, voting="soft").fit(X, model.predict(X))
+    skops.io.dump(blend, "model.skops")
+    for out in ("out.csv", "out.html"):
+        assert cli("reasons", *TREES, "--out", out).code == 0
+    expected = blend.predict_proba(pd.read_csv("rows.csv")[X.columns])[:, 1]
+    assert pd.read_csv("out.csv").score.tolist() == pytest.approx(expected)
 
 
 def test_a_letter_quotes_categories_and_shortens_a_computed_number():

@@ -42,14 +42,18 @@ class Extras:
             return cls()
         if not running.has_letters or not _has_contrast(explainer):
             return cls(score=True)
-        return cls(True, kinds, codes)
+        is_blend = _is_blend(explainer)
+        return cls(True, tuple(k for k in kinds if k != "factors" or not is_blend), codes)
 
     def of(self, explainer: TreeExplainer, chunk: Chunk, budget: int | None) -> Iterator[Record]:
         """The keys to add to each row's record."""
         if not self.score:
             yield from [{}] * len(chunk.lines)
             return
-        scores = explainer.raw_score(chunk.table)
+        if _is_blend(explainer):
+            scores = explainer.predict_proba(chunk.table)[:, 1]
+        else:
+            scores = explainer.raw_score(chunk.table)
         if scores.ndim > 1:
             labels = explainer.predict(chunk.table).tolist()
             scores = scores[np.arange(len(scores)), list(map(explainer.labels.index, labels))]
@@ -95,6 +99,11 @@ def presentation_of(
     return presentation, own.codes
 
 
+def _is_blend(explainer: TreeExplainer) -> bool:
+    """Whether the model combines several others, and so has no raw score and no factors."""
+    return explainer._models.reference.imported.forest.arithmetic.blend is not None
+
+
 def _has_contrast(explainer: TreeExplainer) -> bool:
     """Whether the training rows get several labels, so that every row has some to compare with."""
     model = explainer._models.reference
@@ -106,6 +115,8 @@ def _has_contrast(explainer: TreeExplainer) -> bool:
 
 def _about_score(explainer: TreeExplainer, words: Wording, label: Any) -> str:
     imported = explainer._models.reference.imported
+    if _is_blend(explainer):
+        return "The score is the model's probability for the second of its own two classes."
     if imported.regresses:
         return "The score is what the regressor's trees add up to, before any link."
     if imported.forest.has_bands:
