@@ -40,6 +40,7 @@ from support.through_library import (
 )
 
 import whycert
+from whycert.features.tables import as_table
 
 has_categorical_trees = pytest.mark.skipif(
     "categorical_features" not in inspect.signature(DecisionTreeClassifier).parameters,
@@ -142,6 +143,24 @@ def test_catboost_scale_bias_and_threshold(labels):
     if labels == 2:
         model.set_probability_threshold(0.45)
     assert_explained(model, X)
+
+
+def test_the_raw_score_of_catboost_has_its_bias_and_is_refused_under_a_scale():
+    X, y = numbers()
+    model = fitted(catboost(), X, y)
+    model.set_scale_and_bias(1, 0.4)
+    assert_explained(model, X)
+    scores = whycert.TreeExplainer(model).raw_score(X)
+    assert scores.tolist() == model.predict(X, "RawFormulaVal").tolist()
+
+    # Stored results know a bias only as the cut-off that it moves.
+    shifted = whycert.TreeExplainer(model)._models.read(as_table(X[:1])).model.imported
+    assert len(shifted._identity.roots) == model.tree_count_ == len(shifted.forest.roots) - 1
+    assert shifted._identity.arithmetic.cutoff.value == -0.4
+
+    model.set_scale_and_bias(0.7, 0.4)
+    with pytest.raises(whycert.ModelError, match="scale other than 1"):
+        whycert.TreeExplainer(model).raw_score(X)
 
 
 def test_catboosts_general_class():

@@ -82,6 +82,7 @@ class Ensemble(ABC):
     missing = np.nan  # the number that marks a missing value, beside NaN
     regresses = False  # it predicts numbers, and `labels` is NO_LABELS
     averages = False  # each probability is one output
+    ends_in_bias = False  # its last tree is one leaf, which the fingerprint takes for a cut-off
     underscores_names = False
     needs_no_names = False  # it turns a frame of floats into the array that it takes as well
     minds_sparsity = False  # it can decide a sparse matrix unlike its dense equal

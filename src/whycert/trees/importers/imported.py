@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -113,5 +113,29 @@ class Imported:
             tuple(self.labels),
             *(f.categories for f in features if isinstance(f, Categorical)),
         ]
-        parts = [self.forest.fingerprint, *([json_value(one) for one in own] for own in lists)]
+        parts = [self._identity.fingerprint, *([json_value(one) for one in own] for own in lists)]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+    @property
+    def _identity(self) -> Forest:
+        """The forest that stored results know the model by. It has a bias in its cut-offs."""
+        forest, reading = self.forest, self.original.reading
+        if not reading.ensemble.ends_in_bias:
+            return forest
+        parts = {
+            name: getattr(forest, name)[:-1] for name in ("nodes", "roots", "depths", "scores")
+        }
+        head = _AfterBias(reading.head, forest.scores[-1])
+        return with_cutoff(replace(forest, **parts), replace(reading, head=head))
+
+
+@dataclass(frozen=True, eq=False)
+class _AfterBias:
+    head: Any
+    bias: Floats
+
+    def predict(self, outputs: Floats) -> Any:
+        return self.head.predict(outputs + self.bias)
+
+    def predict_proba(self, outputs: Floats) -> Any:
+        return self.head.predict_proba(outputs + self.bias)

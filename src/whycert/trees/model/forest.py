@@ -65,6 +65,7 @@ class Arithmetic:
     slope: float = 1.0  # of a SIGMOID link
     cutoff: Cutoff | None = None
     blend: Blend | None = None
+    is_rescaled: bool = False  # the library's raw score is not the output, but a line in it
 
 
 @dataclass(frozen=True, eq=False)

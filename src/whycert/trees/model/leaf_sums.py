@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from whycert.errors import ModelError
 from whycert.trees.model.arrays import AS_SUMMED, LEAF, Floats, Goal, Ints
 from whycert.trees.model.differences import Difference
 from whycert.trees.model.forest import Forest
@@ -54,6 +55,12 @@ def score_weights(forest: Forest, label: int) -> Floats:
     Bands all have the same score.
     """
     rule, label = forest.arithmetic, 1 if forest.has_bands else label
+    if rule.is_rescaled:
+        raise ModelError(
+            "This CatBoost model has a scale other than 1, so its raw score is not the sum of its "
+            "trees, which this question needs. Multiply its leaves by the scale with "
+            "set_leaf_values(), and reset the scale with set_scale_and_bias()."
+        )
     weights = np.eye(len(rule.base))[min(label, len(rule.base) - 1)]
     if len(rule.base) == 2 and rule.link != AS_SUMMED:  # The log-odds are their difference.
         return np.asarray(2 * weights - 1)

@@ -183,15 +183,17 @@ class _CatBoost(Ensemble):
         require_size(sum(2 << len(t["splits"] or ()) for t in saved.get("oblivious_trees", ())))
         trees = [self._copy_symmetric(tree) for tree in saved.get("oblivious_trees", ())]
         trees += [self._copy_nested(tree) for tree in saved.get("trees", ())]
-        if outputs > 1 or self.regresses:
+        self.ends_in_bias = outputs == self._scale == 1 and any(self._bias) and not self.regresses
+        if outputs > 1 or self.regresses or self.ends_in_bias:
             if self._scale != 1:
                 raise ModelError(
                     "This multi-class or regression CatBoost model has a scale other than 1. "
                     "Reset it with set_scale_and_bias()."
                 )
             trees.append(self._copy_nested({"value": self._bias}))  # It is added last.
+            self._bias = [0.0] * outputs
         self.trees = join(trees, self.width, outputs)
-        self.arithmetic = Arithmetic((0.0,) * outputs)
+        self.arithmetic = Arithmetic((0.0,) * outputs, is_rescaled=self._scale != 1)
 
     def _split(self, saved: Any) -> tuple[int, float, bool]:
         """A split's column and threshold, and whether a missing value goes left.
