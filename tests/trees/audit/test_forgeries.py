@@ -94,6 +94,14 @@ def forged_recourse(case, row, target, random):
             claimed = replace(other, metric=found.metric, distance=distance, lower_bound=distance)
             yield False, "nearest", claimed
 
+    for limit in (
+        Constraint("step", ("x0",), (1e9, 1)),
+        Constraint("up_to", ("x0",), (1, 0)),
+        Constraint("immutable", ("x0", "x1")),
+    ):
+        spare = explainer.verify(replace(found, constraints=(limit,)))
+        assert (spare.status, "to spare" in spare.detail) == ("refuted", True)
+
     norm, missing = random.choice(["l0", "l1", "l2", "linf"]), bool(random.integers(2))
     yield True, "radius", (radius := explainer.radius(row, norm=str(norm), missing=missing))
     if 0 < radius.radius < math.inf:

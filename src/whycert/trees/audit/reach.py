@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from whycert.features.domain import Numeric
-from whycert.trees.audit.errors import UnsettledError
+from whycert.trees.audit.errors import UnsettledError, require
 from whycert.trees.audit.proofs import Limits
 from whycert.trees.audit.regions import Options
 from whycert.trees.audit.relations import RELATIONS, Linear, Relation
@@ -51,6 +51,9 @@ class Reach:
             places = [self._places[name] for name in limit.features]
             if limit.kind not in _KNOWN:
                 raise UnsettledError(f"the checker is not given limits such as: {limit}.")
+            require(
+                _is_read_whole(limit), f"a limit of the kind {limit.kind!r} has parts to spare."
+            )
             if limit.kind == "order":
                 self.orders.append((places[0], places[1]))
             elif limit.kind in RELATIONS:
@@ -251,6 +254,17 @@ class Reach:
             case "stays_missing":
                 return not math.isnan(old)
         return False
+
+
+def _is_read_whole(limit: Constraint) -> bool:
+    """Whether a limit has no further feature or value, which would be printed and not checked."""
+    if limit.kind in (*RELATIONS, *_OTHER_MODELS):
+        return True
+    features = {"order": 2, "max_changes": 0, "probability": 0, "margin": 0}.get(limit.kind, 1)
+    values = {"step": 1, "max_changes": 1, "probability": 1, "trend": 2}
+    values["up_to"] = 1 + (limit.values[1:] == ("%",))
+    most = values.get(limit.kind, math.inf)
+    return len(limit.features) == features and len(limit.values) <= most
 
 
 def _next_step(edge: float, origin: Fraction, step: Fraction, bits: int) -> float:

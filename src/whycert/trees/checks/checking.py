@@ -135,7 +135,7 @@ def _count(model: PreparedModel, data: DataRows, tally: Tally) -> Count | None:
 def _about(comparison: Comparison, model: PreparedModel, domain: Domain) -> dict[str, Any]:
     """The fields that say what a result is about."""
     scales = {side.imported.scale for side in comparison.sides}
-    is_unnamed = model.imported.labels_are_positions
+    is_unnamed = any(side.imported.labels_are_positions for side in comparison.sides)
     return {
         "claim": comparison.claim,
         "scale": "mixed" if len(scales) > 1 else scales.pop(),
