@@ -89,6 +89,10 @@ class MadeSubjects:
             fingerprint="",
             labels_are_positions=False,
             original=MadeModel(made),
+            interval=None,
+            regresses=False,
+            require_labels=lambda: None,
+            predictions=lambda rows, labels: list(map(int, labels)),
         )
         schema = Schema.of_model(made.domain, True)
         self.reference = PreparedModel(imported, schema, Forests(forest, forest, forest), data)

@@ -78,6 +78,8 @@ def test_plans_ranges_and_obstacles_agree_with_brute_force():
             advice = case.explainer.advice(case.given(row), target, margin=0, **options)
             usual = {c.features[0]: c.values for c in advice.constraints if c.kind == "usual_range"}
             options["bounds"] |= usual
+            listed = {c.features[0]: c.values for c in advice.constraints if c.kind == "allowed"}
+            options["allowed"] = listed | options.get("allowed", {})
             assert Advice.from_dict(json.loads(json.dumps(advice.to_dict()))) == advice
             steps = {c.features[0]: c.values[0] for c in advice.constraints if c.kind == "step"}
             options["steps"], is_wanted = steps, case.wanting(row, target)

@@ -7,6 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from support.commands import in_process, records
 
@@ -226,3 +230,33 @@ def test_the_command_names_a_mistaken_limit(run, option, message):
     done = run("--mutable=loan", option)
     assert (done.code, done.out) == (2, "")
     assert message in done.err
+
+
+def test_advice_leads_to_no_category_that_only_says_that_a_value_is_not_known():
+    jobs = ["none", "Unknown", np.nan, "clerk"]
+    X = pd.MultiIndex.from_product([jobs, range(10)]).to_frame(index=False, name=["job", "years"])
+    X = X.astype({"job": object})
+    filled = make_pipeline(SimpleImputer(strategy="constant", fill_value="zz"), OneHotEncoder())
+    columns = make_column_transformer((filled, ["job"]), remainder="passthrough")
+    model = make_pipeline(columns, DecisionTreeClassifier())
+    model.fit(X, ~X.job.isin(["none", "clerk"]) | ((X.job == "clerk") & (X.years > 4)))
+    explainer, row = whycert.TreeExplainer(model, data=X), {"job": "none", "years": 2}
+    advice = explainer.advice(row, True, immutable=[], either_way=True)
+    assert [plan.row for plan in advice.plans] == [{"job": "clerk", "years": 5}]
+    assert explainer.verify(advice).status == "confirmed"
+    stuck = explainer.advice(row, True, mutable=["job"])
+    assert [(each.kind, each.values) for each in stuck.obstacles] == [
+        ("allowed", ("clerk", "none"))
+    ]
+    lifted = explainer.advice(row, True, mutable=["job"], allowed={"job": ["Unknown"]})
+    assert lifted.plans[0].row["job"] == "Unknown"
+
+
+@pytest.mark.parametrize(
+    ("own", "sentence"),
+    [(2, "reduce code by 3, from 2 to -1"), (-3, "increase code by 2, from -3 to -1")],
+)
+def test_a_step_below_zero_has_no_percentage(own, sentence):
+    X = pd.DataFrame({"code": [-3, -2, -1, 0, 1, 2] * 5})
+    explainer = whycert.TreeExplainer(DecisionTreeClassifier().fit(X, X.code == -1), data=X)
+    assert explainer.advice({"code": own}, True, immutable=[], either_way=True).summary == sentence

@@ -102,7 +102,7 @@ def test_exact_optima_equal_brute_force_through_the_library(library):
         {"max_changes": 1, "fractional": names[-1:]},
     ]
     if len(set(library.predict(twin.data))) == 2:
-        limits += [{"probability": 0.6}, {"probability": 0.55}]
+        limits += [{"probability": 0.7}, {"probability": 0.66}]  # above every threshold
     for at, row in enumerate(twin.data[:21]):
         options, labels = limits[at % len(limits)], len(library.probabilities(row[None, :])[0])
         target = int(library.predict(row[None, :])[0] + 1) % labels

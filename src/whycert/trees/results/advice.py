@@ -286,7 +286,8 @@ class Advice(RecourseQuestion):
             return f"change {name} {path}"
         before = Decimal(repr(old))
         size = _EXACT.subtract(Decimal(repr(new)), before).copy_abs()
-        share = f" ({_percentage(100 * size / abs(before))})" if before else ""
+        # A percentage means nothing on a scale that goes below 0, as codes and balances do.
+        share = f" ({_percentage(100 * size / before)})" if before > 0 <= new else ""
         about = "" if old == float(decimal(step.old, feature.bits)) else "about "
         amount = self._amount(column, float(f"{size:.12g}"))
         if amount.endswith("%"):
