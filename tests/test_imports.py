@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -106,3 +107,13 @@ def test_no_test_file_imports_another():
         if any(piece.startswith("test_") or piece == "conftest" for piece in name.split("."))
     ]
     assert not wrong
+
+
+def test_no_class_name_means_two_things():
+    names = Counter(
+        node.name
+        for path in SOURCE.rglob("*.py")
+        for node in ast.parse(path.read_text("utf-8")).body
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
+    )
+    assert [name for name, count in names.items() if count > 1] == []

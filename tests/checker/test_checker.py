@@ -19,7 +19,7 @@ from whycert import checker
 from whycert.checker import files, refutation
 from whycert.checker.__main__ import main
 from whycert.checker.ranges import InvalidProofError, complement, minima
-from whycert.checker.refutation import Refutation, Step
+from whycert.checker.refutation import ProofStep, Refutation
 from whycert.checker.statement import COST_LIMIT, Statement
 from whycert.trees.audit.proofs import Beats, model_of
 from whycert.trees.search.budget import Budget
@@ -70,7 +70,7 @@ def random_step(state, random):
     ends = np.arange(len(state.goals) + 1) * width
     keys = np.union1d(ends, random.integers(0, ends[-1], random.integers(40)))
     scale = 1 << int(random.integers(1, 36))
-    return Step(
+    return ProofStep(
         random.integers(0, 300, len(statement.goals)),
         random.integers(0, 1 << int(random.integers(1, 14)), len(statement.costs)),
         keys,

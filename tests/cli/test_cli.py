@@ -227,6 +227,9 @@ def test_attribute_takes_a_text_a_file_of_them_or_a_table(cli, moods, monkeypatc
 def test_the_commands_in_the_docs_run(cli, moods, loans):
     Path("moods.skops").rename("texts.skops")
     loans[1][:5].assign(ref="A").to_csv("rows.csv")
+    Path("policy.toml").write_text(
+        '[[claim]]\nname = "Age"\nkind = "influence"\nfeatures = ["age"]\nat_most = 1\n'
+    )
     pages = (ROOT / name for name in ("README.md", "docs/reference/command-line.md"))
     lines = [
         line

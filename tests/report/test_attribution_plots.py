@@ -112,7 +112,7 @@ def test_detection_lines_leave_robust_inputs_out():
         (lambda: plot_text(of_text("a" * 30_001)), "at most 30,000"),
         (lambda: plot_patches(of_text("a b")), "not of an image"),
         (lambda: plot_patches(of_image(), np.ones((8, 5))), "5 high and 8 wide"),
-        (lambda: plot_scores("a b"), "got a str"),
+        (lambda: plot_scores("a b"), "not a str"),
         (lambda: plot_detection(of_image()), "Expected a Certificate"),
     ],
 )

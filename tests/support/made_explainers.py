@@ -33,11 +33,14 @@ class MadeCase:
             label=int,
             fingerprint="",
             labels_are_positions=False,
+            require_labels=lambda: None,
+            predictions=lambda _, labels: [int(label) for label in labels],
+            interval=None,
             original=SimpleNamespace(predict=predict),
         )
         forests = Forests(made.forest, made.forest, made.forest)
         self.model = SimpleNamespace(
-            imported=imported, schema=self.schema, forests=forests, data=self.data
+            imported=imported, schema=self.schema, forests=forests, data=self.data, derived=()
         )
         self.kind = made.domain.names.index("kind")
         self.known = made.rows[:, self.kind] != len(made.domain.features[self.kind].categories)

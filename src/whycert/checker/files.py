@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whycert.checker.ranges import InvalidProofError, TooLargeError, limit, require
-from whycert.checker.refutation import Refutation, Step
+from whycert.checker.refutation import ProofStep, Refutation
 from whycert.checker.statement import Model, Statement
 
 VERSION = 1
@@ -38,7 +38,7 @@ def digest(arrays: Arrays) -> str:
     return found.hexdigest()[:32]
 
 
-def packed(steps: Sequence[Step]) -> Arrays:
+def packed(steps: Sequence[ProofStep]) -> Arrays:
     """Steps as two arrays: each one's cut, side and number of keys; and all its other numbers."""
     heads = [(step.cut, step.upper_first, len(step.keys)) for step in steps]
     numbers = [np.empty(0, np.int64)]
@@ -66,7 +66,9 @@ def check(path: Path) -> tuple[Statement, Arrays]:
         for cut, upper_first, keys in saved["steps"]:
             ends = np.cumsum([len(statement.goals), len(statement.costs), keys, keys - 1])
             weights, prices, gaps, values, numbers = np.split(numbers, ends)
-            refutation.apply(Step(weights, prices, gaps.cumsum(), values, cut, upper_first > 0))
+            refutation.apply(
+                ProofStep(weights, prices, gaps.cumsum(), values, cut, upper_first > 0)
+            )
         require(refutation.box is None, "it ends while a box is still open")
     except (InvalidProofError, TooLargeError):
         raise

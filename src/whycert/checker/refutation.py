@@ -20,7 +20,7 @@ MOST_WORK = 3_000_000_000  # those of every box that is looked at, and _BOX_WORK
 _BOX_WORK = 3_000
 
 
-class Step(NamedTuple):
+class ProofStep(NamedTuple):
     """A Lagrangian bound on the next box, and where to cut what that leaves.
 
     The multipliers are a step function of `tree * len(box.options) + option`: each holds from its
@@ -93,7 +93,7 @@ class Refutation:
         self._open = [(root, options >= 0, 0, root.size())]
         self._advance()
 
-    def apply(self, step: Step) -> None:
+    def apply(self, step: ProofStep) -> None:
         """Close the next box by the step's bound, or else narrow it and cut it in two.
 
         A solution's option for a feature lies in its leaf's ranges, in each tree. So its options

@@ -12,7 +12,7 @@ from whycert.cli.inputs import open_explainer
 from whycert.cli.options import ModelOptions, TableOptions
 from whycert.cli.outputs import check_destination, write_lines, write_table, write_text
 from whycert.cli.pages import facts_of, sources_of
-from whycert.cli.policy import Entry, load_policy, read_entries
+from whycert.cli.policy import PolicyClaim, load_policy, read_entries
 from whycert.cli.runs import say
 from whycert.display import counted, show
 from whycert.features.domain import Numeric, is_ignored
@@ -73,7 +73,7 @@ def run_checks(
     return next((code for status, code in _EXIT_CODES.items() if status in statuses), 0)
 
 
-def _settle(entry: Entry, budget: int | None) -> Finding:
+def _settle(entry: PolicyClaim, budget: int | None) -> Finding:
     result = answer(entry.asked, budget if entry.budget is None else entry.budget, None)
     print(f"{show(entry.name)}\n{result}\n", flush=True)
     return Finding(entry.name, result)

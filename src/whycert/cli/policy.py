@@ -33,7 +33,7 @@ _OTHER_KEYS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class PolicyClaim:
     """One claim of a policy, with its own budget and its other model's file, if it has them."""
 
     name: str
@@ -74,7 +74,7 @@ def read_entries(
     claims: Mapping[str, Mapping[str, Any]],
     model: ModelOptions,
     opener: Callable[[ModelOptions], TreeExplainer],
-) -> list[Entry]:
+) -> list[PolicyClaim]:
     """Open the models, and check each claim against them."""
     explainer, others, entries = opener(model), dict[str, TreeExplainer](), []
     for name, claim in claims.items():
@@ -94,7 +94,7 @@ def read_entries(
             asked = read_claim(explainer._models, claim["kind"], where, label, **options)
         except WhycertError as error:
             raise type(error)(f"{path}: in {name!r}: {error}") from None
-        entries.append(Entry(name, asked, claim.get("budget"), other.path if other else None))
+        entries.append(PolicyClaim(name, asked, claim.get("budget"), other.path if other else None))
     return entries
 
 

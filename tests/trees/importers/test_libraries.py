@@ -424,8 +424,8 @@ def test_more_refusals():
     X, y = numbers(3)
     with pytest.raises(whycert.ModelError, match="2 outputs"):
         whycert.TreeExplainer(fitted(xgboost(), X, np.column_stack([y == 0, y == 1])))
-    with pytest.raises(whycert.ModelError, match="objective reg:squarederror"):
-        whycert.TreeExplainer(xgb.train({}, xgb.DMatrix(X, y), 2))
+    with pytest.raises(whycert.ModelError, match="objective rank:pairwise"):
+        whycert.TreeExplainer(xgb.train({"objective": "rank:pairwise"}, xgb.DMatrix(X, y), 2))
     with pytest.raises(whycert.ModelError, match="two labels, and this one has 3"):
         whycert.TreeExplainer(fitted(forest(), X, y), threshold=0.2)
     with pytest.raises(whycert.ModelError, match="two labels, and this one has 3"):

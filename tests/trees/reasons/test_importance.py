@@ -73,6 +73,7 @@ def test_a_worked_example():
         "score",
         "predicted 0",
         "predicted 1",
+        "caveats",  # These made-up reasons have no witnesses, so none is proved minimal.
     ]
     assert str(explainer.importance(reasons)).splitlines() == [
         "Share of the reasons of 3 rows:",

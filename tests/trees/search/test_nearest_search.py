@@ -212,7 +212,7 @@ def test_the_allowance_covers_a_boosted_models_rounding():
     trees, points = forest.trees, locate(forest.grid, X)
     rounded, exact = np.empty((2, len(X), 6))
     fill_totals(trees._replace(link=0), points, rounded)
-    fill_totals(trees._replace(link=0, single=False), points, exact)
+    fill_totals(trees._replace(link=0, float32=False), points, exact)
     error = np.ptp(rounded - exact, axis=1).max()
     assert trees.link_error / 100 < error < trees.allowance * trees.unit - trees.link_error
 

@@ -149,7 +149,7 @@ def _after(stand_in: "pd.Series[Any]", values: "pd.Series[Any]", name: str) -> "
         )
     with suppress(OverflowError, TypeError, ValueError), np.errstate(invalid="ignore"):
         cast = cells.astype(dtype)
-        # A cast must not turn 1.5 into 1, nor a gap into True.
+        # A cast must not turn 1.5 into 1, nor a missing value into True.
         if dtype.kind not in "biu" or (
             cast.isna().equals(missing) and list(cast[~missing]) == list(known)
         ):

@@ -12,7 +12,7 @@ from whycert.display import listing, native
 from whycert.errors import InputError
 from whycert.features.domain import Categorical, Domain, Feature, Numeric, is_ignored
 from whycert.features.rows import is_missing
-from whycert.trees.claims.comparison import Comparison
+from whycert.trees.claims.comparison import AlignedClaim
 from whycert.trees.claims.scope import narrowed, shared_domain
 from whycert.trees.importers.prepared import PreparedModel, PreparedModels
 from whycert.trees.queries.options import as_list, by_feature, feature_names, flag, number
@@ -77,7 +77,7 @@ def read_claim(
         )
     _require_two_values(claim, region)
     if rival:  # A policy's mistakes are all to show before any claim is run.
-        Comparison(claim, model.imported, domain, rival.imported)
+        AlignedClaim(claim, model.imported, domain, rival.imported)
     return Asked(claim, model, domain, rival)
 
 

@@ -16,7 +16,7 @@ from whycert.trees.audit.regions import Options
 from whycert.trees.audit.verifier import Verifier, code_of
 from whycert.trees.checks.data_rows import DataRows, count_rows, row_scores
 from whycert.trees.checks.examples import Examples
-from whycert.trees.claims.comparison import Case, Comparison, Objective
+from whycert.trees.claims.comparison import AlignedClaim, Case, Objective
 from whycert.trees.claims.replay import replayed
 from whycert.trees.kernels.evaluation import locate
 from whycert.trees.model.arrays import Floats, Ints
@@ -35,7 +35,7 @@ def check_claim(check: Check, verifier: Verifier) -> str:
         other = verifier.other.imported if verifier.other else None
         if other is None or other.fingerprint != check.other_fingerprint:
             raise UnsettledError("that needs the other model: pass it as other=, or --other.")
-    comparison = Comparison(claim, verifier.model.imported, verifier.domain, other)
+    comparison = AlignedClaim(claim, verifier.model.imported, verifier.domain, other)
     require(comparison.refused == check.left_out, "it leaves out other values than it says.")
     points = _replay(check, comparison, verifier)
     require(("example" in points) == (check.status == "fails"), "its status and example disagree.")
@@ -76,7 +76,7 @@ def check_claim(check: Check, verifier: Verifier) -> str:
 def check_range(found: ScoreRange, verifier: Verifier) -> str:
     """Check a score range, and say what that confirms."""
     require(found.claim.kind == "range", "it is not about a range.")
-    comparison = Comparison(found.claim, verifier.model.imported, verifier.domain)
+    comparison = AlignedClaim(found.claim, verifier.model.imported, verifier.domain)
     _replay(found, comparison, verifier)
     (side,), (label,) = comparison.sides, comparison.scored
     inside = found.lower_bound <= found.least <= found.greatest <= found.upper_bound
@@ -98,7 +98,7 @@ def check_range(found: ScoreRange, verifier: Verifier) -> str:
     return "every score lies within the bounds."
 
 
-def _replay(result: ModelResult, comparison: Comparison, verifier: Verifier) -> dict[str, Ints]:
+def _replay(result: ModelResult, comparison: AlignedClaim, verifier: Verifier) -> dict[str, Ints]:
     """The point of each example, which must be one of the claim's and be as the real model says."""
     domain = comparison.domain
     _require_as_worded(result.claim, comparison, verifier)
@@ -123,7 +123,7 @@ def _replay(result: ModelResult, comparison: Comparison, verifier: Verifier) -> 
     return dict(zip(result.examples, points, strict=True))
 
 
-def _require_as_worded(claim: Claim, comparison: Comparison, verifier: Verifier) -> None:
+def _require_as_worded(claim: Claim, comparison: AlignedClaim, verifier: Verifier) -> None:
     """Refute a claim whose sentence names rows that its region does not hold."""
     domain, accepted = comparison.domain, verifier.model.schema.accepted
     is_about_labels = claim.limit is None and claim.kind != "range"
@@ -150,14 +150,14 @@ def _require_as_worded(claim: Claim, comparison: Comparison, verifier: Verifier)
         require(isinstance(feature, Categorical), f"{feature.name!r} has no categories.")
 
 
-def _row(comparison: Comparison, example: Example) -> Floats:
+def _row(comparison: AlignedClaim, example: Example) -> Floats:
     """The first row, and the second's varied features. The replay shows if more of them differ."""
     values = [*example.values[0], *(example.values[-1][at] for at in comparison.varied)]
     return np.array([*map(code_of, comparison.grid.domain.features, values)])
 
 
 def _counted_rows(
-    result: ModelResult, comparison: Comparison, verifier: Verifier
+    result: ModelResult, comparison: AlignedClaim, verifier: Verifier
 ) -> DataRows | None:
     """The rows that a result counted, once those that its examples cite are checked."""
     cited = {name: own for name, own in result.examples.items() if own.data_row is not None}
@@ -186,7 +186,7 @@ def _counted_rows(
 
 
 def _prove_bound(
-    comparison: Comparison,
+    comparison: AlignedClaim,
     objective: Objective,
     bound: float,
     values: Callable[[Ints], Floats],
@@ -201,7 +201,7 @@ def _prove_bound(
             require(value <= bound, f"its bound is false: some row reaches {abs(value)}.")
 
 
-def _prove_decisions(comparison: Comparison, verifier: Verifier) -> None:
+def _prove_decisions(comparison: AlignedClaim, verifier: Verifier) -> None:
     """Refute the result unless no point breaks a claim about labels."""
     regions = comparison.decision_regions()
     if comparison.claim.kind == "rule":
@@ -226,7 +226,7 @@ def _goals(margins: Sequence[LeafSum]) -> list[Beats]:
 
 
 def _candidates(
-    comparison: Comparison, region: Region, goals: list[Beats], claim: str, verifier: Verifier
+    comparison: AlignedClaim, region: Region, goals: list[Beats], claim: str, verifier: Verifier
 ) -> Iterator[Ints]:
     """See `Comparison.candidates`. That they have run out is on the checker's word."""
     grid = comparison.grid

@@ -11,7 +11,7 @@ import numpy as np
 
 from whycert.checker import files
 from whycert.checker.ranges import InvalidProofError, TooLargeError
-from whycert.checker.refutation import Refutation, Step
+from whycert.checker.refutation import ProofStep, Refutation
 from whycert.checker.statement import COST_LIMIT, Model, Statement
 from whycert.features.domain import Categorical
 from whycert.trees.audit.errors import UnsettledError
@@ -49,7 +49,7 @@ class Beats(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Limits:
+class RowLimits:
     """What rows must keep besides their options. Arrays run through all the features' options."""
 
     distances: Floats | None = None  # no limit: a row that is found prefers the least
@@ -72,7 +72,7 @@ class Prover:
         region: Region,
         goals: Sequence[Beats],
         accepts: Callable[[Floats], bool],
-        limits: Limits | None = None,
+        limits: RowLimits | None = None,
     ) -> Floats | None:
         """A row of the region that `accepts` takes, or None if provably none meets the goals.
 
@@ -80,7 +80,7 @@ class Prover:
         """
         if any(goal.forest.arithmetic.blend for goal in goals):
             raise UnsettledError("the checker takes one sum of trees, and this model has several.")
-        limits, options = limits or Limits(), Options.joined(region)
+        limits, options = limits or RowLimits(), Options.joined(region)
         goals = [goal.without_bands() for goal in goals]
         forests = list(dict.fromkeys(goal.forest for goal in goals))
         shares = np.reshape(limits.shares, (len(limits.shares), len(options)))
@@ -118,7 +118,12 @@ class Prover:
             raise UnsettledError(f"the {'budget' if self.budget.left <= 0 else 'time'} ran out.")
 
     def _keep(
-        self, folder: Path, claim: str, proved: Statement, forests: list[Forest], steps: list[Step]
+        self,
+        folder: Path,
+        claim: str,
+        proved: Statement,
+        forests: list[Forest],
+        steps: list[ProofStep],
     ) -> None:
         names = []
         for forest in forests:

@@ -13,7 +13,7 @@ import numpy as np
 
 from whycert.features.domain import Numeric
 from whycert.trees.audit.errors import UnsettledError, require
-from whycert.trees.audit.proofs import Limits
+from whycert.trees.audit.proofs import RowLimits
 from whycert.trees.audit.regions import Options
 from whycert.trees.audit.relations import RELATIONS, Linear, Relation
 from whycert.trees.audit.verifier import Verifier
@@ -94,7 +94,7 @@ class Reach:
             raise UnsettledError(f"the checker is not given limits such as: {limit}.")
         return None
 
-    def nearer_than(self, bound: float, metric: Metric) -> tuple[list[Options], Limits]:
+    def nearer_than(self, bound: float, metric: Metric) -> tuple[list[Options], RowLimits]:
         """The options and limits of the allowed rows that are nearer than a positive bound."""
         cuts = list(self._verifier.forest.grid.cuts)
         region = [self._options(at, own, bound, metric) for at, own in enumerate(cuts)]
@@ -120,7 +120,7 @@ class Reach:
         changed = differs(self._row.repeat(list(map(len, region))), Options.joined(region).values)
         shares += [changed / max(most, 0.5) for most in self.values_of("max_changes")]
         shares += [line for relation in self.relations for line in relation.shares(region)]
-        return region, Limits(sizes + np.finfo(float).tiny * changed, shares, self.orders)
+        return region, RowLimits(sizes + np.finfo(float).tiny * changed, shares, self.orders)
 
     def _sizes(self, at: int, options: Options, metric: Metric) -> Floats:
         """The least size of a change to each option."""

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from whycert.features.domain import Domain
-from whycert.trees.checks.data_rows import DataRows, Tally, count_rows, row_scores
+from whycert.trees.checks.data_rows import DataCounts, DataRows, count_rows, row_scores
 from whycert.trees.checks.examples import Examples
 from whycert.trees.checks.maximum import Maximum
 from whycert.trees.checks.prover import find_other_decision
-from whycert.trees.claims.comparison import Comparison, Objective
+from whycert.trees.claims.comparison import AlignedClaim, Objective
 from whycert.trees.importers.prepared import PreparedModel
 from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.queries.data_scans import scan_work
@@ -29,7 +29,7 @@ def run_check(
     other: PreparedModel | None = None,
 ) -> Check:
     """Settle a claim over a domain, as far as the budget allows."""
-    comparison = Comparison(claim, model.imported, domain, other.imported if other else None)
+    comparison = AlignedClaim(claim, model.imported, domain, other.imported if other else None)
     data = DataRows.of(comparison, model)
     examples = Examples(comparison, data)
     tally = count_rows(comparison, data, _scan_budget(budget))
@@ -79,7 +79,7 @@ def run_check(
 
 def find_range(claim: Claim, model: PreparedModel, domain: Domain, budget: Budget) -> ScoreRange:
     """The least and greatest raw score in a region."""
-    comparison = Comparison(claim, model.imported, domain)
+    comparison = AlignedClaim(claim, model.imported, domain)
     data, (side,), (label,) = DataRows.of(comparison, model), comparison.sides, comparison.scored
     scores = row_scores(comparison, data, _scan_budget(budget))
     points, fields = dict[str, tuple[int | None, Ints]](), dict[str, Any]()
@@ -97,7 +97,7 @@ def find_range(claim: Claim, model: PreparedModel, domain: Domain, budget: Budge
         points[f"{end}_example"] = None, maximum.point
         fields["lower_bound" if sign < 0 else "upper_bound"] = sign * maximum.bound + 0.0
     fields |= Examples(comparison, data).made(points)
-    count = _count(model, data, Tally(counted=len(scores)))
+    count = _count(model, data, DataCounts(counted=len(scores)))
     return ScoreRange(count=count, **_about(comparison, model, domain), **fields)
 
 
@@ -106,17 +106,17 @@ def _scan_budget(budget: Budget) -> Budget:
     return budget.renewed(2 * scan_work(budget))
 
 
-def _changes(comparison: Comparison) -> Any:
+def _changes(comparison: AlignedClaim) -> Any:
     return lambda points: comparison.changes(points).max(axis=1)
 
 
-def _some_point(comparison: Comparison, data: DataRows) -> Ints:
+def _some_point(comparison: AlignedClaim, data: DataRows) -> Ints:
     """A point of the region. If it stands for two rows, they are equal."""
     return np.asarray(data.points[0]) if len(data.points) else comparison.region.some_point()
 
 
 def _find_other_label(
-    comparison: Comparison, start: Ints, budget: Budget
+    comparison: AlignedClaim, start: Ints, budget: Budget
 ) -> tuple[Ints | None, bool]:
     (side,), label = comparison.sides, comparison.position(comparison.claim.label)
     wanted = HasLabel(side.imported, side.forest, label, negated=True)
@@ -126,13 +126,13 @@ def _find_other_label(
     return outcome.witness, outcome.refuted
 
 
-def _count(model: PreparedModel, data: DataRows, tally: Tally) -> Count | None:
+def _count(model: PreparedModel, data: DataRows, tally: DataCounts) -> Count | None:
     if model.data is None:
         return None
     return Count(len(model.data), len(data.rows), tally.counted, tally.broken)
 
 
-def _about(comparison: Comparison, model: PreparedModel, domain: Domain) -> dict[str, Any]:
+def _about(comparison: AlignedClaim, model: PreparedModel, domain: Domain) -> dict[str, Any]:
     """The fields that say what a result is about."""
     scales = {side.imported.scale for side in comparison.sides}
     is_unnamed = any(side.imported.labels_are_positions for side in comparison.sides)

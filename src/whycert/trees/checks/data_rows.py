@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from whycert.features.domain import Categorical, is_ignored
 from whycert.trees.checks.sweeps import labels_from, scores_from, sweep
-from whycert.trees.claims.comparison import Comparison
+from whycert.trees.claims.comparison import AlignedClaim
 from whycert.trees.claims.scope import own_code
 from whycert.trees.importers.prepared import PreparedModel
 from whycert.trees.kernels.evaluation import locate
@@ -36,7 +36,7 @@ class DataRows:
     points: Ints
 
     @classmethod
-    def of(cls, comparison: Comparison, model: PreparedModel) -> "DataRows":
+    def of(cls, comparison: AlignedClaim, model: PreparedModel) -> "DataRows":
         """Select them. Each copy of a feature has the row's own value."""
         own, shared = model.schema.free.features, comparison.domain.features
         data = np.empty((0, len(own))) if model.data is None else model.data
@@ -57,7 +57,7 @@ class DataRows:
 
 
 @dataclass
-class Tally:
+class DataCounts:
     """What the rows that were gone through showed."""
 
     counted: int = 0
@@ -73,15 +73,15 @@ class Tally:
             self.worst, self.breaking = (self.worst, found) if breaks else (found, self.breaking)
 
 
-def count_rows(comparison: Comparison, data: DataRows, budget: Budget) -> Tally:
+def count_rows(comparison: AlignedClaim, data: DataRows, budget: Budget) -> DataCounts:
     """Go through the rows in order, for as long as the budget lasts.
 
     A row breaks a claim about pairs if some other values of the varied features make it one half
     of a pair that does.
     """
-    tally, region, forest = Tally(), comparison.region, comparison.sides[0].forest
+    tally, region, forest = DataCounts(), comparison.region, comparison.sides[0].forest
     if len(data.points) and not comparison.score_cases:  # The trees show that no row can break it.
-        return Tally(len(data.points), worst=(0, data.points[0]))
+        return DataCounts(len(data.points), worst=(0, data.points[0]))
     varied = sorted(comparison.varied, key=lambda at: -len(region.cells(at)))
     passes = math.prod(len(region.cells(at)) for at in varied[1:])
     if passes > _MOST_COMBINATIONS:
@@ -102,7 +102,7 @@ def count_rows(comparison: Comparison, data: DataRows, budget: Budget) -> Tally:
     return tally
 
 
-def row_scores(comparison: Comparison, data: DataRows, budget: Budget) -> Floats:
+def row_scores(comparison: AlignedClaim, data: DataRows, budget: Budget) -> Floats:
     """The raw scores of the rows in order, for as long as the budget lasts."""
     (side,), (label,), scores = comparison.sides, comparison.scored, [np.empty(0)]
     for start in range(0, len(data.points), height := _block_height(side.forest)):
@@ -121,7 +121,7 @@ def _block_height(forest: Forest) -> int:
 
 
 def _as_they_are(
-    comparison: Comparison, block: Ints, budget: Budget
+    comparison: AlignedClaim, block: Ints, budget: Budget
 ) -> Iterator[tuple[Ints, Floats, bool]]:
     """Points with their changes; then the same with minus infinity where the claim is kept."""
     claim, scores, labels = comparison.claim, [], []
@@ -141,7 +141,7 @@ def _as_they_are(
 
 
 def _alternatives(
-    comparison: Comparison, block: Ints, varied: list[int], budget: Budget
+    comparison: AlignedClaim, block: Ints, varied: list[int], budget: Budget
 ) -> Iterator[tuple[Ints, Floats, bool]]:
     """The same for each row's worst other cell of one feature, at each choice of the others."""
     side, region, claim = comparison.sides[0], comparison.region, comparison.claim

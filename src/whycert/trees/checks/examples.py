@@ -8,7 +8,7 @@ import numpy as np
 from whycert.errors import ModelError
 from whycert.features.domain import Categorical, is_ignored
 from whycert.trees.checks.data_rows import DataRows, Found
-from whycert.trees.claims.comparison import Comparison
+from whycert.trees.claims.comparison import AlignedClaim
 from whycert.trees.claims.replay import replayed
 from whycert.trees.kernels.evaluation import locate
 from whycert.trees.model.arrays import MISSING_CELL, Floats, Ints
@@ -22,7 +22,7 @@ _MOST_STEPS = 400  # of a curve
 class Examples:
     """Makes a claim's examples, with values from the data wherever it has them."""
 
-    def __init__(self, comparison: Comparison, data: DataRows) -> None:
+    def __init__(self, comparison: AlignedClaim, data: DataRows) -> None:
         self._comparison, self._data = comparison, data
         width = len(comparison.domain.features)
         self._shared = [at for at in range(width) if at not in comparison.varied]

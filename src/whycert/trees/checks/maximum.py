@@ -7,7 +7,7 @@ from functools import partial
 from itertools import count
 
 from whycert.trees.checks.prover import FIRST_WORK, OutOfWorkError, Question, rounds
-from whycert.trees.claims.comparison import Case, Comparison, Objective
+from whycert.trees.claims.comparison import AlignedClaim, Case, Objective
 from whycert.trees.kernels.status import PAUSED
 from whycert.trees.model.arrays import Floats, Ints, Trees
 from whycert.trees.model.leaf_sums import conjunction
@@ -34,7 +34,7 @@ class Maximum:
 
     def __init__(
         self,
-        comparison: Comparison,
+        comparison: AlignedClaim,
         objectives: Sequence[Objective],
         values: Callable[[Ints], Floats],
         start: Ints,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from whycert.trees.claims.comparison import Comparison
+from whycert.trees.claims.comparison import AlignedClaim
 from whycert.trees.model.arrays import Ints
 from whycert.trees.model.leaf_sums import LeafSum, conjunction
 from whycert.trees.model.regions import Region
@@ -60,7 +60,9 @@ class Question:
         # A witness may leave the box for the start's cells, and the point as found never does.
         return None if outcome.refuted else self._search.last_found
 
-    def candidates(self, comparison: Comparison, region: Region, budget: Budget) -> Iterator[Ints]:
+    def candidates(
+        self, comparison: AlignedClaim, region: Region, budget: Budget
+    ) -> Iterator[Ints]:
         """See `Comparison.candidates`. Raises OutOfWorkError if the budget is spent first."""
         for point in comparison.candidates(region, lambda part: self.find(part, budget)):
             yield point
@@ -72,7 +74,7 @@ class Question:
 
 
 def find_other_decision(
-    comparison: Comparison, start: Ints, budget: Budget
+    comparison: AlignedClaim, start: Ints, budget: Budget
 ) -> tuple[Ints | None, bool]:
     """A point at which the two sides decide differently, and whether it is proved that none is."""
     regions, refuted = comparison.decision_regions(), set[tuple[int, int]]()

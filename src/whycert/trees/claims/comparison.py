@@ -64,7 +64,7 @@ class Case:
         return self.region.narrowed(self.pair[0], first).narrowed(self.pair[1], second)
 
 
-class Comparison:
+class AlignedClaim:
     """A claim, with its one or two sides on one grid.
 
     Attributes

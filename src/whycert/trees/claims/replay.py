@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from whycert.trees.claims.comparison import Comparison
+from whycert.trees.claims.comparison import AlignedClaim
 from whycert.trees.kernels.evaluation import decide, locate, outputs_of
 from whycert.trees.model.arrays import Floats
 from whycert.trees.results.claims import Example
 
 
-def replayed(comparison: Comparison, rows: Floats) -> list[Example] | None:
+def replayed(comparison: AlignedClaim, rows: Floats) -> list[Example] | None:
     """An example for each row of the claim's grid; or None if a real model contradicts our copy.
 
     Each must give our copy's labels, and every bit of its probabilities.

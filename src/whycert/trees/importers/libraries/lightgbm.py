@@ -128,7 +128,8 @@ class _LightGBM(Ensemble):
         else:
             self.model = copy.copy(wrapper)
             # Each prediction would print a warning for each alias among the training parameters.
-            kept = {key: own for key, own in wrapper._other_params.items() if "pred" in key}
+            options = wrapper._other_params.items()
+            kept = {key: own for key, own in options if "pred" in key or "num_class" in key}
             vars(self.model).update(_Booster=_frozen(booster), n_jobs=1, _other_params=kept)
 
     def trees_for(self, *, sparse: bool) -> Joined:

@@ -8,7 +8,7 @@ import numpy as np
 
 from whycert.checker.files import MOST_BYTES
 from whycert.checker.ranges import is_first, limit
-from whycert.checker.refutation import COARSE, Box, Refutation, Step
+from whycert.checker.refutation import COARSE, Box, ProofStep, Refutation
 from whycert.checker.statement import COST_LIMIT
 from whycert.trees.model.arrays import Floats, Longs
 from whycert.trees.search.budget import Budget
@@ -20,7 +20,7 @@ from whycert.trees.search.proving.relaxation import Relaxation, choose_cut, mini
 class Attempt:
     """The steps that the checker was given, and a solution's options if one turned up."""
 
-    steps: list[Step]
+    steps: list[ProofStep]
     solution: Longs | None = None
 
 
@@ -37,7 +37,7 @@ def prove(
     refutation: Refutation, distances: Floats, accepts: Callable[[Longs], bool], budget: Budget
 ) -> Attempt:
     """Close every box, or find options that `accepts` takes. Small `distances` are preferred."""
-    steps: list[Step] = []
+    steps: list[ProofStep] = []
     path, charged, size = [_first(refutation)], 0, 0
     while (box := refutation.box) is not None:
         budget.charge(tuning.CHECKER_WORK * (refutation.work - charged))
@@ -70,7 +70,7 @@ def prove(
         changes |= own.run_starts == 0
         weights, prices = factors[:goals].astype(np.int64), factors[goals:].astype(np.int64)
         merged = np.append(keys[:-1][changes], keys[-1]), multipliers[changes]
-        steps.append(Step(weights, prices, *merged, cut, own.point[features[cut]] >= cut))
+        steps.append(ProofStep(weights, prices, *merged, cut, own.point[features[cut]] >= cut))
         limit(size := size + 16 * len(merged[0]) + 500, MOST_BYTES // 2, "bytes")
         path.append(_Inherited(lasting, own.multipliers[0], factors, int(features[cut])))
         refutation.apply(steps[-1])
@@ -78,7 +78,7 @@ def prove(
     return Attempt(steps)
 
 
-def _cut_by_cost(refutation: Refutation, box: Box, point: Longs) -> Step | None:
+def _cut_by_cost(refutation: Refutation, box: Box, point: Longs) -> ProofStep | None:
     """A step that parts a point from a cheaper option, in a line of costs that it exceeds."""
     statement = refutation.statement
     features = statement.features[box.options]
@@ -89,7 +89,9 @@ def _cut_by_cost(refutation: Refutation, box: Box, point: Longs) -> Step | None:
             cut, keys = (point[at] + cheapest[at] + 1) // 2, [0, len(refutation.goals) * len(costs)]
             sizes = len(statement.goals), len(statement.costs), 1
             weights, prices, multipliers = (np.zeros(size, np.int64) for size in sizes)
-            return Step(weights, prices, np.array(keys), multipliers, int(cut), point[at] >= cut)
+            return ProofStep(
+                weights, prices, np.array(keys), multipliers, int(cut), point[at] >= cut
+            )
     return None
 
 
