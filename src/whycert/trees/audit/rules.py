@@ -124,7 +124,7 @@ def _require_widest(
         numbers = np.flatnonzero(~np.isnan(every[at].lows))
         held[at][numbers[every[at].highs[numbers].searchsorted(own[~np.isnan(own)])]] = True
         sides += _sides(condition, rule, every[at], held[at], float(row[at]), verifier)
-    witnesses, grown = Witnesses(verifier, reason, row), list(region)
+    witnesses = Witnesses(verifier, reason, row)
 
     def slab(box: list[Options], at: int, option: int) -> list[Options]:
         return [*box[:at], every[at][option : option + 1], *box[at + 1 :]]
@@ -132,21 +132,35 @@ def _require_widest(
     def is_enough(claim: str, box: list[Options]) -> bool:
         return verifier.other_label(claim, box, reason.prediction) is None
 
-    # Sides take back what rounding may have cost them. A witness stops one for good, since the box
-    # only grows. Then each of the others must meet a witness in its next option.
-    waiting, ends = deque(sides), []
-    while waiting:
-        at, rounded, beyond = side = waiting.popleft()
-        if not rounded:
-            ends += [] if beyond is None else [(at, beyond)]
-        elif not witnesses.changes(at, slab(grown, at, rounded[0])):
-            held[at][rounded[0]] = True
-            grown[at] = every[at][held[at]]
-            waiting.append(side._replace(rounded=rounded[1:]))
-    unstopped = [(at, end) for at, end in ends if not witnesses.changes(at, slab(grown, at, end))]
-    witnesses.replay()
-    if not unstopped and (grown == region or is_enough("the unrounded rule is enough", grown)):
-        return
+    def unrounded(
+        first: list[_Side], others: list[_Side]
+    ) -> tuple[list[Options], list[tuple[int, int]]]:
+        """Let sides take back what rounding may have cost them: some at once, the others in turn.
+
+        A witness stops a side for good, since the box only grows. Return the box, and the next
+        option of each side that no witness stopped.
+        """
+        box, taken, ends = list(region), {at: own.copy() for at, own in held.items()}, []
+        for waiting in (*(deque([side]) for side in first), deque(others)):
+            while waiting:
+                at, rounded, _ = side = waiting.popleft()
+                if rounded and not witnesses.changes(at, slab(box, at, rounded[0])):
+                    taken[at][rounded[0]] = True
+                    box[at] = every[at][taken[at]]
+                    waiting.append(side._replace(rounded=rounded[1:]))
+                elif not rounded and side.beyond is not None:
+                    ends.append((at, side.beyond))
+        return box, ends
+
+    # One side's gain can stop another too early, so each rounded side gets a turn at going first.
+    for first in [[], *([side] for side in sides if side.rounded)]:
+        grown, ends = unrounded(first, [side for side in sides if side not in first])
+        unstopped = [
+            (at, end) for at, end in ends if not witnesses.changes(at, slab(grown, at, end))
+        ]
+        witnesses.replay()
+        if not unstopped and (grown == region or is_enough("the unrounded rule is enough", grown)):
+            return
     for at, rounded, _ in sides:  # Refute it only if a side could grow however the others were cut.
         held[at][rounded] = True
         grown[at] = every[at][held[at]]
