@@ -12,7 +12,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import VotingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from support.commands import records, save
 
 import whycert
@@ -168,6 +168,18 @@ def test_options_of_letters_that_cannot_work(cli, words, message):
     save("t.html", "")
     done = cli("advice", *ADVICE, *words)
     assert (done.code, message in done.err) == (2, True)
+
+
+def test_letters_need_a_target(cli):
+    done = cli("advice", *TREES, "--mutable", "income", "--letters", "post")
+    assert (done.code, "Give --target" in done.err, Path("post").exists()) == (2, True, False)
+
+
+def test_a_regressors_page_explains_no_score_that_it_lacks(cli, loans):
+    skops.io.dump(DecisionTreeRegressor(max_depth=2).fit(loans[1], loans[1].income), "model.skops")
+    for asked, has_score in (("--tolerance", False), ("--threshold", True)):
+        assert cli("reasons", *TREES, asked, "90", "--out", "out.html").code == 0
+        assert ("The score is" in Path("out.html").read_text(encoding="utf-8")) == has_score
 
 
 def test_a_file_name_is_plain_and_never_shared():

@@ -74,6 +74,7 @@ def _make_texts():
     skops.io.dump(model, "texts.skops")
     save("texts.txt", "bad dull cold flat film\ngood fine warm good fine end\nbad dull zq cast\n")
     run("attribute", "texts.skops", "texts.txt", "--drop-rate", "0.4", "--out", "texts.html")
+    run("attribute", "texts.skops", "good fine warm bad", "--out", "mixed.html")
 
 
 def _make_sly():
@@ -128,10 +129,11 @@ def chips(own, facet):
 def test_a_search_matches_whole_values(page, table):
     own = page("report")
     expected = {"A-1": 1, "a-17 ": 1, "A": 0, "not proved minimal": 0, "minimal": ROWS, "row 6": 1}
-    for text, count in (expected | {"1": table.prediction.sum()}).items():
+    for text, count in (expected | {"1": table.prediction.sum(), "6": 0}).items():
         own.type("input", text)
         assert (text, matching(own)) == (text, count)
         own.click(".clear")
+    assert page("labels", "#find=6").texts(".chosen .row") == ["6"]
 
 
 def test_chips_count_the_rows_that_they_leave_and_back_restores_them(page, table):
@@ -237,7 +239,10 @@ def test_unfinished_advice_is_marked_on_the_page_and_on_paper(page, folder):
 
 def test_statuses_are_explained_and_impossible_is_not_green(page):
     own = page("stuck")
-    assert set(own.texts(".key dt")) == set(chips(own, "status"))
+    own.click(".all")
+    badges = set(own.texts(".opened h4 span"))
+    assert set(own.texts(".key dt")) == badges | set(chips(own, "status"))
+    assert badges - set(chips(own, "status"))
     own.click(".chip[value='plan impossible']")
     assert set(own.texts(".line .neutral")) == {"plan impossible"}
 
@@ -269,8 +274,9 @@ def test_verdicts_keep_their_rows_numbers_and_the_warning(page):
     assert "dropped or moved" in page("verdicts", "#row=3").printed()[0]
 
 
-def test_a_negative_bar_runs_the_other_way(page):
-    own = page("signs")
+@pytest.mark.parametrize("name", ["signs", "mixed"])
+def test_a_negative_bar_runs_the_other_way(page, name):
+    own = page(name)
     (positive, *_), negative = own.boxes(".bars i:not(.against)"), own.boxes(".bars .against")[-1]
     assert min(positive["width"], negative["width"]) > 1
     assert negative["right"] == pytest.approx(positive["left"], abs=1.5)

@@ -64,7 +64,10 @@ class _ModelView:
 
     def entry(self, number: int, name: str) -> Entry:
         entry = _entry(number, name, self._found, self._status, self._image)
-        return replace(entry, score=self._found.probability)
+        shaded, *charts = entry.passages
+        # On one axis, what speaks against the label runs the other way, and to the same scale.
+        chart = replace(charts[0], bars=[bar for own in charts for bar in own.bars])
+        return replace(entry, score=self._found.probability, passages=[shaded, chart])
 
 
 class _EnsembleView:

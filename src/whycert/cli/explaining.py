@@ -19,7 +19,7 @@ from whycert.cli.outputs import check_destination
 from whycert.cli.pages import facts_of
 from whycert.cli.presentation import Presentation
 from whycert.cli.presenting import Extras, presentation_of
-from whycert.cli.runs import Record, Run, say
+from whycert.cli.runs import Record, Run
 from whycert.cli.table_files import Chunk
 from whycert.errors import InputError
 from whycert.trees.api.relations import check_derived, check_links, read_links
@@ -179,12 +179,15 @@ def run_advice(
     budget: int | None,
 ) -> None:
     """Advise each row, and count the plans `by` a column."""
+    if running.letters is not None and advice.target is None:
+        raise InputError(
+            "Give --target, the decision that people want. Without it, letters would tell those "
+            "who have that decision how to lose it."
+        )
     explainer = _open(model, table, reading, running, request := AdviceRequest.of(advice, model))
     presentation, codes = presentation_of(explainer, table, reading, running)
     extras = Extras.wanted(explainer, running, ("factors",), codes)
     job = _Job(explainer, None, request.options(explainer, model, reading), budget, extras)
-    if running.letters is not None and advice.target is None:
-        say("There is no --target, so every letter says how to get any other decision.")
     run = _prepare(job, model, table, reading, running, request)
     if by is None:
         deliver(run, running, presentation)

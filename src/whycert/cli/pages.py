@@ -64,9 +64,10 @@ def section_of(
     kinds = {first["kind"], *first.get("extras", ()), *({"advice"} & first.keys())}
     if importance is None and (method := _METHODS.get(first["kind"])) and "interval" not in first:
         importance = importance_of(records(), list(tally.labels), method, None)
+    score = "" if "interval" in first else presentation.score  # The prediction takes its place.
     return Section(
         title=f"{_TITLES[first['kind']]} for {counted(tally.statuses.total(), 'row')}",
-        about=[*filter(None, [presentation.score]), *(_ABOUT[k] for k in _ABOUT if k in kinds)],
+        about=[*filter(None, [score]), *(_ABOUT[k] for k in _ABOUT if k in kinds)],
         headings=_headings(first, kinds),
         entries=_entries(records(), presentation, bool(kinds & {"factors", "advice"}), warnings),
         has_ids="id" in first,

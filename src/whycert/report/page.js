@@ -65,9 +65,9 @@ function found(rows, text) {
   const fields = [
     (row) => [row.id, `row ${row.number}`],
     ...FACETS.map((facet) => (row) => row[facet]),
-    (row) => [String(row.number)],
   ];
-  if (!rows.some((row) => row.id)) fields.unshift(fields.pop());
+  // Among IDs, a bare number is no row's number: a mistyped ID must not find someone else.
+  if (!rows.some((row) => row.id)) fields.unshift((row) => [String(row.number)]);
   for (const fold of [(own) => own.trim(), (own) => own.trim().toLowerCase()]) {
     const wanted = fold(text);
     for (const field of fields) {

@@ -101,6 +101,8 @@ class _Cells:
                 [place(caveat) for caveat in entry.caveats],
             ]
         )
+        for status in filter(None, (own.status for own in entry.passages)):  # for the key
+            self.statuses.setdefault(status, len(self.statuses))
         return ""
 
     def packed(self, details: str, letter: str, is_last: bool) -> str:
