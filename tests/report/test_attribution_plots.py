@@ -130,6 +130,8 @@ def test_the_models_own_attribution_is_drawn_on_its_scale():
     attribution = attribute(has_prize, "claim your prize today")
     assert drawn(plot_text(attribution)).get_title("left").startswith("spam: estimated")
     assert "chance of getting spam" in drawn(plot_scores(attribution)).get_xlabel()
+    outlined = [box.get_edgecolor()[3] for box in drawn(plot_text(attribution)).patches]
+    assert outlined == [0, 0, 1, 0]
 
 
 def test_the_group_for_the_models_other_label_is_dashed():

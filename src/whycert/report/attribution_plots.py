@@ -226,6 +226,9 @@ def _other_label(attribution: Scored, label: Any) -> Any:
 def _outlines(attribution: Scored, top: int, label: Any) -> dict[int, Any]:
     """The best features in solid lines, and those for the model's other label in dashed ones."""
     found = dict.fromkeys(attribution.top(top, label=label), "solid")
+    if isinstance(attribution, ModelAttribution):  # Its text, too, lists only what speaks for it.
+        own = attribution.lifts(label=label)[0]
+        found = {at: style for at, style in found.items() if own[at] > 0}
     if (other := _other_label(attribution, label)) is not None:
         lifts = attribution.lifts(label=other)[0]
         found |= {at: "dashed" for at in attribution.top(top, label=other) if lifts[at] > 0}
