@@ -36,7 +36,9 @@ class Checker(CheckMethods):
         def link(outputs):
             return outputs[:, np.arange(count) % outputs.shape[1]]
 
-        ensemble = SimpleNamespace(labels=np.arange(count), averages=False, regresses=False)
+        ensemble = SimpleNamespace(
+            labels=np.arange(count), averages=False, regresses=False, ends_in_bias=False
+        )
         original = SimpleNamespace(
             predict=lambda rows: made.labels[at(rows)],
             predict_proba=lambda rows: link(made.outputs[at(rows)].astype(float)),

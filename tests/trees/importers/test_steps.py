@@ -247,7 +247,7 @@ RARER = {
 
 @pytest.mark.parametrize("name", RARER)
 def test_the_copy_of_a_rarer_step(name):
-    X, y = applicants(gaps=True)
+    X, y = applicants(missing=True)
     with no_warnings():
         model = make_pipeline(*RARER[name](), lightgbm()).fit(X, y)
         labels = model.predict(X)
