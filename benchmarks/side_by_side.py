@@ -1,4 +1,4 @@
-"""whycert, PyXAI, the Z3 encoding, treecf and DiCE, on the same models and rows.
+"""whycert and its peers, on the same models and rows.
 
 Each peer is installed in a virtual environment of its own, and each run has its own process and
 one thread. It writes results.json as it goes, and then results.md, details.md and results.png.
@@ -43,10 +43,10 @@ def options() -> argparse.Namespace:
     add("--models", nargs="+", choices=MODELS, default=list(MODELS))
     add("--tools", nargs="+", choices=TOOLS, default=list(TOOLS))
     add("--rows", type=count, default=20, help="test rows for each case")
-    add("--no-growth", action="store_true", help="leave out 1,000 trees and 10,000 rows")
-    add("--limit", type=positive, default=20.0, help="seconds for a row")
+    add("--no-large", action="store_true", help="leave out 1,000 trees and 10,000 rows")
+    add("--limit", type=positive, default=10.0, help="seconds for a row")
     add("--setup-limit", type=positive, default=60.0, help="seconds for set-up, and for warm-up")
-    add("--minutes", type=positive, default=24.0, help="for all runs; slow peers get fewer rows")
+    add("--minutes", type=positive, default=20.0, help="for all runs; slow peers get fewer rows")
     add("--jobs", type=count, default=1, help="runs at a time; at most one for each core")
     mode = arguments.add_mutually_exclusive_group().add_argument
     mode("--update", action="store_true", help="keep the saved runs that are not made again")
@@ -67,7 +67,7 @@ def jobs(given: argparse.Namespace) -> list[Job]:
             python_for(TOOLS[run.tool].package, given.work / "environments"),
             given.out / "logs" / f"{run.tool}, {run.case}, {run.drawn_rows or given.rows} rows.txt",
         )
-        for run in planned(given.sets, given.models, given.tools, not given.no_growth)
+        for run in planned(given.sets, given.models, given.tools, not given.no_large)
     ]
 
 

@@ -14,7 +14,14 @@ from peers.environments import model_libraries
 from peers.problem import Floats, Problem
 
 SETS = ("heart", "breast", "bank_loan", "credit", "lending", "mnist")
-MODELS = {"depth6": "forest, depth 6", "grown": "forest, fully grown", "xgboost": "XGBoost"}
+MODELS = {
+    "depth6": "forest, depth 6",
+    "grown": "forest, fully grown",
+    "xgboost": "XGBoost",
+    "smooth": "XGBoost, depth 4",
+    "lightgbm": "LightGBM",
+    "catboost": "CatBoost",
+}
 TREES, MANY_TREES = 100, 1000
 _RECIPE = 1  # Raise it when the columns or the models change, so that old files are not used.
 
@@ -30,6 +37,30 @@ class Case:
     def __str__(self) -> str:
         size = "" if self.trees == TREES else f", {self.trees:,} trees"
         return f"{self.data_set}, {MODELS[self.model]}{size}"
+
+
+_USUAL, _BINARY = ("depth6", "grown", "xgboost"), [name for name in SETS if name != "mnist"]
+CASES = [Case(name, model) for name in SETS for model in _USUAL]
+GROWTH = [Case("bank_loan", model, MANY_TREES) for model in ("depth6", "xgboost")]
+LARGE_FOREST = Case("credit", "depth6", MANY_TREES)
+LARGE_BOOSTERS = [
+    Case(name, model, MANY_TREES)
+    for name in ("credit", "lending")
+    for model in ("xgboost", "lightgbm", "catboost")
+]
+# For each work, the cases that every tool gets, and the large ones that only whycert does.
+SHARED = {
+    "reasons": CASES,
+    "counterfactuals": CASES,
+    "radii": CASES,
+    "factors": [Case(name, model) for name in _BINARY for model in ("depth6", "xgboost")],
+    "short rules": [Case(name, "smooth") for name in _BINARY],
+}
+LARGE = {
+    "reasons": [*GROWTH, LARGE_FOREST, LARGE_BOOSTERS[0]],
+    "counterfactuals": [*GROWTH, *LARGE_BOOSTERS],
+    "widened rules": LARGE_BOOSTERS,
+}
 
 
 def fitted(case: Case, data: Path, folder: Path) -> Path:
@@ -75,10 +106,19 @@ def on_unit_range(train: Floats, test: Floats) -> tuple[Floats, Floats]:
 
 
 def _unfitted(case: Case) -> Any:
-    if case.model == "xgboost":
+    if case.model in ("xgboost", "smooth"):
         from xgboost import XGBClassifier
 
-        return XGBClassifier(n_estimators=case.trees, max_depth=6, n_jobs=1, random_state=0)
+        shape = {"max_depth": 4, "learning_rate": 0.1} if case.model == "smooth" else {}
+        return XGBClassifier(n_estimators=case.trees, n_jobs=1, random_state=0, **shape)
+    if case.model == "lightgbm":
+        from lightgbm import LGBMClassifier
+
+        return LGBMClassifier(n_estimators=case.trees, n_jobs=1, random_state=0, verbose=-1)
+    if case.model == "catboost":
+        from catboost import CatBoostClassifier
+
+        return CatBoostClassifier(case.trees, thread_count=1, verbose=0, allow_writing_files=False)
     from sklearn.ensemble import RandomForestClassifier
 
     depth = 6 if case.model == "depth6" else None

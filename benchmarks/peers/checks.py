@@ -47,3 +47,26 @@ def judge_counterfactual(problem: Problem, row: Floats, new: Floats) -> tuple[fl
     old_label, new_label = problem.model.predict(np.array([row, new]))
     has_fraction = (new[problem.two_valued & (new != row)] % 1).any()
     return float(np.abs(new - row).sum()), bool(old_label == new_label or has_fraction)
+
+
+def judge_radius(problem: Problem, row: Floats, witness: Floats) -> tuple[float, bool]:
+    """The L-infinity distance to a witness, and whether it keeps the label."""
+    old_label, new_label = problem.model.predict(np.array([row, witness]))
+    return float(np.abs(witness - row).max()), bool(old_label == new_label)
+
+
+def judge_shapley_values(problem: Problem, row: Floats, values: Floats) -> tuple[float, bool]:
+    """The values' total size, and whether they fail to add up to the row's lead in score."""
+    rows, model = np.vstack([row, problem.references]), problem.model
+    if problem.is_forest:
+        scores = model.predict_proba(rows)[:, 1]
+    else:
+        scores = model.predict(rows, output_margin=True)
+    error = values.sum() - (scores[0] - scores[1:].mean(dtype=float))
+    return float(np.abs(values).sum()), bool(abs(error) > 1e-3)
+
+
+def judge_short_rule(problem: Problem, at: int, covered: Sequence[int]) -> tuple[int, int]:
+    """How many other test rows a row's rule covers, and how many of those get the row's label."""
+    labels = problem.model.predict(problem.test[[at, *(own for own in covered if own != at)]])
+    return len(labels) - 1, int((labels[1:] == labels[0]).sum())

@@ -11,8 +11,8 @@ from pathlib import Path
 class Peer:
     """A pinned release, and what it needs besides the model libraries.
 
-    The needs are listed here because the peers' own lists ask for XGBoost's CUDA build and for
-    OpenCV's desktop build.
+    The needs are listed here because the peers' own lists ask for XGBoost's CUDA build, for
+    OpenCV's desktop build and for spaCy.
     """
 
     release: str
@@ -27,6 +27,11 @@ PEERS = {
     ),
     "treecf": Peer("treecf==0.3.2"),
     "dice-ml": Peer("dice-ml==0.12", "jsonschema lightgbm pandas raiutils tqdm"),
+    "dtai-veritas": Peer("dtai-veritas==0.3.1"),
+    "shap": Peer(
+        "shap==0.51.0", "cloudpickle numba packaging pandas slicer tqdm typing-extensions"
+    ),
+    "anchor-exp": Peer("anchor-exp==0.0.2.0", "lime"),
 }
 
 

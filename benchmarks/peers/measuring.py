@@ -6,18 +6,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
-from peers.checks import judge_counterfactual, refutes_reason
+from peers import checks
+from peers.caller import Answer
+from peers.cases import SHARED
 from peers.problem import Problem
 from peers.processes import NoReplyError, OverrunError, Worker
-from peers.records import Row, Run
-from peers.tools import OURS, Answer
+from peers.records import Check, Row, Run
+from peers.tools import OURS, TOOLS
 
 _GRACE = 0.2  # the share of the limit that a tool gets beyond it, to hand in its best answer
 _LONG = 300.0  # seconds for whycert to compile its kernels, or to finish a batch
-_QUICK = 5.0  # Rows that take this many seconds in all are timed again as a batch.
+_TABLE_ROWS, _TABLE_SECONDS = 500, 2.0  # A table has as many test rows as fit in both.
 
 
 @dataclass(frozen=True)
@@ -47,9 +50,12 @@ def measure(job: Job, limits: Limits, allowance: float) -> Run:
         if run.drawn_rows:
             with _started(job, limits) as worker:
                 _time_batch(worker, run, run.drawn_rows)
+                run.peak_megabytes = worker.peak_megabytes()
         else:
             labels = problem.model.predict(problem.test[: limits.rows]).tolist()
-            _explain_rows(job, limits, allowance, labels, replies)
+            _explain_rows(job, limits, allowance, labels, replies, len(problem.test))
+            if run.case in SHARED.get(TOOLS[run.tool].work, [])[:1]:
+                _time_cold_start(job, limits, labels[0])
     except NoReplyError as error:
         run.refusal = str(error)
     run.rows = [judged(reply, problem, at, limits.row_seconds) for at, reply in enumerate(replies)]
@@ -59,29 +65,36 @@ def measure(job: Job, limits: Limits, allowance: float) -> Run:
 
 def judged(reply: Answer, problem: Problem, at: int, limit: float) -> Row:
     """A worker's reply about a test row, with the real model's verdict."""
-    row, size, refuted = problem.test[at], None, False
+    row, size, refuted, agreeing = problem.test[at], None, False, None
     if (features := reply.get("features")) is not None:
-        size, refuted = float(len(features)), refutes_reason(problem, row, features, reply["label"])
+        size, refuted = len(features), checks.refutes_reason(problem, row, features, reply["label"])
     elif (new := reply.get("row")) is not None:
-        size, refuted = judge_counterfactual(problem, row, np.array(new))
+        size, refuted = checks.judge_counterfactual(problem, row, np.array(new))
+    elif (witness := reply.get("witness")) is not None:
+        size, refuted = checks.judge_radius(problem, row, np.array(witness))
+    elif (values := reply.get("values")) is not None:
+        size, refuted = checks.judge_shapley_values(problem, row, np.array(values))
+    elif (covered := reply.get("covered")) is not None:
+        size, agreeing = checks.judge_short_rule(problem, at, covered)
     timed_out, proved = reply["wall"] >= limit, reply.get("proved", False)
     seconds = limit if timed_out else reply["seconds"]
-    return Row(seconds, reply["wall"], timed_out, size, proved, refuted, reply.get("error"))
+    check = Check(**reply["check"]) if "check" in reply else None
+    outcome = timed_out, size, proved, refuted, reply.get("error"), agreeing, check
+    return Row(seconds, reply["wall"], *outcome)
 
 
 @contextmanager
 def _started(job: Job, limits: Limits) -> Iterator[Worker]:
-    """A worker that is set up and warm. Its set-up time and peak memory go into the run."""
+    """A worker that is set up and warm. Its set-up time goes into the run."""
     run, within = job.run, limits.setup_seconds
     with Worker(job.python, job.log) as worker:
         run.setup_seconds = worker.ask("set_up", run.tool, str(job.path), within=within)["seconds"]
         worker.ask("warm_up", within=_LONG if run.tool in OURS.values() else within)
         yield worker
-        run.peak_megabytes = max(run.peak_megabytes, worker.peak_megabytes())
 
 
 def _explain_rows(
-    job: Job, limits: Limits, allowance: float, labels: list[int], replies: list[Answer]
+    job: Job, limits: Limits, allowance: float, labels: list[int], replies: list[Answer], most: int
 ) -> None:
     """Add a reply for one row after another, until they are done or have spent the allowance.
 
@@ -94,27 +107,38 @@ def _explain_rows(
 
     while wants_row():
         with _started(job, limits) as worker:
-            end = min(end, time.monotonic() + allowance)
+            end, first = min(end, time.monotonic() + allowance), len(replies)
             while wants_row():
                 at, start = len(replies), time.monotonic()
                 try:
                     within = limit * (1 + _GRACE)
                     replies.append(worker.ask("explain", at, labels[at], limit, within=within))
                 except NoReplyError as error:
-                    spent = time.monotonic() - start
                     cause = None if isinstance(error, OverrunError) else str(error)
+                    spent = time.monotonic() - start if cause else within
                     replies.append({"seconds": spent, "wall": spent, "error": cause})
                     break
-            else:
-                if job.run.tool in OURS.values():
-                    _time_floors(worker, job.run, replies)
+            job.run.peak_megabytes = max(job.run.peak_megabytes, worker.peak_megabytes())
+            if job.run.tool in OURS.values() and "error" not in replies[-1]:
+                _time_floors(worker, job.run, replies, most)
+                for at in range(first, len(replies)):
+                    if replies[at].get("proved"):
+                        replies[at]["check"] = worker.ask("verify", at, limit, within=_LONG)
 
 
-def _time_floors(worker: Worker, run: Run, replies: list[Answer]) -> None:
-    """What a row costs in the model's own `predict`, and in a batch call."""
+def _time_floors(worker: Worker, run: Run, replies: list[Answer], most: int) -> None:
+    """What a row costs in the model's own `predict`, and in a table if that is quick."""
     run.predict_seconds = worker.ask("predict", within=_LONG)["seconds"]
-    if sum(reply["seconds"] for reply in replies) <= _QUICK:
-        _time_batch(worker, run, len(replies))
+    fitting = int(_TABLE_SECONDS / fmean(reply["seconds"] for reply in replies))
+    if fitting >= len(replies):
+        _time_batch(worker, run, min(fitting, _TABLE_ROWS, most))
+
+
+def _time_cold_start(job: Job, limits: Limits, label: int) -> None:
+    with Worker(job.python, job.log.with_suffix(".cold.txt")) as worker:
+        worker.ask("set_up", job.run.tool, str(job.path), within=limits.setup_seconds)
+        worker.ask("explain", 0, label, limits.row_seconds, within=limits.setup_seconds)
+        job.run.cold_seconds = worker.ask("age", within=limits.setup_seconds)["seconds"]
 
 
 def _time_batch(worker: Worker, run: Run, count: int) -> None:

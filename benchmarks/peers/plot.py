@@ -8,11 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
-from peers.cases import Case
+from peers.cases import CASES, Case
 from peers.records import Results
-from peers.tables import CASES, runs_of, tools_of
-from peers.tools import OURS, TOOLS, Work
+from peers.tables import runs_of
+from peers.tools import OURS, TOOLS, peers_for
 
+_WORKS = ("reasons", "counterfactuals", "radii")
 _STYLES = (("#0072b2", "o"), ("#d55e00", "s"), ("#009e73", "D"), ("#cc79a7", "^"))
 _TICKS = {1e-4: "0.1 ms", 1e-3: "1 ms", 1e-2: "10 ms", 0.1: "0.1 s", 1: "1 s", 10: "10 s"}
 _NUDGE = 0.13  # between the tools of one case, so that equal times do not hide each other
@@ -21,9 +22,9 @@ _NUDGE = 0.13  # between the tools of one case, so that equal times do not hide 
 def draw(results: Results, path: Path) -> None:
     """A dot for each tool's median time on each case, in a panel for each kind of work."""
     cases = [case for case in CASES if any(run.case == case for run in results.runs)]
-    picture = Figure(figsize=(10, 1.7 + 0.27 * len(cases)), layout="constrained")
-    panels = picture.subplots(1, len(OURS), sharex=True, sharey=True)
-    for panel, work in zip(panels, OURS, strict=True):
+    picture = Figure(figsize=(14, 1.7 + 0.27 * len(cases)), layout="constrained")
+    panels = picture.subplots(1, len(_WORKS), sharex=True, sharey=True)
+    for panel, work in zip(panels, _WORKS, strict=True):
         _draw_panel(panel, results, work, cases)
     panels[0].set_yticks(range(len(cases)), [str(case) for case in cases])
     panels[0].set_ylim(len(cases) - 0.5, -0.5)
@@ -35,11 +36,11 @@ def draw(results: Results, path: Path) -> None:
     picture.savefig(path, dpi=110)
 
 
-def _draw_panel(panel: Axes, results: Results, work: Work, cases: list[Case]) -> None:
-    tools = tools_of(work)
+def _draw_panel(panel: Axes, results: Results, work: str, cases: list[Case]) -> None:
+    tools = [OURS[work], *peers_for(work)]
     panel.set_xscale("log")
     for run in runs_of(results, work):
-        if run.times:
+        if run.case in cases:
             place = tools.index(run.tool)
             colour, marker = _STYLES[place]
             height = cases.index(run.case) + _NUDGE * (place - (len(tools) - 1) / 2)

@@ -22,8 +22,18 @@ class Problem:
 
     @property
     def is_forest(self) -> bool:
-        """Whether the model is scikit-learn's forest, and not XGBoost."""
+        """Whether the model is scikit-learn's forest, and not a booster."""
         return hasattr(self.model, "estimators_")
+
+    @property
+    def names(self) -> list[str]:
+        """The columns' names, for the tools that need some."""
+        return [f"x{at}" for at in range(self.train.shape[1])]
+
+    @property
+    def references(self) -> Floats:
+        """The rows that Shapley values compare a row with."""
+        return self.train[:1000]
 
     @cached_property
     def two_valued(self) -> NDArray[np.bool_]:

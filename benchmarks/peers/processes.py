@@ -13,7 +13,7 @@ import threading
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from peers.tools import Answer
+from peers.caller import Answer
 
 _THREAD_POOLS = ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")
 _BENCHMARKS = Path(__file__).resolve().parent.parent

@@ -14,6 +14,15 @@ from peers.environments import PEERS, model_libraries
 
 
 @dataclass(frozen=True)
+class Check:
+    """What `verify` made of a proved result: its verdict, its CPU time, and its proofs' bytes."""
+
+    status: str
+    seconds: float
+    size: int
+
+
+@dataclass(frozen=True)
 class Row:
     """What a tool did with one test row.
 
@@ -24,11 +33,14 @@ class Row:
     wall
         Time on the clock, by which the limit is kept.
     size
-        A reason's features or a counterfactual's distance. None if there was no answer.
+        A reason's features, a distance, the total size of Shapley values, or the test rows that a
+        short rule covers. None if there was no answer.
     proved
-        Whether the tool claims that the reason is minimal, or the counterfactual nearest.
+        Whether the tool claims that its answer is minimal, widest or nearest.
     error
         What the tool raised. Such a row has no meaningful time.
+    agreeing
+        How many of the rows that a short rule covers get its label.
     """
 
     seconds: float
@@ -38,6 +50,8 @@ class Row:
     proved: bool = False
     refuted: bool = False
     error: str | None = None
+    agreeing: int | None = None
+    check: Check | None = None
 
     @property
     def is_valid(self) -> bool:
@@ -50,7 +64,8 @@ class Run:
     """One tool on one case. Its `rows` are the first test rows, in order.
 
     A run with `drawn_rows` is instead one batch call on so many rows. `refusal` says why a tool
-    could not start. `batch_seconds` is for each row of a batch call.
+    could not start. `batch_seconds` is for each row of a batch call. `cold_seconds` is the CPU time
+    of a new process up to its first answer.
     """
 
     case: Case
@@ -58,6 +73,7 @@ class Run:
     drawn_rows: int = 0
     rows: list[Row] = field(default_factory=list)
     refusal: str | None = None
+    cold_seconds: float | None = None
     setup_seconds: float | None = None
     batch_seconds: float | None = None
     predict_seconds: float | None = None
@@ -106,7 +122,8 @@ class Results:
 
 
 def _restored(run: dict[str, Any]) -> Run:
-    case, rows = Case(**run.pop("case")), [Row(**row) for row in run.pop("rows")]
+    case, rows = Case(**run.pop("case")), run.pop("rows")
+    rows = [Row(**row | {"check": row["check"] and Check(**row["check"])}) for row in rows]
     return Run(case, rows=rows, **run)
 
 

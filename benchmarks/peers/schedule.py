@@ -6,38 +6,38 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from peers.cases import MANY_TREES, Case
+from peers.cases import LARGE, SHARED, Case
 from peers.measuring import Job, Limits, measure
 from peers.processes import Worker
 from peers.records import Run
-from peers.tools import OURS
+from peers.tools import OURS, TOOLS
 
-GROWTH_SET, GROWTH_MODELS = "bank_loan", ("depth6", "xgboost")
-GROWTH_PEERS = ("pyxai", "treecf-exact")
 FEW_ROWS, MANY_ROWS = 1_000, 10_000
+_MANY_ROWS_CASE = Case("bank_loan", "depth6")
 
 # The tools in running order, with the shares of time that each run may take. Time left unspent goes
 # to later runs, so quick tools come first, and the closest rivals last.
-_SHARES = dict.fromkeys(OURS.values(), math.inf) | {"treecf-genetic": 3, "dice": 3}
-_SHARES |= dict.fromkeys(("z3", "pyxai-plain", "treecf-exact", "pyxai"), 1)
-_MODEL_ORDER = ("grown", "xgboost", "depth6")  # More time for grown forests buys only time-outs.
-_LEAST_RUN = 8.0  # typical seconds for a peer's start-up and the row that passes its allowance
+_SHARES = dict.fromkeys(OURS.values(), math.inf)
+_SHARES |= {"shap": 3, "anchors": 3, "treecf-genetic": 2, "dice": 1.5}
+_SHARES |= dict.fromkeys(("z3", "pyxai-plain", "veritas", "treecf-exact", "pyxai"), 1)
+_LEAST_RUN = 5.0  # typical seconds for a peer's start-up and the row that passes its allowance
 
 
 def planned(
-    sets: Sequence[str], models: Sequence[str], tools: Sequence[str], growth: bool
+    sets: Sequence[str], models: Sequence[str], tools: Sequence[str], large: bool
 ) -> list[Run]:
     """The empty runs, whycert's first."""
     runs = []
     for tool in sorted(set(tools), key=list(_SHARES).index):
-        if growth and tool in (*OURS.values(), *GROWTH_PEERS) and GROWTH_SET in sets:
-            for model in (model for model in GROWTH_MODELS if model in models):
-                runs.append(Run(Case(GROWTH_SET, model, MANY_TREES), tool))
-                if tool in OURS.values() and model == GROWTH_MODELS[0]:
-                    runs += [Run(Case(GROWTH_SET, model), tool, n) for n in (FEW_ROWS, MANY_ROWS)]
-        for model in (model for model in _MODEL_ORDER if model in models):
-            runs += [Run(Case(name, model), tool) for name in dict.fromkeys(sets)]
-    return runs
+        work = TOOLS[tool].work
+        if large and tool == OURS[work]:
+            runs += [Run(case, tool) for case in LARGE.get(work, [])]
+        if large and tool in ("reason", "counterfactual"):
+            runs += [Run(_MANY_ROWS_CASE, tool, count) for count in (FEW_ROWS, MANY_ROWS)]
+        # More time for grown forests buys only time-outs, so they go first.
+        shared = sorted(SHARED.get(work, []), key=lambda case: case.model != "grown")
+        runs += [Run(case, tool) for case in shared]
+    return [run for run in runs if run.case.data_set in sets and run.case.model in models]
 
 
 def allowance(tool: str, seconds_left: float, workers: int, runs_left: int) -> float:

@@ -1,17 +1,20 @@
 """The results as Markdown tables."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from statistics import fmean, median
+from itertools import chain, product
+from statistics import fmean, geometric_mean, median
 
 import numpy as np
 
-from peers.cases import MANY_TREES, MODELS, SETS, TREES, Case
-from peers.comparisons import Comparison
+from peers.cases import CASES, GROWTH, LARGE, MANY_TREES, SHARED, TREES, Case
+from peers.comparisons import Comparison, by_case
 from peers.records import Results, Run
 from peers.schedule import FEW_ROWS, MANY_ROWS
-from peers.tools import OURS, TOOLS, Work
+from peers.tools import OURS, TOOLS, peers_for
 
-CASES = [Case(name, model) for name in SETS for model in MODELS]
+_SIZES = dict.fromkeys(("reasons", "widened rules"), "Mean features")
+_SIZES |= dict.fromkeys(("counterfactuals", "radii"), "Mean distance")
+_SIZES |= {"factors": "Mean total size", "short rules": "Mean rows covered"}
 
 
 def figure(number: float | None) -> str:
@@ -28,46 +31,83 @@ def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     return "\n".join(head + body) if body else ""
 
 
-def tools_of(work: Work) -> list[str]:
-    """The tools for some work, whycert first."""
-    return [name for name, tool in TOOLS.items() if tool.work == work]
+def runs_of(results: Results, work: str) -> Iterator[Run]:
+    """The runs of single rows that have times, by case and then by tool."""
+    cases, tools = SHARED.get(work, []) + LARGE.get(work, []), [OURS[work], *peers_for(work)]
+    found = (results.find(case, tool) for case in cases for tool in tools)
+    return (run for run in found if run and run.times)
 
 
-def runs_of(results: Results, work: Work) -> Iterator[Run]:
-    """The runs with 100 trees, by case and then by tool."""
-    found = (results.find(case, tool) for case in CASES for tool in tools_of(work))
-    return (run for run in found if run is not None)
+def summary(results: Results) -> str:
+    """A line for each peer: how many times as long it takes as whycert."""
+    header = ["Work", "Peer", "Cases with no time-out", "One row", "Least", "A table", "Least"]
+    lines = []
+    for peer in chain.from_iterable(map(peers_for, SHARED)):
+        work = TOOLS[peer].work
+        if not (compared := by_case(results, peer)):
+            continue
+        whole = [own for own in compared.values() if not own.has_time_out]
+        line = [work.capitalize(), TOOLS[peer].title, f"{len(whole)} of {len(compared)}"]
+        line += _mean_and_least([own.speed_up for own in whole])
+        line += _mean_and_least([own.table_speed_up for own in whole if own.table_speed_up])
+        over = "over " * Comparison([p for own in compared.values() for p in own.pairs]).is_bound
+        line += [over + figure(geometric_mean(own.speed_up for own in compared.values()))]
+        cold = (results.find(SHARED[work][0], tool) for tool in (peer, OURS[work]))
+        lines.append([*line, _quotient(*(run and run.cold_seconds for run in cold))])
+    return table([*header, "One row, time-outs included", "A new process"], lines)
 
 
-def overview(results: Results, work: Work) -> str:
+def large_models(results: Results) -> str:
+    """A line for each work on each model of 1,000 trees."""
+    lines = []
+    for work in LARGE:
+        for run in runs_of(results, work):
+            if run.case.trees == MANY_TREES:
+                times = map(_milliseconds, np.percentile(run.times, [50, 95]).tolist())
+                case = Case(run.case.data_set, run.case.model)
+                lines.append([work.capitalize(), str(case), *times, _proved(run)])
+    return table(["Work", "Case", "Median ms", "95th percentile ms", "Proved"], lines)
+
+
+def overview(results: Results, work: str) -> str:
     """A line a case: whycert's figures, and how many times as long each peer takes."""
-    ours, *peers = tools_of(work)
-    header = ["Case", "whycert median ms", "Batch ms", "`predict` ms", _size_title(work), "Proved"]
+    peers = peers_for(work)
+    header = ["Case", "whycert median ms", "In a table, ms", "`predict` ms"]
     header += [f"{TOOLS[peer].title} / whycert" for peer in peers]
     lines = []
     for run in runs_of(results, work):
-        if run.tool == ours and run.times:
+        if run.tool == OURS[work] and run.case in SHARED[work]:
             seconds = (median(run.times), run.batch_seconds, run.predict_seconds)
-            line = [str(run.case), *map(_milliseconds, seconds), _mean_size(run), _proved(run)]
-            lines.append(line + [_ratio(run, results.find(run.case, peer)) for peer in peers])
+            ratios = (_ratio(run, results.find(run.case, peer)) for peer in peers)
+            lines.append([str(run.case), *map(_milliseconds, seconds), *ratios])
     return table(header, lines)
 
 
-def details(results: Results, work: Work) -> str:
+def verification(results: Results) -> str:
+    """A line for each case: what the checker made of whycert's proved answers."""
+    header = ["Work", "Case", "Checked", "Confirmed", "Refuted", "Search ms", "`verify` ms"]
+    lines = []
+    for work in OURS:
+        for run in runs_of(results, work):
+            if checked := [row for row in run.rows if row.check]:
+                checks = [row.check for row in checked if row.check]
+                statuses, sizes = [own.status for own in checks], [own.size / 1e3 for own in checks]
+                counts = len(checks), statuses.count("confirmed"), statuses.count("refuted")
+                times = (median(own.seconds for own in timed) for timed in (checked, checks))
+                line = [work.capitalize(), str(run.case), *map(str, counts)]
+                lines.append(
+                    [*line, *map(_milliseconds, times), *map(figure, (median(sizes), max(sizes)))]
+                )
+    return table([*header, "Median proof, kB", "Largest, kB"], lines)
+
+
+def details(results: Results, work: str) -> str:
     """A line for each tool on each case."""
     header = ["Case", "Tool", "Rows", "Time-outs", "Median ms", "95th percentile ms"]
-    header += [
-        _size_title(work),
-        "whycert's, same rows",
-        "Proved",
-        "Refuted",
-        "Set-up s",
-        "Peak MB",
-    ]
+    header += [_SIZES[work], "whycert's, same rows"]
+    header += ["Precision" if work == "short rules" else "Proved", "Refuted", "Set-up s", "Peak MB"]
     lines = []
     for run in runs_of(results, work):
-        if not run.times:
-            continue
         ours = None if run.tool == OURS[work] else results.find(run.case, OURS[work])
         sizes = Comparison.of(ours, run).sizes if ours else []
         answers = [row for row in run.rows if row.size is not None]
@@ -75,7 +115,8 @@ def details(results: Results, work: Work) -> str:
         line += [str(sum(row.timed_out for row in run.rows))]
         line += map(_milliseconds, np.percentile(run.times, [50, 95]).tolist())
         line += [_mean_size(run), figure(fmean(own for own, _ in sizes) if sizes else None)]
-        line += [_proved(run), f"{sum(row.refuted for row in answers)} of {len(answers)}"]
+        line += [_precision(run) if work == "short rules" else _proved(run)]
+        line += [f"{sum(row.refuted for row in answers)} of {len(answers)}"]
         lines.append([*line, figure(run.setup_seconds), figure(run.peak_megabytes or None)])
     return table(header, lines)
 
@@ -92,23 +133,17 @@ def refusals(results: Results) -> str:
 
 
 def growth_in_trees(results: Results) -> str:
-    """Median time and peak memory for ten times the trees, on the rows that both runs have."""
-    header = ["Case", "Work", "Tool", "Rows", f"{TREES} trees, ms", f"{MANY_TREES:,} trees, ms"]
-    header += ["Time ratio", "Set-up ratio", "Peak memory ratio"]
+    """Median time, set-up and peak memory for ten times the trees."""
+    header = ["Case", "Work", f"{TREES} trees, ms", f"{MANY_TREES:,} trees, ms"]
     lines = []
-    for case in CASES:
-        for name, tool in TOOLS.items():
-            small = results.find(case, name)
-            large = results.find(Case(case.data_set, case.model, MANY_TREES), name)
-            if small is None or large is None or not (pairs := Comparison.of(small, large).pairs):
-                continue
-            before, after = (median(row.seconds for row in own) for own in zip(*pairs, strict=True))
-            over = "over " * any(row.timed_out for _, row in pairs)
-            line = [str(case), tool.work, tool.title, str(len(pairs)), _milliseconds(before)]
-            line += [over + _milliseconds(after), over + figure(after / before)]
-            line += [_quotient(large.setup_seconds, small.setup_seconds)]
+    for case, (work, tool) in product(GROWTH, OURS.items()):
+        small, large = results.find(Case(case.data_set, case.model), tool), results.find(case, tool)
+        if small and large and small.times and large.times:
+            before, after = median(small.times), median(large.times)
+            line = [str(small.case), work, *map(_milliseconds, (before, after))]
+            line += [_quotient(after, before), _quotient(large.setup_seconds, small.setup_seconds)]
             lines.append([*line, _quotient(large.peak_megabytes, small.peak_megabytes)])
-    return table(header, lines)
+    return table([*header, "Time ratio", "Set-up ratio", "Peak memory ratio"], lines)
 
 
 def growth_in_rows(results: Results) -> str:
@@ -128,8 +163,13 @@ def growth_in_rows(results: Results) -> str:
     return table(header, lines)
 
 
-def _size_title(work: Work) -> str:
-    return "Mean features" if work == "reasons" else "Mean distance"
+def _mean_and_least(ratios: Sequence[float]) -> list[str]:
+    return [figure(geometric_mean(ratios)), figure(min(ratios))] if ratios else ["", ""]
+
+
+def _precision(run: Run) -> str:
+    covered = sum(row.size or 0 for row in run.rows)
+    return f"{sum(row.agreeing or 0 for row in run.rows) / covered:.1%}" if covered else ""
 
 
 def _milliseconds(seconds: float | None) -> str:

@@ -1,255 +1,11 @@
-"""How each tool is called. Each imports its package only in its own process.
-
-A tool is built once for a problem, which is its set-up. Only `call` is timed for a row: it gets
-the row, the model's label for it, and the seconds that it may take. `read` then turns what it
-returned into a "features" list or a "row", and says whether the tool claims a proof.
-"""
+"""Every tool, by the name that the command line takes."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
 
-import numpy as np
-
-from peers.problem import Floats, Problem
-
-Work = Literal["reasons", "counterfactuals"]
-Answer = dict[str, Any]
-
-
-class Caller:
-    """One tool, ready to explain one model."""
-
-    modules: ClassVar[tuple[str, ...]]  # imported before set-up is timed
-
-    def __init__(self, problem: Problem) -> None:
-        raise NotImplementedError
-
-    def call(self, row: Floats, label: int, seconds: float) -> Any:
-        """Explain a row."""
-        raise NotImplementedError
-
-    def read(self, found: Any) -> Answer:
-        """What `call` returned, as JSON."""
-        raise NotImplementedError
-
-    def warm_up(self, row: Floats, label: int) -> None:
-        """Pay for whatever the tool loads or builds on its first call."""
-        self.call(row, label, 0.5)
-
-    def loading_seconds(self) -> float:
-        """The CPU time so far spent on loading code just in time, which no row is charged."""
-        return 0.0
-
-
-class Whycert(Caller):
-    """whycert with its defaults. It is not told the time limit."""
-
-    modules = ("whycert.trees.explainer",)
-
-    def __init__(self, problem: Problem) -> None:
-        import whycert
-        from peers.loading import LoadingClock
-
-        self.explainer = whycert.TreeExplainer(problem.model, data=problem.train)
-        self.loading = LoadingClock()
-
-    def loading_seconds(self) -> float:
-        """See `Caller.loading_seconds`. A warm-up cannot reach kernels that only hard rows need."""
-        return self.loading.seconds
-
-    def call_batch(self, rows: Floats) -> Any:
-        """Explain many rows in one call."""
-        raise NotImplementedError
-
-
-class WhycertReasons(Whycert):
-    """`reason`, which includes the real model's check of the witnesses."""
-
-    def call(self, row: Floats, label: int, seconds: float) -> Any:
-        """See `Caller.call`."""
-        return self.explainer.reason(row)
-
-    def call_batch(self, rows: Floats) -> Any:
-        """See `Whycert.call_batch`."""
-        return self.explainer.reasons(rows)
-
-    def read(self, found: Any) -> Answer:
-        """See `Caller.read`."""
-        features = [found.domain.names.index(name) for name in found.features]
-        return {"features": features, "label": int(found.prediction), "proved": found.minimal}
-
-
-class Z3Reasons(WhycertReasons):
-    """The MUC paper's encoding. Only time limits it."""
-
-    def call(self, row: Floats, label: int, seconds: float) -> Any:
-        """See `Caller.call`."""
-        return self.explainer.reason(row, solver="z3", budget=10**15, timeout=seconds)
-
-
-class WhycertCounterfactuals(Whycert):
-    """`counterfactual`, which includes the real model's check of the new row."""
-
-    def call(self, row: Floats, label: int, seconds: float) -> Any:
-        """See `Caller.call`."""
-        return self.explainer.counterfactual(row)
-
-    def call_batch(self, rows: Floats) -> Any:
-        """See `Whycert.call_batch`."""
-        return self.explainer.counterfactuals(rows)
-
-    def read(self, found: Any) -> Answer:
-        """See `Caller.read`."""
-        row = None if found.row is None else list(found.row.values())
-        return {"row": row, "proved": found.status == "optimal"}
-
-
-class PyxaiReasons(Caller):
-    """`sufficient_reason` for a forest, and `tree_specific_reason` for XGBoost.
-
-    The first is minimal among threshold conditions, for a hard majority vote of the trees. The
-    second need not be minimal. A reason's features are those that its conditions mention. With the
-    domain theory, PyXAI knows that x < 1 implies x < 2, as the other tools do.
-    """
-
-    modules = ("pyxai.Explaining", "pyxai.Learning")
-    has_theory: ClassVar[bool] = True
-
-    def __init__(self, problem: Problem) -> None:
-        from pyxai import Explaining, Learning
-        from pyxai.sources.solvers.MUS.MUSERSolver import MUSERSolver
-
-        # Its solver's large input would stay in /tmp. The worker's own folder is removed.
-        MUSERSolver.__init__.__kwdefaults__["filenames"] = "muser-"
-        self.is_forest, self.names = problem.is_forest, _names(problem)
-        _, copy = Learning.ModelIO.import_models(problem.model, instances_type="tabular")
-        copy.learner_information.feature_names = [*self.names, "label"]
-        types = {"numerical": Learning.DEFAULT} if self.has_theory else None
-        self.explainer = Explaining.initialize(copy, features_type=types)
-
-    def call(self, row: Floats, label: int, seconds: float) -> Any:
-        """See `Caller.call`. Its own time limit would give no answer, so it is not used."""
-        if self.is_forest:
-            self.explainer.set_instance(row)
-            return self.explainer.sufficient_reason()
-        # It reads XGBoost's float32 thresholds as short decimals. A value that lies on one, as many
-        # do, goes the right way only if it is written alike.
-        self.explainer.set_instance(row.astype(np.float32).astype(str).astype(float))
-        return self.explainer.tree_specific_reason(seed=1)  # 0 would draw a seed
-
-    def warm_up(self, row: Floats, label: int) -> None:
-        """See `Caller.warm_up`."""
-        self.explainer.set_instance(row)
-        if self.is_forest:
-            self.explainer.sufficient_reason(time_limit=1)
-        else:
-            self.explainer.tree_specific_reason(n_iterations=1, seed=1)
-
-    def read(self, found: Any) -> Answer:
-        """See `Caller.read`."""
-        if found is None:
-            return {"features": None, "proved": False}
-        names = self.explainer.to_features(found, eliminate_redundant_features=False, details=True)
-        return {
-            "features": sorted(map(self.names.index, names)),
-            "label": int(self.explainer.target_prediction),
-            "proved": self.is_forest,
-        }
-
-
-class PlainPyxaiReasons(PyxaiReasons):
-    """PyXAI without the domain theory, which makes it quicker and its reasons longer."""
-
-    has_theory = False
-
-
-class TreecfGenetic(Caller):
-    """treecf's default search, in plain L1."""
-
-    modules = ("treecf", "treecf.backends.exact_rust")
-    options: ClassVar[dict[str, Any]] = {"backend": "genetic"}
-
-    def __init__(self, problem: Problem) -> None:
-        import treecf
-
-        self.explainer = treecf.Explainer(
-            problem.model,
-            background=problem.train,
-            normalizers=np.ones(problem.train.shape[1]),
-            value_policy={f"f{at}": "integer" for at in np.flatnonzero(problem.two_valued)},
-        )
-        # A forest's tie goes to label 0. XGBoost adds in float32, which treecf does not.
-        below, above = (0.5 + 1e-12, 0.5 + 2e-12) if problem.is_forest else (-1e-6, 1e-6)
-        self.target_from = {
-            0: treecf.Target.raw(op=">=", value=above),
-            1: treecf.Target.raw(op="<=", value=below),
-        }
-
-    def call(self, row: Floats, label: int, seconds: float) -> Any:
-        """See `Caller.call`."""
-        target = self.target_from[label]
-        return self.explainer.explain(row, target, time_budget_s=seconds, seed=0, **self.options)
-
-    def warm_up(self, row: Floats, label: int) -> None:
-        """See `Caller.warm_up`. Both searches share what this builds; the exact one may not end."""
-        self.explainer.explain(row, self.target_from[label], time_budget_s=0.5, seed=0)
-
-    def read(self, found: Any) -> Answer:
-        """See `Caller.read`."""
-        row = found.x_cf.tolist() if hasattr(found, "x_cf") else None
-        return {"row": row, "proved": found.proof == "optimal"}
-
-
-class TreecfExact(TreecfGenetic):
-    """treecf's branch and bound. Only time limits it, and it then returns its best row."""
-
-    options: ClassVar[dict[str, Any]] = {"backend": "exact", "node_budget": 10**15}
-
-
-class DiceRandom(Caller):
-    """DiCE's default method for scikit-learn models, asked for one row."""
-
-    modules = ("dice_ml",)
-
-    def __init__(self, problem: Problem) -> None:
-        import dice_ml
-        import pandas as pd
-
-        self.names, self.frame = _names(problem), pd.DataFrame
-        table = pd.DataFrame(problem.train, columns=self.names)
-        # Left alone, it reads a column's step from the digits of its mode, which scaling scrambles.
-        decimals = np.where(problem.two_valued, 0, 2).tolist()
-        data = dice_ml.Data(
-            dataframe=table.assign(label=problem.model.predict(problem.train)),
-            continuous_features=self.names,
-            continuous_features_precision=dict(zip(self.names, decimals, strict=True)),
-            outcome_name="label",
-        )
-        model = dice_ml.Model(model=problem.model, backend="sklearn")
-        self.explainer = dice_ml.Dice(data, model, method="random")
-
-    def call(self, row: Floats, label: int, seconds: float) -> Any:
-        """See `Caller.call`. It takes only frames, and raises if it finds nothing."""
-        query = self.frame([row], columns=self.names)
-        try:
-            return self.explainer.generate_counterfactuals(
-                query, total_CFs=1, desired_class="opposite", random_seed=0
-            )
-        except Exception as error:
-            if "No counterfactuals found" in str(error):
-                return None
-            raise
-
-    def read(self, found: Any) -> Answer:
-        """See `Caller.read`. The sparse row is the nearer of the two that it keeps."""
-        if found is None:
-            return {"row": None, "proved": False}
-        sparse = found.cf_examples_list[0].final_cfs_df_sparse
-        return {"row": sparse[self.names].to_numpy(float)[0].tolist(), "proved": False}
-
-
-def _names(problem: Problem) -> list[str]:
-    return [f"x{at}" for at in range(problem.train.shape[1])]
+from peers import our_callers as ours
+from peers import peer_callers as theirs
+from peers.caller import Caller
+from peers.veritas_caller import VeritasRadii
 
 
 @dataclass(frozen=True)
@@ -257,19 +13,31 @@ class Tool:
     """A tool's name in tables, its work, the package that it comes in, and how to call it."""
 
     title: str
-    work: Work
+    work: str
     package: str
     caller: type[Caller]
 
 
 TOOLS = {
-    "reason": Tool("whycert", "reasons", "whycert", WhycertReasons),
-    "pyxai": Tool("PyXAI", "reasons", "pyxai", PyxaiReasons),
-    "pyxai-plain": Tool("PyXAI, no theory", "reasons", "pyxai", PlainPyxaiReasons),
-    "z3": Tool("Z3 encoding", "reasons", "whycert", Z3Reasons),
-    "counterfactual": Tool("whycert", "counterfactuals", "whycert", WhycertCounterfactuals),
-    "treecf-exact": Tool("treecf exact", "counterfactuals", "treecf", TreecfExact),
-    "treecf-genetic": Tool("treecf genetic", "counterfactuals", "treecf", TreecfGenetic),
-    "dice": Tool("DiCE", "counterfactuals", "dice-ml", DiceRandom),
+    "reason": Tool("whycert", "reasons", "whycert", ours.Reasons),
+    "pyxai": Tool("PyXAI", "reasons", "pyxai", theirs.PyxaiReasons),
+    "pyxai-plain": Tool("PyXAI, no theory", "reasons", "pyxai", theirs.PlainPyxaiReasons),
+    "z3": Tool("Z3 encoding", "reasons", "whycert", ours.Z3Reasons),
+    "counterfactual": Tool("whycert", "counterfactuals", "whycert", ours.Counterfactuals),
+    "treecf-exact": Tool("treecf exact", "counterfactuals", "treecf", theirs.TreecfExact),
+    "treecf-genetic": Tool("treecf genetic", "counterfactuals", "treecf", theirs.TreecfGenetic),
+    "dice": Tool("DiCE", "counterfactuals", "dice-ml", theirs.DiceRandom),
+    "radius": Tool("whycert", "radii", "whycert", ours.Radii),
+    "veritas": Tool("Veritas", "radii", "dtai-veritas", VeritasRadii),
+    "factors": Tool("whycert", "factors", "whycert", ours.Factors),
+    "shap": Tool("SHAP", "factors", "shap", theirs.ShapValues),
+    "short-rule": Tool("whycert", "short rules", "whycert", ours.ShortRules),
+    "anchors": Tool("Anchors", "short rules", "anchor-exp", theirs.Anchors),
+    "widened": Tool("whycert", "widened rules", "whycert", ours.WidenedRules),
 }
-OURS: dict[Work, str] = {"reasons": "reason", "counterfactuals": "counterfactual"}
+OURS = {tool.work: name for name, tool in TOOLS.items() if tool.title == "whycert"}
+
+
+def peers_for(work: str) -> list[str]:
+    """The tools that whycert is compared with in some work."""
+    return [name for name, tool in TOOLS.items() if tool.work == work and name != OURS[work]]

@@ -14,8 +14,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from peers.caller import Answer
 from peers.problem import Problem
-from peers.tools import TOOLS, Answer, Whycert
+from peers.tools import TOOLS
 
 
 def cpu_seconds() -> float:
@@ -42,6 +43,7 @@ class Requests:
         warnings.simplefilter("ignore")  # Printing them would be timed.
         self.problem = Problem.load(Path(path))
         self.caller, seconds = timed(caller, self.problem)
+        self.found: dict[int, Any] = {}
         return {"seconds": seconds}
 
     def warm_up(self) -> Answer:
@@ -55,12 +57,20 @@ class Requests:
         row, start = self.problem.test[at].copy(), time.perf_counter()
         found, seconds = self._timed(self.caller.call, row, label, limit)
         wall = time.perf_counter() - start
+        self.found[at] = found
         return {"seconds": seconds, "wall": wall, **self.caller.read(found)}
 
+    def age(self) -> Answer:
+        """The CPU time since the process began."""
+        return {"seconds": cpu_seconds()}
+
+    def verify(self, at: int, limit: float) -> Answer:
+        """Check whycert's answer for a row that it has explained."""
+        verdict, seconds = self._timed(self.caller.verify, self.found[at], limit)
+        return {"seconds": seconds, **verdict}
+
     def batch(self, count: int, drawn: bool) -> Answer:
-        """Explain the first test rows, or rows drawn from them, in one call."""
-        if not isinstance(self.caller, Whycert):
-            raise TypeError("Only whycert is timed on batches.")
+        """Give whycert the first test rows, or rows drawn from them, in one call."""
         rows = self.problem.many_rows(count) if drawn else self.problem.test[:count]
         return {"seconds": self._timed(self.caller.call_batch, rows)[1]}
 

@@ -1,26 +1,31 @@
 """The side-by-side benchmark's judge, arithmetic and time limits. No peer is installed here."""
 
+import fcntl
+import os
+import select
 import subprocess
 import sys
-import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 with pytest.MonkeyPatch.context() as patch:
     patch.syspath_prepend(BENCHMARKS)
+    from peers import checks, processes
     from peers.cases import MODELS, SETS, Case, coded, on_unit_range
     from peers.checks import judge_counterfactual, refutes_reason
     from peers.comparisons import Comparison
     from peers.measuring import Job, Limits, judged, measure
-    from peers.page import details
+    from peers.page import details, page
     from peers.problem import Problem
-    from peers.records import Results, Row, Run
+    from peers.records import Check, Results, Row, Run
     from peers.schedule import allowance, planned
     from peers.targets import verdicts
     from peers.tools import TOOLS
@@ -35,11 +40,19 @@ for line in sys.stdin:
     name, arguments = json.loads(line)
     reply = {"seconds": 0.25, "wall": 0.25, "features": [0, 1], "label": 1, "proved": True}
     if name == "explain" and arguments[0] == 1:
-        late = "import pathlib, sys, time; time.sleep(2); pathlib.Path(sys.argv[1]).touch()"
-        subprocess.run([sys.executable, "-c", late, pathlib.Path(__file__).with_name("survivor")])
+        subprocess.run([sys.executable, "solver.py"], cwd=pathlib.Path(__file__).parent)
     if name == "explain" and arguments[0] == 2:
         reply = {"error": "ValueError: no"}
     print(json.dumps(reply), flush=True)
+"""
+# It holds a lock for as long as it lives, and says when it has begun to hang.
+SOLVER = """
+import fcntl, signal
+
+fcntl.flock(lock := open("lock", "w"), fcntl.LOCK_EX)
+with open("hanging", "w") as pipe:
+    pipe.write("!")
+signal.pause()
 """
 
 
@@ -53,13 +66,24 @@ def problem():
 
 
 @pytest.fixture
-def stand_in(problem, tmp_path):
+def stand_in(problem, tmp_path, monkeypatch):
+    """A job whose time is up when the solver hangs, and never by the clock."""
+    os.mkfifo(tmp_path / "hanging")
+    hanging = os.open(tmp_path / "hanging", os.O_RDWR)
+
+    def wait(replies, *_):
+        ready = select.select([*replies, hanging], [], [])[0]
+        return ([] if hanging in ready and os.read(hanging, 1) else ready), [], []
+
+    monkeypatch.setattr(processes, "select", SimpleNamespace(select=wait))
+    (tmp_path / "solver.py").write_text(SOLVER)
     problem.save(tmp_path / "problem.pickle")
     (tmp_path / "stand_in.py").write_text(STAND_IN)
     python = tmp_path / "python"
     python.write_text(f'#!/bin/sh\nexec "{sys.executable}" "{tmp_path / "stand_in.py"}"\n')
     python.chmod(0o755)
-    return Job(Run(HEART, "pyxai"), tmp_path / "problem.pickle", python, tmp_path / "log.txt")
+    yield Job(Run(HEART, "pyxai"), tmp_path / "problem.pickle", python, tmp_path / "log.txt")
+    os.close(hanging)
 
 
 def run(tool, *rows, case=HEART):
@@ -129,19 +153,38 @@ def test_a_fraction_that_the_row_came_with_refutes_nothing(problem):
     assert judge_counterfactual(problem, row, new) == (0.25, False)
 
 
+def test_a_radius_is_its_greatest_change_and_is_replayed(problem):
+    row = problem.test[0]
+    assert checks.judge_radius(problem, row, np.array([0.5, 0.625, 0])) == (0.25, False)
+    assert checks.judge_radius(problem, row, np.array([0.625, 0.75, 0.5])) == (0.5, True)
+
+
+def test_shapley_values_must_add_up_to_the_lead_over_the_references(problem):
+    forest = RandomForestClassifier(1, bootstrap=False, max_features=None)
+    forest.fit(problem.train, problem.model.predict(problem.train))
+    problem = Problem(forest, problem.train, problem.test)
+    for last, judgement in ((-0.25, (1.25, False)), (0.25, (1.25, True))):
+        values = np.array([0.5, 0.5, last])
+        assert checks.judge_shapley_values(problem, problem.test[0], values) == judgement
+
+
+def test_a_short_rule_is_counted_without_its_own_row(problem):
+    test = np.array([[1, 1, 0], [1, 0, 0], [0.75, 1, 0], [1, 1, 1]])
+    assert checks.judge_short_rule(Problem(problem.model, test, test), 0, [0, 1, 2]) == (2, 1)
+
+
 def test_a_late_answer_counts_as_the_limit_and_is_kept(problem):
     reply = {"seconds": 21.0, "wall": 22.0, "row": [0.5, 0.75, 0], "proved": False}
     assert judged(reply, problem, 0, 20.0) == Row(20.0, 22.0, timed_out=True, size=0.25)
 
 
 def test_an_overrun_is_killed_with_its_solver_and_later_rows_still_run(stand_in):
-    start = time.monotonic()
-    first, hung, failed, last = measure(stand_in, Limits(4, 0.5, 30), 60).rows
+    first, hung, failed, last = measure(stand_in, Limits(4, 0.5, 30), float("inf")).rows
     assert first == last == Row(0.25, 0.25, size=2, proved=True)
     assert (hung.seconds, hung.timed_out, hung.size) == (0.5, True, None)
     assert failed.error == "ValueError: no"
-    time.sleep(max(0, start + 3 - time.monotonic()))
-    assert not stand_in.python.with_name("survivor").exists()
+    with stand_in.python.with_name("lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # This returns only if the solver is dead.
 
 
 def test_a_spent_allowance_still_gives_one_row(stand_in):
@@ -158,7 +201,7 @@ def test_a_tool_that_cannot_start_is_reported(stand_in):
 
 
 def test_whycert_goes_first_and_only_peers_are_short_of_time():
-    runs = planned(SETS, list(MODELS), list(TOOLS), growth=True)
+    runs = planned(SETS, list(MODELS), list(TOOLS), large=True)
     assert len({each.key for each in runs}) == len(runs)
     is_ours = [TOOLS[each.tool].title == "whycert" for each in runs]
     assert is_ours == sorted(is_ours, reverse=True)
@@ -180,10 +223,23 @@ def test_each_case_weighs_the_same_and_a_time_out_makes_a_bound():
     runs += [run("reason", (0.01, {}), case=CREDIT)]
     runs += [run("pyxai", (20, {"timed_out": True}), case=CREDIT)]
     assert verdict(runs, "forests", "100 times") == (
-        "over 200 times on 2 cases; least 20.0 (heart, forest, depth 6)",
+        "20.0 times without time-outs, over 200 times with them",
         True,
     )
     assert verdict(runs, "Z3", "times") is None
+    runs[0].batch_seconds, runs[2].batch_seconds = 0.004, 0.001
+    assert verdict(runs, "Tables of reasons", "100 times") == ("50.0 times on 1 cases", False)
+    runs[0].cold_seconds, runs[1].cold_seconds = 2.0, 3.0
+    line = "| Reasons | PyXAI | 1 of 2 | 20.0 | 20.0 | 50.0 | 50.0 | over 200 | 1.50 |"
+    assert line in page(Results("a machine", 20.0, runs=runs))
+
+
+def test_a_proof_counts_as_confirmed_only_if_that_was_in_time():
+    outcomes = [("confirmed", 1), ("confirmed", 11), ("not settled", 1), ("refuted", 1)]
+    rows = [(1, {"proved": True, "check": Check(*own, size=1)}) for own in outcomes]
+    runs = [run("reason", *rows, (1, {"proved": True}), (1, {}))]
+    assert verdict(runs, "proved reasons", "confirmed") == ("1 of 5", False)
+    assert verdict(runs, "Any row", "refuted") == ("2 confirmed, 1 not settled, 1 refuted", False)
 
 
 @pytest.mark.parametrize(
@@ -206,13 +262,15 @@ def test_the_command_measures_saves_and_renders_again(tmp_path):
     X.assign(label=(X.a + X.b > 3).astype(int)).to_csv(tmp_path / "tabular/heart.csv", index=False)
     command = [sys.executable, BENCHMARKS / "side_by_side.py", tmp_path, "--work", tmp_path]
     chosen = ["--sets", "heart", "--models", "depth6", "--tools", "reason", "--rows", "3"]
+    chosen += ["--limit", "1e6", "--setup-limit", "1e6"]
     subprocess.run([*command, *chosen], check=True, capture_output=True)
 
     (made,) = Results.load(tmp_path / "results.json").runs
     assert [(row.proved, row.is_valid) for row in made.rows] == [(True, True)] * 3
-    assert min(*made.times, made.batch_seconds, made.predict_seconds) > 0
+    assert [row.check.status for row in made.rows] == ["confirmed"] * 3
+    assert min(*made.times, made.cold_seconds, made.predict_seconds) > 0
     assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
     again = subprocess.run([*command, "--render"], check=True, capture_output=True, text=True)
     assert again.stdout == (tmp_path / "results.md").read_text()
-    assert "| heart, forest, depth 6 |" in again.stdout
+    assert "| 99% confirmed within 10 s | 3 of 3 | met |" in again.stdout
     assert "| heart, forest, depth 6 | whycert | 3 | 0 |" in (tmp_path / "details.md").read_text()
