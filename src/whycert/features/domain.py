@@ -1,7 +1,7 @@
 """The values that each feature may take."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from whycert.display import json_value, show
 
+FEW_CELLS = 64  # up to which a loop over them costs less than a dozen NumPy calls
 _COUNTLESS = 2**31 - 1  # the labels of a number
 
 
@@ -65,6 +66,11 @@ class Categorical:
     def codes(self) -> dict[Any, int]:
         """Each category's position."""
         return {label: at for at, label in enumerate(self.categories)}
+
+    def knows(self, label: Any) -> bool:
+        """Whether the model tells a label from those that it has not seen."""
+        known = len(self.categories) - self.extra
+        return isinstance(label, Hashable) and self.codes.get(label, known) < known
 
     def holds(self, code: float) -> bool:
         """Whether the feature may take an entry of a checked table."""
@@ -139,15 +145,26 @@ class Domain:
             values[at] = self.features[features[at]].decode(values[at])
         return values
 
+    def decode_row(self, row: NDArray[np.float64]) -> tuple[Any, ...]:
+        """The user's values for a checked row."""
+        values: list[Any] = row.tolist()
+        for at in range(len(values)) if math.isnan(sum(values)) else self._categorical:
+            values[at] = self.features[at].decode(values[at])
+        return tuple(values)
+
+    @cached_property
+    def _categorical(self) -> list[int]:
+        return [at for at, own in enumerate(self.features) if isinstance(own, Categorical)]
+
     def unseen_in(self, values: Sequence[Any]) -> dict[str, Any]:
         """A row's labels that the model does not know, in the features that it reads."""
         return {
             feature.name: value
-            for feature, value in zip(self.features, values, strict=True)
-            if isinstance(feature, Categorical)
+            for at in self._categorical
+            if isinstance(feature := self.features[at], Categorical)
             and feature.categories
-            and value is not None
-            and value not in feature.categories[: len(feature.categories) - feature.extra]
+            and (value := values[at]) is not None
+            and not feature.knows(value)
         }
 
     def renamed(self, names: Sequence[str]) -> "Domain":
@@ -161,6 +178,8 @@ class Domain:
 
     def holds_each(self, rows: NDArray[np.float64]) -> NDArray[np.bool_]:
         """For each of many checked rows, whether the domain `holds` it."""
+        if rows.size <= FEW_CELLS:
+            return np.array([self.holds(row) for row in rows.tolist()], bool)
         low, high, whole, missing, _ = self.limits
         outside = (rows < low) | (rows > high) | (whole & (np.floor(rows) < rows))
         return np.asarray(~(outside | (np.isnan(rows) > missing)).any(axis=1))

@@ -81,13 +81,13 @@ def _read_plain_cells(
             positions = [None if at is None else ranks[at] for at in positions]
         with suppress(OverflowError, ValueError):  # A date beyond the year 9999, say.
             pairs = list(zip(positions, domain.features, strict=True))
-            values = np.array(
-                [
-                    [_UNREAD if at is None else _plain_code(line[at], own) for at, own in pairs]
-                    for line in table.lines(places)
-                ],
-                np.float64,
-            )
+            codes = [
+                [_UNREAD if at is None else _plain_code(line[at], own) for at, own in pairs]
+                for line in table.lines(places)
+            ]
+            values = np.array(codes, np.float64)
+            if not any(_UNREAD in line for line in codes):
+                return values, ()
             return values, (values == _UNREAD).any(axis=0).nonzero()[0].tolist()
     return np.empty((table.height, len(positions))), range(len(positions))
 

@@ -144,9 +144,14 @@ def _from_pandas(frame: Any) -> Table:
         own = frame if len(places) == width else frame.take(places, axis=1)
         return own.to_numpy(dtype=object).tolist()
 
+    def pandas_kinds() -> dict[int, Any]:
+        """The dtypes that are not NumPy's, whose names are slow to work out."""
+        kinds = enumerate(frame.dtypes.tolist())
+        return {at: kind for at, kind in kinds if not isinstance(kind, np.dtype)}
+
     def categories() -> dict[int, tuple[Any, ...]]:
-        kinds = enumerate(frame.dtypes)
-        return {at: tuple(kind.categories) for at, kind in kinds if kind.name == "category"}
+        kinds = pandas_kinds().items()
+        return {at: tuple(own.categories.tolist()) for at, own in kinds if own.name == "category"}
 
     return Table(
         names,
@@ -157,7 +162,9 @@ def _from_pandas(frame: Any) -> Table:
         index=frame.index,
         dtypes=lambda: [kind if isinstance(kind, np.dtype) else _OBJECT for kind in frame.dtypes],
         categories=categories,
-        has_sparse_columns=lambda: any(kind.name.startswith("Sparse") for kind in frame.dtypes),
+        has_sparse_columns=lambda: any(
+            k.name.startswith("Sparse") for k in pandas_kinds().values()
+        ),
         typed=True,
         numbered=names is None,
         native=frame,
@@ -197,10 +204,10 @@ def _from_frame(native: Any) -> Table:
 
 def _labels(row: Any) -> list[Any] | None:
     """The labels of a dict, Series, named tuple or NumPy record; None for any other row."""
+    if row is None or type(row) in _BARE or is_pandas_like_dataframe(row):
+        return None
     if isinstance(row, Mapping):
         return list(row)
-    if type(row) in _BARE or is_pandas_like_dataframe(row):
-        return None
     if is_pandas_like_series(row):
         return list(row.index.tolist())
     fields = row.dtype.names if isinstance(row, np.void) else getattr(row, "_fields", None)

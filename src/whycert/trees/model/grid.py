@@ -58,6 +58,11 @@ class Grid:
         )
 
     @property
+    def spaced_cells(self) -> Ints:
+        """A line of eight evenly spaced cells for each feature."""
+        return self._spaced_cells
+
+    @property
     def upper_edges(self) -> tuple[Floats, NDArray[np.intp]]:
         """The upper edges of all features' cells end to end, and where each feature's start."""
         return self._upper_edges, self._cell_starts
@@ -135,6 +140,10 @@ class Grid:
             own = edges[self._cell_starts[at] :][: self.sizes[at] - 1]
             own[:] = np.arange(len(own)) if isinstance(feature, Categorical) else self.cuts[at]
         return edges
+
+    @cached_property
+    def _spaced_cells(self) -> Ints:
+        return np.outer(self.sizes, (np.arange(8) + 0.5) / 8).astype(np.int32)
 
     @cached_property
     def _plain(self) -> Floats:

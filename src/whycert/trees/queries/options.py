@@ -92,6 +92,8 @@ def feature_names(option: str, given: Any, domain: Domain, *, numeric: bool = Fa
 
 def feature_positions(option: str, given: Any, domain: Domain) -> frozenset[int]:
     """Where the features that an option lists stand in the model's order."""
+    if type(given) is tuple and not given:  # the default, on every call
+        return frozenset()
     return frozenset(map(domain.names.index, feature_names(option, given, domain)))
 
 

@@ -1,5 +1,6 @@
 """One row under question, with the evidence that the real model has yet to confirm."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import islice
@@ -7,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from whycert.features.domain import FEW_CELLS
 from whycert.features.schema import Schema
 from whycert.trees.importers.prepared import PreparedModel
 from whycert.trees.kernels.evaluation import decide, locate, totals_of
-from whycert.trees.model.arrays import Floats, Ints
+from whycert.trees.model.arrays import Floats, Ints, Trees
 from whycert.trees.model.forest import Forest
 from whycert.trees.model.grid import Grid
 from whycert.trees.queries.properties import HasLabel, Property
@@ -63,14 +65,17 @@ class Query:
     @cached_property
     def weakest_first(self) -> list[int]:
         """The features that the model splits on, by how much of the row's margin rests on each."""
-        forest, label = self.forest, self.label
-        if forest.arithmetic.blend:  # In these views, label 0 leads by the members' sums.
-            views, label = forest.blend_views, 0
-            trees = (views.upwards if self.label else views.downwards).trees
-        else:
-            trees = forest.trees
+        trees, label = self.margin_view
         own = sensitivities(trees, self.point, label).tolist()
         return sorted(self.model.forests.accepted.by_weight, key=own.__getitem__)
+
+    @property
+    def margin_view(self) -> tuple[Trees, int]:
+        """Trees, and the label whose lead in them stands for the row's margin in estimates."""
+        if not self.forest.arithmetic.blend:
+            return self.forest.trees, self.label
+        views = self.forest.blend_views  # In these, label 0 leads by the members' sums.
+        return (views.upwards if self.label else views.downwards).trees, 0
 
     def label_changes(self, forest: Forest | None = None) -> Property:
         """The property of having another label than the row's, on this forest or another copy."""
@@ -109,10 +114,16 @@ class Query:
 
     def changes(self, rows: Floats) -> list[Changes]:
         """Where each of some checked rows differs from the row, in the user's names and values."""
-        if len(rows) == 1:  # A loop over a few cells costs less than the calls below.
-            changed = differs(self.row, rows[0]).nonzero()[0].tolist()
-            cells = [(self.domain.features[at], rows.item(0, at)) for at in changed]
-            return [tuple((feature.name, feature.decode(new)) for feature, new in cells)]
+        if rows.size <= FEW_CELLS:
+            cells = list(zip(self.domain.features, self.row.tolist(), strict=True))
+            return [
+                tuple(
+                    (feature.name, feature.decode(new))
+                    for (feature, old), new in zip(cells, line, strict=True)
+                    if new != old and not (math.isnan(old) and math.isnan(new))
+                )
+                for line in rows.tolist()
+            ]
         lines, features = differs(self.row, rows).nonzero()
         names = map(self.domain.names.__getitem__, features.tolist())
         pairs = zip(names, self.domain.decode(features, rows[lines, features]), strict=True)
@@ -125,7 +136,7 @@ class Query:
         return {
             "prediction": imported.predictions(self.row[None, :], [self.label])[0],
             "interval": imported.interval,
-            "values": tuple(self.domain.decode(np.arange(len(self.row)), self.row)),
+            "values": self.domain.decode_row(self.row),
             "domain": self.domain,
             "model_fingerprint": imported.fingerprint,
             "model_caveats": model_caveats(self.model),

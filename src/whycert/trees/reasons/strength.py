@@ -1,11 +1,7 @@
 """Orders a row's conditions for reading. It proves nothing."""
 
-import numpy as np
-
-from whycert.trees.kernels.evaluation import totals_of
 from whycert.trees.queries.query import Query
-
-_PLACES = (np.arange(8) + 0.5) / 8  # the cells at which a feature is tried, as shares of them all
+from whycert.trees.search.sensitivity import moved_margins
 
 
 def strongest_first(query: Query, features: list[int]) -> list[int]:
@@ -16,13 +12,6 @@ def strongest_first(query: Query, features: list[int]) -> list[int]:
     """
     if len(features) < 2:
         return features
-    own, tries = np.array(features), len(_PLACES)
-    points = np.tile(query.point, (len(own) * tries, 1))
-    cells = query.forest.grid.sizes[own, None] * _PLACES
-    points[np.arange(len(points)), own.repeat(tries)] = cells.ravel()
-    totals = totals_of(query.forest, points)
-    kept = totals[:, query.label].copy()
-    totals[:, query.label] = -np.inf
-    margins = (kept - totals.max(axis=1)).reshape(len(own), tries).sum(axis=1)
-    ordered: list[int] = own[margins.argsort(kind="stable")].tolist()
-    return ordered
+    (trees, label), tries = query.margin_view, query.forest.grid.spaced_cells
+    margins = moved_margins(trees, query.point, label, features, tries).tolist()
+    return [features[at] for at in sorted(range(len(features)), key=margins.__getitem__)]
