@@ -14,7 +14,8 @@ SOURCE = TESTS.parent / "src"
 
 # A part imports only from earlier lines, and so never from another part on its own line.
 ORDER = [
-    ["errors", "display", "uncompiled", "checker"],
+    ["errors", "display", "uncompiled", "checker", "processors"],
+    ["kernel_cache"],
     ["compiler", "stored", "workers", "features", "wording"],
     ["cluster", "trees.model", "verdicts"],
     ["trees.kernels", "trees.results"],

@@ -1,4 +1,4 @@
-"""`compile_kernels` leaves nothing to compile later."""
+"""`compile_kernels` leaves nothing to compile later, and needs only what a wheel's build has."""
 
 import importlib
 import subprocess
@@ -6,9 +6,17 @@ import sys
 from pathlib import Path
 
 import whycert
-from whycert.compiler import KernelCache
 
 PACKAGE = Path(whycert.__file__).parent
+
+
+class NotInABuild:
+    """Hides whycert's dependencies that `hatch_build.py` does not ask for."""
+
+    def find_spec(self, name, *_):
+        files = ("chardet", "clevercsv", "openpyxl", "pyarrow", "skops")
+        if name in (*files, "jinja2", "matplotlib", "rich", "typer", "z3"):
+            raise ModuleNotFoundError(name=name)
 
 
 def kernels():
@@ -16,26 +24,29 @@ def kernels():
         if "\n@kernel\n" in path.read_text(encoding="utf-8"):
             name = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
             for value in vars(importlib.import_module(name)).values():
-                if isinstance(getattr(value, "_cache", None), KernelCache):
+                if isinstance(getattr(value, "_cache", None), whycert.kernel_cache.KernelCache):
                     yield value
 
 
 def test_every_kernel_is_reached():
     """In a new process, since other tests load kernels into this one."""
-    run = subprocess.run([sys.executable, __file__], stdout=subprocess.PIPE, text=True, check=True)
-    count, *missed = run.stdout.split()
+    count, *missed = subprocess.check_output([sys.executable, __file__], text=True).split()
     assert int(count) > 20
     assert missed == []
 
 
 def test_the_command_refuses_to_compile_what_cannot_be_kept(cli, monkeypatch):
-    monkeypatch.setattr(KernelCache, "writable", None)
+    from whycert.compiler import kernel
+
+    monkeypatch.setattr("whycert.kernel_cache._writable_folder", lambda: None)
+    monkeypatch.setattr("whycert.precompiling._QUESTIONS", [lambda _: kernel(lambda: 1)()])
     done = cli("compile")
     assert done.code == 2
     assert "Set NUMBA_CACHE_DIR" in done.err
 
 
 if __name__ == "__main__":
+    sys.meta_path.insert(0, NotInABuild())
     whycert.compile_kernels(n_jobs=1)
     every = set(kernels())
-    print(len(every), *(kernel.__name__ for kernel in every if not kernel.signatures))
+    print(len(every), *(each.__name__ for each in every if not each.signatures))

@@ -1,39 +1,38 @@
-"""How kernels are compiled and cached. With NUMBA_DISABLE_JIT=1, they run as plain Python."""
+"""How kernels are compiled. With NUMBA_DISABLE_JIT=1, they run as plain Python."""
 
 import hashlib
 import re
 import sys
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import caching, event, types
+from numba.core import event, types
 from numba.extending import intrinsic
 
 from whycert import uncompiled
+from whycert.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they need no reference counts, which are costly in inner loops.
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _IMPORT = re.compile(r"^ *from whycert\.?([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_COMPILING = "whycert: compiling the search for this machine. This takes some seconds."
-_KEPT = "Later runs reuse the result."
-NOT_KEPT = (
-    "No folder can keep the result. Set NUMBA_CACHE_DIR to a writable one, or run "
-    "`whycert compile` before the install becomes read-only."
-)
+
+
+@cache
+def _source(path: Path) -> str:
+    return path.read_text("utf-8")
 
 
 @cache
 def _imported(path: Path) -> frozenset[Path]:
     """The files of this package that a file imports from."""
     found = set()
-    for module, names in _IMPORT.findall(path.read_text("utf-8")):
+    for module, names in _IMPORT.findall(_source(path)):
         stem = Path(__file__).parent.joinpath(*module.split("."))
         found |= {stem.with_suffix(".py"), *(stem / f"{n}.py" for n in re.findall(r"\w+", names))}
     return frozenset(file for file in found if file.is_file())
@@ -47,18 +46,16 @@ def _digest(path: Path) -> str:
         new = _imported(unread.pop()) - files
         files |= new
         unread += new
-    sources = b"".join(file.read_bytes() for file in sorted(files))
-    return hashlib.sha256(sources + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:12]
+    sources = "".join(sorted(map(_source, files))) + repr(numba.config.BOUNDSCHECK)
+    return hashlib.sha256(sources.encode()).hexdigest()
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
     if numba.config.DISABLE_JIT:
         return cast(Function, uncompiled.with_numba_types(function))
-    # Numba's cache misses a change to a callee in another file. It files code by this name.
-    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename))}"
     dispatcher = numba.njit(**_OPTIONS)(function)
-    dispatcher._cache = KernelCache(function)
+    dispatcher._cache = KernelCache(function, _digest(Path(function.__code__.co_filename)))
     return cast(Function, dispatcher)
 
 
@@ -97,50 +94,6 @@ def _popcount(_: Any, word: Any) -> Any:
 # For kernels: the number of set bits in a word, and the C library's exp or expf.
 popcount: Any = uncompiled.popcount if numba.config.DISABLE_JIT else intrinsic(_popcount)
 exp: Any = uncompiled.exp if numba.config.DISABLE_JIT else np.exp
-
-
-class _FirstFolder(caching.FunctionCache):  # type: ignore[misc]
-    """The cache in NUMBA_CACHE_DIR if that is set, or else beside the package, writable or not."""
-
-    class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]  # noqa: N801
-        _locator_classes = tuple(
-            type(locator.__name__, (locator,), {"ensure_cache_path": lambda _: None})
-            for locator in caching.CompileResultCacheImpl._locator_classes
-        )
-
-
-class KernelCache(caching.NullCache):  # type: ignore[misc]
-    """Numba's cache, which also reads a read-only folder, and explains the first pause."""
-
-    announced = False
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-
-    @cached_property
-    def writable(self) -> Any:
-        """The cache in the first folder that can be written, or None."""
-        try:
-            return caching.FunctionCache(self._function)
-        except RuntimeError:
-            return None
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """A compiled form from disk, or None."""
-        with suppress(OSError, RuntimeError):
-            if found := _FirstFolder(self._function).load_overload(signature, context):
-                return found
-        if self.writable and (found := self.writable.load_overload(signature, context)):
-            return found
-        if not KernelCache.announced:
-            KernelCache.announced = True
-            print(_COMPILING, _KEPT if self.writable else NOT_KEPT, file=sys.stderr, flush=True)
-        return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        """Keep a compiled form, if there is a folder for it."""
-        if self.writable:
-            self.writable.save_overload(signature, compiled)
 
 
 class _InterruptKeeper(event.Listener):  # type: ignore[misc]

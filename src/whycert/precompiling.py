@@ -8,8 +8,7 @@ from joblib import effective_n_jobs
 from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from whycert.compiler import NOT_KEPT, KernelCache
-from whycert.errors import WhycertError
+from whycert.kernel_cache import KernelCache
 from whycert.subspace.ensemble import SubspaceEnsemble
 from whycert.trees.checks.sweeps import sweep
 from whycert.trees.explainer import TreeExplainer
@@ -30,7 +29,8 @@ _ROWS = np.random.default_rng(0).integers(0, 10, (200, 4)).astype(float)
 def compile_kernels(*, n_jobs: int | None = -1) -> None:
     """Compile all of whycert's kernels now, so that no later call or process has to.
 
-    Call it while building an image, before the install becomes read-only.
+    An install from a wheel comes compiled, and then this only confirms it. Call it while building
+    an image, before the install becomes read-only.
 
     Parameters
     ----------
@@ -40,11 +40,9 @@ def compile_kernels(*, n_jobs: int | None = -1) -> None:
     Raises
     ------
     WhycertError
-        If no folder can keep the result.
+        If something needs compiling, and no folder can keep the result.
     """
     count = min(effective_n_jobs(read_jobs(n_jobs)), len(_QUESTIONS))
-    if not KernelCache(_ask).writable:
-        raise WhycertError(NOT_KEPT)
     _ask(lambda _: None)  # Every process needs the kernels that copy a model.
     if count == 1:
         for question in _QUESTIONS:
@@ -54,10 +52,13 @@ def compile_kernels(*, n_jobs: int | None = -1) -> None:
 
 
 def _ask(question: Callable[[TreeExplainer], None]) -> None:
-    KernelCache.announced = True  # The caller expects the pause.
     labels = np.digitize(_ROWS.sum(axis=1), [15, 21])
     model = RandomForestClassifier(10, max_depth=4, random_state=0).fit(_ROWS, labels)
-    question(TreeExplainer(model, data=_ROWS))
+    KernelCache.ahead = True
+    try:
+        question(TreeExplainer(model, data=_ROWS))
+    finally:
+        KernelCache.ahead = False
 
 
 def _counterfactuals(explainer: TreeExplainer) -> None:

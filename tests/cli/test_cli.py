@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -27,10 +26,10 @@ from whycert.cli import outputs, text_inputs
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_demo_announces_compiling_once_and_saves_what_the_commands_read(tmp_path):
-    options = {"cwd": tmp_path, "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}}
+def test_the_demo_saves_what_the_commands_read(tmp_path):
+    options = {"cwd": tmp_path}
     first, folder = as_process("demo", **options), tmp_path / "whycert-demo"
-    assert (first.code, first.err.count("compiling")) == (0, 1)
+    assert first.code == 0
     assert first.out.count("Principal factors") == 2
     assert first.out.index("Principal factors") < first.out.index("Proved enough, and minimal")
     attribution = whycert.Attribution.from_dict(records(folder / "demo-attributions.jsonl")[1])
