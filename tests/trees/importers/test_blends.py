@@ -116,9 +116,7 @@ def test_each_question_is_answered_or_refused_by_name():
     for ask in (
         lambda: explainer.raw_score(X),
         lambda: explainer.factors(row),
-        lambda: explainer.counterfactual(row, margin=0.1),
         lambda: explainer.counterfactual(row, method="muc"),
-        lambda: explainer.advice(row, mutable=["income"]),
         lambda: explainer.reason(row, solver="z3"),
         lambda: explainer.check_influence("grade"),
         lambda: explainer.check_monotone("income"),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +16,21 @@ from whycert.trees.importers.ensemble import Coding, Column, Ensemble, Head
 from whycert.trees.importers.reading import Reading
 from whycert.trees.model.arrays import AS_SUMMED, LEAF, Floats
 from whycert.trees.model.assembly import Joined, require_size
+from whycert.trees.model.blend_sums import curve_tables
 from whycert.trees.model.blends import Blend, Member
 from whycert.trees.model.forest import Arithmetic, Forest
 
 _PROBES, _ROUNDS = 1024, 4  # in the search for a cut-off
-_ROUNDING = 1e-5  # of the curves' sizes: far more than a few float32 operations can lose
 
 Response = Callable[[Any, Floats], Floats]  # from a member's head and the outputs to its term
+
+
+class Scoring(NamedTuple):
+    """How a blend's raw score follows from the sum of the responses: see `Blend`."""
+
+    is_probability: bool = True
+    divisor: float = 1.0
+    offset: float = 0.0
 
 
 def blended(
@@ -31,6 +39,7 @@ def blended(
     wrap: Callable[[list[Any]], Any],
     responses: Sequence[Response],
     labels: NDArray[Any],
+    scoring: Scoring,
 ) -> Reading:
     """The reading of a model whose label rises with the sum of one response from each member.
 
@@ -49,7 +58,7 @@ def blended(
                 "CalibratedClassifierCV inside it with ensemble=False."
             )
         member.require_one_score()
-    ensemble = Blended(kind, members, responses, labels)
+    ensemble = Blended(kind, members, responses, labels, scoring)
     ensemble.model = wrap([member.model for member in members])
     ensemble.wrapped_heads = wrap(ensemble.heads)
     steps = (SideBySide(members),) if ensemble.has_steps else ()
@@ -93,7 +102,6 @@ class Tables(list[Any]):
 class Blended(Ensemble):
     """The members' trees end to end. Their columns and outputs are too."""
 
-    averages = True
     wrapped_heads: Any
 
     def __init__(
@@ -102,8 +110,10 @@ class Blended(Ensemble):
         members: Sequence[Reading],
         responses: Sequence[Response],
         labels: NDArray[Any],
+        scoring: Scoring,
     ) -> None:
         self.kind, self.labels, self._responses = kind, labels, responses
+        self._scoring, self.averages = scoring, scoring.is_probability
         self._parts = parts = [member.ensemble for member in members]
         self.has_steps = any(member.steps for member in members)
         self.names = min(parts, key=lambda part: part.underscores_names).names
@@ -213,7 +223,8 @@ class Blended(Ensemble):
                 [curve(line) for curve, line in zip(curves, own, strict=True)], axis=0
             ), decide(outputs)
 
-        levels, slack = [], _ROUNDING * float(np.abs(heights).max(axis=1).sum())
+        tables = curve_tables([*map(forest.member, self._members)], curves, rising)
+        levels, slack = [], tables.slack
         for cutoff in range(len(reading.labels) - 1):
             low, high = 0.0, 1.0
             for _ in range(_ROUNDS):
@@ -228,7 +239,16 @@ class Blended(Ensemble):
             *reading.cutoffs,
         )
         blend = Blend(
-            self._members, tuple(curves), decide, np.array(levels), tuple(rising), self.kind, digest
+            members=self._members,
+            curves=tuple(curves),
+            tables=tables,
+            judge=decide,
+            divisor=self._scoring.divisor,
+            is_probability=self.averages,
+            offset=self._scoring.offset,
+            levels=np.array(levels),
+            kind=self.kind,
+            digest=digest,
         )
         return replace(forest, arithmetic=replace(rule, blend=blend))
 

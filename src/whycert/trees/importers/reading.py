@@ -97,7 +97,7 @@ class Reading:
                 "A threshold or calibration needs a model with two labels, and this one has "
                 f"{len(ensemble.labels)}. Explain the model without it."
             )
-        if len(ensemble.arithmetic.base) > 1 and not ensemble.averages:
+        if len(ensemble.arithmetic.base) > 1 and not (ensemble.averages or self.wrapped):
             raise ModelError(
                 "A threshold or calibration needs one score, and this model has one for each of "
                 "its two labels. Fit it with a binary objective."

@@ -26,12 +26,14 @@ def locate(grid: Grid, rows: Floats) -> Ints:
 def outputs_of(forest: Forest, points: Ints) -> Floats:
     """Each point's outputs, as the library computes them."""
     if forest.arithmetic.blend:
-        return np.hstack([_totals(member, points) for member in forest.blend_views.members])
+        return np.hstack([outputs_of(member, points) for member in forest.members])
     return _totals(forest.output_trees, points)
 
 
 def sums_of(forest: Forest, points: Ints) -> Floats:
     """Each point's outputs before the link: the library's raw scores."""
+    if forest.arithmetic.blend:  # Its members have no links of their own.
+        return outputs_of(forest, points)
     return _totals(forest.output_trees._replace(link=AS_SUMMED), points)
 
 

@@ -1,15 +1,21 @@
 """A blend: a model whose label follows a sum of monotone functions of several members' sums."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from whycert.trees.model.arrays import Floats, Trees
+from whycert.trees.model.arrays import Floats
 
-STEPS = 2**16  # of the table of a member's curve
+PIECES = 2**16  # of the table of a member's curve
+# A slope is that of a chord which spans this share of a curve's rise on each side. An isotonic
+# curve is a staircase, whose own slopes say nothing.
+_CHORD = 0.05
+_ROUNDING = 1e-5  # of the curves' sizes: far more than a few float32 operations can lose
+
+Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -23,36 +29,140 @@ class Member:
 
 
 @dataclass(frozen=True, eq=False)
+class CurveTables:
+    """By member, its curve as a rising function of its *position*: its last output times a sign.
+
+    The knots span every position. Piece k lies between knots k and k + 1, so the curve is between
+    `heights[k]` and `heights[k + 1]` on it.
+    """
+
+    signs: Floats
+    knots: Floats
+    heights: Floats
+    errors: Floats  # how far the library's position can be from the exact sum of its leaves
+
+    @property
+    def slack(self) -> float:
+        """More than the rounding of the curves and of their sum can change a value."""
+        return _ROUNDING * float(np.abs(self.heights[:, [0, -1]]).max(axis=1).sum())
+
+    @cached_property
+    def mirrored(self) -> "CurveTables":
+        """The tables of the negated curves."""
+        return CurveTables(-self.signs, -self.knots[:, ::-1], -self.heights[:, ::-1], self.errors)
+
+    def pieces(self, positions: Floats) -> Indices:
+        """The piece of each position, given the members along the last axis."""
+        found = [own.searchsorted(at) for own, at in zip(self.knots, positions.T, strict=True)]
+        return np.clip(np.transpose(found) - 1, 0, PIECES - 1)
+
+    def knots_at(self, indices: Indices) -> Floats:
+        """One knot of each member."""
+        return self.knots[np.arange(len(self.signs)), indices]
+
+    def heights_at(self, indices: Indices) -> Floats:
+        """Each member's height at one knot."""
+        return self.heights[np.arange(len(self.signs)), indices]
+
+    def reaching(self, heights: Floats) -> Indices:
+        """For each member, the first piece on which it can be so high."""
+        found = [own.searchsorted(at) for own, at in zip(self.heights, heights, strict=True)]
+        return np.clip(np.array(found) - 1, 0, PIECES - 1)
+
+    def on_level(self, level: float, start: Indices, lows: Indices, highs: Indices) -> Indices:
+        """Pieces within some ranges at which the heights add up to about a level.
+
+        From `start`, every member moves by the same share of its whole rise, as far as it can.
+        """
+        rises = np.maximum(self.heights[:, -1] - self.heights[:, 0], 1e-300)
+        own, least, most = map(self.heights_at, (start, lows, highs + 1))
+        shares = np.sort(np.ravel([(least - own) / rises, (most - own) / rises]))
+        totals = np.clip(own + np.outer(shares, rises), least, most).sum(axis=1)
+        return self.reaching(own + np.interp(level, totals, shares) * rises).clip(lows, highs)
+
+    def slopes(self, pieces: Indices) -> Floats:
+        """How steeply each curve rises around one of its pieces."""
+        own, reach = self.heights_at(pieces), _CHORD * (self.heights[:, -1] - self.heights[:, 0])
+        lows = np.minimum(self.reaching(own - reach), pieces)
+        highs = np.maximum(self.reaching(own + reach), pieces) + 1
+        rises = self.heights_at(highs) - self.heights_at(lows)
+        return rises / (self.knots_at(highs) - self.knots_at(lows))
+
+
+@dataclass(frozen=True, eq=False)
 class Blend:
-    """How a blend's outputs become a label. Its *value* is the sum of its members' curves."""
+    """How a blend's outputs become a label. Its *value* is the sum of its members' curves.
+
+    Its raw score is that over `divisor`, plus `offset`: a probability for calibrated folds and for
+    votes, and log-odds for a stack.
+    """
 
     members: tuple[Member, ...]
     curves: tuple[Callable[[Floats], Floats], ...]  # from a member's last output
-    decide: Callable[[Floats], NDArray[np.intp]]  # the model's own last steps, on all the outputs
+    tables: CurveTables
+    judge: Callable[[Floats], Indices]  # the model's own last steps, on all the outputs
+    divisor: float
+    offset: float
+    is_probability: bool
     # For each cut-off: every value past it is above the first number, and every other is below the
-    # second. They are close, and allow for the rounding of the curves and of their sum.
+    # second. They are about the tables' `slack` from the cut-off.
     levels: Floats
-    rising: tuple[bool, ...]  # by member: whether its curve rises with its output
     kind: str  # the model's class, for messages
     digest: tuple[float, ...]  # numbers that tell it from another blend of the same trees
 
+    @property
+    def rising(self) -> tuple[bool, ...]:
+        """By member, whether its curve rises with its output."""
+        return tuple((self.tables.signs > 0).tolist())
 
-class DirectedBlend(NamedTuple):
-    """A blend as its search sees it, in one direction. Downwards, the value is negated.
+    @cached_property
+    def last_outputs(self) -> list[int]:
+        """By member, the output that its curve reads."""
+        return [member.outputs.stop - 1 for member in self.members]
 
-    In `trees`, label 0 leads label m + 1 by how far member m's sum is from its worst. While that
-    lead is under `k + 1` times `step` units, the member adds at most `curves[m, k]` to the value.
-    """
+    @property
+    def cutoffs(self) -> Floats:
+        """The raw scores at which the label changes, up to rounding."""
+        return np.asarray(self.levels.mean(axis=1) / self.divisor + self.offset)
 
-    trees: Trees
-    curves: Floats
-    step: int
-    levels: list[float]  # by cut-off: what the value of a point past it must reach
+    @cached_property
+    def weights(self) -> Floats:
+        """How strongly each member's output moves the value at the cut-off, as signed shares.
+
+        With bands, that is halfway between the outer cut-offs.
+        """
+        tables, lows = self.tables, np.zeros(len(self.members), np.intp)
+        level = np.clip(self.levels, *tables.heights[:, [0, -1]].sum(axis=0))[[0, -1]].mean()
+        slopes = tables.slopes(tables.on_level(level, lows, lows, lows + PIECES - 1))
+        return np.asarray(tables.signs * slopes / (slopes.sum() or 1))
+
+    def score(self, outputs: Floats) -> Floats:
+        """Each raw score. Those of the model's own last steps may round differently."""
+        value = np.zeros(len(outputs))
+        for curve, at in zip(self.curves, self.last_outputs, strict=True) if len(outputs) else ():
+            value += curve(outputs[:, at])
+        return value / self.divisor + self.offset
+
+    def decide(self, outputs: Floats) -> Indices:
+        """The position of each label. The model's own steps are slow, and get only close calls."""
+        tables = self.tables
+        pieces = tables.pieces(outputs[:, self.last_outputs] * tables.signs)
+        least, most = (tables.heights_at(pieces + end).sum(axis=1, keepdims=True) for end in (0, 1))
+        labels = (least >= self.levels[:, 1]).sum(axis=1)
+        if (is_close := labels != (most > self.levels[:, 0]).sum(axis=1)).any():
+            labels[is_close] = self.judge(outputs[is_close])
+        return np.asarray(labels)
+
+    def cut_at(self, cutoffs: Floats) -> "Blend":
+        """The blend whose label is how many of some rising cut-offs its raw score reaches."""
+        values = (cutoffs - self.offset) * self.divisor
+        return replace(
+            self,
+            judge=partial(_bands, self.score, cutoffs),
+            levels=np.add.outer(values, [-self.tables.slack, self.tables.slack]),
+            digest=(*self.digest, *cutoffs.clip(-1e300, 1e300)),
+        )
 
 
-class BlendViews(NamedTuple):
-    """The kernels' views of a blend."""
-
-    members: list[Trees]  # whose totals are each one's outputs
-    upwards: DirectedBlend
-    downwards: DirectedBlend
+def _bands(score: Callable[[Floats], Floats], cutoffs: Floats, outputs: Floats) -> Indices:
+    return cutoffs.searchsorted(score(outputs), "right")

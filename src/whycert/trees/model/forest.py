@@ -20,7 +20,7 @@ from whycert.trees.model.arrays import (
     Records,
     Trees,
 )
-from whycert.trees.model.blends import STEPS, Blend, BlendViews, DirectedBlend
+from whycert.trees.model.blends import Blend, Member
 from whycert.trees.model.grid import Grid
 
 _UNIT_BITS = 24  # the largest leaf is about 2**24 units, so that a margin fits in 32 bits
@@ -99,10 +99,9 @@ class Forest:
         rule = self.arithmetic
         if rule.blend is not None:
             raise ModelError(
-                f"This {rule.blend.kind} combines {len(rule.blend.members)} models, so it has no "
-                "single score, which this question needs. Reasons, rules, dependence and plain "
-                "counterfactuals work. For the rest, calibrate with ensemble=False, or explain "
-                "one member."
+                f"This {rule.blend.kind} combines {len(rule.blend.members)} models, so it is not "
+                "one sum of trees, which this method needs. Use the default method or solver, "
+                "calibrate with ensemble=False, or explain one member."
             )
         scores, base, divisor = self.scores, np.array(rule.base, np.float64), float(rule.divisor)
         link, switches = rule.link, np.empty((0, 1))
@@ -140,8 +139,8 @@ class Forest:
 
     @property
     def routing(self) -> Trees:
-        """A view of any forest, for following its splits."""
-        return self.blend_views.upwards.trees if self.arithmetic.blend else self.trees
+        """A view of any forest, for following its splits and for heuristics."""
+        return (self.weighted_mean if self.arithmetic.blend else self).trees
 
     @property
     def label_count(self) -> int:
@@ -149,55 +148,72 @@ class Forest:
         return len(blend.levels) + 1 if (blend := self.arithmetic.blend) else len(self.trees.base)
 
     @cached_property
-    def blend_views(self) -> BlendViews:
-        """The kernels' views of a blend."""
-        blend: Any = self.arithmetic.blend
-        upwards, downwards = (self._blend_view(blend, way) for way in (1, -1))
-        members = [
-            upwards.trees._replace(
-                roots=_frozen(self.roots[member.trees]),
-                scores=_frozen(self.scores[:, member.outputs]),
-                base=_frozen(np.array(self.arithmetic.base[member.outputs])),
-                divisor=float(member.divisor),
-                float32=member.precision is np.float32,
-            )
-            for member in blend.members
-        ]
-        return BlendViews(members, upwards, downwards)
+    def members(self) -> tuple["Forest", ...]:
+        """A blend's members. Any other forest is its own only one."""
+        blend = self.arithmetic.blend
+        return tuple(map(self.member, blend.members)) if blend else (self,)
 
-    def _blend_view(self, blend: Blend, way: int) -> DirectedBlend:
-        last = [member.outputs.stop - 1 for member in blend.members]
-        signs, base = way * np.where(blend.rising, 1, -1), np.array(self.arithmetic.base)[last]
-        gains = self.scores[:, last] * signs
-        worst, best = (
-            f.reduceat(gains, self._first_leaves).sum(axis=0) for f in (np.minimum, np.maximum)
-        )
-        sizes = np.abs(base) + self._largest(gains).sum(axis=0)
-        worst -= 1e-9 * sizes  # so that no sum is below it, however this one was rounded
-        scores, rule = np.pad(-gains, ((0, 0), (1, 0))), Arithmetic((0.0, *worst.tolist()))
-        trees = replace(self, scores=scores, arithmetic=rule).trees
-        step = int((best - worst).max() / trees.unit / (STEPS - 1)) + 1
-        curves = np.empty((len(last), STEPS))
-        for at, (member, curve) in enumerate(zip(blend.members, blend.curves, strict=True)):
-            # The library's own sum may be higher than the exact one by this much.
-            error = (len(self.roots[member.trees]) + 2) * np.finfo(member.precision).eps * sizes[at]
-            tops = (
-                np.minimum(worst[at] + (np.arange(STEPS) + 1.0) * step * trees.unit, best[at])
-                + error
+    def member(self, member: Member) -> "Forest":
+        """One member's trees, with its own outputs and arithmetic."""
+        (start, stop), (first, end) = (
+            np.append(starts, size)[[member.trees.start, member.trees.stop]].tolist()
+            for starts, size in (
+                (self.roots, len(self.nodes)),
+                (self._first_leaves, len(self.scores)),
             )
-            outputs = (base[at] + signs[at] * tops) / member.divisor
-            curves[at] = np.maximum.accumulate(way * curve(outputs))
-        return DirectedBlend(trees, curves, step, (way * blend.levels[:, int(way < 0)]).tolist())
+        )
+        nodes = self.nodes[start:stop].copy()
+        is_leaf = nodes["feature"] == LEAF
+        nodes["left"] -= start * ~is_leaf
+        nodes["right"] -= start * ~is_leaf
+        nodes["leaf"] -= first * is_leaf
+        rule = Arithmetic(self.arithmetic.base[member.outputs], member.divisor, member.precision)
+        roots, scores = self.roots[member.trees] - start, self.scores[first:end, member.outputs]
+        return Forest(
+            self.grid, nodes, roots, self.depths[start:stop], self.left_sets, scores, rule
+        )
+
+    def with_blend(self, blend: Blend) -> "Forest":
+        """A blend's forest with other cut-offs. It shares the views that those do not change."""
+        other = replace(self, arithmetic=replace(self.arithmetic, blend=blend))
+        vars(other).update(members=self.members, member_leads=self.member_leads)
+        return other
+
+    def weighted(self, weights: Floats) -> tuple[Floats, float]:
+        """The leaves and base of a weighted sum of a blend's members' last outputs."""
+        blend: Any = self.arithmetic.blend
+        by_output = np.zeros(len(self.arithmetic.base))
+        by_output[blend.last_outputs] = weights / [member.divisor for member in blend.members]
+        return self.scores @ by_output, float(by_output @ self.arithmetic.base)
+
+    @cached_property
+    def weighted_mean(self) -> "Forest":
+        """One sum that follows a blend closely: see `Blend.weights`. Its labels mean nothing."""
+        blend: Any = self.arithmetic.blend
+        leaves, base = self.weighted(blend.weights)
+        rule = Arithmetic((base,), cutoff=Cutoff(0.0))
+        return replace(self, scores=leaves[:, None], arithmetic=rule)
+
+    @cached_property
+    def member_leads(self) -> Trees:
+        """A view whose labels total 0, then each member's last output, and then minus each."""
+        leaves, bases = zip(*map(self.weighted, np.eye(len(self.members))), strict=True)
+        scores = np.column_stack([np.zeros(len(self.scores)), *leaves, *np.negative(leaves)])
+        rule = Arithmetic((0.0, *bases, *np.negative(bases)))
+        return replace(self, scores=scores, arithmetic=rule).trees
 
     @property
     def has_bands(self) -> bool:
-        """Whether several cut-offs divide one sum."""
+        """Whether several cut-offs divide one raw score."""
+        if blend := self.arithmetic.blend:
+            return len(blend.levels) > 1
         return self.arithmetic.cutoff is not None and bool(self.arithmetic.cutoff.further)
 
     @property
     def has_one_score(self) -> bool:
         """Whether all labels share one raw score, as two labels and bands do."""
-        return self.arithmetic.cutoff is not None or len(self.arithmetic.base) <= 2
+        rule = self.arithmetic
+        return bool(rule.cutoff or rule.blend or len(rule.base) <= 2)
 
     @cached_property
     def cutoff_levels(self) -> Floats:
@@ -211,6 +227,8 @@ class Forest:
 
     def band(self, label: int) -> Floats:
         """The least and greatest output that has a label, up to rounding, under any cut-offs."""
+        if blend := self.arithmetic.blend:  # These are of its raw score.
+            return np.concatenate([[-np.inf], blend.cutoffs, [np.inf]])[label : label + 2]
         rule, edges = self.arithmetic, np.concatenate([[-np.inf], self.cutoff_levels, [np.inf]])
         sign = rule.cutoff.sign if rule.cutoff else 1
         return np.sort(sign * edges[label : label + 2] / rule.divisor)
@@ -237,6 +255,11 @@ class Forest:
             for way in (np.minimum, np.maximum)
         )
         return least, most
+
+    @property
+    def leaf_counts(self) -> NDArray[np.intp]:
+        """By tree, how many leaves it has."""
+        return np.diff(self._first_leaves, append=len(self.scores))
 
     @cached_property
     def _first_leaves(self) -> NDArray[np.intp]:
@@ -318,7 +341,7 @@ class Forest:
 
     def __getstate__(self) -> dict[str, Any]:
         # Unpickled arrays are writable again, which Numba would compile for anew.
-        views = ("trees", "blend_views")
+        views = ("trees", "members", "weighted_mean", "member_leads")
         return {name: value for name, value in vars(self).items() if name not in views}
 
 

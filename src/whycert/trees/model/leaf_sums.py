@@ -1,5 +1,6 @@
 """Sums of leaves that stand in for a library's numbers, with bounds on how far off they are."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +12,7 @@ from whycert.trees.model.arrays import AS_SUMMED, LEAF, Floats, Goal, Ints
 from whycert.trees.model.differences import Difference
 from whycert.trees.model.forest import Forest
 from whycert.trees.model.operations import bottom_up, concatenate
-from whycert.trees.model.regions import left_cells
+from whycert.trees.model.regions import leaves_of, left_cells
 
 _EPS = float(np.finfo(np.float64).eps)
 
@@ -34,6 +35,19 @@ class LeafSum:
     def reaching(self, level: float) -> "LeafSum":
         """A margin: a sum that is at least 0 wherever the true number is at least `level`."""
         return LeafSum(self.forest, self.values, self.base + self.error - level)
+
+    def normalised(self) -> "LeafSum":
+        """A margin that is met where this one is, with leaves under 1 in size.
+
+        A search has one unit for all its margins. A power of two scales them without rounding.
+        """
+        largest = max(np.abs(self.values).max(), abs(self.base) / len(self.forest.roots))
+        scale = math.ldexp(1.0, -max(math.frexp(largest)[1], -1000))
+        return LeafSum(self.forest, scale * self.values, scale * self.base)
+
+    def at(self, point: Ints) -> float:
+        """The sum at a point."""
+        return self.base + float(self.values[leaves_of(self.forest, point)].sum())
 
     def less(self, other: "LeafSum", paired: Difference) -> "LeafSum":
         """The sum less another, given the difference of their forests."""
@@ -102,12 +116,14 @@ def conjunction(margins: Sequence[LeafSum]) -> tuple[Forest, Goal]:
 
     Label 0 always totals 0, and wins ties. Each other label totals minus one of the margins.
     """
-    ends = np.cumsum([len(margin.values) for margin in margins])
+    forests = {id(margin.forest.nodes): margin.forest for margin in margins}  # Each goes in once.
+    ends = np.cumsum([len(forest.scores) for forest in forests.values()])
     scores = np.zeros((ends[-1], 1 + len(margins)))
-    for label, (margin, end) in enumerate(zip(margins, ends, strict=True), start=1):
+    for label, margin in enumerate(margins, start=1):
+        end = ends[list(forests).index(id(margin.forest.nodes))]
         scores[end - len(margin.values) : end, label] = -margin.values
     base = [0.0, *(-margin.base for margin in margins)]
-    forest = concatenate([margin.forest for margin in margins], scores, base)
+    forest = concatenate(list(forests.values()), scores, base)
     return forest, Goal(0, np.arange(1, len(base), dtype=np.int32))
 
 

@@ -10,6 +10,9 @@ from whycert.trees.model.forest import Cutoff, Forest
 
 def leads(forest: Forest, raw_scores: Floats, label: int) -> Floats:
     """The lead of a label at each of some rows, given their raw scores by output."""
+    if (blend := forest.arithmetic.blend) is not None:
+        (low, high), scores = forest.band(label), blend.score(raw_scores)
+        return np.asarray(np.minimum(scores - low, high - scores))
     if (cutoff := forest.arithmetic.cutoff) is not None:
         (low, high), scores = forest.band(label), raw_scores[:, cutoff.output]
         return np.asarray(np.minimum(scores - low, high - scores))
@@ -20,6 +23,14 @@ def leads(forest: Forest, raw_scores: Floats, label: int) -> Floats:
 def with_margin(forest: Forest, label: int, margin: float) -> Forest:
     """The forest that gives a label only where its lead is at least the margin, up to rounding."""
     rule, extra = forest.arithmetic, margin * forest.arithmetic.divisor
+    if (blend := rule.blend) is not None:
+        # The label is certain only beyond the levels, however small the margin.
+        cutoffs, gaps = blend.cutoffs, np.diff(blend.levels)[:, 0] / 2 + blend.tables.slack
+        shifts = np.maximum(margin, np.where(np.isfinite(gaps), gaps, 0) / blend.divisor)
+        if label:
+            cutoffs[label - 1] += shifts[label - 1]
+        cutoffs[label : label + 1] -= shifts[label : label + 1]
+        return forest.with_blend(blend.cut_at(np.maximum.accumulate(cutoffs)))
     if (cutoff := rule.cutoff) is not None:
         lines = cutoff.switches
         low = max(lines[label - 1]) + extra if label else -np.inf

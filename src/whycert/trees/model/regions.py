@@ -80,7 +80,7 @@ class Region:
         """Disjoint regions that hold every point but those which reach the same leaves as one."""
         rest = self
         for forest in forests:
-            splits, went_left = _paths(forest, point)
+            splits, went_left, _ = _paths(forest, point)
             for at in np.unique(splits["feature"]).tolist():
                 own = splits["feature"] == at
                 alike = (left_cells(forest, splits[own], at) == went_left[own, None]).all(axis=0)
@@ -101,6 +101,11 @@ def left_cells(forest: Forest, splits: Records, at: int) -> Mask:
     return np.column_stack([left, splits["missing_left"]])
 
 
+def leaves_of(forest: Forest, point: Ints) -> Ints:
+    """The leaf that a point reaches in each tree."""
+    return np.sort(_paths(forest, point)[2])
+
+
 def _write(grid: Grid, box: Ints, at: int, flags: Mask) -> None:
     cells = np.flatnonzero(flags[:-1])
     ends = (cells[0], cells[-1]) if len(cells) else (0, -1)
@@ -109,10 +114,14 @@ def _write(grid: Grid, box: Ints, at: int, flags: Mask) -> None:
         box[grid.set_starts[at] : grid.set_starts[at + 1]] = pack_cells(flags[None, :-1])[0]
 
 
-def _paths(forest: Forest, point: Ints) -> tuple[Records, Mask]:
-    """The splits on a point's path through each tree, and whether it goes left at each."""
+def _paths(forest: Forest, point: Ints) -> tuple[Records, Mask, Ints]:
+    """The splits on a point's paths, whether it goes left at each, and its leaves."""
     level, passed, sides = forest.nodes[forest.roots], [forest.nodes[:0]], [np.empty(0, bool)]
-    while len(level := level[level["feature"] != LEAF]):
+    leaves = []
+    while len(level):
+        is_leaf = level["feature"] == LEAF
+        leaves.append(level["leaf"][is_leaf])
+        level = level[~is_leaf]
         cells = point[level["feature"]]
         left = np.where(cells == MISSING_CELL, level["missing_left"], cells <= level["cut"])
         in_sets = level["categorical"] & (cells != MISSING_CELL)
@@ -121,4 +130,4 @@ def _paths(forest: Forest, point: Ints) -> tuple[Records, Mask]:
         passed.append(level)
         sides.append(left)
         level = forest.nodes[np.where(left, level["left"], level["right"])]
-    return np.concatenate(passed), np.concatenate(sides)
+    return np.concatenate(passed), np.concatenate(sides), np.concatenate(leaves)

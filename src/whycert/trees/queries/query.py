@@ -74,8 +74,7 @@ class Query:
         """Trees, and the label whose lead in them stands for the row's margin in estimates."""
         if not self.forest.arithmetic.blend:
             return self.forest.trees, self.label
-        views = self.forest.blend_views  # In these, label 0 leads by the members' sums.
-        return (views.upwards if self.label else views.downwards).trees, 0
+        return self.forest.routing, min(self.label, 1)
 
     def label_changes(self, forest: Forest | None = None) -> Property:
         """The property of having another label than the row's, on this forest or another copy."""

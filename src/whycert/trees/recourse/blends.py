@@ -1,143 +1,139 @@
-"""The nearest row for a blend: best-first branch and bound over the row's candidates.
+"""A problem about blends, as a series of problems about sums of trees.
 
-A node allows some of each feature's candidates, and its bound is the cost of the cheapest of each.
-The blend's feasibility search drops nodes that hold no solution, and finds solutions in the others.
+Tangents to the cut-offs give a first solution. Then the cheapest row of a linear relaxation either
+solves the problem, or tightens that relaxation: see `search/blends/relaxation.py`.
+
+Invariant: each solution that is nearer than the best so far solves the relaxation of some waiting
+parts, or else is no nearer than `_Search.bound`.
 """
 
 import heapq
 import math
-import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import count
-from typing import Any
 
-import numpy as np
-
-from whycert.trees.model.arrays import Ints, Mask
-from whycert.trees.model.regions import Region
-from whycert.trees.recourse.metric import distance_bound
+from whycert.trees.kernels.evaluation import locate, totals_of
+from whycert.trees.model.arrays import Floats, Ints
+from whycert.trees.model.leaf_sums import LeafSum, conjunction
+from whycert.trees.queries.properties import HasLabel, Property
 from whycert.trees.recourse.problem import Problem, Solution
-from whycert.trees.search.blends import JUDGING_WORK, BlendSearch
+from whycert.trees.search.blends.driver import relaxation_work
+from whycert.trees.search.blends.relaxation import Crossing, Guess, Subproblem, margins_of
 from whycert.trees.search.budget import Budget
-from whycert.trees.search.feasibility.driver import find_point
-from whycert.trees.search.nearest.heuristics import Incumbent
-from whycert.trees.search.outcome import Outcome
 
-_NODE_WORK = 100_000  # what the Python around a node costs, in visits to nodes
-_SEARCH_WORK = 2_000_000  # for one node. A node that stays open is split instead.
-_RETREATS = np.linspace(0, 1, 8, endpoint=False)  # shares of a change that a greedy step keeps
+_GUESSES, _GUESS_PARTS = 8, 3  # Each gets one such part of the work left.
+_CAP_PASSES = 100  # over the nodes, for a question that only sharpens a bound
+_WORK_A_PROBLEM = 100_000  # what the Python around a search costs, in visits to nodes
+
+# From a problem with no blend: a distance within which it has no solution, and perhaps a solution.
+# That must be nearer than any that it gave before and that solved the problem with the blends.
+Solver = Callable[[Problem, Budget], tuple[float, Floats | None]]
 
 
-def nearest_in_blend(problem: Problem, budget: Budget) -> Solution:
-    """Solve a problem whose one property is a blend's label."""
-    started, search = time.thread_time(), _Search(problem, budget)
-    bound, best = search.run(), search.incumbent
-    row = None if best.assignment is None else best.candidates.values[best.assignment]
-    first = min(best.first_found, ended := time.thread_time())
-    seconds = (first - started, ended - first)
-    return Solution.of(problem, row, distance_bound(problem.metric, bound), seconds)
+def has_blends(problem: Problem) -> bool:
+    """Whether any of a problem's properties is about a blend."""
+    return any(each.forest.arithmetic.blend for each in problem.properties)
+
+
+def solve_with_blends(
+    case: Problem,
+    solve: Solver,
+    budget: Budget,
+    *,
+    within: float = math.inf,
+    any_will_do: bool = False,
+) -> Solution:
+    """The nearest solution of a problem with one wanted label, if it is nearer than `within`."""
+    search = _Search(case, solve, budget, within)
+    search.guess()
+    search.prove(any_will_do)
+    return Solution(search.row, search.distance, search.bound)
 
 
 class _Search:
-    def __init__(self, problem: Problem, budget: Budget) -> None:
-        self._wanted, self._budget = problem.properties[-1], budget
-        self._candidates = candidates = problem.candidates()
-        self.incumbent, forest = Incumbent(candidates), problem.forest
-        self._ranges = [np.arange(low, high + 1) for low, high in candidates.domains.tolist()]
-        own, labels = int(problem.totals.argmax()), self._wanted.labels
-        # A wanted label lies past the nearest wanted band's cut-off, on one side or the other.
-        above, below = [at for at in labels if at > own], [at for at in labels if at < own]
-        ways = [(at - 1, 1) for at in above[:1]] + [(at, -1) for at in below[-1:]]
-        self._searches: list[Any] = [BlendSearch(forest, *way, problem.point) for way in ways]
+    def __init__(self, case: Problem, solve: Solver, budget: Budget, within: float) -> None:
+        self._case, self._solve, self._budget = case, solve, budget
+        self.row: Floats | None = None
+        self.distance, self.bound = within, math.inf
+        blends = [each for each in case.properties if each.forest.arithmetic.blend]
+        every = [own for each in blends for own in Crossing.into(each.forest, each.label)]
+        self._crossings = [own for own in every if not any(other.implies(own) for other in every)]
+        pairs = zip(self._crossings, self._points(case.row), strict=True)
+        self._start = Guess(self._crossings, [each.positions(point) for each, point in pairs])
+        case.candidates()  # The problems that are made from it share them.
 
-    def run(self) -> float:
-        """Search until the budget is spent. Return a lower bound on the cost."""
-        order, best = count(), self.incumbent
-        waiting = [(0.0, next(order), self._ranges)]
-        while waiting and waiting[0][0] < best.limit and not self._budget.spent:
-            for child in self._children(heapq.heappop(waiting)[2]):
-                cost = self._candidates.cost(self._cheapest(child))
-                heapq.heappush(waiting, (cost, next(order), child))
-        return min(best.limit, waiting[0][0] if waiting else math.inf)
-
-    def _children(self, node: list[Ints]) -> list[list[Ints]]:
-        """Nodes that hold every solution of one that could beat the incumbent."""
-        candidates, cheapest = self._candidates, self._cheapest(node)
-        self._budget.charge(_NODE_WORK)
-        changed = cheapest != candidates.originals
-        if changed.sum() > candidates.max_changes:
-            return []
-        if changed.sum() == candidates.max_changes:
-            node = [own if changed[at] else cheapest[at : at + 1] for at, own in enumerate(node)]
-        others = (candidates.cost(cheapest) - candidates.costs[cheapest]) * candidates.additive
-        node = [
-            own[(candidates.costs[own] + rest < self.incumbent.limit) | (own == least)]
-            for own, rest, least in zip(node, others, cheapest, strict=True)
-        ]
-        if (found := self._search(node)).refuted:
-            return []
-        is_near = not self._search(list(cheapest[:, None])).refuted  # which is the quicker test
-        if is_near and self._solves(cheapest[None, :])[0]:
-            self.incumbent.offer(None, cheapest)
-            return []
-        far = cheapest
-        if found.witness is not None:
-            cells = zip(node, found.witness, strict=True)
-            alike = [own[candidates.cells[own] == cell] for own, cell in cells]
-            far = self._cheapest([a if len(a) else own for a, own in zip(alike, node, strict=True)])
-            self._retreat(far)
-        return self._split(node, cheapest, far)
-
-    def _split(self, node: list[Ints], cheapest: Ints, far: Ints) -> list[list[Ints]]:
-        """Part the cheapest assignment from a solution's dearest change, or halve a long list."""
-        if (far != cheapest).any():
-            costs = self._candidates.costs
-            at = int(np.where(far != cheapest, costs[far] - costs[cheapest], -1).argmax())
-            middle = int(node[at].searchsorted((far[at] + cheapest[at]) // 2, "right"))
-        else:
-            at = int(np.argmax([len(own) for own in node]))
-            middle = len(node[at]) // 2
-        halves = np.split(node[at], [middle]) if middle else []
-        return [[*node[:at], half, *node[at + 1 :]] for half in halves]
-
-    def _retreat(self, assignment: Ints) -> None:
-        """Offer a solution, and undo as much of its changes as greedy steps can."""
-        candidates, trials = self._candidates, assignment[None, :]
-        if candidates.cost(assignment) >= self.incumbent.limit:
-            return
-        while len(trials) and (solved := self._solves(trials)).any():
-            best = trials[solved][candidates.costs[trials[solved]].sum(axis=1).argmin()]
-            self.incumbent.offer(None, best)
-            changed = np.flatnonzero(best != candidates.originals).repeat(len(_RETREATS))
-            kept = np.resize(_RETREATS, len(changed)) * (best - candidates.originals)[changed]
-            trials = np.tile(best, (len(changed), 1))
-            trials[np.arange(len(changed)), changed] = candidates.originals[changed] + kept.astype(
-                int
-            )
+    def guess(self) -> None:
+        """Solve for tangents, each farther beyond its cut-off, until that solves the problem."""
+        guess = self._start
+        for _ in range(_GUESSES):
             if self._budget.spent:
+                return
+            row = self._solved(guess.margins(), self._budget.share(_GUESS_PARTS))[1]
+            if row is None or row is self.row:
+                return
+            guess = guess.after(self._points(row))
+
+    def prove(self, any_will_do: bool) -> None:
+        """Best-first branch and bound, until the budget is spent."""
+        pairs, order = zip(self._crossings, self._start.near, strict=True), count()
+        whole = [part for each, near in pairs if (part := each.whole(near))]
+        waiting = [(0.0, next(order), whole)] if len(whole) == len(self._crossings) else []
+        while waiting and not self._settles(waiting[0][0]) and not self._budget.spent:
+            if any_will_do and self.row is not None:
                 break
+            known, _, parts = heapq.heappop(waiting)
+            bound, row = self._solved(margins_of(parts), self._budget)
+            if row is None or row is self.row:
+                self.bound = min(self.bound, max(known, bound))
+                continue
+            for tighter in self._without(parts, row):
+                heapq.heappush(waiting, (max(known, bound), next(order), tighter))
+        self.bound = min(self.bound, waiting[0][0] if waiting else math.inf)
 
-    def _cheapest(self, node: list[Ints]) -> Ints:
-        costs, originals = self._candidates.costs, self._candidates.originals
-        pairs = zip(node, originals.tolist(), strict=True)
-        return np.array(
-            [at if at in own else own[costs[own].argmin()] for own, at in pairs], np.int32
+    def _without(self, parts: list[Subproblem], row: Floats) -> list[list[Subproblem]]:
+        """Tighten the first part whose cut-off a solution of the relaxation fails."""
+        points = self._points(row)
+        passed = [
+            each.crossing.passes(own[None, :])[0] for each, own in zip(parts, points, strict=True)
+        ]
+        before, after = parts[: (at := passed.index(False))], parts[at + 1 :]
+        reach = partial(self._reaches, margins_of(before + after))
+        return [[*before, part, *after] for part in parts[at].without(points[at], reach)]
+
+    def _reaches(self, others: list[LeafSum], margin: LeafSum) -> bool | None:
+        """Whether a row that is nearer than the best meets some margins."""
+        work = _WORK_A_PROBLEM + _CAP_PASSES * len(margin.forest.nodes)
+        bound, row = self._solved([margin, *others], self._budget.part(work))
+        if row is not None or not self._settles(bound):
+            return None if row is None else True
+        self.bound = min(self.bound, bound)
+        return False
+
+    def _settles(self, bound: float) -> bool:
+        return bound == math.inf or (
+            self.distance < math.inf
+            and Solution(self._case.row, self.distance, bound).status == "optimal"
         )
 
-    def _search(self, node: list[Ints]) -> Outcome:
-        """Search the least box that holds a node."""
-        grid = self._wanted.forest.grid
-        flags = [np.zeros(size + 1, bool) for size in grid.sizes.tolist()]
-        for own, candidates in zip(flags, node, strict=True):
-            own[self._candidates.cells[candidates]] = True
-        return find_point(
-            self._searches, Region.of(grid, flags).box, self._budget.part(_SEARCH_WORK)
-        )
+    def _solved(self, margins: Sequence[LeafSum], budget: Budget) -> tuple[float, Floats | None]:
+        """Solve the problem that has some margins in place of the blends, and keep a true row."""
+        case = self._case
+        plain = [each for each in case.properties if not each.forest.arithmetic.blend]
+        own: list[Property] = []  # The last property must be on the grid of the row's cells.
+        for grid in {id(margin.forest.grid): margin.forest.grid for margin in margins}.values():
+            forest, _ = conjunction([margin for margin in margins if margin.forest.grid is grid])
+            (own if grid is case.forest.grid else plain).insert(
+                0, HasLabel(case.properties[-1].imported, forest, 0)
+            )
+        totals = totals_of(own[0].forest, case.point[None, :])[0] if own else case.totals
+        changes = {"properties": (*plain, *own), "totals": totals, "made": dict(case.made)}
+        budget.charge(_WORK_A_PROBLEM + relaxation_work(margins) * len(changes["properties"]) ** 2)
+        bound, row = self._solve(replace(case, **changes, shared={}), budget)
+        if row is not None and case.accepts(row):
+            self.row, self.distance = row, case.metric.distance(case.row, row)
+        return bound, row
 
-    def _solves(self, assignments: Ints) -> Mask:
-        candidates, trees = self._candidates, self._wanted.forest.routing
-        self._budget.charge(JUDGING_WORK + len(assignments) * len(trees.roots) * trees.depth // 2)
-        allowed = (assignments != candidates.originals).sum(axis=1) <= candidates.max_changes
-        values = candidates.values[assignments]
-        for lesser, greater in candidates.links:
-            allowed &= ~(values[:, lesser] > values[:, greater])
-        return np.asarray(allowed & self._wanted.holds(candidates.cells[assignments]))
+    def _points(self, row: Floats) -> list[Ints]:
+        return [locate(each.forest.grid, row[None, :])[0] for each in self._crossings]

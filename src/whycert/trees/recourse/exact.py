@@ -10,7 +10,7 @@ from whycert.trees.kernels.evaluation import decide
 from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.forest import Forest
 from whycert.trees.queries.data_scans import scan_work
-from whycert.trees.recourse.blends import nearest_in_blend
+from whycert.trees.recourse.blends import has_blends, solve_with_blends
 from whycert.trees.recourse.formulation import formulation_work, relaxation, restriction
 from whycert.trees.recourse.metric import distance_bound
 from whycert.trees.recourse.problem import Problem, Solution
@@ -27,11 +27,10 @@ _TIE_BREAK_WORK = 1_000_000  # It proves nothing that is reported, so a short se
 def nearest(problem: Problem, budget: Budget) -> Solution:
     """Solve a problem by branch and bound."""
     started, cases = time.thread_time(), problem.cases()
-    if problem.forest.arithmetic.blend and cases == [problem]:
-        return nearest_in_blend(problem, budget)
     best, bound = _Best(), math.inf
     for at, case in enumerate(cases):
-        bound = min(bound, _solve_case(case, best, budget.share(len(cases) - at)))
+        solve = _solve_blends if has_blends(case) else _solve_case
+        bound = min(bound, solve(case, best, budget.share(len(cases) - at)))
     first_found = min(best.first_found, ended := time.thread_time())
     return Solution.of(problem, best.row, bound, (first_found - started, ended - first_found))
 
@@ -88,6 +87,19 @@ def _solve_case(case: Problem, best: _Best, budget: Budget) -> float:
         if budget.spent:
             break
     return bound
+
+
+def _solve_blends(case: Problem, best: _Best, budget: Budget) -> float:
+    """The same for a case with blends, which becomes a series of cases without."""
+
+    def solve(plain: Problem, budget: Budget) -> tuple[float, Floats | None]:
+        bound = _solve_case(plain, trial := replace(best), budget)
+        found = None if trial.row is best.row else trial.row
+        if found is not None and case.accepts(found):
+            vars(best).update(vars(trial))
+        return bound, found
+
+    return solve_with_blends(case, solve, budget, within=best.distance).bound
 
 
 def _solutions_in_data(

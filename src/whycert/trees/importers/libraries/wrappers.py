@@ -19,7 +19,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from whycert.errors import ModelError
-from whycert.trees.importers.blends import Blended, blended
+from whycert.trees.importers.blends import Blended, Scoring, blended
 from whycert.trees.importers.kinds import require_fitted, require_unchanged, unsupported
 from whycert.trees.importers.reading import Reading, read_model
 from whycert.trees.model.arrays import Floats
@@ -137,7 +137,8 @@ def _read_calibrated(wrapper: Any) -> Reading:
     if len(members) == 1 and not isinstance(members[0].ensemble, Blended):
         return members[0].inside(wrap([members[0].model]), wrap([members[0].head]))
     responses = [partial(_calibrated_response, fold) for fold in folds]
-    return blended(type(wrapper).__name__, members, wrap, responses, wrapper.classes_)
+    scoring = Scoring(divisor=len(folds))
+    return blended(type(wrapper).__name__, members, wrap, responses, wrapper.classes_, scoring)
 
 
 def _calibrated_response(fold: Any, head: Any, outputs: Floats) -> Floats:
@@ -149,7 +150,8 @@ def _read_voting(wrapper: Any) -> Reading:
     if wrapper.voting != "soft":
         raise ModelError("This VotingClassifier counts hard votes. Fit it with voting='soft'.")
     weights = np.array(wrapper._weights_not_none or [1] * len(wrapper.estimators_), np.float64)
-    return _read_weighted(wrapper, weights / weights.sum(), ["predict_proba"] * len(weights))
+    methods = ["predict_proba"] * len(weights)
+    return _read_weighted(wrapper, weights / weights.sum(), methods, Scoring())
 
 
 def _read_stacking(wrapper: Any) -> Reading:
@@ -163,15 +165,16 @@ def _read_stacking(wrapper: Any) -> Reading:
         )
     require_unchanged(final, type(final))
     wrapper = _with(wrapper, final_estimator_=copy.deepcopy(final))
-    return _read_weighted(wrapper, final.coef_[0].tolist(), methods)
+    scoring = Scoring(is_probability=False, offset=float(np.ravel(final.intercept_)[0]))
+    return _read_weighted(wrapper, final.coef_[0].tolist(), methods, scoring)
 
 
-def _read_weighted(wrapper: Any, weights: Any, methods: Sequence[str]) -> Reading:
+def _read_weighted(wrapper: Any, weights: Any, methods: Sequence[str], scoring: Scoring) -> Reading:
     members = [read_model(member) for member in wrapper.estimators_]
     responses = [partial(_weighted_response, *own) for own in zip(weights, methods, strict=False)]
     name, labels = type(wrapper).__name__, np.array(wrapper.classes_)
     return blended(
-        name, members, lambda parts: _with(wrapper, estimators_=parts), responses, labels
+        name, members, lambda parts: _with(wrapper, estimators_=parts), responses, labels, scoring
     )
 
 
