@@ -21,7 +21,8 @@ from whycert.checker.__main__ import main
 from whycert.checker.ranges import InvalidProofError, complement, minima
 from whycert.checker.refutation import ProofStep, Refutation
 from whycert.checker.statement import COST_LIMIT, Statement
-from whycert.trees.audit.proofs import Beats, model_of
+from whycert.trees.audit.models import model_of
+from whycert.trees.audit.proofs import Beats
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.proving.driver import prove
 
@@ -43,10 +44,20 @@ class Question:
         winner, *losers = random.permutation(len(made.forest.trees.base))
         beats = [Beats(made.forest, winner, loser).without_bands() for loser in losers]
         goals = np.array([(at, *labels) for at, (_, *labels) in enumerate(beats)])
-        self.statement = Statement(features, self.values, self.values, costs, orders, goals)
         self.models = [model_of(goal.forest) for goal in beats]
 
-        starts = np.cumsum([0, *sizes[:-1]])
+        # Up to two tables of three entries, each with a range on two features.
+        starts, count = np.cumsum([0, *sizes[:-1]]), 3 * random.choice([0, 0, 1, 2])
+        entries = np.stack([np.full(count, random.integers(len(goals))), np.arange(count) // 3])
+        ranges = [
+            (entry, *starts[at] + np.sort(random.integers(sizes[at], size=2)) + [0, 1])
+            for entry in range(count)
+            for at in np.sort(random.permutation(4)[:2])
+        ]
+        tables = entries, np.zeros(count), np.array(ranges, np.int64).reshape(-1, 3).T
+        given = features, self.values, self.values, costs, orders, goals
+        self.statement = Statement(*given, *tables)
+
         chosen = np.indices(sizes).reshape(4, -1).T + starts
         rows = self.values[chosen]
         labels = dict(zip(map(bytes, np.nan_to_num(made.rows, nan=-1)), made.labels, strict=True))
@@ -54,6 +65,10 @@ class Question:
         wins &= (costs[:, chosen].sum(axis=2) <= COST_LIMIT).all(axis=0)
         for lesser, greater in orders:
             wins &= ~(rows[:, lesser] > rows[:, greater])
+        fits = np.ones((count, len(chosen)), bool)
+        for entry, start, stop in ranges:
+            fits[entry] &= ((start <= chosen) & (chosen < stop)).any(axis=1)
+        wins &= fits.reshape(-1, 3, len(chosen)).any(axis=1).all(axis=0)
         self.solutions = set(map(tuple, chosen[wins].tolist()))
 
     def begin(self):
@@ -161,7 +176,7 @@ def test_kept_proofs_are_checked_with_numpy_alone(kept):
 def test_the_checker_is_short_and_shares_no_code():
     sources = [path.read_text("utf-8") for path in Path(checker.__file__).parent.glob("*.py")]
     code = re.sub(r'(?s)""".*?"""|#[^\n]*', "", "".join(sources))
-    assert sum(bool(line.strip()) for line in code.splitlines()) <= 500
+    assert sum(bool(line.strip()) for line in code.splitlines()) <= 540
     nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     assert all(name.startswith("whycert.checker.") for name in modules if "whycert" in name)
@@ -203,7 +218,7 @@ def test_a_damaged_proof_is_never_confirmed(kept):
         {"costs": saved["costs"] + 2**62},
         {"models": np.array(["../elsewhere"])},
         {"models": np.array(["0" * 32])},
-        {"version": np.array(2)},
+        {"version": np.array(1)},
     ):
         assert status(folder, saved | changes) == 3, changes.keys()
 

@@ -20,15 +20,14 @@ X, Y = numbers()
 AMOUNTS = 1.0 + numbers(labels=6)[1]
 
 
-def explained(cli, model_file, rows, *options, asked=(), verdict=0):
+def explained(cli, model_file, rows, *options, asked=()):
     """The predictions in the reasons of some rows, which `verify` has checked."""
     options = ("--data", save("data.csv", rows.to_csv(index=False)), *options)
     table = save("rows.csv", rows[:4].to_csv(index=False))
     done = cli("reasons", model_file, table, "--out", "out.jsonl", *options, *asked)
     assert done.code == 0, done.err
     checked = cli("verify", model_file, "out.jsonl", *options)
-    assert (checked.code == 0) == (verdict == 0), checked.out + checked.err
-    assert verdict == 0 or verdict in checked.out
+    assert checked.code == 0, checked.out + checked.err
     return [one["prediction"] for one in records("out.jsonl")]
 
 
@@ -70,17 +69,17 @@ CURVES = [
 
 
 @pytest.mark.parametrize(
-    ("model", "verdict"),
+    "model",
     [
-        (make_pipeline(*CURVES, forest()), 0),
-        (CalibratedClassifierCV(lightgbm(), cv=2), "not settled"),
-        (VotingClassifier(MEMBERS, voting="soft"), "not settled"),
-        (StackingClassifier(MEMBERS, cv=2), "not settled"),
+        make_pipeline(*CURVES, forest()),
+        CalibratedClassifierCV(lightgbm(), cv=2),
+        VotingClassifier(MEMBERS, voting="soft"),
+        StackingClassifier(MEMBERS, cv=2),
     ],
 )
-def test_curves_and_blends_in_a_skops_file(cli, model, verdict):
+def test_curves_and_blends_in_a_skops_file(cli, model):
     skops.io.dump(model := fitted(model, X, Y), "model.skops")
-    assert explained(cli, "model.skops", X, verdict=verdict) == model.predict(X[:4]).tolist()
+    assert explained(cli, "model.skops", X) == model.predict(X[:4]).tolist()
 
 
 def test_steps_from_other_packages_in_files(cli):

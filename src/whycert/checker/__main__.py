@@ -49,7 +49,11 @@ def _in_words(statement: Statement, saved: Arrays) -> Iterator[str]:
         if at == statement.starts[feature]:
             yield f"feature {feature}, {names.get(feature, '')!a}, is one of (nan for missing):"
         costs = "".join(f", cost {cost / COST_LIMIT}" for cost in statement.costs[:, at])
-        yield f"  {statement.lows[at]} to {statement.highs[at]}{costs}"
+        yield f"  option {at}: {statement.lows[at]} to {statement.highs[at]}{costs}"
+    ends = statement.ranges[0].searchsorted(range(len(statement.charges) + 1))
+    for at, (goal, table) in enumerate(statement.entries.T.tolist()):
+        own = (statement.ranges[1:, ends[at] : ends[at + 1]].T - [0, 1]).tolist()
+        yield f"table {table} allows options {own}, charging goal {goal} {statement.charges[at]}"
 
 
 if __name__ == "__main__":

@@ -17,9 +17,9 @@ from whycert.checker.ranges import InvalidProofError, TooLargeError, limit, requ
 from whycert.checker.refutation import ProofStep, Refutation
 from whycert.checker.statement import Model, Statement
 
-VERSION = 1
+VERSION = 2
 MOST_BYTES = 1 << 29  # of a file's arrays, and of a proof's models together
-_FLOATS = {"cuts", "divisor", "tolerance", "lows", "highs", "scores", "base"}
+_FLOATS = {"cuts", "divisor", "tolerance", "lows", "highs", "scores", "base", "charges"}
 _TEXTS = {"models", "names", "claim"}
 
 Arrays = Mapping[str, NDArray[Any]]

@@ -13,7 +13,8 @@ from whycert.checker.ranges import Floats, Longs, Mask, is_first, limit, minima,
 from whycert.checker.statement import COST_LIMIT, MOST_TERMS, MOST_TESTS, Model, Statement
 
 COARSE = 22  # A cost loses so many bits before it is multiplied.
-# These keep every sum below 2**63, for up to MOST_TERMS trees and features.
+# These keep every sum below 2**63, for up to MOST_TERMS trees and features. A goal's largest
+# margins come to under 2**26 units a tree.
 MOST_WEIGHT, MOST_PRICE, MOST_MULTIPLIER = 1 << 12, 1 << 28, 1 << 43
 MOST_HELD = 20_000_000  # options, leaves and ranges in the open boxes
 MOST_WORK = 3_000_000_000  # those of every box that is looked at, and _BOX_WORK for each
@@ -70,8 +71,8 @@ class Refutation:
         self._leaf_starts, self._tree_starts, self._rounding = [0], [0], []  # by goal
         trees, margins, needs, ranges, size = [], [], [], [], 0
         features = len(statement.starts)
-        for at, *labels in statement.goals.tolist():
-            own_trees, scores, own = models[at].reached(statement, np.array(labels))
+        for goal, (at, *labels) in enumerate(statement.goals.tolist()):
+            own_trees, scores, own = statement.reached(goal, models[at])
             first = is_first(own_trees)
             units, need, rounding = models[at].margins(np.array(labels), scores, first.nonzero()[0])
             ranges.append(own + np.array([[self._leaf_starts[-1]], [0], [0], [size]]))

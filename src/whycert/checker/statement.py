@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from whycert.checker.ranges import Floats, Longs, complement, limit, require
+from whycert.checker.ranges import Floats, Longs, Mask, complement, is_first, limit, require
 
 COST_LIMIT = 1 << 44  # Costs are whole shares of this.
 MOST_TESTS = 5_000_000  # on the paths to all the leaves that a statement's rows reach
@@ -60,7 +60,7 @@ class Model:
         return self.cut_starts + 2 * np.arange(len(self.cut_starts))
 
     @cached_property
-    def _links(self) -> tuple[Longs, Longs, Longs]:
+    def links(self) -> tuple[Longs, Longs, Longs]:
         """By node: its place among the splits or leaves, and its parent. Then the barred cells.
 
         Those have the rows (node, start, stop): the cells that its parent sends the other way.
@@ -85,7 +85,20 @@ class Model:
         lefts[0] = self.children[places[lefts[0]], 1]
         barred = np.hstack([rights, lefts])
         barred = barred[:, barred[1] < barred[2]]
-        return places, parents, barred[:, np.argsort(barred[0], kind="stable")]
+        return places, parents, barred.take(np.argsort(barred[0], kind="stable"), axis=1)
+
+    @cached_property
+    def _barred_starts(self) -> Longs:
+        return self.links[2][0].searchsorted(np.arange(len(self.features) + 1))
+
+    @cached_property
+    def first_leaves(self) -> Longs:
+        """By tree, the place of its first leaf among all the leaves."""
+        return np.append(0, (self.features < 0).cumsum())[self.roots]
+
+    @cached_property
+    def _scoring(self) -> Mask:
+        return np.logical_or.reduceat(self.scores != 0, self.first_leaves)
 
     def reached(self, statement: "Statement", labels: Longs) -> tuple[Longs, Floats, Longs]:
         """The leaves that the rows may reach, in the trees that score either of two labels.
@@ -93,33 +106,34 @@ class Model:
         Returns each leaf's tree, its two scores, and the rows (leaf, start, stop, pair). A row
         reaches a leaf only if, for each of its pairs, it takes an option in one of those ranges.
         """
-        places, parents, (nodes, starts, stops) = self._links
-        # Turn ranges of cells into ranges of options, and forget those that hold none.
+        places, parents, spans = self.links
         ranks = statement.cells(self).searchsorted(np.arange(self.cell_starts[-1] + 1))
-        holds = ranks[starts] < ranks[stops]
-        nodes, starts, stops = nodes[holds], ranks[starts[holds]], ranks[stops[holds]]
-        counts = np.bincount(nodes, minlength=len(places))
-        barred, sizes = np.bincount(nodes, stops - starts, len(places)), np.diff(statement.starts)
 
-        scoring = np.flatnonzero(self.features < 0)[self.scores[:, labels].any(axis=1)]
-        level = self.roots[np.union1d(0, self.roots.searchsorted(scoring, "right") - 1)]
-        found: list[Longs] = []
+        def barred(nodes: Longs) -> Longs:
+            """The rows (place in `nodes`, start, stop) of the options that cannot go to them."""
+            counts = (ends := self._barred_starts[nodes + 1]) - self._barred_starts[nodes]
+            limit(int(counts.sum()), MOST_PARTS, "tests on paths")
+            at = (ends - counts.cumsum()).repeat(counts) + np.arange(counts.sum())
+            own = np.vstack([np.arange(len(nodes)).repeat(counts), ranks[spans[1:].take(at, 1)]])
+            return own.compress(own[1] < own[2], axis=1)
+
+        level = self.roots[np.union1d(0, self._scoring[:, labels].any(axis=1).nonzero()[0])]
+        found, sizes = list[Longs](), np.diff(statement.starts)
         while len(level):
             limit(len(found), MOST_DEPTH, "levels in a tree")
             found.append(level[self.features[level] < 0])
             splits = level[self.features[level] >= 0]
-            children = self.children[places[splits]]
-            level = children[barred[children] < sizes[self.features[splits], None]]
+            owners, starts, stops = barred(children := self.children[places[splits]].ravel())
+            lost = np.bincount(owners, stops - starts, len(children))
+            level = children[lost < sizes[self.features[splits]].repeat(2)]
         leaves = np.sort(np.concatenate(found))
 
         # Go up from each leaf, and collect the options that its path bars.
         owners, level, paths, size = np.arange(len(leaves)), leaves, [], 0
-        ends = counts.cumsum()
         while len(level):
-            own = counts[level]
-            limit(size := size + int(own.sum()), MOST_TESTS, "tests on paths")
-            at = (ends[level] - own.cumsum()).repeat(own) + np.arange(own.sum())
-            paths.append(np.stack([owners.repeat(own), starts[at], stops[at]]))
+            paths.append(own := barred(level))
+            limit(size := size + own.shape[1], MOST_TESTS, "tests on paths")
+            own[0] = owners[own[0]]
             owners, level = owners[parents[level] >= 0], parents[level][parents[level] >= 0]
         ranges = np.hstack(paths)
         features = statement.features[ranges[1]]
@@ -150,9 +164,9 @@ class Model:
         error = float(precision.eps) / 2 * float(sizes[1:][adds].sum() + sizes[-1].sum())
         error += self.divisor.item() * (self.tolerance.item() + float(precision.smallest_normal))
         signed = np.vstack([scores, base]).astype(np.float64) * [1, -1]
-        largest = max(np.abs(signed[:-1]).max(), np.abs(signed[-1]).max() / len(firsts))
-        unit = math.ldexp(1.0, max(math.frexp(largest)[1] - 24, -100))
         require(error < 1e200, "the sums overflow")
+        largest = np.maximum.reduceat(np.abs(signed).max(axis=1), np.append(firsts, len(scores)))
+        unit = math.ldexp(1.0, max(math.frexp(largest.sum() / len(firsts))[1] - 24, -100))
         units = np.ceil(signed / unit)
         units = (units + (units * unit != signed)).sum(axis=1).astype(np.int64)
         error *= 1.001  # for its own rounding
@@ -175,7 +189,12 @@ class Statement:
     """No row that takes one option for each feature, and keeps the limits, meets all the `goals`.
 
     An option holds a feature's values from a low to a high, within one cell of each model. Both are
-    NaN for the missing value. Options are in order of feature and cell.
+    NaN for the missing value. Options are in order of feature and cell. A model ignores the
+    features that come after its own.
+
+    A *table* is a list of entries, of which a row must fit one. It fits if it takes an option in
+    each of the entry's ranges. The entry's `charge` is added to the loser's total in the table's
+    goal, as if by a last tree.
     """
 
     features: Longs  # by option, as are the next two
@@ -184,6 +203,9 @@ class Statement:
     costs: Longs  # by limit and option: in each line, a row's costs add up to at most COST_LIMIT
     orders: Longs  # pairs of features: the first may not exceed the second
     goals: Longs  # triples (model, winner, loser): in that model, one label beats another
+    entries: Longs  # the rows (goal, table), both in ascending order
+    charges: Floats  # by entry
+    ranges: Longs  # the rows (entry, start, stop), in order of entry and feature
 
     def __post_init__(self) -> None:
         require(self.features[0] == 0, "a feature has no option")
@@ -195,23 +217,46 @@ class Statement:
         require((self.orders >= 0) & (self.orders <= self.features[-1]), "an order is out of range")
         require(len(self.goals) and (self.goals >= 0).all(), "a goal is out of range")
         limit(len(self.costs) + len(self.orders) + len(self.goals), 1000, "limits and goals")
-        limit(len(self.features) + self.costs.size, MOST_PARTS, "options and costs")
+        size = len(self.features) + self.costs.size + self.entries.size + self.ranges.size
+        limit(size, MOST_PARTS, "options, costs and entries")
         limit(int(self.features[-1]), MOST_TERMS, "features")
+        require(self.entries.shape == (2, *self.charges.shape), "charges are missing")
+        require(self.entries[:, 1:] >= self.entries[:, :-1], "the tables are out of order")
+        owners, starts, stops = self.ranges
+        require((owners >= 0) & (owners < len(self.charges)), "a range has no entry")
+        require((starts >= 0) & (starts < stops), "an entry's range is empty")
+        require(self.features[starts] == self.features[stops - 1], "a range spans two features")
+        keys = owners * len(self.starts) + self.features[starts]
+        require(keys[1:] > keys[:-1], "the entries' ranges are out of order")
 
     @cached_property
     def starts(self) -> Longs:
         """Each feature's first option, and then the number of options."""
         return self.features.searchsorted(np.arange(self.features[-1] + 2))
 
+    def reached(self, goal: int, model: Model) -> tuple[Longs, Floats, Longs]:
+        """A goal's `Model.reached`, and then its tables as trees whose leaves are their entries."""
+        trees, scores, ranges = model.reached(self, self.goals[goal, 1:])
+        first, stop = self.entries[0].searchsorted([goal, goal + 1])
+        own = self.ranges[:, slice(*self.ranges[0].searchsorted([first, stop]))]
+        pairs = ranges.shape[1] + 1 + np.arange(own.shape[1])
+        own = np.vstack([own[0] - first + len(trees), own[1:], pairs])
+        tables = trees[-1] + is_first(self.entries[1, first:stop]).cumsum()
+        charges = np.outer(self.charges[first:stop], [0, 1]).astype(scores.dtype)
+        require(charges[:, 1] == self.charges[first:stop], "a charge is in another precision")
+        return np.append(trees, tables), np.vstack([scores, charges]), np.hstack([ranges, own])
+
     def cells(self, model: Model) -> Longs:
-        """The model's cell for each option."""
-        require(len(self.starts) == len(model.cut_starts), "the model has other features")
-        ends, found = np.stack([self.lows, self.highs]), np.empty((2, len(self.lows)), np.int64)
-        for at in range(len(self.starts) - 1):
+        """The model's cell for each option of its features."""
+        require(len(self.starts) >= len(model.cut_starts), "the model has other features")
+        ends = np.stack([self.lows, self.highs])[:, : self.starts[len(model.cut_starts) - 1]]
+        found = np.empty(ends.shape, np.int64)
+        for at in range(len(model.cut_starts) - 1):
             own = slice(*self.starts[at : at + 2])
             cuts = model.cuts[model.cut_starts[at] : model.cut_starts[at + 1]]
             found[:, own] = 1 + cuts.searchsorted(ends[:, own])
-        cells, others = model.cell_starts[self.features] + np.where(np.isnan(ends), 0, found)
+        found[np.isnan(ends)] = 0
+        cells, others = model.cell_starts[self.features[: ends.shape[1]]] + found
         require(cells == others, "an option spans two cells")
         require(np.diff(cells) >= 0, "the options are out of order")
         return np.asarray(cells)

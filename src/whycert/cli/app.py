@@ -336,6 +336,13 @@ def verify(
     other: Annotated[
         Path | None, Option(metavar="FILE", help="The other model of a claim of agreement.")
     ] = None,
+    also: Annotated[
+        list[Path] | None,
+        Option(metavar="MODEL", help="A further model that advice was made with."),
+    ] = None,
+    against: Annotated[
+        Path | None, Option(metavar="FILE", help="The reference rows that factors were made with.")
+    ] = None,
     proofs: Annotated[
         Path | None,
         Option(metavar="FOLDER", help="Keep the proofs there, for python -m whycert.checker."),
@@ -376,6 +383,8 @@ def verify(
         timeout=timeout,
         proofs=proofs,
         other=other,
+        also=also or [],
+        against=against,
     )
     raise typer.Exit(code)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from whycert.cli.delivery import deliver
-from whycert.cli.inputs import open_explainer
+from whycert.cli.inputs import open_explainer, read_references
 from whycert.cli.options import ModelOptions, RunOptions, TableOptions
 from whycert.cli.outputs import check_destination
 from whycert.cli.pages import facts_of
@@ -103,11 +103,15 @@ def run_verify(
     timeout: float | None,
     proofs: Path | None,
     other: Path | None,
+    also: list[Path],
+    against: Path | None,
 ) -> int:
     """Check each line of a results file, and return the exit code."""
     files: dict[str, Path | None] = {"the results": results}
     files |= {"the model": model.path, "the data": model.data} if model else {}
     files |= {"the other model": other} if other else {}
+    files |= {f"further model {at}": path for at, path in enumerate(also, start=1)}
+    files |= {"the reference rows": against} if against else {}
     check_destination(running.out, files.values())
     require_file(results)
     count, first, in_order, last = 0, None, True, b""
@@ -131,9 +135,13 @@ def run_verify(
     for warning in warnings:
         say(f"{results}: {warning}")
     options = {"budget": budget, "timeout": timeout, "proofs": proofs and proofs.absolute()}
-    second = open_explainer(replace(model, path=other), reading) if model and other else None
-    explainer = open_explainer(model, reading, _categories(first)) if model else None
-    job = _VerifyJob(explainer, {**options, "other": second})
+    explainer, given = None, dict[str, Any]()
+    if model is not None:
+        explainer = open_explainer(model, reading, _categories(first))
+        given["other"] = other and open_explainer(replace(model, path=other), reading)
+        given["also"] = [open_explainer(replace(model, path=path), reading) for path in also]
+        given["against"] = against and read_references(against, explainer, reading)
+    job = _VerifyJob(explainer, options | given)
     settings = (options, reading, model and model.settings)
     facts = [*(model.facts if model else ()), *facts_of({"budget": budget, "timeout": timeout})]
     run = Run(job, partial(_parts, results), count, files, settings, facts, warnings=warnings)

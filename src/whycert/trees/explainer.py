@@ -14,10 +14,11 @@ from whycert.features.domain import Domain
 from whycert.features.tables import as_table
 from whycert.trees.api.checks import CheckMethods
 from whycert.trees.api.claims import other_model
-from whycert.trees.api.factors import FactorMethods
+from whycert.trees.api.factors import FactorMethods, read_against
 from whycert.trees.api.reasons import ReasonMethods
 from whycert.trees.api.recourse import RecourseMethods
 from whycert.trees.api.requirements import OtherModels
+from whycert.trees.audit.verifier import Given
 from whycert.trees.audit.verify import verify
 from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.importer import Importer
@@ -145,6 +146,9 @@ class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods, CheckMethods)
         result: Any,
         *,
         other: "TreeExplainer | None" = None,
+        also: Any = None,
+        plausible: Any = None,
+        against: Any = None,
         budget: int | None = None,
         timeout: float | None = None,
         proofs: str | os.PathLike[str] | None = None,
@@ -158,6 +162,9 @@ class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods, CheckMethods)
         ----------
         other
             For a check of agreement, the other model's explainer.
+        also, plausible, against
+            The further models, your own isolation forest, or your own table of reference rows that
+            the result was made with. It does not store them.
         budget, timeout
             As in `reason`, with ten times the work by default. If either runs out, the verdict is
             "not settled".
@@ -165,8 +172,13 @@ class TreeExplainer(FactorMethods, ReasonMethods, RecourseMethods, CheckMethods)
             A folder in which to keep the proofs and the model's copy, for `python -m
             whycert.checker`.
         """
-        second = None if other is None else other_model(other)
-        return verify(self._models, result, budget, timeout, proofs, second)
+        given = Given(
+            None if other is None else other_model(other),
+            partial(self._others.copies, [] if also is None else also),
+            plausible if hasattr(plausible, "predict") else None,  # The others are fitted again.
+            None if against is None else read_against(self._models, against).table,
+        )
+        return verify(self._models, result, budget, timeout, proofs, given)
 
     def _points(self, X: Any) -> tuple[Imported, Ints]:
         rows = self._models.read(as_table(X))

@@ -6,9 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import ExtraTreesClassifier, StackingClassifier, VotingClassifier
+from support.libraries import forest, lightgbm, xgboost
 from support.recourse_cases import real_case
 from support.twin_recourse import random_options
 
+import whycert
+from whycert.checker.__main__ import main
 from whycert.trees.model.forest import Forest
 from whycert.trees.results.constraints import Constraint
 from whycert.trees.search.proving import driver
@@ -67,6 +72,15 @@ def forged_counts(explainer, row):
     if len(set(explainer.predict(explainer._models.reference.data))) > 1:
         yield True, "factors", (found := explainer.factors(row, top=1))
         yield False, "shares", replace(found, alone=found.alone + 0.01)
+        table = explainer._models.reference.data[::-2]
+        if len(set(explainer.predict(table))) > 1:
+            own = explainer.factors(row, top=1, against=table)
+            assert "needs its reference rows" in explainer.verify(own).detail
+            for result, status in (
+                (own, "confirmed"),
+                (replace(own, score=own.score + 1), "refuted"),
+            ):
+                assert explainer.verify(result, against=table).status == status
         if any(found.shapley_values):
             doubled = tuple(2 * value for value in found.shapley_values)
             yield False, "scores", replace(found, shapley_values=doubled)
@@ -147,6 +161,50 @@ def test_true_claims_are_confirmed_and_forged_ones_refuted():
                 assert "well-formed" not in verdict.detail
                 forgeries[claim] += verdict.status == "refuted"
     assert len(+forgeries) == 20, forgeries
+
+
+def small_blend(kind):
+    members = [("forest", forest()), ("booster", lightgbm())]
+    grown = [(f"tree {at}", ExtraTreesClassifier(2, random_state=at)) for at in range(2)]
+    return {
+        "folds": CalibratedClassifierCV(xgboost(), cv=3),
+        "isotonic": CalibratedClassifierCV(lightgbm(), cv=2, method="isotonic"),
+        "tied votes": VotingClassifier(grown, voting="soft"),
+        "stack": StackingClassifier(members, cv=2),
+    }[kind]
+
+
+@pytest.mark.parametrize("kind", ["folds", "isotonic", "tied votes", "stack"])
+def test_a_blends_claims_are_confirmed_just_when_brute_force_agrees(kind, tmp_path):
+    random, refuted = np.random.default_rng(0), Counter()
+    X = random.integers(0, 6, (150, 3)).astype(float)
+    model = small_blend(kind).fit(X, X.sum(axis=1) + random.normal(0, 2, 150) > 7)
+    if kind == "stack":  # One member counts against the label.
+        model.final_estimator_.coef_[:], model.final_estimator_.intercept_[:] = [[7, -3]], -2
+    threshold = [0.35, 0.6] if kind == "folds" else None
+    explainer = whycert.TreeExplainer(model, data=X, threshold=threshold)
+    every = np.indices((6, 6, 6)).reshape(3, -1).T.astype(float)
+    labels = model.predict(every)
+    if threshold:
+        labels = np.digitize(model.predict_proba(every)[:, 1], threshold)
+    for at in random.choice(len(every), 3):
+        row, found = every[at], explainer.counterfactual(every[at], scale=None)
+        least = abs(every - row).sum(axis=1)[labels != labels[at]].min()
+        nothing = {"status": "unknown", "distance": None, "new_values": (), "new_prediction": None}
+        for is_true, claim, result in (
+            *forged_reasons(explainer, row),
+            (True, "nearest", found),
+            (True, "bound", replace(found, lower_bound=least, **nothing)),
+            (False, "bound", replace(found, lower_bound=least + 1e-9, **nothing)),
+        ):
+            verdict = explainer.verify(result.to_dict(), proofs=tmp_path)
+            wanted = (
+                ["confirmed"] if is_true else ["refuted", *["not settled"] * (claim == "widest")]
+            )
+            assert verdict.status in wanted, (claim, verdict)
+            refuted[claim] += verdict.status == "refuted"
+    assert {"sufficient", "bound"} <= set(+refuted)
+    assert main([str(tmp_path), "--show"]) == 0
 
 
 def test_a_search_with_an_unsound_bound_is_caught(monkeypatch):

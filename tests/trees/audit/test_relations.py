@@ -1,10 +1,19 @@
-"""Results under linear limits and implications are confirmed, and refuted under other ones."""
+"""Results under limits between features or models are confirmed, and refuted when forged."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.tree import DecisionTreeClassifier
 from support.recourse_cases import real_case
+from support.twin_limits import world
 
+import whycert
+
+NO_ROW = {"distance": None, "new_values": (), "new_prediction": None}
 LIMITS = [
     {"linear": ["x0 + 2 * x1 <= 8"]},
     {"linear": ["x0 - x1 == 1"]},
@@ -34,8 +43,85 @@ def test_a_limit_between_features_counts_for_rows_ranges_and_bounds():
     assert len(refuted) == 2
 
 
-def test_a_limit_by_a_model_that_is_not_stored_is_not_settled():
-    case = real_case(2)
-    found = case.explainer.counterfactual(case.twin.data[0], plausible=True)
-    assert "not given limits such as" in case.explainer.verify(found).detail
-    assert case.explainer.verify(replace(found, distance=found.distance * 2)).status == "refuted"
+@pytest.mark.parametrize(("seed", "derived"), [(0, True), (1, False), (2, True), (3, True)])
+def test_claims_under_any_limits_are_confirmed_just_when_brute_force_agrees(seed, derived):
+    own, random, seen = world(seed, derived), np.random.default_rng(seed), Counter()
+    free = {"either_way": True, "bounds": {"a": (0, 7), "b": (1, 7), "c": (0, 5)}}
+
+    def status(result):
+        verdict = own.explainer.verify(result.to_dict(), also=own.others, plausible=own.detector)
+        assert "well-formed" not in verdict.detail
+        seen[verdict.status] += 1
+        return verdict.status
+
+    for number, at in enumerate(random.choice(len(own.rows), 4)):
+        name = ("also", "plausible")[number % 2]
+        options = own.random_options(random) | {name: (own.others, own.detector)[number % 2]}
+        row, without = own.rows.iloc[[at]], options | {name: None}
+        found = own.explainer.counterfactual(row, **options)
+        assert status(found) == "confirmed", options
+        fits, distances = own.solutions(at, None, options), own.distances(at, options)
+        if 0 < (least := distances[fits].min(initial=math.inf)) < math.inf:
+            beyond = replace(found, status="unknown", lower_bound=least * (1 + 1e-9), **NO_ROW)
+            assert status(beyond) == "refuted", options
+        loose = own.explainer.counterfactual(row, **without)
+        if loose.lower_bound < found.lower_bound * (1 - 1e-8):
+            assert status(replace(loose, constraints=found.constraints)) == "refuted"
+            assert status(replace(found, constraints=loose.constraints)) == "refuted"
+
+        advice = own.explainer.advice(row, **options | {"margin": 0}, **free)
+        assert status(advice) == "confirmed", options
+        fits = own.solutions(at, None, options | {"margin": 0})
+        for plan in advice.plans[:1]:
+            ends = {s.feature: 7 if s.new > s.old else 1 for s in plan.steps if s.feature in "ab"}
+            steps = tuple(replace(s, far=ends.get(s.feature, s.far)) for s in plan.steps)
+            wide, inside = replace(plan, steps=steps), np.ones(len(fits), bool)
+            for feature in ("a", "b", "c", "kind"):
+                span = wide.ranges.get(feature, [wide.row[feature]] * 2)
+                inside &= own.rows[feature].between(*span)
+            if not fits[inside].all():
+                assert status(replace(advice, plans=(wide,))) != "confirmed"
+    assert seen["refuted"] >= 3
+
+
+def test_a_model_that_a_result_does_not_store_must_be_the_same_one():
+    own = world(1, False)
+    explainer, row = own.explainer, own.rows[:1]
+    found = explainer.counterfactual(row, also=own.others)
+    assert explainer.verify(found, also=own.others[::-1]).status == "confirmed"
+    assert "needs further model 2" in explainer.verify(found, also=own.others[0]).detail
+    assert explainer.verify(replace(found, distance=found.distance * 2)).status == "refuted"
+    found = explainer.counterfactual(row, plausible=own.detector)
+    for detector in (None, world(0, False).detector):
+        assert "needs its isolation forest" in explainer.verify(found, plausible=detector).detail
+    found = explainer.counterfactual(row, plausible=0.2, seed=3)
+    assert explainer.verify(found).status == "confirmed"
+    other = whycert.TreeExplainer(own.model, data=own.data[::-1])
+    assert str(other.verify(found)).startswith("Not settled")
+
+
+@pytest.mark.parametrize("norm", ["l1", "l2"])
+@pytest.mark.parametrize("limit", ["derived", "linear"])
+def test_arithmetic_on_continuous_numbers_is_settled_near_the_true_distance(limit, norm):
+    """The nearest row lies on the line loan = slope * income, so its distance is known."""
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"loan": random.uniform(1, 50, 300), "income": random.uniform(10, 200, 300)})
+    row, options = {"loan": 30.0, "income": 60.0}, {"norm": norm, "scale": None}
+    if limit == "derived":
+        X["lti"], row["lti"] = X.loan / X.income, 0.5
+        model = DecisionTreeClassifier().fit(X, X.lti < 0.3)
+        explainer = whycert.TreeExplainer(model, data=X, derived={"lti": "loan / income"})
+        slope = model.tree_.threshold[0]
+    else:
+        model = DecisionTreeClassifier().fit(X, X.loan < 29)
+        explainer, slope = whycert.TreeExplainer(model, data=X), 0.3
+        options["linear"] = ["loan <= 0.3 * income"]
+    found = explainer.counterfactual(row, **options)
+    assert explainer.verify(found).status == "confirmed"
+    least = (30 - 60 * slope) / (1 if norm == "l1" else math.hypot(1, slope))
+    for status, factor in (("confirmed", 1 - 2e-4), ("refuted", 1 + 2e-4)):
+        claim = replace(found, status="unknown", lower_bound=least * factor, **NO_ROW)
+        assert explainer.verify(claim).status == status
+    if limit == "derived":
+        moved = tuple((name, new * (1 - 1e-3 * (name == "lti"))) for name, new in found.new_values)
+        assert "follows from" in explainer.verify(replace(found, new_values=moved)).detail

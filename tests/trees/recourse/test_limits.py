@@ -269,11 +269,13 @@ def test_a_plan_keeps_to_the_numbers_that_a_further_model_takes():
     assert stuck.status == "impossible"
 
 
-def test_a_further_model_that_is_a_blend_is_refused_by_its_number():
+def test_a_further_model_may_be_a_blend():
     explainer = whycert.TreeExplainer(DecisionTreeClassifier().fit(LINE, LINE.a > 10), data=LINE)
-    blend = CalibratedClassifierCV(DecisionTreeClassifier(), cv=2).fit(LINE, LINE.a > 10)
-    with pytest.raises(whycert.InputError, match=r"Model 1 of also .*combines 2 models"):
-        explainer.counterfactual({"a": 5}, also=[blend])
+    blend = CalibratedClassifierCV(DecisionTreeClassifier(), cv=2).fit(LINE, LINE.a % 16 > 12)
+    found = explainer.counterfactual({"a": 5}, also=[blend])
+    agreed = LINE.a[(LINE.a > 10) & blend.predict(LINE)]
+    assert found.row == ({"a": agreed.min()} if len(agreed) else None)
+    assert explainer.verify(found, also=[blend]).status == "confirmed"
 
 
 @pytest.mark.parametrize("formula", ["c{0}" + " + 0" * 95, "c{0} + c{0} + c{0}"])
@@ -304,11 +306,3 @@ def test_a_probability_that_the_threshold_implies_is_refused(loans):
     with pytest.raises(whycert.InputError, match=r"gets False already gives it 0.7 or more"):
         explainer.counterfactual(ROW, False, probability=0.6)
     assert explainer.counterfactual(ROW, True, probability=0.4).status == "optimal"
-
-
-def test_verify_leaves_unsettled_the_limits_that_it_cannot_check():
-    own, derived = world(0, False), world(0, True)
-    limits = [{"also": own.others}, {"plausible": own.detector}]
-    for each, options in [*((own, options) for options in limits), (derived, {})]:
-        found = each.explainer.counterfactual(each.rows[:1], **options)
-        assert each.explainer.verify(found).status == "not settled"

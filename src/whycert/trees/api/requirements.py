@@ -47,7 +47,6 @@ class OtherModels:
                 table = None if own.data is None else as_table(layout.table(own.data, {}))
                 prepared = PreparedModels(self._importer(model, table), table)
             copy = prepared.read(as_table(layout.table(sample[:1], {}))).model.imported
-            copy.forest.trees  # noqa: B018 (a blend has no single sum, and raises)
         except WhycertError as error:
             raise InputError(
                 f"{_name(number)} cannot stand beside the explained model: {error} If it needs "
@@ -90,7 +89,9 @@ def read_requirements(
             found.append(Requirement(constraint, None, _kept_limit(imported, domain, each)))
     if plausible is not False and plausible is not np.False_:
         inlier = plausibility(rows.model, domain, plausible, seed)
-        constraint = Constraint("plausible", (), (inlier.forest.fingerprint,))
+        share = inlier.detector.contamination
+        fitting = () if hasattr(plausible, "offset_") else (share, seed)  # so `verify` can refit it
+        constraint = Constraint("plausible", (), (inlier.forest.fingerprint, *fitting))
         found.append(Requirement(constraint, None, inlier))
     return tuple(found)
 

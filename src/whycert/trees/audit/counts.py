@@ -63,20 +63,22 @@ def check_factors(found: Factors, verifier: Verifier) -> str:
             region = verifier.holding(row, ~np.isin(verifier.domain.names, found.features))
             verifier.require_sufficient(region, found.prediction, "the rest of the row")
     with verifier.claim("its scores and shares"):
-        if found.reference.kind == "table":
-            raise UnsettledError("it does not store the table of its reference rows.")
-        _recount(found, row, verifier)
-        if found.reversible:
-            outside = outside_data(found, witness, verifier)
-            require(
-                set(outside) == set(found.outside_data), "it misstates which values the data has."
-            )
+        table = verifier.given.against if found.reference.kind == "table" else None
+        if found.reference.kind == "table" and table is None:
+            raise UnsettledError("that needs its reference rows: pass against=, or --against.")
+        _recount(found, row, table, verifier)
+        if found.reversible:  # A value of a reference row need not be named, even if data lacks it.
+            sources = [own for own in (verifier.model.data, table) if own is not None]
+            outside = [set(outside_data(found, witness, verifier, own)) for own in sources]
+            is_right = set.intersection(*outside) <= set(found.outside_data) <= outside[0]
+            require(is_right, "it misstates which values the data has.")
     return "its scores, shares and word on reversing the decision are right."
 
 
-def _recount(found: Factors, row: Floats, verifier: Verifier) -> None:
+def _recount(found: Factors, row: Floats, table: Floats | None, verifier: Verifier) -> None:
     """The scores come from the code that first gave them. The shares come from the real model."""
-    verifier.data()
+    if table is None:
+        verifier.data()
     players = read_players({code: list(own) for code, own in found.codes} or None, verifier.domain)
     imported = verifier.model.imported
     if imported.regresses or imported.forest.has_bands:  # All the labels share one score.
@@ -84,12 +86,12 @@ def _recount(found: Factors, row: Floats, verifier: Verifier) -> None:
         require(found.score_label == json_value(imported.score_name(1)), "it misnames its score.")
     else:
         scored = verifier.position(found.score_label)
-    asked = FactorOptions(Against(found.reference.kind), players, scored)
+    asked = FactorOptions(Against(found.reference.kind, table), players, scored)
     pool, label = asked.pool(verifier.model), verifier.position(found.prediction)
     if (pool.labels == label).all() or (
         own := pool.of_label(label)
     ).reference.rows != found.reference.rows:
-        raise UnsettledError("it was counted on another number of rows than this data has.")
+        raise UnsettledError("it was counted on another number of reference rows.")
     point = locate(verifier.forest.grid, row[None, :])
     scores = dict(zip(players.names, own.shapley.of(point)[0].tolist(), strict=True))
     noise = 1e-9 * max(map(abs, [*scores.values(), own.reference.score]))

@@ -28,13 +28,13 @@ def check_dependence(found: Dependence, verifier: Verifier) -> str:
         return "the row gets its label, and nothing else is claimed."
     witness = check_witness(found, verifier)
     with verifier.claim("which values occur in the data"):
-        outside = outside_data(found, witness, verifier)
+        outside = outside_data(found, witness, verifier, verifier.data())
         require(set(outside) == set(found.outside_data), "it misstates which values the data has.")
         require(
             bool(found.within_data) != bool(outside), "its within_data does not fit its witness."
         )
         if found.within_data is not None and outside:
-            seen = {name: _seen(names.index(name), verifier) for name in found.features}
+            seen = {n: _seen(names.index(n), verifier, verifier.data()) for n in found.features}
             region = [
                 Options.exactly([code, *seen.get(name, ())])
                 for name, code in zip(names, row.tolist(), strict=True)
@@ -58,13 +58,15 @@ def check_witness(found: Dependence | Factors, verifier: Verifier) -> Floats:
     return witness
 
 
-def outside_data(found: Dependence | Factors, witness: Floats, verifier: Verifier) -> list[str]:
+def outside_data(
+    found: Dependence | Factors, witness: Floats, verifier: Verifier, data: Floats
+) -> list[str]:
     """The features that a witness changes to a value that the data lacks."""
     places = {name: verifier.domain.names.index(name) for name, _ in found.flip}
-    return [n for n, at in places.items() if differs(witness[at], _seen(at, verifier)).all()]
+    return [n for n, at in places.items() if differs(witness[at], _seen(at, verifier, data)).all()]
 
 
-def _seen(at: int, verifier: Verifier) -> Floats:
-    values, feature = np.unique(verifier.data()[:, at]), verifier.domain.features[at]
+def _seen(at: int, verifier: Verifier, data: Floats) -> Floats:
+    values, feature = np.unique(data[:, at]), verifier.domain.features[at]
     # An unseen label has no name, so a witness cannot take it.
     return values[values != len(feature.categories)] if isinstance(feature, Categorical) else values

@@ -19,7 +19,8 @@ def in_bands(result: Any, interval: Interval | None, verifier: Verifier) -> tupl
         is_sound = verifier.model.imported.has_labels and interval is None
         require(is_sound, "an interval goes with a regressor without bands, and only with that.")
         return result, verifier
-    banded = Verifier(within(verifier.model, interval), verifier.domain, verifier.prover)
+    model = within(verifier.model, interval)
+    banded = Verifier(model, verifier.domain, verifier.prover, verifier.given)
     return _restated(result, interval, verifier), banded
 
 

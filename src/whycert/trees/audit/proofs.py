@@ -1,4 +1,4 @@
-"""Puts a claim to the checker: the model's copy, the statement, and a proof searched for anew."""
+"""Puts a claim to the checker: the statement, and a proof searched for anew."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -13,18 +13,19 @@ from whycert.checker import files
 from whycert.checker.ranges import InvalidProofError, TooLargeError
 from whycert.checker.refutation import ProofStep, Refutation
 from whycert.checker.statement import COST_LIMIT, Model, Statement
-from whycert.features.domain import Categorical
+from whycert.trees.audit.blends import BlendGoal
 from whycert.trees.audit.errors import UnsettledError
-from whycert.trees.audit.regions import Options, Region
-from whycert.trees.model.arrays import LEAF, Floats, Longs
+from whycert.trees.audit.models import model_of
+from whycert.trees.audit.regions import EntryTable, Options, Region
+from whycert.trees.model.arrays import Floats, Longs
 from whycert.trees.model.forest import Forest
-from whycert.trees.model.grid import unpack_cells
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.proving.driver import prove
 
-_MODELS: WeakKeyDictionary[Forest, Model] = WeakKeyDictionary()
 _CUT_FORESTS: WeakKeyDictionary[Forest, dict[float, Forest]] = WeakKeyDictionary()
+_DIGESTS: WeakKeyDictionary[Model, str] = WeakKeyDictionary()
 _COST_ROUNDING = 1e-13  # more than a share's few roundings can add, so no cost is overstated
+_STATEMENT_WORK = 200_000  # visits to nodes that take as long as making one
 
 
 class Beats(NamedTuple):
@@ -55,6 +56,7 @@ class RowLimits:
     distances: Floats | None = None  # no limit: a row that is found prefers the least
     shares: Sequence[Floats] = ()  # In each, a row's options add up to at most 1. None is negative.
     orders: Sequence[tuple[int, int]] = ()  # The first feature may not exceed the second.
+    tables: Sequence[EntryTable] = ()
 
 
 @dataclass
@@ -65,6 +67,7 @@ class Prover:
     folder: Path | None = None
     name: str = ""  # of the result, in its proofs' file names
     kept: list[str] = field(default_factory=list)  # those names
+    _blends: dict[tuple[Forest, int, int], BlendGoal] = field(default_factory=dict)
 
     def find(
         self,
@@ -78,38 +81,38 @@ class Prover:
 
         It is offered rows that meet every goal up to rounding. Raises UnsettledError if neither.
         """
-        if any(goal.forest.arithmetic.blend for goal in goals):
-            raise UnsettledError("the checker takes one sum of trees, and this model has several.")
-        limits, options = limits or RowLimits(), Options.joined(region)
-        goals = [goal.without_bands() for goal in goals]
-        forests = list(dict.fromkeys(goal.forest for goal in goals))
-        shares = np.reshape(limits.shares, (len(limits.shares), len(options)))
-        distances = np.zeros(len(options)) if limits.distances is None else limits.distances
-        self.require_budget()
-        try:
-            statement = Statement(
-                features=np.arange(len(region)).repeat([len(own) for own in region]),
-                lows=options.lows,
-                highs=options.highs,
-                costs=(np.minimum(shares * (1 - _COST_ROUNDING), 2) * COST_LIMIT).astype(np.int64),
-                orders=np.array(limits.orders, np.int64).reshape(-1, 2),
-                goals=np.array([(forests.index(forest), *labels) for forest, *labels in goals]),
-            )
-            refutation = Refutation(statement, [model_of(forest) for forest in forests])
-            attempt = prove(
-                refutation, distances, lambda chosen: accepts(options.values[chosen]), self.budget
-            )
-        except TooLargeError as excess:
-            raise UnsettledError(f"its proof is too large: {excess}.") from None
-        except InvalidProofError as fault:
-            raise UnsettledError(f"the checker rejected its proof: {fault}.") from None
-        if attempt.solution is not None:
-            return options.values[attempt.solution]
+        limits, values = limits or RowLimits(), Options.joined(region).values
+        plain = [goal.without_bands() for goal in goals if not goal.forest.arithmetic.blend]
+        blends = [self._blend(goal) for goal in goals if goal.forest.arithmetic.blend]
+        is_tighter = False
+
+        def stops(chosen: Longs) -> bool:
+            nonlocal is_tighter
+            is_tighter = any(blend.tighten(values[chosen[: len(region)]]) for blend in blends)
+            return is_tighter or accepts(values[chosen[: len(region)]])
+
+        while True:
+            self.budget.charge(_STATEMENT_WORK)
+            self.require_budget()
+            try:
+                if (stated := _stated(region, plain, blends, limits)) is None:
+                    return None
+                refutation, distances = Refutation(*stated), np.zeros(len(stated[0].features))
+                distances[: len(values)] = 0 if limits.distances is None else limits.distances
+                attempt = prove(refutation, distances, stops, self.budget)
+            except TooLargeError as excess:
+                raise UnsettledError(f"its proof is too large: {excess}.") from None
+            except InvalidProofError as fault:
+                raise UnsettledError(f"the checker rejected its proof: {fault}.") from None
+            if attempt.solution is None:
+                break
+            if not is_tighter:
+                return values[attempt.solution[: len(region)]]
         if refutation.box is not None:  # Only the checker's word counts.
             self.require_budget()
             raise UnsettledError("it turns on a row within rounding of a tie or a limit.")
         if self.folder is not None:
-            self._keep(self.folder, claim, statement, forests, attempt.steps)
+            self._keep(self.folder, claim, goals[0].forest, *stated, attempt.steps)
         return None
 
     def require_budget(self) -> None:
@@ -117,73 +120,82 @@ class Prover:
         if self.budget.spent:
             raise UnsettledError(f"the {'budget' if self.budget.left <= 0 else 'time'} ran out.")
 
+    def _blend(self, goal: Beats) -> BlendGoal:
+        """A blend's labels are bands, as in `Beats.without_bands`."""
+        forest, rises = goal.forest, goal.winner > goal.loser
+        key = forest, goal.winner - rises, 1 if rises else -1
+        if key not in self._blends:  # What one claim shows of the blend serves the next.
+            self._blends[key] = BlendGoal(*key)
+        return self._blends[key]
+
     def _keep(
         self,
         folder: Path,
         claim: str,
+        forest: Forest,
         proved: Statement,
-        forests: list[Forest],
+        models: list[Model],
         steps: list[ProofStep],
     ) -> None:
-        names = []
-        for forest in forests:
-            names.append(files.digest(arrays := files.arrays_of(model_of(forest))))
-            if not (path := folder / f"model-{names[-1]}.npz").exists():
-                _write(path, arrays)
+        for model in models:
+            if model not in _DIGESTS:
+                _DIGESTS[model] = files.digest(files.arrays_of(model))
+            if not (path := folder / f"model-{_DIGESTS[model]}.npz").exists():
+                _write(path, files.arrays_of(model))
+        names = [*forest.grid.domain.names]
+        names += ["a member's floor"] * (len(proved.starts) - 1 - len(names))
         about = {
             "version": np.array(files.VERSION),
             "claim": np.array(claim),
-            "names": np.array(forests[0].grid.domain.names),
-            "models": np.array(names),
+            "names": np.array(names),
+            "models": np.array([_DIGESTS[model] for model in models]),
         }
         arrays = {**about, **files.arrays_of(proved), **files.packed(steps)}
         self.kept.append(f"proof-{self.name}-{len(self.kept) + 1}.npz")
         _write(folder / self.kept[-1], arrays)
 
 
-def model_of(forest: Forest) -> Model:
-    """A forest in the checker's form. A cut-off is a label whose total never moves."""
-    if forest not in _MODELS:
-        trees, grid, precision = forest.trees, forest.grid, forest.arithmetic.precision
-        cuts = [
-            np.arange(size - 1.0) if isinstance(feature, Categorical) else own
-            for feature, own, size in zip(grid.domain.features, grid.cuts, grid.sizes, strict=True)
-        ]
-        cut_starts, nodes = np.cumsum([0, *map(len, cuts)]), forest.nodes
-        is_leaf = nodes["feature"] == LEAF
-        scores, base = trees.scores[nodes["leaf"][is_leaf]], trees.base
-        if (scores.astype(precision) != scores).any() or (base.astype(precision) != base).any():
-            raise UnsettledError("the model's scores are not in the precision of its sums.")
-        _MODELS[forest] = Model(
-            cuts=np.concatenate(cuts),
-            cut_starts=cut_starts,
-            roots=forest.roots.astype(np.int64),
-            features=nodes["feature"].astype(np.int64),
-            children=np.column_stack([nodes["left"], nodes["right"]])[~is_leaf].astype(np.int64),
-            lefts=_left_cells(forest, cut_starts + 2 * np.arange(len(cut_starts))),
-            scores=scores.astype(precision),
-            base=base.astype(precision),
-            divisor=np.array(trees.divisor),
-            tolerance=np.array(max([trees.link_error, *(trees.switches.ravel() - base[0])])),
-        )
-    return _MODELS[forest]
+def _stated(
+    region: Region, plain: Sequence[Beats], blends: Sequence[BlendGoal], limits: RowLimits
+) -> tuple[Statement, list[Model]] | None:
+    """A statement and its models, or None if a table has no entry and so no row fits it."""
+    goals = [(model_of(forest), winner, loser) for forest, winner, loser in plain]
+    lines, tables = [*limits.shares], [(0, table) for table in limits.tables]
+    tables += [(0, table) for blend in blends for table in blend.exclusions(region)]
+    region, size = [*region], sum(map(len, region))
+    for blend in blends:
+        lines.append(np.concatenate([np.zeros(size), *blend.shares()]))
+        for model, floors in zip(blend.models, blend.floors(), strict=True):
+            starts = size + np.arange(len(floors))
+            tables.append((len(goals), EntryTable.of_ranges(starts, starts + 1, floors.lows)))
+            goals.append((model, 0, 1))
+            region.append(floors)
+            size += len(floors)
+    if not all(len(table.charges) for _, table in tables):
+        return None
 
-
-def _left_cells(forest: Forest, cell_starts: Longs) -> Longs:
-    """The rows (node, start, stop) of the ranges of cells that each split sends left."""
-    splits = np.flatnonzero(forest.nodes["feature"] != LEAF)
-    nodes = forest.nodes[splits]
-    first, by_sets = cell_starts[nodes["feature"]], nodes["categorical"]
-    # The missing cell comes first. A threshold's range follows it, and a set's ranges are apart.
-    stops = first + 1 + np.where(by_sets, 0, nodes["cut"] + 1)
-    ranges = [np.stack([splits, first + ~nodes["missing_left"], stops])]
-    for feature in forest.grid.by_sets:
-        own = np.flatnonzero(nodes["feature"] == feature)
-        members = unpack_cells(forest.left_sets, nodes["cut"][own], forest.grid.sizes[feature])
-        lines, ends = np.diff(members, prepend=False, append=False).nonzero()
-        ends = ends + cell_starts[feature] + 1
-        ranges.append(np.stack([splits[own[lines[::2]]], ends[::2], ends[1::2]]))
-    return np.hstack(ranges)
+    shares, options = np.zeros((len(lines), size)), Options.joined(region)
+    for own, line in zip(shares, lines, strict=True):
+        own[: len(line)] = line
+    counts = [len(table.charges) for _, table in tables]
+    ranges = [
+        table.ranges + np.array([[first], [0], [0]])
+        for first, (_, table) in zip(np.cumsum([0, *counts]), tables, strict=False)
+    ]
+    owners = np.array([[goal for goal, _ in tables], range(len(tables))], np.int64)
+    models = list(dict.fromkeys(model for model, _, _ in goals))
+    statement = Statement(
+        features=np.arange(len(region)).repeat([len(own) for own in region]),
+        lows=options.lows,
+        highs=options.highs,
+        costs=(np.minimum(shares * (1 - _COST_ROUNDING), 2) * COST_LIMIT).astype(np.int64),
+        orders=np.array(limits.orders, np.int64).reshape(-1, 2),
+        goals=np.array([(models.index(goal[0]), *goal[1:]) for goal in goals]),
+        entries=owners.repeat(counts, axis=1),
+        charges=np.concatenate([np.empty(0), *(table.charges for _, table in tables)]),
+        ranges=np.hstack([np.empty((3, 0), np.int64), *ranges]),
+    )
+    return statement, models
 
 
 def _write(path: Path, arrays: files.Arrays) -> None:

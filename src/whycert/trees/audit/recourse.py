@@ -6,23 +6,21 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
-import numpy as np
-
 from whycert.display import counted
 from whycert.features.domain import Numeric
 from whycert.trees.audit.errors import RefutedError, require
+from whycert.trees.audit.moves import Ball
+from whycert.trees.audit.plans import require_ranges
 from whycert.trees.audit.proofs import Beats
 from whycert.trees.audit.reach import Reach
-from whycert.trees.audit.regions import Options
 from whycert.trees.audit.verifier import Verifier
 from whycert.trees.model.arrays import Floats
-from whycert.trees.results.advice import Advice, Plan
-from whycert.trees.results.constraints import RANGES, Constraint
+from whycert.trees.results.advice import Advice
+from whycert.trees.results.constraints import Constraint
 from whycert.trees.results.counterfactuals import Counterfactual, Radius
 from whycert.trees.results.question import RecourseQuestion
 
 _TOLERANCE, _UNDERFLOW = 1e-9, 1e-149  # how much nearer than an optimum a row may be
-_ENDLESS = 1e30  # a bound past this counts as none
 
 
 def check_counterfactual(found: Counterfactual, verifier: Verifier) -> str:
@@ -77,10 +75,11 @@ def check_advice(advice: Advice, verifier: Verifier) -> str:
             check.require_obstacles(advice)
         return "no change within the limits gets the label."
     for number, plan in enumerate(plans, start=1):
-        changes, what = {step.feature: step.new for step in plan.steps}, f"plan {number}"
+        changes = dict(plan.derived) | {step.feature: step.new for step in plan.steps}
+        what = f"plan {number}"
         row = check.require_answer(changes, plan.prediction, plan.distance, what)
         with verifier.claim(f"the ranges of {what}"):
-            check.require_ranges(plan, row, what)
+            require_ranges(plan, row, what, check.reach, verifier)
     for cheaper, plan in combinations(plans, 2):
         require(cheaper.distance <= plan.distance, "its plans are out of order.")
         require(not cheaper.changes.keys() <= plan.changes.keys(), "a plan repeats a cheaper one.")
@@ -100,13 +99,15 @@ class _RecourseCheck:
     ) -> None:
         self._question, self._verifier, self._erases = question, verifier, erases
         self._names, self._row = question.domain.names, verifier.row(question)
-        self._reach = self._under(question.constraints)
+        self.reach = self._under(question.constraints)
         metric, features = question.metric, question.domain.features
-        for feature, scale, weight in zip(features, metric.scales, metric.weights, strict=True):
+        derived = {column.at for column in self.reach.derived}
+        terms = zip(features, metric.scales, metric.weights, strict=True)
+        for at, (feature, scale, weight) in enumerate(terms):
             fits = (scale is not None) == isinstance(feature, Numeric)
-            sizes = (weight, 1 if scale is None else scale)
-            require(fits and all(0 < size < math.inf for size in sizes), "its metric is none.")
-        require(not self._reach.broken(self._row, ["order"]), "the row itself breaks a limit.")
+            fits &= weight == 0 if at in derived else 0 < weight < math.inf
+            require(fits and (scale is None or 0 < scale < math.inf), "its metric is none.")
+        require(not self.reach.broken(self._row, ["order"]), "the row itself breaks a limit.")
 
     def bound_of(self, found: Counterfactual) -> float:
         """Check a counterfactual's row. Return the distance within which it says there is none."""
@@ -129,54 +130,21 @@ class _RecourseCheck:
         verifier.require_labels([(what, row, label)])
         require(self._is_wanted(label), f"{what} does not get the label that was asked for.")
         with verifier.claim(f"that {what} keeps the limits"):
-            limit = self._reach.broken(row)
+            limit = self.reach.broken(row)
             require(limit is None, f"{what} breaks the limit that {limit}.")
-        for least in self._reach.values_of("probability"):
-            reached = verifier.probability(row, label)
-            require(reached >= least, f"{what} breaks the limit on its probability: {reached}.")
-        for margin in self._reach.margins_of(label):
-            require(verifier.has_margin(row, label, margin), f"{what} lacks the margin {margin}.")
+            for demand in self.reach.demands.of(label, self._row):
+                if demand.limit is not None and not demand.holds(row):
+                    raise RefutedError(f"{what} {demand.fault(row, verifier)}.")
         measured = question.metric.distance(self._row, row)
         is_same = math.isclose(measured, distance, rel_tol=1e-12)
         require(is_same, f"{what} is at distance {measured}.")
         return row
 
-    def require_ranges(self, plan: Plan, row: Floats, what: str) -> None:
-        """Check that a plan's ranges keep the label, the bounds, the links and the margin."""
-        verifier, far = self._verifier, row.copy()
-        region = [Options.exactly([code]) for code in row.tolist()]
-        for step in (step for step in plan.steps if step.far != step.new):
-            feature = verifier.domain.features[at := self._names.index(step.feature)]
-            if not isinstance(feature, Numeric):
-                raise RefutedError("a category has a range.")
-            is_whole = Constraint("whole", (step.feature,)) in self._question.constraints
-            feature, far[at] = replace(feature, whole=feature.whole or is_whole), step.far
-            ends = min(step.new, step.far), max(step.new, step.far)
-            region[at] = Options.within(feature, verifier.forest.grid.cuts[at], [ends])
-            require(len(region[at]) and not math.isnan(step.far), f"{what} has an empty range.")
-        verifier.require_sufficient(region, plan.prediction, what)
-        for least in self._reach.values_of("probability"):
-            verifier.require_margin(region, plan.prediction, least, what)
-        for margin in self._reach.margins_of(plan.prediction):
-            verifier.require_lead(region, plan.prediction, margin, what)
-        lows, highs = np.minimum(row, far), np.maximum(row, far)
-        for lesser, greater in self._reach.orders:
-            link = Constraint("order", (self._names[lesser], self._names[greater]))
-            require(
-                not highs[lesser] > lows[greater],
-                f"a range of {what} breaks the limit that {link}.",
-            )
-        farthest = np.where(np.isinf(far), np.sign(far) * _ENDLESS, far)
-        kinds = (*RANGES, "up_to", "trend", "increase_only", "decrease_only")
-        broken = (each.limit for each in self._reach.relations if not each.holds_within(region))
-        limit = self._reach.broken(farthest, kinds) or next(broken, None)
-        require(limit is None, f"a range of {what} breaks the limit that {limit}.")
-
     def require_none_nearer(self, bound: float) -> None:
         """Refute the result unless no allowed row that is nearer than a bound gets the label."""
         claim = "no allowed row gets the label" if bound == math.inf else "no allowed row is nearer"
         with self._verifier.claim(f"that {claim}"):
-            if bound > 0 and (row := self._solution(claim, self._reach, bound)) is not None:
+            if bound > 0 and (row := self._solution(claim, self.reach, bound)) is not None:
                 distance = self._question.metric.distance(self._row, row)
                 fault = "it is possible" if bound == math.inf else f"a row is only {distance} away"
                 raise RefutedError(f"{fault}: {self._verifier.decision(row)}.")
@@ -187,7 +155,11 @@ class _RecourseCheck:
         if not advice.obstacles_proved:
             return  # It says only that any of them may be in the way.
         if not advice.obstacles:
-            row = self._solution("no row at all gets the label", self._under(()), math.inf)
+            # No one can lift a formula, nor fill in one of its sources.
+            firm = [each for each in advice.constraints if each.kind == "derived"]
+            filled = {Constraint("stays_missing", (n,)) for c in firm for n in c.features[1:]}
+            firm += filled.intersection(advice.constraints)
+            row = self._solution("no row at all gets the label", self._under(firm), math.inf)
             require(row is None, "it names no obstacle, though the model can give the label.")
             return
         others = [each for each in advice.constraints if each not in advice.obstacles]
@@ -209,45 +181,49 @@ class _RecourseCheck:
     def _solution(self, claim: str, reach: Reach, bound: float) -> Floats | None:
         """An allowed row under a bound that gets a wanted label, or None if provably none."""
         question, verifier = self._question, self._verifier
-        region, limits = reach.nearer_than(bound, question.metric)
-        own, probabilities = verifier.position(question.prediction), reach.values_of("probability")
         if question.target is not None:
             verifier.position(question.target)
+        ball = Ball(self._row, question.metric, bound)
+        for label in filter(self._is_wanted, verifier.labels):
+            if (row := self._solution_with(label, claim, reach, ball)) is not None:
+                return row
+        return None
 
-        def unmet(row: Floats) -> Beats | None:
-            """A goal of the winner that a row misses, by the real model or by a margin."""
-            if (found := verifier.position(verifier.replay([row])[0])) != winner:
-                return Beats(verifier.forest, winner, found)
-            for forest in stricter:
-                if (found := verifier.label_on(forest, row)) != winner:
-                    return Beats(forest, winner, found)
-            return None
+    def _solution_with(self, label: Any, claim: str, reach: Reach, ball: Ball) -> Floats | None:
+        """Such a row, or None if provably none has this label.
 
-        def accepts(row: Floats) -> bool:
-            if question.metric.distance(self._row, row) >= bound or reach.broken(row):
+        The statement starts loose, and each row that shows it to be so makes it tighter.
+        """
+        verifier, demands = self._verifier, list(reach.demands.of(label, self._row))
+        # Each model starts with one goal, its strictest. Others join once a row misses them.
+        by_strictness = sorted(demands, key=lambda each: each.is_stricter)
+        goals = [
+            each.missed(self._row) or Beats(each.forest, each.label, int(each.label == 0))
+            for each in {id(each.forest.nodes): each for each in by_strictness}.values()
+        ]
+        region, limits = reach.within(ball, demands)
+
+        def solves(row: Floats) -> bool:
+            if ball.metric.distance(self._row, row) >= ball.bound or reach.broken(row):
                 return False
-            if (goal := unmet(row)) is not None:
-                return goal not in goals
-            return all(verifier.probability(row, label) >= least for least in probabilities)
+            found = verifier.replay([row])[0]
+            return self._is_wanted(found) and all(
+                each.limit is None or each.holds(row) for each in reach.demands.of(found, self._row)
+            )
 
-        for winner, label in (
-            each for each in enumerate(verifier.labels) if self._is_wanted(each[1])
-        ):
-            # A label must beat all others. Each joins the goals once a row fails against it.
-            loser = own if winner != own else int(own == 0)
-            stricter = [verifier.at_margin(label, margin) for margin in reach.margins_of(label)]
-            goals = [
-                Beats(verifier.at_probability(winner, p), winner, loser) for p in probabilities
-            ]
-            goals += [Beats(forest, winner, loser) for forest in stricter or [verifier.forest]]
-            while (row := verifier.prover.find(claim, region, goals, accepts, limits)) is not None:
-                if (goal := unmet(row)) is None:
-                    return row
-                if (
-                    question.target is None
-                    and not reach.values_of("margin")
-                    and self._is_wanted(verifier.replay([row])[0])
-                ):
-                    return row
-                goals.append(goal)
+        def new_goals(row: Floats) -> list[Beats]:
+            return [own for each in demands if (own := each.missed(row)) and own not in goals]
+
+        def stops(row: Floats) -> bool:
+            return bool(reach.is_loose(row, region) or new_goals(row)) or solves(
+                reach.completed(row)
+            )
+
+        while (row := verifier.prover.find(claim, region, goals, stops, limits)) is not None:
+            if (found := next(filter(solves, reach.around(row, region)), None)) is not None:
+                return found
+            goals += new_goals(row)
+            if reach.is_loose(row, region):
+                reach.refine(row, region)
+                region, limits = reach.within(ball, demands)
         return None

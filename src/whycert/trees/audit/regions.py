@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from whycert.features.domain import Feature, Numeric
-from whycert.trees.model.arrays import Floats
+from whycert.trees.model.arrays import Floats, Longs
 from whycert.trees.model.forest import round_down
 from whycert.trees.model.grid import Grid
 from whycert.trees.model.precision import PRECISIONS
@@ -69,7 +69,16 @@ class Options:
     @classmethod
     def joined(cls, parts: Sequence["Options"]) -> Self:
         """Several lists of options, end to end."""
-        return cls(*np.hstack([[part.lows, part.highs, part.values] for part in parts]))
+        columns = zip(*((part.lows, part.highs, part.values) for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+    def place(self, value: float) -> int:
+        """The position of the option that holds a value."""
+        return 0 if math.isnan(value) else int((self.highs >= value).argmax())
+
+    def evenly(self, count: int) -> Floats:
+        """Cuts that divide the span of some numbers' options into so many pieces."""
+        return np.asarray(2 * np.linspace(self.lows[0] / 2, self.highs[-1] / 2, count + 1))
 
     def __getitem__(self, which: Any) -> "Options":
         return Options(self.lows[which], self.highs[which], self.values[which])
@@ -79,3 +88,16 @@ class Options:
 
 
 Region = Sequence[Options]  # by feature
+
+
+class EntryTable(NamedTuple):
+    """Entries of which a row must fit one, by taking an option in each of the entry's ranges."""
+
+    ranges: Longs  # the rows (entry, start, stop). Options are numbered on through the features.
+    charges: Floats  # by entry
+
+    @classmethod
+    def of_ranges(cls, starts: Longs, stops: Longs, charges: Floats | None = None) -> Self:
+        """A table with one range in each entry."""
+        ranges = np.stack([np.arange(len(starts)), starts, stops])
+        return cls(ranges, np.zeros(len(starts)) if charges is None else charges)

@@ -14,6 +14,8 @@ from whycert.trees.model.arrays import Floats, Mask
 from whycert.trees.results.constraints import LINEAR_TOLERANCE, Constraint
 
 _PIECES = 600  # of a term's values: each of up to half as many steps gets one to itself
+_NEARBY, _FINER = 2, 16  # So many options on each side of a row's are each cut in so many.
+_LADDER = 4.0 ** np.arange(-4, 16)  # distances from a row's value, as shares of its size
 _ROUNDING = 1e-13  # of the terms' sizes: more than adding them up can lose
 
 
@@ -35,6 +37,14 @@ class Relation(ABC):
     @abstractmethod
     def shares(self, region: Region) -> list[Floats]:
         """Lines of costs by option, which add up to at most 1 for every row that keeps it."""
+
+    def is_loose(self, row: Floats, region: Region) -> bool:
+        """Whether a row of a region breaks it, in a way that `refined` can help to show."""
+        return False
+
+    def refined(self, row: Floats, region: Region) -> dict[int, Floats]:
+        """By feature, cuts that make the options around such a row narrower."""
+        return {}
 
     def holds_within(self, region: Region) -> bool:
         """Whether every row keeps it, in a region with one unbroken range for each feature."""
@@ -63,7 +73,34 @@ class Relation(ABC):
         return np.concatenate(line)
 
 
-class Linear(Relation):
+class NumericRelation(Relation):
+    """A limit that calculates with some numbers. It holds on options if it could within them."""
+
+    def __init__(self, limit: Constraint, verifier: Verifier) -> None:
+        super().__init__(limit, verifier)
+        self.terms = self.places
+
+    def refined(self, row: Floats, region: Region) -> dict[int, Floats]:
+        """See `Relation.refined`."""
+        found = {}
+        for at in self.terms:
+            place = region[at].place(value := row.item(at))
+            near = region[at][max(place - _NEARBY, 0) : place + _NEARBY + 1]
+            cuts = [2 * np.linspace(near.lows / 2, near.highs / 2, _FINER + 1).ravel()]
+            low, high = region[at].lows[place], region[at].highs[place]
+            if high / 2 - low / 2 > (size := abs(value) + 1) * _FINER:  # It has no bound.
+                cuts += [
+                    (value + way * min(size, 1e290) * _LADDER).clip(low, high) for way in (-1, 1)
+                ]
+            found[at] = np.concatenate(cuts)
+        return found
+
+    def _has_width(self, row: Floats, region: Region) -> bool:
+        options = (region[at][region[at].place(row[at])] for at in self.terms)
+        return any(own.lows < own.highs for own in options)
+
+
+class Linear(NumericRelation):
     """A weighted sum may not exceed a bound. It does not bind a row that lacks a value."""
 
     def holds(self, row: Floats) -> bool:
@@ -76,7 +113,11 @@ class Linear(Relation):
 
     def cuts(self, at: int, options: Options) -> Floats:
         """See `Relation.cuts`."""
-        return np.asarray(2 * np.linspace(options.lows[0] / 2, options.highs[-1] / 2, _PIECES))
+        return options.evenly(_PIECES)
+
+    def is_loose(self, row: Floats, region: Region) -> bool:
+        """See `Relation.is_loose`."""
+        return not self.holds(row) and self._has_width(row, region)
 
     def shares(self, region: Region) -> list[Floats]:
         """Each option costs the least that its term can be, above the least of its feature's."""
@@ -139,6 +180,3 @@ class Implication(Relation):
             codes = [self._verifier.code(self.places[condition], label) for label in given]
             inside = np.isin(values, codes)
         return np.asarray((inside == (side == "if")) & ~np.isnan(values))
-
-
-RELATIONS: dict[str, type[Relation]] = {"linear": Linear, "implies": Implication}

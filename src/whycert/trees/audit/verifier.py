@@ -1,10 +1,10 @@
 """Puts a stored result's rows to the real model, and its regions to the checker."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,13 +13,20 @@ from whycert.features.domain import Categorical, Domain, Feature, Numeric, is_ig
 from whycert.trees.audit.errors import RefutedError, UnsettledError, require
 from whycert.trees.audit.proofs import Beats, Prover
 from whycert.trees.audit.regions import Options, Range, Region
-from whycert.trees.importers.prepared import PreparedModel
-from whycert.trees.kernels.evaluation import decide, locate
+from whycert.trees.importers.imported import Imported
+from whycert.trees.importers.prepared import PreparedModel, Rows
 from whycert.trees.model.arrays import Floats
-from whycert.trees.model.forest import Forest
-from whycert.trees.model.margins import with_margin
 from whycert.trees.queries.cache import cached
 from whycert.trees.results.base import RowResult
+
+
+class Given(NamedTuple):
+    """What a result may rest on and does not store."""
+
+    other: PreparedModel | None  # the second model of a claim about two
+    also: Callable[[Rows], list[Imported]]  # the further models, copied for rows in some form
+    plausible: Any  # an isolation forest
+    against: Floats | None  # a checked table of reference rows
 
 
 class Verifier:
@@ -30,9 +37,10 @@ class Verifier:
         model: PreparedModel,
         domain: Domain,
         prover: Prover,
-        other: PreparedModel | None = None,
+        given: Given,
     ) -> None:
-        self.other = other  # the second model of a claim about two
+        self.given, self.other = given, given.other
+        self.further: dict[str, Imported] | None = None  # by fingerprint, once `also` is copied
         self.domain, self.model, self.prover = domain, model, prover
         self.original, self.forest = model.imported.original, model.imported.forest
         self.labels = [json_value(label) for label in model.imported.labels]
@@ -43,6 +51,8 @@ class Verifier:
         sizes = {len(domain.features), len(self._places), len(accepted.features)}
         require(len(sizes) == 1, "it has other features.")
         for claimed, own in zip(domain.features, accepted.features, strict=True):
+            if claimed == own:
+                continue
             renamed = claimed.name.replace(" ", "_") != own.name.replace(" ", "_")
             require(not (renamed and model.schema.named), f"the model has no {claimed.name!r}.")
             require(_is_usual(claimed, own), f"its domain for {claimed.name!r} is not the model's.")
@@ -164,59 +174,6 @@ class Verifier:
         """Refute the result unless every row of a region gets the label."""
         if (row := self.other_label(f"{what} is enough", region, label)) is not None:
             raise RefutedError(f"{what} is not enough: {self.decision(row)}.")
-
-    def require_margin(self, region: Region, label: Any, least: float, what: str) -> None:
-        """Refute the result unless every row of a region gives the label this probability."""
-        at = self.position(label)
-        row = self.prover.find(
-            f"{what} keeps its probability",
-            region,
-            [Beats(self.at_probability(at, least), 1 - at, at)],
-            lambda row: self.probability(row, label) < least,
-        )
-        if row is not None:
-            reached = self.probability(row, label)
-            raise RefutedError(f"{what} has probability {reached} for {self.in_words(row)}.")
-
-    def at_probability(self, label: int, least: float) -> Forest:
-        """The forest that gives one of two labels exactly where it has this probability."""
-        require(len(self.labels) == 2, "it sets a probability for one of more than two labels.")
-        key = ("forest at probability", label, least)
-        return cached(
-            self.model, key, lambda: self.model.imported.at_probability(label, np.float64(least))
-        )
-
-    def require_lead(self, region: Region, label: Any, margin: float, what: str) -> None:
-        """Refute the result unless every row of a region has the label by a margin."""
-        forest, own = self.at_margin(label, margin), self.position(label)
-        for rival in (at for at in range(len(self.labels)) if at != own):
-            row = self.prover.find(
-                f"{what} keeps its margin",
-                region,
-                [Beats(forest, rival, own)],
-                lambda row: not self.has_margin(row, label, margin),
-            )
-            if row is not None:
-                raise RefutedError(f"{what} lacks the margin {margin} for {self.in_words(row)}.")
-
-    def at_margin(self, label: Any, margin: float) -> Forest:
-        """The forest that gives a label exactly where it has it by a margin."""
-        require(0 < margin < math.inf, "its margin is none.")
-        at = self.position(label)
-        key = ("forest at margin", at, margin)
-        return cached(self.model, key, lambda: with_margin(self.forest, at, margin))
-
-    def has_margin(self, row: Floats, label: Any, margin: float) -> bool:
-        """Whether a row has a label by a margin, on our copy of the model."""
-        return self.label_on(self.at_margin(label, margin), row) == self.position(label)
-
-    def label_on(self, forest: Forest, row: Floats) -> int:
-        """The position of the label that a forest gives a row."""
-        return int(decide(forest, locate(forest.grid, row[None, :]))[0])
-
-    def probability(self, row: Floats, label: Any) -> float:
-        """The real model's."""
-        return float(self.original.predict_proba(row[None, :])[0, self.position(label)])
 
     def decision(self, row: Floats) -> str:
         """What the real model makes of a row, in words."""

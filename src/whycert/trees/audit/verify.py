@@ -22,7 +22,7 @@ from whycert.trees.audit.intervals import in_bands
 from whycert.trees.audit.proofs import Prover
 from whycert.trees.audit.reasons import check_alternatives, check_reason
 from whycert.trees.audit.recourse import check_advice, check_counterfactual, check_radius
-from whycert.trees.audit.verifier import Verifier
+from whycert.trees.audit.verifier import Given, Verifier
 from whycert.trees.importers.prepared import PreparedModel, PreparedModels
 from whycert.trees.queries.options import read_budget
 from whycert.trees.results.advice import Advice
@@ -100,7 +100,7 @@ def verify(
     work: Any,
     timeout: Any,
     proofs: Any,
-    other: PreparedModel | None = None,
+    given: Given,
 ) -> Verdict:
     """See `TreeExplainer.verify`."""
     budget = read_budget(work, timeout, DEFAULT_WORK)
@@ -117,7 +117,7 @@ def verify(
         KINDS[kind].result.from_dict(saved)  # which says to upgrade
     try:
         return _check(
-            models, saved, Prover(budget, None if proofs is None else Path(proofs)), other
+            models, saved, Prover(budget, None if proofs is None else Path(proofs)), given
         )
     except RefutedError as fault:
         return Verdict("refuted", str(fault))
@@ -128,7 +128,7 @@ def verify(
 
 
 def _check(
-    models: PreparedModels, saved: Mapping[str, Any], prover: Prover, other: PreparedModel | None
+    models: PreparedModels, saved: Mapping[str, Any], prover: Prover, given: Given
 ) -> Verdict:
     kind = KINDS[saved["kind"]]
     try:
@@ -140,7 +140,7 @@ def _check(
         )
         about = kind.about(result)
         verifier = Verifier(
-            _model_of(models, about.domain, about.model_fingerprint), about.domain, prover, other
+            _model_of(models, about.domain, about.model_fingerprint), about.domain, prover, given
         )
         if prover.folder is not None:
             prover.name = hashlib.sha256(json.dumps(restored).encode()).hexdigest()[:16]

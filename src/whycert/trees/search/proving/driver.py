@@ -13,6 +13,7 @@ from whycert.checker.statement import COST_LIMIT
 from whycert.trees.model.arrays import Floats, Longs
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.proving import tuning
+from whycert.trees.search.proving.floors import Floors
 from whycert.trees.search.proving.relaxation import Relaxation, choose_cut, minimise
 
 
@@ -36,8 +37,17 @@ class _Inherited(NamedTuple):
 def prove(
     refutation: Refutation, distances: Floats, accepts: Callable[[Longs], bool], budget: Budget
 ) -> Attempt:
-    """Close every box, or find options that `accepts` takes. Small `distances` are preferred."""
+    """Close every box, or find options that `accepts` takes. Small `distances` are preferred.
+
+    It is offered only options that keep the limits on cost, and meet the goals up to rounding.
+    """
     steps: list[ProofStep] = []
+    floors = Floors(refutation)
+
+    def is_solution(options: Longs) -> bool:
+        costs = refutation.statement.costs[:, options].sum(axis=1)
+        return bool((costs <= COST_LIMIT).all()) and accepts(options)
+
     path, charged, size = [_first(refutation)], 0, 0
     while (box := refutation.box) is not None:
         budget.charge(tuning.CHECKER_WORK * (refutation.work - charged))
@@ -48,7 +58,7 @@ def prove(
         del path[refutation.depth + 1 :]
         if not box.ranges.size:  # The trees tell none of its rows apart.
             nearest = np.lexsort((distances[box.options], features))[is_first(features)]
-            if accepts(box.options[nearest]):
+            if is_solution(box.options[nearest]):
                 return Attempt(steps, box.options[nearest])
             if (step := _cut_by_cost(refutation, box, nearest)) is None:
                 return Attempt(steps)
@@ -61,9 +71,13 @@ def prove(
             own, path[-1].feature, 0 if refutation.depth else tuning.FIRST_ROUNDS
         )
         budget.charge((rounds + 2) * (2 * len(own.ranges) + len(features)))
-        cut, meets = choose_cut(own, slack) if slack >= 0 else (0, False)
-        if meets and accepts(box.options[own.point]):
-            return Attempt(steps, box.options[own.point])
+        cut = 0
+        if slack >= 0:
+            cut = choose_cut(own, slack, floors.first)
+            if (chosen := floors.completed(own, box)) is not None and is_solution(chosen):
+                return Attempt(steps, chosen)
+            if floors.first < len(own.point):
+                cut = floors.cut(own, box, slack) or cut or choose_cut(own, slack, len(own.point))
 
         multipliers, factors = own.multipliers[0].astype(np.int64), own.factors[:, 0].copy()
         changes, goals = is_first(multipliers), len(box.needs)
@@ -156,6 +170,7 @@ def _laid_out(
         point=np.empty(len(every) - 1, np.int64),
         tops=np.empty(len(every) - 1),
         payments=np.empty(len(tested)),
+        margins_reached=np.empty((2, count)),
         leaves=np.zeros((3, len(trees))),
         options=np.empty((3, width + 1)),
     )

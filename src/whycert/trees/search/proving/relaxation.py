@@ -44,6 +44,7 @@ class Relaxation(NamedTuple):
     point: Longs  # by feature: its best option
     tops: Floats  # by feature: that option's gain
     payments: Floats  # by range: its leaf's, for that feature
+    margins_reached: Floats  # by tree: at `point`, and the mean over its promising leaves
     leaves: Floats  # scratch space, from here on
     options: Floats
 
@@ -238,8 +239,8 @@ def minimise(own: Relaxation, first_feature: int, least_rounds: int) -> tuple[fl
 
 
 @kernel
-def choose_cut(own: Relaxation, slack: float) -> tuple[int, bool]:
-    """The branching rule, and whether `point` reaches enough margin for every goal.
+def choose_cut(own: Relaxation, slack: float, cuttable: int) -> int:
+    """The branching rule, among so many first features. It also fills in `margins_reached`.
 
     It cuts a feature with large multipliers where each half loses many promising leaves. The cut 0
     leaves the box whole.
@@ -273,19 +274,16 @@ def choose_cut(own: Relaxation, slack: float) -> tuple[int, bool]:
         floor, has_lower = _gains(own, feature) - slack, False
         while totals[stop - 1] < floor:
             stop -= 1
-        for option in range(first + 1, stop if len(blocks) else first):
+        for option in range(first + 1, stop if len(blocks) and feature < cuttable else first):
             below, above = below + ending[option], above - starting[option - 1]
             has_lower |= totals[option - 1] >= floor
             score = term * (below + 1e-3) * (above + 1e-3)
             if has_lower and score > most:
                 cut, most = option, score
-    meets = True
-    for goal, need in enumerate(own.needs):
-        total = 0.0
-        for tree in range(len(own.goals)):
-            margin = _WORST
-            for leaf in range(own.tree_starts[tree], own.tree_starts[tree + 1]):
-                margin = max(margin, _WORST if missed[leaf] else own.margins[leaf])
-            total += margin if own.goals[tree] == goal else 0.0
-        meets &= total >= need
-    return cut, meets
+    for tree in range(len(own.goals)):
+        margin, total, weight = _WORST, 0.0, 0.0
+        for leaf in range(own.tree_starts[tree], own.tree_starts[tree + 1]):
+            margin = max(margin, _WORST if missed[leaf] else own.margins[leaf])
+            total, weight = total + promise[leaf] * own.margins[leaf], weight + promise[leaf]
+        own.margins_reached[0, tree], own.margins_reached[1, tree] = margin, total / weight
+    return cut

@@ -11,3 +11,6 @@ FIRST_WEIGHT = 256.0  # of a goal: it leaves room to fall, and for fractions of 
 # A weight or a price is multiplied or divided by 1 plus its stride.
 FIRST_STRIDE, STRIDE, LEAST_STRIDE = 0.5, 0.15, 0.02  # in the first box, in others, and ever
 STRIDE_GROWTH, STRIDE_DECAY = 1.2, 0.5  # the usual ones of resilient propagation
+
+FLOOR_SHARE = 0.5  # A floor is cut if the floors' gaps make up this share of the slack.
+LEAST_FLOOR_PART = 5  # Each half gets at least one such part of a floor's options.
