@@ -112,7 +112,7 @@ def test_each_question_is_answered_or_refused_by_name():
     assert explainer.short_rule(row).covers(X[:1]).all()
     assert explainer.importance(X[:5]).scores
     for found in (reason, explainer.counterfactual(row), explainer.radius(row)):
-        assert (verdict := explainer.verify(found)).status == "not settled", verdict
+        assert (verdict := explainer.verify(found)).status == "confirmed", verdict
     for ask in (
         lambda: explainer.raw_score(X),
         lambda: explainer.factors(row),
