@@ -91,6 +91,9 @@ def noisy_model(seed):
     X = random.integers(0, 6, (300, 5)).astype(float)
     score = X @ random.normal(size=5) + 2 * np.sin(X[:, 0] * X[:, 1]) + random.normal(0, 2, 300)
     y = np.digitize(score, np.quantile(score, [0.7] if seed % 2 else [0.4, 0.6, 0.8]))
+    if seed >= 6:  # Oblivious trees repeat each split, even where its path has decided it.
+        options = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
+        return pytest.importorskip("catboost").CatBoostClassifier(12, **options).fit(X, y), X
     if seed % 3 == 2:
         return GradientBoostingClassifier(n_estimators=12, max_depth=4, random_state=0).fit(X, y), X
     depth = [None, 5][seed % 3]
@@ -107,7 +110,7 @@ def ask_noisy_model(seed, rows):
         explainer.counterfactual(row, target, norm=norm, scale=scale, weights=weights)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(8))
 def test_no_node_loses_a_solution_where_trees_disagree(seed, searches, monkeypatch):
     ask_noisy_model(seed, 8)
     with_dual = sum(
@@ -135,7 +138,7 @@ def reaches_excluded(nodes, at, assignments):
     )
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [*range(6), 7])
 def test_reduced_cost_fixing_keeps_a_solution_that_has_no_slack(seed, searches):
     """The goal is moved until only the best assignments in some domains just meet it."""
     ask_noisy_model(seed, 8)
@@ -215,6 +218,38 @@ def test_the_allowance_covers_a_boosted_models_rounding():
     fill_totals(trees._replace(link=0, float32=False), points, exact)
     error = np.ptp(rounded - exact, axis=1).max()
     assert trees.link_error / 100 < error < trees.allowance * trees.unit - trees.link_error
+
+
+@pytest.mark.parametrize("large", ["base", "leaves"])
+def test_no_node_loses_a_solution_that_only_rounding_makes_one(large, searches):
+    """Both labels' sums are large, and every addition rounds far in the winner's favour."""
+    ask_noisy_model(1, 8)
+    nearer = 0
+    for (trees, candidates, (goal,)), spacing in product(searches, [2**-8, 2**-4, 2**-2]):
+        size, favour = 1.25 * 2**23 * spacing, np.where(np.arange(2) == goal.winner, 0.49, -0.49)
+        base = trees.base + size * (large == "base")
+        scores = (np.floor(trees.scores / spacing) - favour) * spacing
+        first_tree = trees.nodes[: trees.roots[1]]
+        scores[first_tree["leaf"][first_tree["feature"] == LEAF]] += size * (large == "leaves")
+        base.flags.writeable = scores.flags.writeable = False
+        exact = trees._replace(base=base, scores=scores, divisor=1.0, allowance=2**40)
+        rounded = exact._replace(float32=True)
+        check_every_node(rounded, candidates, goal)
+        costs = [
+            solutions(each, candidates, goal)[1].min(initial=math.inf) for each in (rounded, exact)
+        ]
+        nearer += costs[0] < costs[1]
+    assert nearer > 3
+
+
+def test_the_allowance_for_rounding_follows_the_leaves_within_reach(searches):
+    ask_noisy_model(1, 4)
+    for trees, candidates, goals in searches:
+        work = []
+        for allowance in (2**14, 2**40):  # more than is needed, and more than any margin
+            given = trees._replace(float32=True, allowance=allowance), candidates, *goals
+            work.append(check_every_node(*given))
+        assert work[0] == work[1]
 
 
 def test_a_tree_that_scores_only_other_labels_is_not_searched(searches):

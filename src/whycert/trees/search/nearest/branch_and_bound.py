@@ -11,7 +11,15 @@ import numpy as np
 from whycert.compiler import inlined, kernel, subroutine
 from whycert.trees.kernels.arithmetic import fill_totals, meets
 from whycert.trees.kernels.boxes import copy_columns, copy_first, copy_words
-from whycert.trees.kernels.status import FOUND, NEEDS_LEVELS, OPEN, PAUSED, REFUTED, WORK
+from whycert.trees.kernels.status import (
+    FOUND,
+    NEEDS_LEVELS,
+    NEEDS_NODES,
+    OPEN,
+    PAUSED,
+    REFUTED,
+    WORK,
+)
 from whycert.trees.model.arrays import HIGH, LOW, Goal, Ints, Trees
 from whycert.trees.search import workspace
 from whycert.trees.search.budget import Budget
@@ -19,6 +27,7 @@ from whycert.trees.search.nearest import tuning
 from whycert.trees.search.nearest.branching import NO_BRANCH, first_split, most_fractional, near_tie
 from whycert.trees.search.nearest.candidates import (
     NO_FEATURE,
+    ROUNDING,
     Candidates,
     cost_and_changes,
     fill_cells,
@@ -26,6 +35,7 @@ from whycert.trees.search.nearest.candidates import (
 from whycert.trees.search.nearest.lagrangian import fix_candidates, fix_leaves
 from whycert.trees.search.nearest.literals import Dual, dual_for, index_literals
 from whycert.trees.search.nearest.propagation import deficit_of, propagate
+from whycert.trees.search.nearest.rounding import cheapen_trial
 from whycert.trees.search.nearest.stack import (
     BOUNDED,
     BRANCHED,
@@ -41,14 +51,15 @@ from whycert.trees.search.nearest.subgradient import minimise_bound
 
 
 @inlined
-def _start_round(candidates: Candidates, stack: CostStack, ceiling: float) -> None:
+def _start_round(candidates: Candidates, stack: CostStack) -> None:
     """Raise the limit, and put the whole question back on the stack."""
     current, growth, dearest = stack.round, tuning.GROWTH[stack.round.stage], 0.0
     for domain in candidates.domains:
         dearest += max(candidates.costs[domain[LOW]], candidates.costs[domain[HIGH]])
-    limit = max(current.limit, current.frontier) * growth
+    limit = max(current.limit * growth, current.frontier * tuning.GROWTH[BRANCHED])
     # The last round is the hardest, so never run one that falls just short of it.
-    current.limit = ceiling if limit * math.sqrt(growth) > min(ceiling, dearest) else limit
+    is_last = limit * math.sqrt(growth) > min(current.ceiling, dearest)
+    current.limit = current.ceiling if is_last else limit
     current.top, current.source, current.stage = ROOT, FOREST, PROPAGATED
     copy_columns(stack.domains[FOREST], stack.domains[ROOT], 2)
 
@@ -71,12 +82,14 @@ def _lower_limit(stack: CostStack, bound: float) -> bool:
 
 @subroutine
 def _accept_trial(trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack) -> bool:
-    """Whether the allowed `trial` assignment is a solution. If so, its cost becomes the limit."""
+    """Whether the allowed `trial` assignment is a solution. If so, it lowers the ceiling."""
     cost = cost_and_changes(candidates, stack.trial)[0]
     fill_cells(candidates, stack.trial, stack.point)
     stack.state[WORK] += len(trees.roots) * (trees.depth + len(trees.base)) // 4
     if cost < stack.round.limit and meets(trees, goal, stack.point, stack.totals):
-        stack.round.limit = cost
+        copy_words(stack.trial, stack.solution)
+        # Under its cost however that is summed, yet above what `Candidates.limit_under` gives
+        stack.round.limit = stack.round.ceiling = cost * (1 - ROUNDING / 2 * candidates.additive)
         return True
     return False
 
@@ -129,8 +142,10 @@ def _process(trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack,
             return REFUTED
         fix_leaves(stack, dual, level, bound)
         narrowed = fix_candidates(stack, dual, level, bound)
-        if is_promising and _accept_trial(trees, goal, candidates, stack):
-            return FOUND
+        if is_promising:
+            cheapen_trial(trees, candidates, stack)
+            if _accept_trial(trees, goal, candidates, stack):
+                return FOUND
         may_lower = current.stage == BOUNDED and size > tuning.LOWERING_NODES
         if may_lower and headroom < np.inf and _lower_limit(stack, bound):
             return OPEN
@@ -150,22 +165,24 @@ def _search(
     candidates: Candidates,
     stack: CostStack,
     dual: Dual,
-    ceiling: float,
+    until_solution: bool,
+    until_branching: bool,
     pause_at: int,
 ) -> int:
-    """Run rounds until one has FOUND a solution, or REFUTED all that cost less than `ceiling`.
+    """Run rounds until they have REFUTED all that cost less than the ceiling.
 
-    It also pauses, with OPEN, when a round first has to branch. Another call carries on.
+    If asked, it also pauses when it has FOUND a solution, and with OPEN when a round first has to
+    branch. Another call carries on.
     """
     current = stack.round
     while True:
-        current.limit = min(current.limit, ceiling)
+        current.limit = min(current.limit, current.ceiling)
         level, stage = current.top, current.stage
         if level < ROOT:
             current.lower_bound = max(current.lower_bound, current.limit)
-            if current.limit == ceiling:
+            if current.limit == current.ceiling:
                 return REFUTED
-            _start_round(candidates, stack, ceiling)
+            _start_round(candidates, stack)
             continue
         if stack.state[WORK] >= pause_at:
             return PAUSED
@@ -177,8 +194,10 @@ def _search(
             status = _process(trees, goal, candidates, stack, dual)
         if status == REFUTED:
             current.top = current.source = level - 1
-        elif status != OPEN or (current.stage == BRANCHED and stage != BRANCHED):
+        elif status == NEEDS_NODES or (status == FOUND and until_solution):
             return status
+        elif until_branching and current.stage == BRANCHED and stage != BRANCHED:
+            return OPEN
 
 
 class BranchAndBound:
@@ -205,35 +224,41 @@ class BranchAndBound:
         current["top"], current["source"], current["stage"] = ROOT, FOREST, PROPAGATED
         self.limit = current["limit"] = limit  # of the latest round
         self.lower_bound = current["lower_bound"] = lower_bound  # on meeting the goal there
-        self.finished = False  # whether it has refuted all under the last ceiling that it was given
+        self.finished = False  # whether it has refuted all under its last ceiling and solution
 
     def advance(
         self, ceiling: float, work: int, budget: Budget, *, until_branching: bool = False
     ) -> Ints | None:
-        """Do about so much more work, and return a solution under the ceiling if one turns up."""
-        until, call = budget.left - work, partial(self._call, ceiling)
-        while True:
-            status = self._workspace.run(call, budget.left - until, budget)
-            stack, self.finished = self._workspace.arrays, status == REFUTED
-            self.limit, self.lower_bound = stack.round.item()[:2]
-            if status == FOUND:
-                if not self._add_violated_loser(stack.trial):
-                    return stack.trial.copy()
-            elif status != OPEN or until_branching:
-                return None
+        """Do about so much more work, and return the cheapest solution that it finds, if any.
 
-    def _call(self, ceiling: float, stack: CostStack, pause_at: int) -> int:
+        Only those under the ceiling count. With none, it returns at the first solution.
+        """
+        until = budget.left - work
+        while True:
+            is_partial = len(self._imposed.losers) < len(self._goal.losers)
+            call = partial(self._call, is_partial or ceiling == math.inf, until_branching)
+            self._workspace.arrays.round["ceiling"] = ceiling
+            self.finished = self._workspace.run(call, budget.left - until, budget) == REFUTED
+            stack = self._workspace.arrays
+            self.limit, self.lower_bound, lowered = stack.round.item()[:3]
+            if lowered == ceiling:
+                return None
+            if not (is_partial and self._add_violated_loser(stack.solution)):
+                return stack.solution.copy()
+
+    def _call(
+        self, until_solution: bool, until_branching: bool, stack: CostStack, pause_at: int
+    ) -> int:
         trees, candidates, margins = self._trees, self._candidates, len(self._imposed.losers)
         dual, room = self._duals.get(margins), min(len(stack.nodes), tuning.MOST_DUAL_NODES)
         if dual is None or len(dual.nodes) < room:
             dual = self._duals[margins] = dual_for(trees, candidates, margins, room)
-        return _search(trees, self._imposed, candidates, stack, dual, ceiling, pause_at)
+        given = trees, self._imposed, candidates, stack, dual
+        return _search(*given, until_solution, until_branching, pause_at)
 
     def _add_violated_loser(self, assignment: Ints) -> bool:
         """Start again with one more loser, if the winner fails to beat any. Return whether so."""
         winner, losers = self._goal
-        if len(self._imposed.losers) == len(losers):
-            return False
         totals = np.empty((1, len(self._trees.base)))
         fill_totals(self._trees, self._candidates.cells[assignment][None, :], totals)
         first = max(sorted([winner, *losers.tolist()]), key=totals[0].item)  # the earliest of a tie

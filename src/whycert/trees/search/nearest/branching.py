@@ -19,13 +19,14 @@ NO_BRANCH = NO_FEATURE, NO_CANDIDATE, True
 
 @inlined
 def _score(candidates: Candidates, dual: Dual, domains: Ints, feature: int, var: int) -> float:
-    """How fractional a variable's average is, times the size of its multipliers."""
+    """How fractional a variable's average is, times the size of its multipliers and gain."""
     mean, size = dual.average[var], dual.multipliers[BELOW, var] + dual.multipliers[ABOVE, var]
+    size += abs(dual.gains[var])
     # In the relaxation, a dear category also satisfies the literals of every cheaper one. So on an
     # unordered feature even an average of 1 is in doubt.
     doubt = mean * (1 - mean) if candidates.ordered[feature] else tuning.UNORDERED_PRIORITY * mean
     cuts_domain = domains[feature, LOW] <= dual.cuts[var] < domains[feature, HIGH]
-    return (doubt + 1e-3) * (size + 1.0) if cuts_domain else 0.0
+    return (doubt + 3e-3) * (size + 1.0) if cuts_domain else 0.0
 
 
 @subroutine

@@ -1,18 +1,22 @@
-"""Prunes a subproblem's subforest by cost and by slack, and narrows its domains to match.
+"""Prunes a subproblem's subforest by its domains, by cost and by slack.
 
 Invariant: each solution in a level's domains has the same margins in the level's subforest, with
 its slack, as in the whole forest. Only paths that no solution takes are dropped or EXCLUDED.
 
-The cheapest assignment takes a split's *near* side. The *crossing* is the cheapest candidate that
-takes its far side. A path costs at least what the cheapest assignment would with each feature
-moved to its dearest crossing on the path, and is dropped once that reaches the limit.
+The cheapest assignment on a path takes a split's *near* side. The *crossing* is the cheapest
+candidate that takes its far side. A path costs at least what the cheapest assignment would with
+each feature moved to its dearest crossing on the path, and is dropped once that reaches the limit.
+
+Invariant: a kept split on an ordered feature cuts what its path leaves of that feature's domain.
 """
+
+import math
 
 import numpy as np
 
 from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.arithmetic import margin_units
-from whycert.trees.kernels.boxes import goes_left
+from whycert.trees.kernels.boxes import copy_columns, goes_left
 from whycert.trees.kernels.status import NEEDS_NODES, OPEN, REFUTED, WORK
 from whycert.trees.kernels.subforests import base_slack, right_child, write_split
 from whycert.trees.model.arrays import HIGH, LEAF, LOW, Goal, Ints, Record, Trees
@@ -28,6 +32,7 @@ from whycert.trees.search.nearest.candidates import (
 from whycert.trees.search.nearest.stack import EXCLUDED, FOREST, HEADROOM, MARGINS, ROOT, CostStack
 
 _NO_NODE = -1
+_LEAST_NORMAL = 2.0**-126  # of a float32. Below it, a quotient loses more than its share.
 
 # Where the depth-first copy of a tree stands: the next node to read, the next place to write, the
 # number of open splits, and the cost and number of changes that the path needs.
@@ -76,6 +81,7 @@ def _copy_leaf(stack: CostStack, value: int, end: int, depth: int) -> Cursor:
         depth, at = depth - 1, path[depth - 1].copy
         split, left, right = nodes[at], nodes[at + 1], nodes[right_child(nodes, at)]
         stack.required[split.feature] = path[depth].required
+        stack.path_domains[split.feature, LOW] = path[depth].low
         if end == at + 3 and left.best == right.best:  # Two equal leaves become one.
             split.feature, end = LEAF, at + 1
         split.size, split.best = end - at, max(left.best, right.best)
@@ -83,7 +89,10 @@ def _copy_leaf(stack: CostStack, value: int, end: int, depth: int) -> Cursor:
         return _NO_NODE, end, depth, 0.0, 0
     parent = path[depth - 1]
     at, parent.right = parent.right, _NO_NODE
-    stack.required[nodes[parent.copy].feature] = parent.right_required
+    feature = nodes[parent.copy].feature
+    stack.required[feature] = parent.right_required
+    stack.path_domains[feature, LOW] = parent.right_low
+    stack.path_domains[feature, HIGH] = parent.high
     return at, end, depth, parent.cost, parent.changes
 
 
@@ -92,7 +101,6 @@ def _copy_split(
     trees: Trees,
     candidates: Candidates,
     stack: CostStack,
-    domains: Ints,
     split: Record,
     right: int,
     limit: float,
@@ -103,13 +111,18 @@ def _copy_split(
     The cursor comes in at the left child. Also returns the cost of a side that the limit cut off.
     """
     (left, end, depth, cost, changes), feature, costs = cursor, split.feature, candidates.costs
-    near_left, crossing = crossing_of(trees, candidates, domains, split, stack.cheapest[feature])
-    if not candidates.ordered[feature]:
+    domains, before, ordered = (
+        stack.path_domains,
+        stack.required[feature],
+        candidates.ordered[feature],
+    )
+    cheapest = before if ordered else stack.cheapest[feature]
+    near_left, crossing = crossing_of(trees, candidates, domains, split, cheapest)
+    if not ordered:
         stack.state[WORK] += (domains[feature, HIGH] - domains[feature, LOW]) // 8
     skipped = left if near_left else right, end, depth, cost, changes
     if crossing == NO_CANDIDATE:
         return skipped, np.inf
-    before = stack.required[feature]
     crossing = before if costs[crossing] < costs[before] else crossing
     far_cost = raised_cost(candidates, cost, costs[before], costs[crossing])
     far_changes = changes + (before == candidates.originals[feature])
@@ -121,6 +134,10 @@ def _copy_split(
     write_split(copy, split)
     copy.left_multiplier, copy.right_multiplier = split.left_multiplier, split.right_multiplier
     opened.copy, opened.required, opened.right = end, before, right
+    opened.low = opened.right_low = domains[feature, LOW]
+    opened.high = domains[feature, HIGH]
+    if ordered:
+        domains[feature, HIGH], opened.right_low = split.cut, split.cut + 1
     if near_left:
         opened.right_required, opened.cost, opened.changes = crossing, far_cost, far_changes
     else:
@@ -136,25 +153,42 @@ def _find_cheapest(candidates: Candidates, stack: CostStack, domains: Ints) -> t
         return np.inf, 0
     for feature, original in enumerate(candidates.originals):
         stack.cheapest[feature] = stack.required[feature] = clamped(domains, feature, original)
+    copy_columns(domains, stack.path_domains, 2)
     stack.state[WORK] += len(domains) // 3 + 8
     cost, changes = cost_and_changes(candidates, stack.cheapest)
     return cost if changes <= candidates.max_changes else np.inf, changes
 
 
+@inlined
+def _spare_allowance(trees: Trees, sizes: float) -> int:
+    """How much of the forest's allowance for rounding a margin can do without.
+
+    `sizes` bounds the total size of the results of its additions and divisions, each of which is
+    off by at most half an epsilon of its size. The other half covers the errors' own errors.
+    """
+    epsilon = 2.0**-23 if trees.float32 else 2.0**-52
+    units = (epsilon * sizes + (_LEAST_NORMAL + trees.link_error) * trees.divisor) / trees.unit
+    return trees.allowance - (math.ceil(units) + 1) if units + 2 < trees.allowance else 0
+
+
 @subroutine
 def _load(trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack) -> int:
-    """Make the ROOT's subforest from the whole forest. A constant tree joins the slack."""
+    """Make the ROOT's subforest from the whole forest. A constant tree joins the slack.
+
+    The leaves within the limit keep the sums small, so they round far less than any leaves might.
+    """
     nodes, domains, limit, winner = stack.nodes, stack.domains[ROOT], stack.round.limit, goal.winner
-    stack.round.frontier = stack.multipliers[ROOT, HEADROOM] = 0.0
     least_cost, least_changes = _find_cheapest(candidates, stack, domains)
+    stack.round.frontier, stack.multipliers[ROOT, HEADROOM] = least_cost, 0.0
     if least_cost >= limit:
         return REFUTED
     end, frontier = 0, np.inf
     for margin, loser in enumerate(goal.losers):
         slack, stack.starts[ROOT, margin] = base_slack(trees, winner, loser), end
         stack.multipliers[ROOT, MARGINS + margin] = 1 / len(goal.losers)
+        size, sizes = abs(trees.base[winner]) + abs(trees.base[loser]), 0.0  # of the two sums
         for tree, at in enumerate(trees.roots):
-            root, depth, cost, changes, work = end, 0, least_cost, least_changes, 0
+            root, depth, cost, changes, work, largest = end, 0, least_cost, least_changes, 0, 0.0
             is_scored = trees.scored[tree, winner] or trees.scored[tree, loser]
             while at != _NO_NODE:
                 if end == len(nodes):
@@ -162,8 +196,12 @@ def _load(trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack) ->
                 node, value, work = trees.nodes[at], 0, work + 1
                 if node.feature == LEAF or not is_scored:
                     if is_scored:
-                        scores = trees.scores[node.leaf]
-                        value = margin_units(trees, scores[winner], scores[loser])
+                        ahead, behind = (
+                            trees.scores[node.leaf, winner],
+                            trees.scores[node.leaf, loser],
+                        )
+                        value = margin_units(trees, ahead, behind)
+                        largest = max(largest, abs(ahead) + abs(behind))
                     at, end, depth, cost, changes = _copy_leaf(stack, value, end, depth)
                     continue
                 split, cursor = nodes[end], (node.left, end, depth, cost, changes)
@@ -172,11 +210,14 @@ def _load(trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack) ->
                 if candidates.ordered[node.feature]:
                     split.cut = last_up_to(candidates, node.feature, node.cut)
                 (at, end, depth, cost, changes), cut_off = _copy_split(
-                    trees, candidates, stack, domains, split, node.right, limit, cursor
+                    trees, candidates, stack, split, node.right, limit, cursor
                 )
                 frontier = min(frontier, cut_off)
             stack.state[WORK] += work
             slack, end = slack + nodes[root].best, root if nodes[root].feature == LEAF else end
+            size += largest
+            sizes += size * is_scored
+        slack -= _spare_allowance(trees, sizes + 2 * size)
         stack.round.frontier, stack.slack[ROOT, margin] = frontier, slack
         if slack < 0:
             return REFUTED
@@ -213,7 +254,7 @@ def _prune(trees: Trees, candidates: Candidates, stack: CostStack, source: int, 
                     continue
                 cursor, right = (at + 1, end, depth, cost, changes), right_child(nodes, at)
                 (at, end, depth, cost, changes), _ = _copy_split(
-                    trees, candidates, stack, domains, node, right, limit, cursor
+                    trees, candidates, stack, node, right, limit, cursor
                 )
             stack.state[WORK] += work
             if nodes[root].best < least:
@@ -224,45 +265,12 @@ def _prune(trees: Trees, candidates: Candidates, stack: CostStack, source: int, 
     return OPEN
 
 
-@subroutine
-def _narrow(candidates: Candidates, stack: CostStack, level: int) -> tuple[int, bool]:
-    """Narrow the domains wherever the slack leaves a tree only one way down from its root.
-
-    Returns OPEN or REFUTED, and whether the subforest needs pruning again.
-    """
-    nodes, narrowed = stack.nodes, False
-    for margin, slack in enumerate(stack.slack[level]):
-        tree = stack.starts[level, margin]
-        while tree < stack.starts[level, margin + 1]:
-            at, least = tree, max(nodes[tree].best - slack, EXCLUDED + 1)
-            while nodes[at].feature != LEAF and candidates.ordered[nodes[at].feature]:
-                domain, cut = stack.domains[level, nodes[at].feature], nodes[at].cut
-                if nodes[right_child(nodes, at)].best < least:
-                    domain[HIGH], at = min(domain[HIGH], cut), at + 1
-                elif nodes[at + 1].best < least:
-                    domain[LOW], at = max(domain[LOW], cut + 1), right_child(nodes, at)
-                else:
-                    break
-                if domain[LOW] > domain[HIGH]:
-                    return REFUTED, False
-                narrowed = True
-            tree += nodes[tree].size
-    return OPEN, narrowed
-
-
-@subroutine
+@inlined
 def propagate(trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack) -> int:
-    """Prune and narrow the top level to a fixed point. Return OPEN, REFUTED or NEEDS_NODES."""
-    source, level, status, narrowed = stack.round.source, stack.round.top, OPEN, True
-    while narrowed:
-        if source == FOREST:
-            status = _load(trees, goal, candidates, stack)
-        else:
-            status = _prune(trees, candidates, stack, source, level)
-        if status != OPEN:
-            break
-        source, (status, narrowed) = level, _narrow(candidates, stack, level)
-    return status
+    """Make the top level's subforest. Return OPEN, REFUTED or NEEDS_NODES."""
+    if stack.round.source == FOREST:
+        return _load(trees, goal, candidates, stack)
+    return _prune(trees, candidates, stack, stack.round.source, stack.round.top)
 
 
 @subroutine

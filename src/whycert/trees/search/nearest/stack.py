@@ -25,6 +25,7 @@ ROUND = np.dtype(
     [
         ("limit", "f8"),  # It may fall during a round, but never rise.
         ("lower_bound", "f8"),  # on the cost of meeting the goal: the best finished round's limit
+        ("ceiling", "f8"),  # that no limit exceeds. A solution lowers it to under its own cost.
         ("frontier", "f8"),  # the least cost of a path that the limit cut out of the forest
         ("top", "i8"),  # the level to work on; 0 once the round is finished
         ("source", "i8"),  # the level whose subforest must first be pruned to give the top's
@@ -45,9 +46,11 @@ SUBFOREST_NODE = np.dtype(
 OPEN_SPLIT = np.dtype(
     [
         ("copy", "i4"),  # where its copy is
-        ("required", "i4"),  # what the path down to it requires of its feature
+        ("required", "i4"),  # what the path down to it requires of its feature,
+        *[(name, "i4") for name in ("low", "high")],  # and leaves of that feature's domain
         ("right", "i4"),  # the right child, until the copying enters it
-        ("right_required", "i4"),  # the path's state there, as are the next two
+        ("right_required", "i4"),  # the path's state there, as are the next three
+        ("right_low", "i4"),
         ("changes", "i4"),
         ("cost", "f8"),
     ],
@@ -66,8 +69,10 @@ class CostStack(NamedTuple):
     slack: Longs  # by margin: how far the sum of the trees' best leaves exceeds what is needed
     multipliers: Floats
     cheapest: Ints  # the cheapest assignment of the top level
-    trial: Ints  # an assignment to be checked; after FOUND, a solution
+    trial: Ints  # an assignment to be checked
+    solution: Ints  # the latest
     required: Ints  # by feature: the dearest candidate that the path being copied needs
+    path_domains: Ints  # what that path leaves of the ordered features' domains
     path: Records  # scratch space, from here on
     point: Ints
     box: Ints
@@ -77,6 +82,7 @@ class CostStack(NamedTuple):
 
 def new_stack(trees: Trees, width: int, margins: int, nodes: int, levels: int) -> CostStack:
     """A stack for rows of `width` features, with room for so many nodes and levels."""
+    cheapest, trial, solution, required, point = np.empty((5, width), np.int32)
     return CostStack(
         state=np.zeros(1, np.int64),
         round=np.zeros(1, ROUND)[0],
@@ -85,11 +91,13 @@ def new_stack(trees: Trees, width: int, margins: int, nodes: int, levels: int) -
         starts=np.empty((levels, margins + 1), np.int64),
         slack=np.empty((levels, margins), np.int64),
         multipliers=np.empty((levels, MARGINS + margins)),
-        cheapest=np.empty(width, np.int32),
-        trial=np.empty(width, np.int32),
-        required=np.empty(width, np.int32),
+        cheapest=cheapest,
+        trial=trial,
+        solution=solution,
+        required=required,
+        path_domains=np.empty((width, 2), np.int32),
         path=np.empty(trees.depth + 1, OPEN_SPLIT),
-        point=np.empty(width, np.int32),
+        point=point,
         box=np.empty(trees.set_starts[-1], np.int32),
         pending=np.empty(trees.depth + 2, np.int32),
         totals=np.empty(len(trees.base)),

@@ -10,30 +10,31 @@ import math
 
 import numpy as np
 
-from whycert.compiler import inlined, subroutine
-from whycert.trees.kernels.boxes import copy_columns, copy_first, copy_words
+from whycert.compiler import subroutine
 from whycert.trees.model.arrays import Floats, Trees
 from whycert.trees.search.nearest import tuning
-from whycert.trees.search.nearest.candidates import Candidates, is_allowed
+from whycert.trees.search.nearest.candidates import Candidates
 from whycert.trees.search.nearest.lagrangian import lagrangian_bound, weigh_leaves
 from whycert.trees.search.nearest.literals import ABOVE, BELOW, NO_VAR, NOWHERE, Dual
-from whycert.trees.search.nearest.propagation import deficit_of
+from whycert.trees.search.nearest.rounding import round_relaxation, seems_solution
 from whycert.trees.search.nearest.stack import COST, HEADROOM, MARGINS, CostStack
 
 _LEAST_COST_MULTIPLIER = 1e-30  # An empty interval's cost is infinite, and 0 times that is NaN.
 
 
 @subroutine
-def _mark_needed(dual: Dual) -> None:
-    """Mark the literals that each tree's best leaf implies, and set each margin's `slack_left`.
+def _mark_needed(candidates: Candidates, dual: Dual) -> None:
+    """Mark the literals of each chosen subtree's best leaf, and set each margin's `slack_left`.
 
     All the paths advance together through queues, with no jump that the processor must predict.
     """
     entries, trees, is_needed, implied = dual.nodes, dual.trees, dual.is_needed, dual.implied
     splits, literals = dual.queue, dual.queue[len(dual.splits) :]  # A literal is 2 * var + side.
+    for at in dual.tops[: dual.counts.tops]:
+        entries[at].takes_above = dual.is_above[entries[at].var] > 0
     tree = count = 0
     for margin, slack in enumerate(dual.slack):
-        done = end = loss = 0
+        done, end, loss = 0, 0, 0.0
         while tree < dual.counts.trees and trees[tree].margin == margin:
             splits[end], end, tree = trees[tree].root, end + 1, tree + 1
         while done < end:
@@ -50,19 +51,20 @@ def _mark_needed(dual: Dual) -> None:
         literals[np.uint64(count)] = 2 * implied[side, var] + (literal & 1)
         count += is_new & (implied[side, var] != NO_VAR)
     is_needed[BELOW, NO_VAR] = is_needed[ABOVE, NO_VAR] = 0.0
+    for block in dual.blocks[: dual.counts.blocks]:
+        if not candidates.ordered[block.feature]:  # Its near sides imply nothing.
+            for var in range(block.first, block.stop):
+                is_needed[BELOW, var] = 0.0
 
 
 @subroutine
-def _mark_satisfied(candidates: Candidates, dual: Dual, step: int) -> None:
+def _mark_satisfied(dual: Dual, step: int) -> None:
     """Set each variable from its block's best interval, and update its average."""
     is_above, average = dual.is_above, dual.average
     for block in dual.blocks[: dual.counts.blocks]:
         for var in range(block.first, block.stop):
             is_above[var] = var < block.chosen
-        if not candidates.ordered[block.feature]:  # Its near sides imply nothing.
-            for var in range(block.first, block.stop):
-                dual.is_needed[BELOW, var] = 0.0
-    weight = max(1 - tuning.AVERAGING, 1 / (step + 1))
+    weight = 1 / (step + 1)
     for var in range(dual.counts.vars):
         average[var] += weight * (is_above[var] - average[var])
 
@@ -109,18 +111,6 @@ def _shift_weights(weights: Floats, slack_left: Floats, deficit: int, scale: flo
         weights[margin] /= total
 
 
-@inlined
-def _round_relaxation(stack: CostStack, dual: Dual) -> None:
-    """Set the `trial` assignment to the cheapest candidate of each block's best interval."""
-    trial = stack.trial
-    copy_words(stack.cheapest, trial)
-    for block in dual.blocks[: dual.counts.blocks]:
-        if block.chosen > block.first:
-            trial[block.feature] = max(trial[block.feature], dual.cuts[block.chosen - 1] + 1)
-        if block.chosen < block.stop:
-            trial[block.feature] = min(trial[block.feature], dual.cuts[block.chosen])
-
-
 @subroutine
 def minimise_bound(
     trees: Trees,
@@ -130,48 +120,44 @@ def minimise_bound(
     headroom: float,
     deficit: int,
 ) -> tuple[float, bool]:
-    """Take runs of steps while they make progress. The cheapest assignment's deficit scales them.
+    """Take steps while they make progress. The cheapest assignment's deficit scales them.
 
-    Returns the least bound, and whether the `trial` assignment may now be a solution. Unless the
-    bound is below 0, the dual is left solved for the multipliers that gave it.
+    Returns the last bound, for which the dual is left solved, and whether the `trial` assignment
+    may now be a solution.
     """
     level, own = stack.round.top, stack.multipliers[stack.round.top]
-    run = tuning.LEAST_RUN + tuning.RUN_GROWTH * math.sqrt(dual.counts.blocks)
+    window = int(tuning.LEAST_WINDOW + tuning.WINDOW_GROWTH * math.sqrt(dual.counts.blocks))
+    most = min(
+        len(dual.least_bounds), 1 + tuning.MOST_STEP_WORK // (dual.counts.splits + dual.counts.tops)
+    )
     if 0 < own[HEADROOM] < np.inf:  # Keep the inherited multiplier for each unit of cost.
         own[COST] = max(own[COST] * (headroom / own[HEADROOM]), _LEAST_COST_MULTIPLIER)
     else:
-        own[COST] = deficit if headroom < np.inf else _LEAST_COST_MULTIPLIER
-        run *= tuning.COLD_START if own[HEADROOM] == 0 else 1.0
+        own[COST] = (
+            tuning.FIRST_COST_SHARE * deficit if headroom < np.inf else _LEAST_COST_MULTIPLIER
+        )
     own[HEADROOM] = headroom
-    weigh_leaves(stack, dual, level)
-    least, before_run, scale, overuse, is_promising = np.inf, np.inf, 1.0, 0.0, False
-    for step in range(min(tuning.MOST_STEPS, 1 + tuning.MOST_STEP_WORK // dual.counts.splits)):
+    step, least, scale, overuse = 0, np.inf, 1.0, 0.0
+    while True:
+        if not step or len(dual.slack) > 1:
+            weigh_leaves(stack, dual, level)
         bound, used = lagrangian_bound(stack, dual, level)
         if bound < 0:
             return bound, False
-        if bound < least or not step:
-            least = bound
-            copy_first(own, dual.saved_level, len(own))
-            copy_columns(dual.multipliers, dual.saved, dual.counts.vars)
-        else:
-            scale *= tuning.STEP_DECAY
-        if 0.5 <= used < 1:  # A solution must fit in the headroom, and seldom leaves half of it.
-            _round_relaxation(stack, dual)
-            is_promising = deficit_of(trees, candidates, stack, level, stack.trial) == 0
-            is_promising = is_promising and is_allowed(candidates, stack.trial)
-        if is_promising or (step % int(run) == 0 and least > tuning.PROGRESS * before_run):
-            break
-        before_run = least if step % int(run) == 0 else before_run
+        scale *= 1.0 if bound < least else tuning.STEP_DECAY
+        least = dual.least_bounds[step] = min(least, bound)
+        _mark_satisfied(dual, step)
+        # A solution must fit in the headroom, and seldom leaves half of it.
+        if 0.5 <= used < 1 or headroom == np.inf:
+            round_relaxation(stack, dual)
+            if seems_solution(trees, candidates, stack, stack.trial):
+                return bound, True
+        has_stalled = step >= window and least > tuning.PROGRESS * dual.least_bounds[step - window]
+        if has_stalled or step + 1 == most:
+            return bound, False
         overuse = (used - 1 if headroom < np.inf else 0.0) + tuning.MOMENTUM * overuse
-        _mark_needed(dual)
-        _mark_satisfied(candidates, dual, step)
+        _mark_needed(candidates, dual)
         rise = _take_step(dual, scale * (bound + tuning.TARGET_SHARE * deficit), overuse)
-        own[COST] = max(own[COST] + rise, _LEAST_COST_MULTIPLIER)
+        own[COST], step = max(own[COST] + rise, _LEAST_COST_MULTIPLIER), step + 1
         if len(dual.slack) > 1:
             _shift_weights(own[MARGINS:], dual.slack_left, deficit, scale)
-            weigh_leaves(stack, dual, level)
-    copy_first(dual.saved_level, own, len(own))
-    copy_columns(dual.saved, dual.multipliers, dual.counts.vars)
-    if len(dual.slack) > 1:
-        weigh_leaves(stack, dual, level)
-    return lagrangian_bound(stack, dual, level)[0], is_promising

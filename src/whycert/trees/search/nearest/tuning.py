@@ -11,7 +11,7 @@ CALL_WORK = 3_000  # what starting a search from Python costs, so that a budget 
 
 # Rounds
 FIRST_LIMIT = 1e-300  # admits only free changes, so the first round measures the cheapest other
-GROWTH = (3.0, 1.6, 1.3)  # of the limit, by the last round's stage: hard rounds grow hard fast
+GROWTH = (3.0, 1.8, 1.3)  # of the limit, by the last round's stage: hard rounds grow hard fast
 STALL_WORK = 20_000_000  # With no better bound after this, a round's limit has risen too far,
 STALL_RATIO = 1.35  # if it is this far above the bound: more than the least growth.
 LOWERING_NODES = 1000  # A smaller subforest is quicker to search than to lower the limit for.
@@ -24,21 +24,21 @@ KEPT_DUALS = 16  # for all threads together, at about 2 MB each
 MOST_DUAL_NODES = 1 << 19  # Past this, the dual's arrays outgrow the caches; the search branches.
 
 # The subgradient method
-MOMENTUM = 0.7  # the share of the last direction that is kept, which damps zigzagging
-STEP_DECAY = 0.87  # shortens the steps after each one that does not lower the bound
+MOMENTUM = 0.6  # the share of the last direction that is kept, which damps zigzagging
+STEP_DECAY = 0.84  # shortens the steps after each one that does not lower the bound
 TARGET_SHARE = 0.01  # Steps aim this share of the deficit below 0, or the bound would not cross it.
-COST_SCALE = 4.0  # All features share the cost multiplier, so it must move faster than a literal's.
+COST_SCALE = 5.0  # All features share the cost multiplier, so it must move faster than a literal's.
 LEAST_MARGIN_WEIGHT = 0.01  # Updates multiply, so a weight of 0 would never recover.
-PROGRESS = 0.6  # Branching does better once a run of steps fails to shrink the bound to this share.
-LEAST_RUN, RUN_GROWTH = 3, 0.6  # A run grows with the root of the number of features to agree.
-COLD_START = 1.4  # Runs are this much longer when there are no multipliers to inherit.
+FIRST_COST_SHARE = 0.6  # of the deficit: the cost multiplier, where there is none to inherit
+PROGRESS = 0.5  # Branching does better once a window of steps fails to shrink the bound to this.
+LEAST_WINDOW, WINDOW_GROWTH = 2.5, 0.6  # It grows with the root of the number of features to agree.
 MOST_STEPS, MOST_STEP_WORK = 200, 4_000_000  # for one subproblem, which cannot pause for Ctrl-C
 
 # Branching
-AVERAGING = 0.9  # A variable's average covers about ten steps, since early ones mislead.
 UNORDERED_PRIORITY = 100.0  # The relaxation is loosest on categories, so they go first.
 
 # Primal heuristics
+LEAST_SHRINKING = 0.02  # of the way from a rounded solution to the lower bound, in L-infinity
 DIVE_RATIO = 1.5  # of a dive's limit to the round's: solutions abound, and pruning still works
 DIVE_GROWTH = 1.1  # raises that ratio after each dive, so that no two are the same
 POOR_RATIO = 8  # An incumbent this far above a dive's limit has no neighbours worth searching.
