@@ -16,6 +16,7 @@ from typing import Any
 
 from common import parser, report
 from scaling_inputs import TABLES, TEXTS, Tabular, tabular, textual
+from threadpoolctl import threadpool_limits
 
 import whycert
 from whycert.cli.app import app
@@ -25,10 +26,10 @@ _FILES = ("model.pickle", "rows.csv", "--trust-pickle", "--data", "data.csv")
 
 
 def seconds(call: Callable[[], object]) -> float:
-    """The CPU time of a call."""
-    start = time.process_time()
+    """The CPU time of a call. Under a limit on it, the process's own clock is coarse."""
+    start = time.thread_time()
     call()
-    return time.process_time() - start
+    return time.thread_time() - start
 
 
 def command(*words: str) -> Times:
@@ -245,6 +246,7 @@ if __name__ == "__main__":
     arguments.add_argument("--limit", type=int, default=30, help="CPU seconds for each cell")
     arguments.add_argument("--cache", type=Path, default=Path("build/scaling"), help="for models")
     given = arguments.parse_args()
+    threadpool_limits(1)
     folder, cache = given.data.resolve(), given.cache.resolve()
     families: list[Any] = [
         (TABLES, TREE_FEATURES, lambda name: TreeCase(tabular(name, folder, cache))),

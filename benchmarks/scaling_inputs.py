@@ -1,7 +1,7 @@
 """The models and rows of scaling.py. Each made table differs from the first in one size."""
 
 import pickle
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +90,8 @@ def tabular(name: str, folder: Path, cache: Path) -> Tabular:
         model.set_params(enable_categorical=True, n_jobs=1, random_state=0)
     data = X[size.asked :] if name == "adult" else X[: size.rows]
     rows = X[: size.asked] if name == "adult" else X[size.rows :]
-    path = cache / f"{'adult' if name == 'adult' else 'made'}-{replace(size, asked=0)}.pickle"
+    kind = "adult" if name == "adult" else f"made-{size.columns}-{size.labels}"
+    path = cache / f"{kind}-{size.rounds}.pickle"
     if not path.exists():
         fitted = data if name == "adult" else data[:_MOST_FITTED]
         labels = y[size.asked :] if name == "adult" else y[:_MOST_FITTED]

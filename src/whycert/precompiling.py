@@ -10,11 +10,11 @@ from sklearn.tree import DecisionTreeClassifier
 
 from whycert.kernel_cache import KernelCache
 from whycert.subspace.ensemble import SubspaceEnsemble
-from whycert.trees.checks.sweeps import sweep
 from whycert.trees.explainer import TreeExplainer
 from whycert.trees.factors.patterns import MOST_PLAYERS
 from whycert.trees.importers.diagrams import Diagrams
 from whycert.trees.kernels.evaluation import locate
+from whycert.trees.kernels.sweeps import sweep
 from whycert.trees.model.arrays import Goal
 from whycert.trees.queries.options import read_jobs
 from whycert.trees.search.budget import Budget

@@ -22,10 +22,10 @@ from support.commands import CLEAN, records, save
 from xgboost import XGBClassifier
 
 from whycert import InputError
-from whycert.cli import sources
-from whycert.cli.cells import reader_of
+from whycert.cli import sources, table_files
+from whycert.cli.cells import plain_numbers, reader_of
 from whycert.cli.text_files import encoding_of, open_text
-from whycert.features.domain import Categorical
+from whycert.features.domain import Categorical, Numeric
 
 VALUES = [[50, 0.25, 40, 1], [150, None, 61, 0]]
 
@@ -489,3 +489,25 @@ def test_parquet_columns_are_scaled_in_the_dtypes_that_pandas_reads(cli, dtype, 
     assert [record["prediction"] for record in found] == labels
     found = read(cli, "rows.csv", "--data", "rows.parquet", model="scaled.skops")
     assert [record["prediction"] for record in found] == labels
+
+
+@pytest.mark.parametrize("mark", [".", ",", None])
+def test_a_column_read_at_once_has_the_numbers_of_its_cells(mark):
+    read_cell = reader_of(Numeric("n", -1, 1, True), mark, stated=False, guessed_encoding=None)
+    random, taken = np.random.default_rng(0), 0
+    for length in random.integers(0, 7, 3000):
+        cell = "".join(random.choice(list("001123-+eE.,._ n"), length))
+        if (found := plain_numbers([cell, "1"], mark)) is not None:
+            taken += 1
+            assert np.array_equal(found, [read_cell(cell), 1], equal_nan=True), cell
+    assert taken > 600
+
+
+def test_a_table_is_the_same_in_blocks_and_a_bad_cell_keeps_its_line(cli, monkeypatch):
+    text = "income,debt,age,owner\n" + "50,0.25,40,1\n150,NA,61,false\n\n" * 3
+    whole = read(cli, save("a.csv", text), "--data", "a.csv")
+    monkeypatch.setattr(table_files, "_CELLS_A_BLOCK", 4)
+    assert read(cli, "a.csv", "--data", "a.csv") == whole
+    monkeypatch.setattr(table_files, "_CELLS_A_BLOCK", 16)
+    bad = cli("reasons", "model.skops", save("b.csv", text + "1,NA,3,1\n1,5%,3,1\n1,5%,3,1\n"))
+    assert "line 12, column 'debt'" in bad.err

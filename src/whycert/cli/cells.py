@@ -3,14 +3,16 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from whycert.cli.sources import MOST_CELL_CHARACTERS, TOO_LONG, Unusable
 from whycert.display import listing
@@ -29,11 +31,15 @@ _SPREADSHEET_ERROR = re.compile(
     r"#(ref!|value!|div/0!|name\?|num!|null!|spill!|calc!|field!|error!|getting_data)|err:5\d\d"
 )
 _YEAR_FIRST = re.compile(r"\d{4}([-/.])\d\d?\1\d\d?([ T]\d\d?:\d\d[\d:.]* ?(Z|[+-][\d:]+)?)?")
+# By decimal mark. In these characters, `float` takes just what `_NUMBER` does.
+_PLAIN_CHARACTERS = {mark: re.compile(f"[-+0-9eE{mark or ''}]*") for mark in (None, ".", ",")}
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
 
 def text_of(cell: Any) -> str:
     """A cell as text. A workbook or Parquet file also holds numbers, dates and missing values."""
+    if type(cell) is str:
+        return cell
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     if isinstance(cell, bytes):
@@ -67,6 +73,27 @@ def shown_mark(cell: Any) -> str | None:
         return None
     marks = [mark for mark in ".," if _parse(_plain(cell), mark) is not None]
     return marks[0] if len(marks) == 1 else None
+
+
+def first_shown_mark(cells: Iterable[Any]) -> str | None:
+    """The first `shown_mark` of some cells."""
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    joined = "".join(texts)
+    if "." not in joined and "," not in joined:
+        return None
+    return next(filter(None, map(shown_mark, dict.fromkeys(texts))), None)
+
+
+def plain_numbers(cells: Sequence[Any], mark: str | None) -> NDArray[np.float64] | None:
+    """A column's numbers all at once, unless a cell needs the closer look of `reader_of`."""
+    kinds = set(map(type, cells))
+    with suppress(ValueError, OverflowError):
+        if kinds <= {int, float, type(None)}:
+            return np.array(cells, np.float64)
+        if kinds == {str} and _PLAIN_CHARACTERS[mark].fullmatch("".join(cells)):
+            texts = [cell.replace(",", ".") for cell in cells] if mark == "," else cells
+            return np.array([float(text) if text else math.nan for text in texts], np.float64)
+    return None
 
 
 def holds_text(feature: Feature) -> bool:
@@ -186,8 +213,6 @@ def _refuse_error(text: str) -> None:
 
 
 def _read_number(cell: Any, mark: str | None, stated: bool) -> float:
-    if isinstance(cell, str) and len(cell) < 99 and cell.isascii() and cell.isdigit():  # most cells
-        return float(cell)
     if isinstance(cell, int | float | Decimal):
         return cell if isinstance(cell, bool) else float(cell)
     plain = _plain(usable_text(cell))

@@ -103,7 +103,7 @@ def match_names(source: Source, cells: Sequence[str], names: Sequence[str]) -> d
 
 def is_filled(line: Line) -> bool:
     """Whether any of a line's cells holds something."""
-    return any(text_of(cell).strip() for cell in line[1])
+    return any(map(str.strip, map(text_of, line[1])))
 
 
 def _loose(name: str) -> str:

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from whycert.cli.cells import holds_text, reader_of, shown_mark, usable_text
+from whycert.cli.cells import first_shown_mark, holds_text, plain_numbers, reader_of, usable_text
 from whycert.cli.headers import best_line, find_header, is_filled, match_names
 from whycert.cli.options import TableOptions
 from whycert.cli.sources import Covered, Line, Source, require_file
@@ -19,6 +20,8 @@ from whycert.errors import InputError
 from whycert.features.domain import Domain, is_ignored
 from whycert.features.rows import respelled
 from whycert.features.tables import Table, as_table
+
+_CELLS_A_BLOCK = 50_000  # A long chunk is converted in blocks, as text takes ten times the memory.
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,7 @@ class TableFile:
             self.notes.append(encoding_note(guess))
         self.count, mark = self._survey()
         mark = options.decimal or mark or (None if source.delimiter == ";" else ".")
+        self._mark = mark
         self._readers = {
             name: usable_text
             if verbatim
@@ -90,18 +94,31 @@ class TableFile:
 
     def chunks(self, size: int) -> Iterator[Chunk]:
         """The rows, converted."""
-        body = (self._uncovered(line) for line in self._body() if self._is_row(line))
+        body: Iterator[Line] = filter(self._is_row, self._body())
+        if not (self._source.delimiter or self._source.typed):
+            body = map(_uncovered, body)
+        height = max(1, _CELLS_A_BLOCK // len(self._header.cells))
         for first in range(1, self.count + 1, size):
-            lines = list(islice(body, size))
-            columns = {title: self._column(name, lines) for name, title in self._titles.items()}
-            yield Chunk(
-                first,
-                pd.DataFrame(columns),
-                [number for number, _ in lines],
-                self._texts(self._id, lines),
-                self._texts(self._decision, lines),
-                self._source.typed,
+            numbers: list[int] = []
+            parts: dict[str, list[NDArray[Any]]] = {name: [] for name in self._titles}
+            texts: dict[int, list[str]] = {
+                at: [] for at in (self._id, self._decision) if at is not None
+            }
+            while lines := list(islice(body, min(height, size - len(numbers)))):
+                own, rows = zip(*lines, strict=True)
+                columns = list(zip(*rows, strict=False))  # A line may end in empty cells.
+                numbers += own
+                for name, blocks in parts.items():
+                    blocks.append(self._column(name, own, columns[self._header.columns[name]]))
+                for at, found in texts.items():
+                    read = self._read(self._header.cells[at], usable_text, own, columns[at])
+                    found += map(str.strip, read)
+            joined = {title: _joined(parts.pop(name)) for name, title in self._titles.items()}
+            ids, decisions = (
+                None if at is None else texts[at] for at in (self._id, self._decision)
             )
+            frame = pd.DataFrame(joined, copy=False)
+            yield Chunk(first, frame, numbers, ids, decisions, self._source.typed)
 
     def cell_error(self, line: int, column: str, problem: str) -> InputError:
         """An error that says where in the file a cell is."""
@@ -119,38 +136,36 @@ class TableFile:
         return found[name]
 
     def _body(self) -> Iterator[Line]:
-        width = len(self._header.cells)
-        for number, cells in islice(self._source.lines(), self._header.skipped, None):
-            # A sheet's line ends at its last value.
-            yield number, cells if self._source.delimiter else (cells + [None] * width)[:width]
-
-    def _uncovered(self, line: Line) -> Line:
+        width, lines = len(self._header.cells), self._source.lines()
+        lines = islice(lines, self._header.skipped, None)
         if self._source.delimiter or self._source.typed:
-            return line
-        return line[0], [cell.value if isinstance(cell, Covered) else cell for cell in line[1]]
+            return lines
+        # A sheet's line ends at its last value.
+        return ((number, (cells + [None] * width)[:width]) for number, cells in lines)
 
     def _is_row(self, line: Line) -> bool:
         # Parquet has no empty lines, and in one column of text, a quoted empty cell is missing.
-        return is_filled(line) or (self._source.typed or len(self._header.cells) == 1)
+        return self._source.typed or is_filled(line) or len(self._header.cells) == 1
 
     def _survey(self) -> tuple[int, str | None]:
         """Count and check the rows, and find the decimal mark if any cell shows it."""
         title, width = self._source.title, len(self._header.cells)
         numeric = [self._header.columns[n] for n, f in self._features.items() if not holds_text(f)]
+        numeric = [at for at in numeric if at not in self._source.dtypes]
         count, empty, mark = 0, 0, None
         for line in self._body():
             number, cells = line
             if not self._is_row(line):
                 empty += 1
                 continue
-            if len(cells) < width or is_filled((number, cells[width:])):
+            if len(cells) != width and (len(cells) < width or is_filled((number, cells[width:]))):
                 raise InputError(
                     f"{title}, line {number}: {counted(len(cells), 'cell')}, but the table has "
                     f"{width}. Check the line for a stray or missing {self._source.delimiter!r}, "
                     "and quote any cell that holds one."
                 )
             count += 1
-            mark = mark or next(filter(None, (shown_mark(cells[at]) for at in numeric)), None)
+            mark = mark or first_shown_mark(map(cells.__getitem__, numeric))
         if not count:
             raise InputError(f"{title} has a header but no rows. Add the rows to explain.")
         if empty:
@@ -158,30 +173,41 @@ class TableFile:
         return count, mark
 
     def _read(
-        self, at: int, name: str, read: Callable[[Any], Any], lines: Sequence[Line]
+        self, name: str, read: Callable[[Any], Any], numbers: Sequence[int], cells: Sequence[Any]
     ) -> list[Any]:
-        values = []
-        for number, cells in lines:
+        """Convert the cells of some lines, and each text only once."""
+        are_texts = self._source.delimiter is not None or set(map(type, cells)) <= {str, type(None)}
+        distinct, values = list(dict.fromkeys(cells)) if are_texts else cells, []
+        for at, cell in enumerate(distinct):
             try:
-                values.append(read(cells[at]))
+                values.append(read(cell))
             except InputError as error:
+                number = numbers[cells.index(cell) if are_texts else at]
                 raise self.cell_error(number, name, str(error)) from None
-        return values
+        if not are_texts:
+            return values
+        return list(map(dict(zip(distinct, values, strict=True)).__getitem__, cells))
 
-    def _texts(self, at: int | None, lines: Sequence[Line]) -> list[str] | None:
-        if at is None:
-            return None
-        return [text.strip() for text in self._read(at, self._header.cells[at], usable_text, lines)]
+    def _column(self, name: str, numbers: Sequence[int], cells: Sequence[Any]) -> NDArray[Any]:
+        if not holds_text(self._features[name]):
+            if dtype := self._source.dtypes.get(self._header.columns[name]):
+                return np.array(cells, dtype)
+            if (plain := plain_numbers(cells, self._mark)) is not None:
+                return plain
+        values = self._read(name, self._readers[name], numbers, cells)
+        if holds_text(self._features[name]) or bool in map(type, values):
+            return np.fromiter(values, object, len(values))
+        return np.array(values, np.float64)
 
-    def _column(self, name: str, lines: Sequence[Line]) -> "pd.Series[Any]":
-        at = self._header.columns[name]
-        values = self._read(at, name, self._readers[name], lines)
-        if holds_text(self._features[name]):
-            return pd.Series(values, dtype=object)
-        if dtype := self._source.dtypes.get(at):
-            return pd.Series([cells[at] for _, cells in lines], dtype=dtype)
-        has_booleans = any(isinstance(value, bool) for value in values)
-        return pd.Series(values, dtype=object if has_booleans else np.float64)
+
+def _uncovered(line: Line) -> Line:
+    return line[0], [cell.value if isinstance(cell, Covered) else cell for cell in line[1]]
+
+
+def _joined(blocks: list[NDArray[Any]]) -> Any:
+    """A frame's column. pandas would guess at the dtype of bare objects."""
+    cells = np.concatenate(blocks or [np.empty(0)])  # none, if the file has shrunk meanwhile
+    return pd.Series(cells, dtype=object, copy=False) if cells.dtype == object else cells
 
 
 def _open(path: Path, options: TableOptions, words: str) -> dict[str, Source]:

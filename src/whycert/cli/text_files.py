@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import chardet
-import clevercsv
 
 from whycert.cli.sources import MOST_CELL_CHARACTERS, TOO_LONG, Line, Source, check_size
 from whycert.errors import InputError
@@ -96,6 +95,10 @@ def _delimiter_of(path: Path, encoding: str) -> str:
         sample = file.read(_SAMPLE_CHARACTERS)
     if len(sample) == _SAMPLE_CHARACTERS:  # A line that is cut in two shows nothing.
         sample = sample.rpartition("\n")[0] or sample
+    if not any(other in sample for other in ";\t|"):
+        return ","
+    import clevercsv  # It is slow to load.
+
     sample = _LONG_RUN.sub(r"\1", sample)  # The sniffer's time is quadratic in a cell's length.
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(",;\t|"))
     return (dialect and dialect.delimiter) or ","

@@ -81,7 +81,6 @@ class Layout:
     def features_of(self, table: Table) -> Table:
         """A user's table, with each one-hot group as one column."""
         if self.delicate:
-            self._check_markers(table)
             self._check_codes(table)
         if not self._groups or {self.domain.names[at] for at in self._groups} <= (
             set(table.names or ()) - set(self.names)
@@ -128,6 +127,25 @@ class Layout:
                 groups.setdefault(column.feature, []).append(at)
         return groups
 
+    @cached_property
+    def _choices(self) -> dict[str, NDArray[Any]]:
+        """For each column of labels: the cell of each code, and last that of a missing value."""
+        return {
+            column.name: np.fromiter([*feature.categories, feature.unseen, column.marker], object)
+            for column in self.inputs
+            if column.member is None
+            and not isinstance(feature := self.domain.features[column.feature], Numeric)
+        }
+
+    @cached_property
+    def _category_dtypes(self) -> dict[str, pd.CategoricalDtype]:
+        """Those of the columns that need one, for rows with no unseen label."""
+        return {
+            column.name: _category_dtype(column, self._choices[column.name][:-2].tolist())
+            for column in self.inputs
+            if column.as_category and column.name in self._choices
+        }
+
     def _other_frame(self, columns: list[Any]) -> Any:
         cells = {
             name: own if own.dtype.kind in "biuf" else [None if pd.isna(c) else c for c in own]
@@ -148,15 +166,16 @@ class Layout:
         if isinstance(feature, Numeric):
             return (np.floor(codes) if feature.whole else codes).astype(column.dtype)
         is_missing, known = np.isnan(codes), len(feature.categories)
-        choices = np.fromiter([*feature.categories, feature.unseen, column.marker], object)
-        cells = choices[np.where(is_missing, known + 1, codes).astype(np.intp)]
         unseen = codes == known
+        if column.as_category and not unseen.any():
+            places = np.where(is_missing, -1, codes).astype(np.intp)
+            return pd.Categorical.from_codes(places, dtype=self._category_dtypes[column.name])
+        cells = self._choices[column.name][np.where(is_missing, known + 1, codes).astype(np.intp)]
         if column.feature in labels:
             cells[unseen] = labels[column.feature][unseen]
         if column.as_category:
             listed = [*feature.categories, *dict.fromkeys(cells[unseen])]
-            dtype: Any = column.category_dtype
-            return pd.Categorical(cells, pd.Index(listed, dtype))
+            return pd.Categorical(cells, dtype=_category_dtype(column, listed))
         return _typed(cells, column.dtype)
 
     def _collapse(self, at: int, members: list[NDArray[Any]]) -> NDArray[Any]:
@@ -193,17 +212,18 @@ class Layout:
                     "training frame, with its category dtypes, as data=; or give categories=."
                 )
 
-    def _check_markers(self, table: Table) -> None:
-        """Refuse a table that the model would read otherwise than as having a missing label."""
+    def check_markers(self, table: Table, rows: NDArray[np.float64]) -> None:
+        """Refuse a table whose checked `rows` have a missing label that the model would misread."""
         if (
             table.native is None
             or isinstance(table.native, list | tuple)  # Few models take one. Those are run on it.
             or table.library != "pandas"
-            or not (strict := [c for c in self.inputs if c.strict_marker])
+            or not (strict := [c for c in self.delicate if c.strict_marker])
         ):
             return
+        has_missing = np.isnan(rows).any(axis=0).tolist()
         places = {name: at for at, name in enumerate(table.names or self.names[: table.width])}
-        for column in strict:
+        for column in (own for own in strict if has_missing[own.feature]):
             cells = table.column(places[column.name]) if column.name in places else np.empty(0)
             for row in np.flatnonzero(pd.isna(cells)).tolist():
                 if cells[row] is not pd.NA and (cells[row] is None) != (column.marker is None):
@@ -214,6 +234,11 @@ class Layout:
                         f"treats {cells[row]} differently. Use {column.marker}, here and for the "
                         "model.",
                     )
+
+
+def _category_dtype(column: Input, labels: list[Any]) -> pd.CategoricalDtype:
+    dtype: Any = column.category_dtype
+    return pd.CategoricalDtype(pd.Index(labels, dtype))
 
 
 def _typed(cells: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from itertools import repeat
 from numbers import Real
 from typing import Any
 
@@ -57,7 +58,7 @@ class Checked:
 
 
 def read_rows(table: Table, domain: Domain) -> Checked:
-    """Check a table against what the model accepts."""
+    """Check a table against what the model accepts. A long one is laid out by column."""
     positions = _find_features(table, domain)
     (values, unread), labels = _read_plain_cells(table, positions, domain), {}
     for at in unread:
@@ -89,7 +90,7 @@ def _read_plain_cells(
             if not any(_UNREAD in line for line in codes):
                 return values, ()
             return values, (values == _UNREAD).any(axis=0).nonzero()[0].tolist()
-    return np.empty((table.height, len(positions))), range(len(positions))
+    return np.empty((table.height, len(positions)), order="F"), range(len(positions))
 
 
 def _plain_code(cell: Any, feature: Feature) -> float:
@@ -130,8 +131,8 @@ def boolean_columns(table: Table, domain: Domain) -> list[bool]:
     def is_boolean(cells: NDArray[Any]) -> bool:
         if cells.dtype.kind != "O":
             return cells.dtype.kind == "b"
-        kinds = {type(cell) for cell in cells if not is_missing(cell)}
-        return bool(kinds) and kinds <= {bool, np.bool_}
+        are_boolean = (type(cell) in (bool, np.bool_) for cell in cells if not is_missing(cell))
+        return next(are_boolean, False) and all(are_boolean)
 
     positions = _find_features(table, domain)
     return [at is not None and is_boolean(table.column(at)) for at in positions]
@@ -189,7 +190,11 @@ def read_column(cells: NDArray[Any], feature: Feature) -> NDArray[np.float64]:
 
 def _read_categories(cells: NDArray[Any], feature: Categorical) -> NDArray[np.float64]:
     places, codes = feature.codes, np.full(len(cells), np.nan)
-    for row, cell in enumerate(cells):
+    with suppress(TypeError):  # A cell has no hash, so the loop below looks at each.
+        plain = cells.tolist() if cells.dtype.kind in "biufO" else cells
+        codes = np.fromiter(map(places.get, plain, repeat(math.nan)), np.float64, len(cells))
+    for row in np.flatnonzero(np.isnan(codes)).tolist():
+        cell = cells[row]
         if places and isinstance(cell, Hashable) and cell in places:
             codes[row] = places[cell]
         elif not is_missing(cell):

@@ -9,19 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whycert.features.domain import Categorical, is_ignored
-from whycert.trees.checks.sweeps import labels_from, scores_from, sweep
 from whycert.trees.claims.comparison import AlignedClaim
 from whycert.trees.claims.scope import own_code
 from whycert.trees.importers.prepared import PreparedModel
 from whycert.trees.kernels.evaluation import locate
+from whycert.trees.kernels.sweeps import block_height, labels_from, scores_from, sweep
 from whycert.trees.model.arrays import MISSING_CELL, Floats, Ints, Mask
-from whycert.trees.model.forest import Forest
 from whycert.trees.queries.oracle import QUESTION_WORK
 from whycert.trees.search.budget import Budget
 
 _CELLS_A_BLOCK = 100_000  # of the table of sums, which should stay in the cache
-_STEPS_A_BLOCK = 100_000_000  # of rows through splits: few enough for Ctrl-C to act promptly
-_ROWS_A_BLOCK = 4096  # so that a feature's cells stay in the cache
 _MOST_COMBINATIONS = 2000  # of the cells of all varied features but one
 
 Found = tuple[int, Ints]  # a position in `DataRows`, and a point made from that row
@@ -87,7 +84,7 @@ def count_rows(comparison: AlignedClaim, data: DataRows, budget: Budget) -> Data
     if passes > _MOST_COMBINATIONS:
         return tally
     cells = len(forest.trees.base) * (forest.grid.sizes[varied[0]] + 1 if varied else 1)
-    height = max(1, min(_CELLS_A_BLOCK // cells, _block_height(forest) // passes))
+    height = max(1, min(_CELLS_A_BLOCK // cells, block_height(forest) // passes))
     while (start := tally.counted) < len(data.points) and not budget.spent:
         block = data.points[start : start + height]
         broken = np.zeros(len(block), bool)
@@ -105,19 +102,13 @@ def count_rows(comparison: AlignedClaim, data: DataRows, budget: Budget) -> Data
 def row_scores(comparison: AlignedClaim, data: DataRows, budget: Budget) -> Floats:
     """The raw scores of the rows in order, for as long as the budget lasts."""
     (side,), (label,), scores = comparison.sides, comparison.scored, [np.empty(0)]
-    for start in range(0, len(data.points), height := _block_height(side.forest)):
+    for start in range(0, len(data.points), height := block_height(side.forest)):
         if budget.spent:
             break
         sums, work = sweep(side.forest, data.points[start : start + height])
         budget.charge(work)
         scores.append(scores_from(side.forest, sums, side.weights(label))[:, 0])
     return np.concatenate(scores)
-
-
-def _block_height(forest: Forest) -> int:
-    return max(
-        1, min(_ROWS_A_BLOCK, _STEPS_A_BLOCK // (len(forest.roots) * forest.trees.depth + 1))
-    )
 
 
 def _as_they_are(

@@ -143,7 +143,9 @@ def _distances(cells: Ints, sampled: Ints, ordered: bool) -> NDArray[np.float32]
     differs = cells[:, None] != sampled
     if not ordered:
         return np.asarray(differs, np.float32)
-    own, theirs = (np.sort(sampled).searchsorted(each) / len(sampled) for each in (cells, sampled))
+    counts = np.bincount(sampled - MISSING_CELL, minlength=cells.max() - MISSING_CELL + 1)
+    below = (counts.cumsum() - counts) / len(sampled)
+    own, theirs = below[cells - MISSING_CELL], below[sampled - MISSING_CELL]
     missing = (cells[:, None] == MISSING_CELL) | (sampled == MISSING_CELL)
     return np.asarray(np.where(missing, differs, np.abs(own[:, None] - theirs)), np.float32)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from whycert.display import listing
@@ -251,12 +252,12 @@ def _places(data: Table | None, names: tuple[str, ...]) -> Mapping[int, int]:
 
 
 def _distinct(cells: NDArray[Any]) -> list[Any]:
-    values = map(as_label, cells) if cells.dtype.kind == "M" else cells.tolist()
-    return list(
-        dict.fromkeys(
-            cell for cell in values if isinstance(cell, Hashable) and not is_missing(cell)
-        )
-    )
+    values = list(map(as_label, pd.unique(cells))) if cells.dtype.kind == "M" else cells.tolist()
+    try:
+        distinct = dict.fromkeys(values)
+    except TypeError:
+        distinct = dict.fromkeys(cell for cell in values if isinstance(cell, Hashable))
+    return [cell for cell in distinct if not is_missing(cell)]
 
 
 def _is_full(data: Table | None, group: str, places: Iterable[int | None]) -> bool:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from whycert.errors import InputError, WhycertError
 from whycert.features.derived import Derived, check_against, read_derived
@@ -50,7 +52,7 @@ class PreparedModel:
     imported: Imported
     schema: Schema
     forests: Forests
-    data: Floats | None  # checked
+    data: Floats | None  # checked, and laid out by column, as most scans read it
     derived: tuple[Derived, ...] = ()
     data_positions: Longs | None = None  # in the user's table, if `data` may lack some of its rows
 
@@ -138,13 +140,15 @@ class PreparedModels:
             raise InputError("data has no rows. Pass the training rows, or leave it out.")
         table, schema = self._features_of(data, imported), self._schema_of(imported)
         rows = read_training_rows(imported, schema, table)
+        imported.original.layout.check_markers(data, rows.values)
         if self._importer.may_have_marker:
             markers.check_training_data(imported, rows)
         check_on_data(imported, data, rows.values)
         self._booleans = boolean_columns(table, schema.accepted)
         self._finite = with_finite_values(rows.values)
         self._positions = decided_alike(imported, rows.values, self._finite)
-        self._data = self._finite if self._positions is None else self._finite[self._positions]
+        kept = self._finite if self._positions is None else self._finite[self._positions]
+        self._data = np.asfortranarray(kept)
 
     def _read(self, table: Table, form: Form) -> Rows:
         if form not in self._by_form:
@@ -155,6 +159,9 @@ class PreparedModels:
             names = respelled(schema.accepted.names, table.names)
             schema = schema if names == schema.accepted.names else schema.renamed(names)
         checked, schema = schema.read(self._features_of(table, model.imported))
+        model.imported.original.layout.check_markers(table, checked.values)
+        if not checked.values.flags.c_contiguous:  # Questions go through it a row at a time.
+            checked = replace(checked, values=np.ascontiguousarray(checked.values))
         return Rows(model, schema, checked)
 
     def _prepare(self, imported: Imported) -> PreparedModel:

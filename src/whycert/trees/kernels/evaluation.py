@@ -1,25 +1,33 @@
 """From rows to points, and from points to outputs and labels, exactly as the library has them."""
 
 import math
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from whycert.compiler import kernel
 from whycert.trees.kernels.arithmetic import fill_totals
+from whycert.trees.kernels.sweeps import block_height, labels_from, outputs_from, sweep
 from whycert.trees.model.arrays import AS_SUMMED, MISSING_CELL, Floats, Ints, Trees
 from whycert.trees.model.forest import Forest
 from whycert.trees.model.grid import Grid
 
 _WORK_A_CALL = 2**23  # visits to nodes: few enough for Ctrl-C to act promptly
+_ROWS_A_BLOCK = 1024  # of a copy that stays in the cache
+_LEAST_SWEPT, _LEAST_SWEPT_WALKS = 1024, 500_000  # points, and points times trees
 
 
 def locate(grid: Grid, rows: Floats) -> Ints:
     """The points of checked rows: the cell of each value."""
-    if not rows.flags.carray:  # Numba would compile anew for strided or read-only rows.
-        rows = np.array(rows, order="C")
     points = np.empty(rows.shape, np.int32)
-    _fill_points(*grid.upper_edges, rows, points)
+    if rows.flags.carray:
+        _fill_points(*grid.upper_edges, rows, points)
+        return points
+    for at in range(0, len(rows), _ROWS_A_BLOCK):  # Numba would compile anew for another layout.
+        block = slice(at, at + _ROWS_A_BLOCK)
+        _fill_points(*grid.upper_edges, np.array(rows[block], order="C"), points[block])
     return points
 
 
@@ -34,6 +42,8 @@ def sums_of(forest: Forest, points: Ints) -> Floats:
     """Each point's outputs before the link: the library's raw scores."""
     if forest.arithmetic.blend:  # Its members have no links of their own.
         return outputs_of(forest, points)
+    if _suits_sweeps(forest, points):
+        return np.concatenate([outputs_from(forest, own)[..., 0] for own in _swept(forest, points)])
     return _totals(forest.output_trees._replace(link=AS_SUMMED), points)
 
 
@@ -46,7 +56,23 @@ def totals_of(forest: Forest, points: Ints) -> Floats:
 
 def decide(forest: Forest, points: Ints) -> NDArray[np.intp]:
     """The position of each point's label."""
+    if _suits_sweeps(forest, points):
+        return np.concatenate([labels_from(forest, own)[:, 0] for own in _swept(forest, points)])
     return np.asarray(totals_of(forest, points).argmax(axis=1))
+
+
+def _suits_sweeps(forest: Forest, points: Ints) -> bool:
+    """Whether it pays to send the points down each tree together, and gives the same bits."""
+    rule = forest.arithmetic
+    if len(points) < _LEAST_SWEPT or len(points) * len(forest.roots) < _LEAST_SWEPT_WALKS:
+        return False
+    terms = forest.scores, np.array(rule.base)
+    return not rule.blend and all((own.astype(rule.precision) == own).all() for own in terms)
+
+
+def _swept(forest: Forest, points: Ints) -> Iterator[NDArray[Any]]:
+    height = block_height(forest)
+    return (sweep(forest, points[at : at + height])[0] for at in range(0, len(points), height))
 
 
 def _totals(trees: Trees, points: Ints) -> Floats:
@@ -62,8 +88,9 @@ def _fill_points(edges: Floats, starts: NDArray[np.intp], rows: Floats, points: 
     """Bisect for each value's cell: its feature's first whose upper edge is not below it."""
     for row in range(len(rows)):
         for feature in range(rows.shape[1]):
-            value, low, high = rows[row, feature], starts[feature], starts[feature + 1] - 1
-            while low < high:
-                middle = (low + high) >> 1
-                low, high = (middle + 1, high) if edges[middle] < value else (low, middle)
+            value, low = rows[row, feature], starts[feature]
+            count = starts[feature + 1] - 1 - low  # of the cells that it may lie in
+            while count > 1:  # with no branch on the value, which would be mispredicted
+                half = count >> 1
+                low, count = low + half * (edges[low + half - 1] < value), count - half
             points[row, feature] = MISSING_CELL if math.isnan(value) else low - starts[feature]

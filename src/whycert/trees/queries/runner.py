@@ -118,8 +118,7 @@ class _TableJob(Generic[Item]):
         return max(1, min(_MOST_ROWS_A_BLOCK, -(-height // workers))) if is_shared else 1
 
     def results(self, part: Checked, threads: int) -> Iterator[Item]:
-        # Only the main thread gets Ctrl-C, so any others watch this.
-        cancelled = Event() if threads > 1 else None
+        cancelled = Event()  # Only the main thread gets Ctrl-C, so the others watch this.
         size = self.block_size(height := len(part.values), threads)
         placed, starts = self._placements(part), range(0, height, size)
         blocks = ((part.values[at : at + size], list(islice(placed, size))) for at in starts)
@@ -136,8 +135,7 @@ class _TableJob(Generic[Item]):
                     replay(list(alike))
                 yield from results
         finally:
-            if cancelled:
-                cancelled.set()
+            cancelled.set()
 
     def _placements(self, part: Checked) -> Iterator[Placement]:
         """Rows like the data are placed together. Any other needs a wider schema of its own."""
@@ -158,7 +156,7 @@ class _TableJob(Generic[Item]):
         return forests.over(schema.free) if self.restricted else forests.accepted
 
     def _answer(
-        self, cancelled: Event | None, block: tuple[Floats, list[Placement]]
+        self, cancelled: Event, block: tuple[Floats, list[Placement]]
     ) -> list[tuple[Query, Item]]:
         (rows, placements), answers = block, []
         tasks = (

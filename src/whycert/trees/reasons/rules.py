@@ -40,10 +40,19 @@ class ValueRange:
     def holds(self, column: Floats) -> NDArray[np.bool_]:
         """Which entries of a checked column lie in the range."""
         if self.bounds is None:
-            inside = np.isin(column, self.codes)
+            inside = _is_among(column, self.codes)
         else:
             inside = (column >= self.bounds[0]) & (column <= self.bounds[1])
         return inside | np.isnan(column) if self.missing else inside
+
+
+def _is_among(column: Floats, codes: tuple[int, ...]) -> NDArray[np.bool_]:
+    """`np.isin`, by a look-up. Greater codes and NaN fall on the table's last entry."""
+    if not codes:
+        return np.zeros(len(column), bool)
+    table = np.zeros(max(codes) + 2, bool)
+    table[list(codes)] = True
+    return table.take(np.fmin(column, len(table) - 1).astype(np.intp))
 
 
 def rule_of(query: Query, box: InflatedBox) -> Rule:
@@ -129,12 +138,14 @@ def _covered(
             tests.append((at, partial(np.not_equal, len(feature.categories))))
     if work < len(data):
         return None
-    rows = np.arange(len(data))
+    rows = None  # all of them
     for at, test in tests:
-        if (work := work - len(rows)) < 0:
+        cells = data[:, at] if rows is None else data[:, at].take(rows)
+        if (work := work - len(cells)) < 0:
             return None
-        rows = rows[test(data[rows, at])]
-    return rows
+        passed = np.flatnonzero(test(cells))
+        rows = passed if rows is None else rows.take(passed)
+    return np.arange(len(data)) if rows is None else rows
 
 
 def _printed(

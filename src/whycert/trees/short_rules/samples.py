@@ -35,9 +35,11 @@ class HeldOut:
 
     def holds(self, row: Floats) -> bool:
         """Whether one of them equals a checked row."""
-        equal = np.arange(len(self.labels))
+        equal = None  # all of them
         for column, value in zip(self.columns, row.tolist(), strict=True):
-            equal = equal[np.isnan(column[equal]) if math.isnan(value) else column[equal] == value]
+            cells = column if equal is None else column.take(equal)
+            same = np.flatnonzero(np.isnan(cells) if math.isnan(value) else cells == value)
+            equal = same if equal is None else equal.take(same)
             if not len(equal):
                 return False
         return True
@@ -53,8 +55,8 @@ def split(forest: Forest, data: Floats) -> tuple[Choosing, HeldOut]:
     """Draw the two samples."""
     random = np.random.RandomState(SEED)  # whose stream NumPy never changes
     first, rest = halves(len(data), random)
-    held = data[rest]
-    held_out = HeldOut(np.ascontiguousarray(held.T), decide(forest, locate(forest.grid, held)))
+    held = data.T.take(np.sort(rest), axis=1)
+    held_out = HeldOut(held, decide(forest, locate(forest.grid, held.T)))
 
     rows = _filled_up(data[first], random)
     labels = decide(forest, locate(forest.grid, rows))

@@ -12,10 +12,21 @@ from numpy.typing import NDArray
 from whycert.compiler import inlined, kernel
 from whycert.trees.kernels.arithmetic import finish_totals
 from whycert.trees.kernels.boxes import goes_left
-from whycert.trees.model.arrays import LEAF, MISSING_CELL, Floats, Ints, Record, Records, Trees
+from whycert.trees.model.arrays import (
+    AS_SUMMED,
+    LEAF,
+    MISSING_CELL,
+    Floats,
+    Ints,
+    Record,
+    Records,
+    Trees,
+)
 from whycert.trees.model.forest import Forest
 
 _NO_FEATURE = -2
+_STEPS_A_BLOCK = 100_000_000  # of rows through splits: few enough for Ctrl-C to act promptly
+_ROWS_A_BLOCK = 4096  # so that a feature's cells stay in the cache
 _STEPS_A_WORK_UNIT = 4  # A row's step in a partition costs less than a search's visit to a node.
 
 # The rows rows[level, start:stop] reach a node, at the cells that shares[cells] marks with 1.
@@ -60,17 +71,31 @@ def sweep(
     return sums, _add_trees(forest.trees, arrays) // _STEPS_A_WORK_UNIT
 
 
+def block_height(forest: Forest) -> int:
+    """How many points to sweep at a time."""
+    steps = len(forest.roots) * forest.trees.depth + 1
+    return max(1, min(_ROWS_A_BLOCK, _STEPS_A_BLOCK // steps))
+
+
 def scores_from(forest: Forest, sums: NDArray[Any], weights: Floats) -> Floats:
     """By point and cell, the raw score that has these weights."""
-    rule = forest.arithmetic
-    outputs = (sums.astype(np.float64) / rule.divisor).astype(rule.precision)
-    return np.asarray(weights @ outputs.astype(np.float64))
+    return np.asarray(weights @ outputs_from(forest, sums))
+
+
+def outputs_from(forest: Forest, sums: NDArray[Any]) -> Floats:
+    """The outputs before any link, in the shape of their sums."""
+    rule, outputs = forest.arithmetic, sums.astype(np.float64)
+    if rule.divisor == 1:
+        return outputs
+    return (outputs / rule.divisor).astype(rule.precision).astype(np.float64)
 
 
 def labels_from(forest: Forest, sums: NDArray[Any]) -> NDArray[np.intp]:
     """By point and cell, the position of the label."""
+    if (cutoff := forest.arithmetic.cutoff) is not None and forest.trees.link == AS_SUMMED:
+        return (cutoff.sign * sums[:, cutoff.output] > forest.trees.base[0]).astype(np.intp)
     totals = np.empty((len(sums), sums.shape[2], len(forest.trees.base)))
-    if (cutoff := forest.arithmetic.cutoff) is None:
+    if cutoff is None:
         totals[...] = sums.transpose(0, 2, 1)
     else:
         totals[..., 0], totals[..., 1] = forest.trees.base[0], cutoff.sign * sums[:, cutoff.output]
