@@ -76,6 +76,21 @@ class MadeCase:
             return left
         return left & ({min(held) - 1, max(held) + 1, -1} if held else {0, cells.max()})
 
+    def assert_widest_rules(self, count, may_stick=False):
+        """Some rows' rules hold, and each condition not called unproved can take no more."""
+        for at in self.some_rows(count):
+            rule, made = self.reason(at, widen=True).rule, self.made
+            allowed, flipped = self.allowed(rule), made.labels != made.labels[at]
+            assert rule.widest or may_stick
+            assert allowed[at].all()
+            assert not flipped[allowed.all(axis=1)].any()
+            assert rule.covered == (allowed.all(axis=1) & self.known).sum()
+            for name in {condition.feature for condition in rule.conditions} - {*rule.unproved}:
+                column = made.domain.names.index(name)
+                others = np.delete(allowed, column, axis=1).all(axis=1)
+                for cell in self.next_cells(column, allowed[:, column]):
+                    assert flipped[others & (made.points[:, column] == cell)].any()
+
     def _run(self, task, at, work=10**9):
         checked = Checked(self.made.rows[[at]], {}, self.made.domain)
         (result,) = run(task, Rows(self.model, self.schema, checked), Budget(work))

@@ -66,20 +66,7 @@ def test_printed_rules_hold_jointly_through_the_real_model(seed):
 
 @pytest.mark.parametrize("seed", range(84))
 def test_rules_are_true_and_widest_for_categories_sets_and_cutoffs(seed):
-    case = MadeCase(seed, solver=Z3Oracle if seed % 12 == 5 else SearchOracle)
-    for at in case.some_rows(4):
-        rule, made = case.reason(at, widen=True).rule, case.made
-        allowed = case.allowed(rule)
-        flipped = made.labels != made.labels[at]
-        assert rule.widest
-        assert allowed[at].all()
-        assert not flipped[allowed.all(axis=1)].any()
-        assert rule.covered == (allowed.all(axis=1) & case.known).sum()
-        for condition in rule.conditions:
-            column = made.domain.names.index(condition.feature)
-            others = np.delete(allowed, column, axis=1).all(axis=1)
-            for cell in case.next_cells(column, allowed[:, column]):
-                assert flipped[others & (made.points[:, column] == cell)].any()
+    MadeCase(seed, Z3Oracle if seed % 12 == 5 else SearchOracle).assert_widest_rules(4)
 
 
 def test_a_rule_is_true_whenever_the_budget_runs_out():

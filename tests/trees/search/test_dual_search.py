@@ -11,6 +11,7 @@ from support.made_forests import SETS, Made, _made_tree, made_forest
 from support.search_cases import assert_answers, box_of, label_changes, questions, stumps
 
 from whycert.features.domain import Categorical, Domain, Numeric
+from whycert.trees.kernels.arithmetic import fill_totals
 from whycert.trees.kernels.boxes import holds
 from whycert.trees.kernels.evaluation import totals_of
 from whycert.trees.kernels.status import (
@@ -29,6 +30,7 @@ from whycert.trees.search import workspace
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.feasibility import branch_and_bound, tuning
 from whycert.trees.search.feasibility.driver import DualSearch
+from whycert.trees.search.feasibility.restriction import Restriction
 from whycert.trees.search.feasibility.rival_bounds import bound_rivals
 from whycert.trees.search.feasibility.tabulation import tabulate, write_box
 from whycert.trees.search.sensitivity import sensitivities
@@ -134,6 +136,23 @@ def test_the_dual_keeps_a_point_that_wins_with_nothing_to_spare(seed):
         assert status_of(search) == FOUND
         assert inside[made.row_of(search.point)]
         assert made.outputs[made.row_of(search.point), 0] == least
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_restriction_adds_up_as_the_forest_does_bit_for_bit(seed):
+    made, random = made_forest(seed), np.random.default_rng(seed)
+    origin, totals = random.choice(made.points), totals_of(made.forest, made.points)
+    local = Restriction(made.forest.trees, origin)
+    for _ in range(4):
+        box, inside = slab_of(made, random)
+        local.move_to(box)
+        points = made.points[inside]
+        points = np.where(random.random(points.shape) < 0.2, origin, points)[:50]
+        own = np.empty((len(points), totals.shape[1]))
+        fill_totals(local.trees, points, own)
+        np.testing.assert_array_equal(own, totals[[made.row_of(point) for point in points]])
+    local.move_to(made.forest.grid.point_box(origin))
+    assert local.trees.roots.tolist() == list(range(len(made.trees)))  # a leaf for each tree
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +9,10 @@ from numpy.typing import NDArray
 from whycert.features.domain import Domain
 from whycert.trees.model.arrays import Ints, Mask
 from whycert.trees.queries.properties import Property
-from whycert.trees.search.blends import BlendSearch
+from whycert.trees.search.blends.driver import LabelChange
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.feasibility.driver import GoalSearch, find_point
+from whycert.trees.search.feasibility.restriction import Restriction
 from whycert.trees.search.feasibility.rival_bounds import bound_rivals
 from whycert.trees.search.outcome import Outcome
 
@@ -27,12 +27,19 @@ class Oracle(ABC):
     It may learn from one box for the next, so it serves one row, whose point is the `origin`.
     """
 
+    # Whether a short `probe` finds most witnesses, and one in a slab is as near as a line allows.
+    has_ascent = False
+
     def __init__(self, wanted: Property, domain: Domain, origin: Ints) -> None:
         self.wanted, self.domain, self.origin = wanted, domain, origin
 
     @abstractmethod
     def search(self, box: Ints, budget: Budget) -> Outcome:
         """Search a box. A witness may have the origin's cell, not the box's, for some features."""
+
+    def probe(self, box: Ints, budget: Budget) -> Outcome:
+        """Search a box as `search` does, but with the budget going to a witness, not a proof."""
+        return self.search(box, budget)
 
     def search_fixed(self, fixed: Mask, budget: Budget) -> Outcome:
         """Search with some features fixed at the origin. A refutation has a core of them."""
@@ -61,32 +68,31 @@ class SearchOracle(Oracle):
         self, wanted: Property, domain: Domain, origin: Ints, *, screens: bool = True
     ) -> None:
         super().__init__(wanted, domain, origin)
-        self._searches: list[Any]
-        if wanted.forest.arithmetic.blend and wanted.negated:
-            self._searches, screens = _leaving_a_blends_label(wanted, origin), False
-        else:
-            self._searches = [
-                GoalSearch(wanted.forest.trees, own, origin) for own in wanted.goals()
-            ]
-        self._screens = screens and wanted.negated and len(self._searches) > 1
+        forest = wanted.forest
+        is_blend = forest.arithmetic.blend and wanted.negated
+        self._blend = LabelChange(forest, wanted.label, origin) if is_blend else None
+        if self._blend is None:
+            self.has_ascent, self._local = True, Restriction(forest.trees, origin)
+            self._searches = [GoalSearch(self._local.trees, own, origin) for own in wanted.goals()]
+            self._screens = screens and wanted.negated and len(self._searches) > 1
 
     def search(self, box: Ints, budget: Budget) -> Outcome:
         """See `Oracle.search`."""
-        if not self._screens or budget.left <= 0:
-            return find_point(self._searches, box, budget)
-        leads, work = bound_rivals(self.wanted.forest.trees, self.wanted.label, box)
-        live = [search for search in self._searches if leads[search.goal.winner] >= 0]
-        live.sort(key=lambda search: -leads[search.goal.winner])
-        found = find_point(live, box, budget)
+        return self._find(box, budget, probes=False)
+
+    def probe(self, box: Ints, budget: Budget) -> Outcome:
+        """See `Oracle.probe`."""
+        return self._find(box, budget, probes=True)
+
+    def _find(self, box: Ints, budget: Budget, *, probes: bool) -> Outcome:
+        if self._blend:
+            return self._blend.search(box, budget)
+        live, work = self._searches, self._local.move_to(box)
+        if self._screens and budget.left > 0:
+            leads, screening = bound_rivals(self._local.trees, self.wanted.label, box)
+            live = [search for search in live if leads[search.goal.winner] >= 0]
+            live.sort(key=lambda search: -leads[search.goal.winner])
+            work += screening
+        found = find_point(live, box, budget, probes=probes)
         budget.charge(work)  # only now, so that a small budget still buys some search
         return found
-
-
-def _leaving_a_blends_label(wanted: Property, origin: Ints) -> list[BlendSearch]:
-    """The searches past the cut-off above a label, and past the one below it."""
-    forest, label = wanted.forest, wanted.label
-    return [
-        BlendSearch(forest, cutoff, way, origin)
-        for cutoff, way in ((label, 1), (label - 1, -1))
-        if 0 <= cutoff < forest.label_count - 1
-    ]

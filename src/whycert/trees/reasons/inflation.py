@@ -2,29 +2,36 @@
 
 Each way to grow is a *side*: lower numbers, higher numbers, more categories, or the missing value.
 The sides take turns, so that no feature uses up all of the model's margin. A turn asks only about
-the slab that it would add to the box as it now is, which makes the conditions hold jointly. The box
-only grows, so a witness that stops a side stops it for good.
+the slab that it would add to the box as it now is, which makes the conditions hold jointly.
+
+One proof of a whole box costs far less than one for each of its slabs. So at first a slab is
+*assumed* safe if a short probe finds no witness, and the box is proved once no side can grow. If
+it holds a witness after all, the step that took the witness in is undone.
 """
 
 from collections import deque
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
 from whycert.features.domain import Categorical
-from whycert.trees.model.arrays import MISSING_CELL, Ints
+from whycert.trees.model.arrays import MISSING_CELL, Ints, Longs
 from whycert.trees.queries.oracle import QUESTION_WORK, Oracle
-from whycert.trees.queries.query import Query
+from whycert.trees.queries.query import Query, require_true
 from whycert.trees.reasons.boxes import all_cells, moved, with_cells
 from whycert.trees.reasons.cores import Core
-from whycert.trees.search.budget import Budget
+from whycert.trees.search.budget import UNLIMITED, Budget
 
 _STEP_PARTS = 4  # Once a witness stops a side, it steps by one such part of the cells at most.
-_SLIDE_STOPS = (
-    12  # A witness is tried at so many cells nearer the box: cheaper than searching them.
-)
+_SLIDE_STOPS = 12  # A witness is tried at so many cells nearer the box: cheaper than a search.
 _PASS_DIVISORS = (4, 1)  # of a turn's even share of the work: the first pass saves for stuck sides
 _STEP_CUT = 4  # A step that proved too hard is divided by this, since a thinner slab is easier.
+_PROBE_PASSES = 10  # over the trees: the work of a probe, until one is found to have missed
+_PROBE_GROWTH = 1.1  # for each witness that a probe missed
+_GUESS_PORTION = 1 / 2  # of the budget that is left: guesses are worth nothing without a proof
+_PROOF_PORTION = 3 / 4  # The rest is for a box of half the growth, which is far easier.
+_NOT_HELD, _PROVED = -1, 0  # in place of the number of the step that assumed a cell
 
 
 @dataclass(frozen=True)
@@ -35,13 +42,17 @@ class InflatedBox:
     unproved: list[int]
 
 
-@dataclass
+@dataclass(eq=False)
 class _Side:
     feature: int
-    cells: Ints  # those that it may yet take, nearest first
+    way: Ints  # all of its cells, nearest first
     ordered: bool  # a cell that is ruled out also rules out those beyond it
-    stride: int = 1
-    blockers: list[Ints] = field(default_factory=list)
+    cells: Ints = field(init=False)  # those that it may yet take
+    stride: int = field(init=False)
+    blockers: list[Ints] = field(default_factory=list)  # outside the box in this feature alone
+
+    def __post_init__(self) -> None:
+        self.cells, self.stride = self.way, len(self.way)  # An open end reads best, so try for it.
 
 
 def inflate(query: Query, oracle: Oracle, core: Core, budget: Budget) -> InflatedBox:
@@ -55,25 +66,41 @@ def inflate(query: Query, oracle: Oracle, core: Core, budget: Budget) -> Inflate
     # tried from the lowest up; if none was taken, they are now tried from the highest down.
     last = []
     for at in kept:
-        cells, held = all_cells(query.forest.grid, query.domain, at), growth.held[at]
+        cells, held = all_cells(query.forest.grid, query.domain, at), growth.held(at)
         if cells[0] == MISSING_CELL != held[0]:
             last.append(_Side(at, cells[:1], ordered=False))
         elif held[-1] == MISSING_CELL and not isinstance(query.domain.features[at], Categorical):
-            last.append(_Side(at, cells[:0:-1], ordered=True, stride=len(cells)))
+            last.append(_Side(at, cells[:0:-1], ordered=True))
     growth.grow(last)
 
     sides += last
-    query.cite([query.row_at(point) for side in sides for point in side.blockers], oracle.wanted)
-    return InflatedBox(growth.held, sorted({side.feature for side in sides if len(side.cells)}))
+    if blockers := [point for side in sides for point in side.blockers]:
+        query.cite(query.row_at(np.array(blockers)), oracle.wanted)
+    unproved = sorted({side.feature for side in sides if len(side.cells)})
+    return InflatedBox({at: growth.held(at) for at in sorted(kept)}, unproved)
 
 
 class _Growth:
-    """A proved box, and the budget that is left for it."""
+    """A box that is proved but for its assumed steps, and the budget that is left for it."""
 
     def __init__(self, query: Query, oracle: Oracle, core: Core, budget: Budget) -> None:
         self._query, self._oracle, self._core, self._budget = query, oracle, core, budget
         self._grid, self._box = query.forest.grid, oracle.box_fixing(core.kept)
-        self.held = {at: query.point[at : at + 1] for at in np.flatnonzero(core.kept).tolist()}
+        self._pass_work = len(query.forest.routing.roots) * query.forest.routing.depth
+        self._probe_work: float = _PROBE_PASSES * self._pass_work + QUESTION_WORK
+        self._sides: list[_Side] = []
+        self._assumed: list[_Side] = []  # whose each step was, since the box was last proved
+        # `_steps[_zeros[feature] + cell]` is the number of the step that took a cell, from 1.
+        sizes = self._grid.sizes + 1
+        self._zeros = sizes.cumsum() - sizes - MISSING_CELL
+        self._steps = np.where(core.kept, _NOT_HELD, _PROVED).repeat(sizes)
+        self._steps[self._zeros + query.point] = _PROVED
+
+    def held(self, at: int) -> Ints:
+        """The cells of a kept feature that the box holds, in order."""
+        zero = self._zeros[at]
+        steps = self._steps[zero + MISSING_CELL : zero + self._grid.sizes[at]]
+        return ((steps != _NOT_HELD).nonzero()[0] + MISSING_CELL).astype(np.int32)
 
     def sides(self, at: int) -> list[_Side]:
         """A feature's ways to take more numbers or categories."""
@@ -85,53 +112,146 @@ class _Growth:
         else:
             sides = [_Side(at, way, True) for way in (cells[cells < own][::-1], cells[cells > own])]
         for side in sides:
-            side.stride = len(side.cells)  # An open end reads best, so try for that first.
             if at in self._core.witnesses and len(side.cells):
                 self._rule_out(side, self._core.witnesses[at])
         return sides
 
     def grow(self, sides: list[_Side]) -> None:
         """Give the sides turns until each has ended, or is stuck, or the budget is spent."""
-        for divisor in _PASS_DIVISORS:
-            going = (side for side in sides if len(side.cells))
-            waiting = deque(sorted(going, key=lambda side: bool(side.blockers)))
+        self._sides = sides
+        while self._oracle.has_ascent and not self._budget.spent:
+            self._guess(self._budget.portion(_GUESS_PORTION))
+            if (witness := self._prove()) is None:
+                break
+            self._undo_step(witness)
+        if self._assumed:
+            self._retreat(0)
+        for divisor in _PASS_DIVISORS:  # Only a box that was not proved at once has sides left.
+            waiting = self._waiting()
             while waiting and not self._budget.spent:
                 side = waiting.popleft()
                 share = self._budget.left // (divisor * (len(waiting) + 1))
-                if self._step(side, max(1, share)) and len(side.cells):
+                if self._proved_step(side, max(1, share)) and len(side.cells):
                     waiting.append(side)
 
-    def _step(self, side: _Side, work: int) -> bool:
+    def _waiting(self) -> deque[_Side]:
+        going = (side for side in self._sides if len(side.cells))
+        return deque(sorted(going, key=lambda side: bool(side.blockers)))
+
+    def _guess(self, budget: Budget) -> None:
+        """Grow on probes alone, until a witness stops every side."""
+        waiting = self._waiting()
+        while waiting and not budget.spent:
+            side = waiting.popleft()
+            step = side.cells[: side.stride]
+            slab = with_cells(self._grid, self._box, side.feature, step)
+            found = self._oracle.probe(slab, budget.part(int(self._probe_work)))
+            budget.charge(QUESTION_WORK)
+            if found.witness is None:
+                if self._assumed or not found.refuted:
+                    self._assumed.append(side)
+                self._take(side, step)
+            elif not self._assumed or self._misses(found.witness):
+                self._rule_out(side, found.witness)
+            else:  # The side that loses cells grows again before another can use its margin.
+                waiting.appendleft(self._undo_step(found.witness))
+            waiting = deque(own for own in dict.fromkeys([*waiting, side]) if len(own.cells))
+            if not waiting and self._assumed:
+                self._reopen()
+                waiting = self._waiting()
+
+    def _prove(self) -> Ints | None:
+        """Prove the box, or return a witness in it. A box that is too hard is made smaller."""
+        while self._assumed and not self._budget.spent:
+            found = self._oracle.search(self._box, self._budget.portion(_PROOF_PORTION))
+            self._budget.charge(QUESTION_WORK)
+            if found.witness is not None:
+                return found.witness
+            if not found.refuted:
+                self._retreat(1 / 2)
+                continue
+            self._reopen()
+            np.minimum(self._steps, _PROVED, out=self._steps)
+            self._assumed = []
+        return None
+
+    def _proved_step(self, side: _Side, work: int) -> bool:
         """Try to take a side's next cells. Return False if even one is too hard to settle."""
-        at, step = side.feature, side.cells[: side.stride]
-        slab = with_cells(self._grid, self._box, at, step)
+        step = side.cells[: side.stride]
+        slab = with_cells(self._grid, self._box, side.feature, step)
         found = self._oracle.search(slab, self._budget.part(work))
         self._budget.charge(QUESTION_WORK)
         if found.witness is not None:
             self._rule_out(side, found.witness)
-        elif found.settled:
-            self.held[at] = np.sort(np.concatenate([self.held[at], step]))
-            self._box = with_cells(self._grid, self._box, at, self.held[at])
-            side.cells, side.stride = side.cells[len(step) :], 2 * len(step)
+        elif found.refuted:
+            self._take(side, step)
         else:
             side.stride = max(1, len(step) // _STEP_CUT)
         return found.settled or len(step) > 1
 
+    def _take(self, side: _Side, step: Ints) -> None:
+        self._mark(side.feature, step, len(self._assumed))
+        side.cells, side.stride = side.cells[len(step) :], 2 * len(step)
+
     def _rule_out(self, side: _Side, witness: Ints) -> None:
         """Slide a witness along a side, and drop the cells at which it keeps another label."""
-        cells, trees = side.cells, self._query.forest.routing
-        own = np.flatnonzero(cells == witness[side.feature])
-        stops = np.arange(len(cells))
-        if side.ordered:
-            far = int(own[0]) if len(own) else len(cells) - 1
-            stops = np.append(stops[: far : far // _SLIDE_STOPS + 1], far)
-        points = moved(witness, side.feature, cells[stops])
-        flipped = self._oracle.wanted.holds(points)
-        self._budget.charge(len(points) * len(trees.roots) * trees.depth // 2)
+        at, cells = side.feature, side.cells
+        stops = (cells == witness[at]).nonzero()[0]
+        if side.ordered and self._oracle.has_ascent and self._query.point[at] != MISSING_CELL:
+            points = [witness] * len(stops)  # The ascent slides a witness towards the row itself.
+        else:
+            far = int(stops[0]) if len(stops) else len(cells) - 1
+            stops = np.arange(len(cells))
+            if side.ordered:
+                stops = np.append(stops[: far : far // _SLIDE_STOPS + 1], far)
+            tried = moved(witness, at, cells[stops])
+            flipped = self._oracle.wanted.holds(tried)
+            self._budget.charge(len(tried) * self._pass_work // 2)
+            stops, points = stops[flipped], list(tried[flipped])
         if not side.ordered:
-            side.cells = cells[~flipped]
-            side.blockers += list(points[flipped])
-        elif flipped.any():
-            first = flipped.argmax()
-            side.cells, side.blockers = cells[: stops[first]], [points[first]]
-            side.stride = min(side.stride, self._grid.sizes[side.feature] // _STEP_PARTS + 1)
+            side.cells = np.delete(cells, stops)
+            side.blockers += points
+        elif points:
+            side.cells, side.blockers = cells[: stops[0]], points[:1]
+            side.stride = min(side.stride, self._grid.sizes[at] // _STEP_PARTS + 1)
+
+    def _undo_step(self, witness: Ints) -> _Side:
+        """Undo the step that took a witness into the box, and its side's later ones. Return it."""
+        number = self._steps[self._zeros + witness].max()
+        require_true(number > _PROVED)
+        side = self._assumed[number - 1]
+        self._give_back(side, side.way[self._steps[self._zeros[side.feature] + side.way] >= number])
+        side.stride = len(side.cells)
+        self._rule_out(side, witness)
+        self._probe_work = min(_PROBE_GROWTH * self._probe_work, UNLIMITED)
+        return side
+
+    def _retreat(self, fraction: float) -> None:
+        """Keep only a fraction of each side's assumed cells."""
+        for side in self._sides:
+            assumed = side.way[self._steps[self._zeros[side.feature] + side.way] > _PROVED]
+            self._give_back(side, assumed[int(fraction * len(assumed)) :])
+        if self._steps.max() == _PROVED:
+            self._assumed = []
+        self._reopen()
+
+    def _give_back(self, side: _Side, cells: Ints) -> None:
+        self._mark(side.feature, cells, _NOT_HELD)
+        side.cells = np.concatenate([cells, side.cells])
+
+    def _reopen(self) -> None:
+        """Drop the blockers that the box has shrunk away from, and free the cells they blocked."""
+        for side in self._sides:
+            if side.blockers and not (valid := self._misses(np.array(side.blockers)) == 1).all():
+                side.blockers = list(compress(side.blockers, valid))
+                cells = side.way[self._steps[self._zeros[side.feature] + side.way] == _NOT_HELD]
+                blocked = [point[side.feature] for point in side.blockers]
+                side.cells, side.stride = cells[~np.isin(cells, blocked)], 1
+
+    def _misses(self, points: Ints) -> Longs:
+        """In how many features a point, or each of a table of them, lies outside the box."""
+        return np.asarray((self._steps[self._zeros + points] == _NOT_HELD).sum(axis=-1))
+
+    def _mark(self, at: int, cells: Ints, number: int) -> None:
+        self._steps[self._zeros[at] + cells] = number
+        self._box = with_cells(self._grid, self._box, at, self.held(at))

@@ -48,6 +48,12 @@ class Budget:
         """One of so many equal parts of the work that is left."""
         return self.part(-(-self.left // parts))
 
+    def portion(self, fraction: float) -> "Budget":
+        """A fraction of the work that is left, and of the time too."""
+        elapsed, part = time.monotonic() - self.started, self.part(int(fraction * self.left))
+        part.timeout = min(self.timeout, elapsed + fraction * (self.timeout - elapsed))
+        return part
+
     def renewed(self, work: int) -> "Budget":
         """Further work, which is not charged to this budget but has the same deadline."""
         return Budget(work, self.timeout, self.cancelled, self.started)

@@ -12,6 +12,7 @@ from whycert.compiler import inlined, kernel, subroutine
 from whycert.trees.kernels.arithmetic import meets
 from whycert.trees.kernels.boxes import (
     affects_goal,
+    copy_words,
     goes_left,
     holds,
     is_categorical,
@@ -40,7 +41,7 @@ from whycert.trees.search.feasibility import tuning
 
 # In Ascent.state, after WORK and SEED. STEPS counts line searches, and IDLE those since the last
 # move. TESTS and MOVABLE are how much of those two arrays is in use. TREES affect the goal.
-STEPS, IDLE, LOCAL_MAXIMA, TREES, TESTS, MOVABLE = range(2, 8)
+STEPS, IDLE, LOCAL_MAXIMA, TREES, TESTS, MOVABLE, WITNESSES = range(2, 9)
 _NO_TEST = -1
 
 # The first node on a tree's path that tests a feature. `previous` chains that feature's tests, so
@@ -54,6 +55,9 @@ class Ascent(NamedTuple):
     """Everything that a paused ascent needs in order to go on."""
 
     point: Ints
+    best: Ints  # the best local maximum in this box
+    height: Floats  # holds one number: that point's least margin
+    witnesses: Ints  # the last few, from any box. `state[WITNESSES]` counts all that there were.
     movable: Ints  # the features to which the box leaves a choice
     state: Longs
     margins: Floats  # by loser
@@ -67,10 +71,13 @@ class Ascent(NamedTuple):
 
 def new_ascent(trees: Trees, goal: Goal) -> Ascent:
     """Room for an ascent."""
-    width, state = len(trees.set_starts) - 1, np.zeros(MOVABLE + 1, np.int64)
+    width, state = len(trees.set_starts) - 1, np.zeros(WITNESSES + 1, np.int64)
     state[SEED] = 1
     return Ascent(
         point=np.empty(width, np.int32),
+        best=np.empty(width, np.int32),
+        height=np.empty(1),
+        witnesses=np.empty((tuning.KEPT_WITNESSES, width), np.int32),
         movable=np.empty(width, np.int32),
         state=state,
         margins=np.empty(len(goal.losers)),
@@ -137,11 +144,17 @@ def _move(trees: Trees, goal: Goal, ascent: Ascent, feature: int, cell: int) -> 
 
 
 @inlined
-def _seems_to_meet(trees: Trees, goal: Goal, ascent: Ascent) -> bool:
-    """Whether the margins are enough. The library's arithmetic judges the close ones."""
-    least, error = np.inf, trees.unit * (trees.allowance + 1)
+def _least_margin(ascent: Ascent) -> float:
+    least = np.inf
     for margin in ascent.margins:
         least = min(least, margin)
+    return least
+
+
+@inlined
+def _seems_to_meet(trees: Trees, goal: Goal, ascent: Ascent) -> bool:
+    """Whether the margins are enough. The library's arithmetic judges the close ones."""
+    least, error = _least_margin(ascent), trees.unit * (trees.allowance + 1)
     return least > error or (least >= -error and meets(trees, goal, ascent.point, ascent.totals))
 
 
@@ -173,9 +186,16 @@ def _add_gains(trees: Trees, goal: Goal, ascent: Ascent, feature: int, low: int,
     ascent.state[WORK] += work
 
 
-@inlined
-def _line_search(trees: Trees, goal: Goal, box: Ints, ascent: Ascent, feature: int) -> bool:
-    """Move one feature to the cell where the least margin is greatest. Return whether it moved."""
+@subroutine
+def _line_search(
+    trees: Trees, goal: Goal, box: Ints, ascent: Ascent, feature: int, aim: int, enough: float
+) -> bool:
+    """Move one feature to where the least margin is greatest, or `enough`. Return whether it moved.
+
+    Of equally good cells, it takes the nearest to `aim`.
+    """
+    if ascent.last_tests[feature] == _NO_TEST:
+        return False
     at, deltas, current = RANGE_WORDS * feature, ascent.deltas, ascent.point[feature]
     low = MISSING_CELL if box[at + MISSING] else box[at + LOW]
     high, margins = max(low, box[at + HIGH]), ascent.totals[: len(goal.losers)]
@@ -188,12 +208,12 @@ def _line_search(trees: Trees, goal: Goal, box: Ints, ascent: Ascent, feature: i
     for last in range(low, high + 1):
         if not (ascent.run_ends[last - low] or last == high or is_categorical(trees, feature)):
             continue
-        least, ascent.run_ends[last - low] = np.inf, False
+        least, ascent.run_ends[last - low] = enough, False
         for margin in range(len(margins)):
             margins[margin] += deltas[first - low, margin]
             least, deltas[first - low, margin] = min(least, margins[margin]), 0.0
-        cell, first = min(max(current, first, box[at + LOW]), last), last + 1
-        nearer = least > best - tuning.LEAST_GAIN and abs(cell - current) < abs(chosen - current)
+        cell, first = min(max(aim, first, box[at + LOW]), last), last + 1
+        nearer = least > best - tuning.LEAST_GAIN and abs(cell - aim) < abs(chosen - aim)
         if (least > best + tuning.LEAST_GAIN or nearer) and holds(trees, box, feature, cell):
             chosen, best = cell, least
     if chosen != current:
@@ -202,12 +222,18 @@ def _line_search(trees: Trees, goal: Goal, box: Ints, ascent: Ascent, feature: i
 
 
 @inlined
+def _has_choice(box: Ints, feature: int) -> bool:
+    at = RANGE_WORDS * feature
+    return bool(box[at + HIGH] - box[at + LOW] + box[at + MISSING] > 0)
+
+
+@inlined
 def _restart(trees: Trees, goal: Goal, box: Ints, start: Ints, ascent: Ascent) -> None:
     """Move to the point of the box that is nearest to `start`."""
     count = 0
     for feature in range(len(start)):
-        at, ascent.movable[count] = RANGE_WORDS * feature, feature
-        count += box[at + HIGH] - box[at + LOW] + box[at + MISSING] > 0
+        ascent.movable[count] = feature
+        count += _has_choice(box, feature)
     ascent.state[MOVABLE], ascent.state[IDLE], ascent.state[LOCAL_MAXIMA] = count, 0, 0
     project(trees, box, start, ascent.point)
     _trace(trees, goal, ascent)
@@ -215,13 +241,23 @@ def _restart(trees: Trees, goal: Goal, box: Ints, start: Ints, ascent: Ascent) -
 
 @inlined
 def _perturb(trees: Trees, goal: Goal, box: Ints, ascent: Ascent) -> None:
-    """Leave a local maximum by a few random moves."""
-    state = ascent.state
+    """Leave a local maximum, for an earlier box's witness or for a few moves from the best one."""
+    state, point = ascent.state, ascent.point
+    if not state[LOCAL_MAXIMA] or _least_margin(ascent) >= ascent.height[0]:
+        copy_words(point, ascent.best)
+        ascent.height[0] = _least_margin(ascent)
     state[IDLE], state[LOCAL_MAXIMA] = 0, state[LOCAL_MAXIMA] + 1
-    for _ in range(tuning.PERTURBATION_MOVES):
-        feature = ascent.movable[random_below(state, state[MOVABLE])]
-        cell = random_below(state, max(1, box[RANGE_WORDS * feature + HIGH] + 1))
-        _move(trees, goal, ascent, feature, nearest_cell(trees, box, feature, cell))
+    known = min(state[WITNESSES], len(ascent.witnesses))
+    if state[LOCAL_MAXIMA] <= 2 * known and random_below(state, 2):
+        project(trees, box, ascent.witnesses[random_below(state, known)], point)
+    else:
+        copy_words(ascent.best, point)
+        for _ in range(tuning.PERTURBATION_MOVES):
+            feature = ascent.movable[random_below(state, state[MOVABLE])]
+            low, high = box[RANGE_WORDS * feature + LOW], box[RANGE_WORDS * feature + HIGH]
+            cell = low + random_below(state, max(1, high - low + 1))
+            point[feature] = nearest_cell(trees, box, feature, cell)
+    _trace(trees, goal, ascent)
 
 
 @kernel
@@ -242,8 +278,7 @@ def ascend(trees: Trees, goal: Goal, box: Ints, start: Ints, ascent: Ascent, lim
         state[WORK] += 1
         if state[IDLE] < state[MOVABLE]:
             feature = ascent.movable[state[STEPS] % state[MOVABLE]]
-            is_tested = ascent.last_tests[feature] != _NO_TEST
-            moved = is_tested and _line_search(trees, goal, box, ascent, feature)
+            moved = _line_search(trees, goal, box, ascent, feature, point[feature], np.inf)
             state[STEPS] += 1
             state[IDLE] = 1 if moved else state[IDLE] + 1
         else:
@@ -252,17 +287,56 @@ def ascend(trees: Trees, goal: Goal, box: Ints, start: Ints, ascent: Ascent, lim
     return FOUND
 
 
-@kernel
-def revert_changes(trees: Trees, goal: Goal, origin: Ints, ascent: Ascent, is_traced: bool) -> bool:
-    """Undo each of the point's differences from `origin` that the goal seems to spare, in turn.
+@inlined
+def _slab_feature(trees: Trees, box: Ints, origin: Ints) -> int:
+    """The feature whose range lacks the origin's cell, if there is just one. Otherwise LEAF."""
+    found, count = LEAF, 0
+    for feature, cell in enumerate(origin):
+        if not holds(trees, box, feature, cell):
+            found, count = feature, count + 1
+    return found if count == 1 and not is_categorical(trees, found) else LEAF
 
-    `is_traced` says that the ascent reached the point itself. Returns whether it meets the goal.
+
+@inlined
+def _approach(trees: Trees, goal: Goal, box: Ints, ascent: Ascent, feature: int, aim: int) -> None:
+    """Spend the margin on moving a feature towards a cell, and ascend in the others for more."""
+    point, enough = ascent.point, 2 * tuning.LEAST_GAIN
+    for _ in range(tuning.APPROACH_ROUNDS):
+        _line_search(trees, goal, box, ascent, feature, aim, enough)
+        if point[feature] == aim:
+            return
+        moved = False
+        for other, cell in enumerate(point):
+            if other != feature and _has_choice(box, other):
+                moved |= _line_search(trees, goal, box, ascent, other, cell, np.inf)
+        if not moved:
+            return
+
+
+@kernel
+def revert_changes(
+    trees: Trees, goal: Goal, origin: Ints, box: Ints, found: Ints, ascent: Ascent, is_traced: bool
+) -> None:
+    """Make `ascent.point` a witness that is nearer to `origin` than `found`, which meets the goal.
+
+    In a slab, `found` itself first moves towards the origin. Then each difference from the origin
+    that the goal seems to spare is undone in turn. `is_traced` says that the ascent is at `found`.
     """
+    state, point, feature = ascent.state, ascent.point, _slab_feature(trees, box, origin)
     if not is_traced:
+        copy_words(found, point)
         _trace(trees, goal, ascent)
-    for feature, cell in enumerate(ascent.point):
+    if feature != LEAF:
+        aim = nearest_cell(trees, box, feature, origin[feature])
+        _approach(trees, goal, box, ascent, feature, aim)
+        if meets(trees, goal, point, ascent.totals):
+            copy_words(point, found)
+    copy_words(found, ascent.witnesses[state[WITNESSES] % len(ascent.witnesses)])
+    state[WITNESSES] += 1
+    for feature, cell in enumerate(point):
         if cell != origin[feature]:
             _move(trees, goal, ascent, feature, origin[feature])
             if not _seems_to_meet(trees, goal, ascent):
                 _move(trees, goal, ascent, feature, cell)
-    return meets(trees, goal, ascent.point, ascent.totals)
+    if not meets(trees, goal, point, ascent.totals):
+        copy_words(found, point)

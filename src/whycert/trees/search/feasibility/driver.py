@@ -26,18 +26,22 @@ from whycert.trees.search.outcome import Outcome
 from whycert.trees.search.workspace import Workspace, slices
 
 
-def find_point(searches: Sequence["GoalSearch"], box: Ints, budget: Budget) -> Outcome:
+def find_point(
+    searches: Sequence["GoalSearch"], box: Ints, budget: Budget, *, probes: bool = False
+) -> Outcome:
     """Look for a point of the box that meets the goal of any of the searches.
 
-    They take turns, so that a hard goal cannot hide an easy one.
+    They take turns, so that a hard goal cannot hide an easy one. One that `probes` gives up on a
+    proof after the first turn, and spends the rest of the budget on the ascent.
     """
     for search in searches:
         search.enter(box)
     turns = [search.warm_start for search in searches if search.last_found is not None]
-    lengths = slices(tuning.FIRST_SLICE)
-    while turns := turns + [search.advance for search in searches if not search.refuted]:
-        length = next(lengths)
-        for turn in turns:
+    for length in slices(tuning.FIRST_SLICE):
+        if not (live := [search for search in searches if not search.refuted]):
+            break
+        ascends = probes and length > tuning.FIRST_SLICE
+        for turn in turns + [search.ascend if ascends else search.advance for search in live]:
             if budget.spent:
                 return Outcome()
             if (witness := turn(length, budget)) is not None:
@@ -72,7 +76,7 @@ class GoalSearch:
     def warm_start(self, length: int, budget: Budget) -> Ints | None:
         """Ascend briefly from the last point found, which often needs only a move or two."""
         one_pass = self._ascent.arrays.state.item(TREES) * self.trees.depth
-        return self._ascend(min(tuning.WARM_START_PASSES * one_pass, budget.left), budget)
+        return self.ascend(tuning.WARM_START_PASSES * one_pass, budget)
 
     def advance(self, length: int, budget: Budget) -> Ints | None:
         """Do about `length` more work, and return a witness if one turns up."""
@@ -87,8 +91,8 @@ class GoalSearch:
             status = self._begin_dual(length, budget)
         self.refuted = status == REFUTED
         if status == FOUND:
-            return self._witness(self._point, is_traced=False)
-        return None if self.refuted else self._ascend(length // tuning.SEARCH_PER_ASCENT, budget)
+            return self._witness(self._point, budget, is_traced=False)
+        return None if self.refuted else self.ascend(length // tuning.SEARCH_PER_ASCENT, budget)
 
     @cached_property
     def _plain(self) -> Workspace[Stack]:
@@ -132,23 +136,25 @@ class GoalSearch:
             self._start = self._point
         return status
 
-    def _ascend(self, length: int, budget: Budget) -> Ints | None:
+    def ascend(self, length: int, budget: Budget) -> Ints | None:
+        """Do about `length` more work of the ascent alone."""
         start, self._start = self._start, None
         if start is None:
             start = self.origin  # An ascent that carries on does not read it.
         else:
             self._ascent.arrays.state[STEPS] = 0
         kernel = partial(ascend, self.trees, self.goal, self._box, start)
-        if self._ascent.run(kernel, length + 1, budget) != FOUND:
+        if self._ascent.run(kernel, min(length, budget.left) + 1, budget) != FOUND:
             return None
-        return self._witness(self._ascent.arrays.point, is_traced=True)
+        return self._witness(self._ascent.arrays.point, budget, is_traced=True)
 
-    def _witness(self, point: Ints, *, is_traced: bool) -> Ints:
+    def _witness(self, point: Ints, budget: Budget, *, is_traced: bool) -> Ints:
         """A point that meets the goal, less the differences from the origin that it can spare."""
         ascent, self.last_found = self._ascent.arrays, point.copy()
-        ascent.point[:] = point
-        still_meets = self._revert_changes(ascent, is_traced)
-        return (ascent.point if still_meets else self.last_found).copy()
+        before = ascent.state.item(WORK)
+        self._revert_changes(self._box, self.last_found, ascent, is_traced)
+        budget.charge(ascent.state.item(WORK) - before)
+        return ascent.point.copy()
 
 
 class DualSearch:

@@ -18,10 +18,10 @@ _INFINITE = 1 << 62
 
 
 @inlined
-def _value_runs(table: LeafTable, scratch: Scratch, at: int) -> tuple[int, int, int]:
+def _value_runs(table: LeafTable, scratch: Scratch, at: int) -> tuple[int, int]:
     """Give each run its max-marginal: its best reduced value with this column's multipliers at 0.
 
-    Returns how many trees the column has, the sum of their best reduced values, and their leaves.
+    Returns the sum of the best reduced values of the column's trees, and their number of leaves.
     """
     column, following, stamp = table.columns[at], table.columns[at + 1], next_stamp(scratch)
     values = scratch.runs[column.runs : following.runs]
@@ -32,7 +32,7 @@ def _value_runs(table: LeafTable, scratch: Scratch, at: int) -> tuple[int, int, 
         restored = table.leaves[entry.leaf].reduced + entry.multiplier
         own.restored, own.multiplier, own.stamp = restored, _INFINITE, stamp
         scratch.runs[entry.run].value = max(scratch.runs[entry.run].value, restored)
-    count, bests, leaves, unrestricted = 0, 0, 0, 0
+    bests, leaves, unrestricted = 0, 0, 0
     for index, run in enumerate(table.runs[column.runs : following.runs]):
         if run.first == column.first:  # A tree begins. Every run leads to its leaves with no entry.
             tree, unrestricted = table.trees[run.tree], _NO_LEAF
@@ -40,20 +40,17 @@ def _value_runs(table: LeafTable, scratch: Scratch, at: int) -> tuple[int, int, 
                 reduced = table.leaves[leaf].reduced
                 has_entries = scratch.leaves[leaf].stamp == stamp
                 unrestricted = max(unrestricted, _NO_LEAF if has_entries else reduced)
-            count, bests, scratch.trees[run.tree].least = count + 1, bests + tree.best, _INFINITE
+            bests, scratch.trees[run.tree].least = bests + tree.best, _INFINITE
             leaves += int(table.trees[run.tree + 1].leaves) - int(tree.leaves)
         values[index].value = max(values[index].value, unrestricted)
-    return count, bests, leaves
+    return bests, leaves
 
 
 @inlined
 def _sum_runs(runs: Records, values: Records, positions: Records, first: int, last: int) -> int:
-    """Total the runs' values at each position, and return the position with the greatest total.
-
-    A position's `before` and `after` become the greatest totals up to it and from it onwards.
-    """
+    """Total the runs' values at each position, and return the position with the greatest total."""
     for position in positions[first : last + 2]:
-        position.total = 0
+        position.total = position.after = 0
     for index, run in enumerate(runs):
         positions[run.first].total += values[index].value
         positions[run.last + 1].total -= values[index].value
@@ -62,10 +59,7 @@ def _sum_runs(runs: Records, values: Records, positions: Records, first: int, la
         total += position.total
         argmax = index if total > greatest else argmax
         greatest = max(greatest, total)
-        position.total, position.before = total, greatest
-    greatest = -_INFINITE
-    for position in positions[first : last + 1][::-1]:
-        position.after = greatest = max(greatest, position.total)
+        position.total = total
     return first + argmax
 
 
@@ -82,10 +76,29 @@ def _trim(column: Record, positions: Records, needed: int) -> bool:
 
 
 @inlined
-def _raise_runs(
-    runs: Records, values: Records, scratch: Scratch, greatest: int, trees: int
-) -> None:
-    """Add to each run its tree's equal share of the amount by which it misses the greatest total.
+def _share_shortfalls(runs: Records, positions: Records, column: Record, greatest: int) -> None:
+    """Divide each total's shortfall from the greatest among the runs there that can be raised.
+
+    Those are the runs that lack the best position. A position's `after` must be 0 on entry. Its
+    `before` and `after` become the least shares up to it and from it onwards.
+    """
+    for run in runs:
+        can_rise = (run.last < column.argmax) | (run.first > column.argmax)
+        positions[run.first].after += can_rise
+        positions[run.last + 1].after -= can_rise
+    count, least = 0, _INFINITE
+    for position in positions[column.first : column.last + 1]:
+        count += position.after
+        position.after = (greatest - position.total) // max(count, 1)
+        position.before = least = min(least, position.after)
+    least = _INFINITE
+    for position in positions[column.first : column.last + 1][::-1]:
+        position.after = least = min(least, position.after)
+
+
+@inlined
+def _raise_runs(runs: Records, values: Records, scratch: Scratch) -> None:
+    """Add to each run no more than its share at any of its positions.
 
     No total then exceeds the greatest. The run's leaves get larger multipliers, and so look worse
     to the other columns. Each tree's `least` becomes that of its runs' values.
@@ -94,9 +107,8 @@ def _raise_runs(
     for index, run in enumerate(runs):
         own = values[index]
         if own.value != _NO_LEAF:
-            # Both running maxima take in the whole run, so no total in it exceeds the lesser.
-            most = min(positions[run.last].before, positions[run.first].after)
-            own.value += (greatest - most) // trees
+            # Both running minima take in the whole run, so no share in it is below the greater.
+            own.value += max(positions[run.last].before, positions[run.first].after)
             scratch.trees[run.tree].least = min(scratch.trees[run.tree].least, own.value)
 
 
@@ -124,7 +136,7 @@ def update_block(table: LeafTable, scratch: Scratch, at: int, slack: int) -> tup
         return int(slack), 0
     runs = table.runs[column.runs : following.runs]
     values = scratch.runs[column.runs : following.runs]
-    trees, bests, leaves = _value_runs(table, scratch, at)
+    bests, leaves = _value_runs(table, scratch, at)
     work = (leaves + int(column.last) - int(column.first)) // tuning.READS_A_WORK_UNIT
     column.argmax = _sum_runs(runs, values, positions, column.first, column.last)
     # In the bound, the greatest total takes the place of these trees' best values and the term.
@@ -132,7 +144,8 @@ def update_block(table: LeafTable, scratch: Scratch, at: int, slack: int) -> tup
     if not _trim(column, positions, needed):
         return -1, work
 
-    _raise_runs(runs, values, scratch, greatest, trees)
+    _share_shortfalls(runs, positions, column, greatest)
+    _raise_runs(runs, values, scratch)
     _set_multipliers(table, scratch, table.entries[column.entries : following.entries])
     column.term = greatest
     for run in runs:

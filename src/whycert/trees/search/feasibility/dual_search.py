@@ -64,12 +64,13 @@ def _bound(tables: TableStack, scratch: Scratch, level: int) -> bool:
 
 
 @inlined
-def _count_ends(table: LeafTable, scratch: Scratch, at: int) -> int:
-    """Count the leaves that end at each position in its `before`, and that start there in `after`.
+def _weigh_ends(table: LeafTable, scratch: Scratch, at: int) -> int:
+    """Weigh the leaves that end at each position in its `before`, and that start there in `after`.
 
-    Returns the number of leaves that have entries in the column.
+    A leaf weighs as much as its margin exceeds its tree's best reduced value: the multipliers must
+    cover that excess for as long as the leaf stays. Returns the weight of the column's leaves.
     """
-    column, positions, count = table.columns[at], scratch.positions, 0
+    column, positions, total = table.columns[at], scratch.positions, 0
     entries = table.entries[column.entries : table.columns[at + 1].entries]
     for position in positions[column.first : column.last + 1]:
         position.before = position.after = 0
@@ -79,15 +80,17 @@ def _count_ends(table: LeafTable, scratch: Scratch, at: int) -> int:
     for entry in entries:
         leaf, run = scratch.leaves[entry.leaf], table.runs[entry.run]
         is_first, leaf.stamp = leaf.stamp != stamp, stamp
-        positions[run.first].after += is_first
-        positions[run.last].before += leaf.index == entry.run
-        count += is_first
-    return count
+        own = table.leaves[entry.leaf]
+        weight = 1 + max(0, own.margin - table.trees[own.tree].best)
+        positions[run.first].after += weight * is_first
+        positions[run.last].before += weight * (leaf.index == entry.run)
+        total += weight * is_first
+    return total
 
 
 @subroutine
 def _choose_cut(table: LeafTable, scratch: Scratch) -> tuple[int, int]:
-    """The branching rule: a column with a large term, cut where each half loses many leaves.
+    """The branching rule: the cut at which each half loses heavy leaves.
 
     Returns the column, and the last position of the lower half.
     """
@@ -95,11 +98,11 @@ def _choose_cut(table: LeafTable, scratch: Scratch) -> tuple[int, int]:
     for at, column in enumerate(table.columns[:-1]):
         if column.low == column.high or column.entries == table.columns[at + 1].entries:
             continue
-        below, above = 0, _count_ends(table, scratch, at)
+        below, above = 0, _weigh_ends(table, scratch, at)
         for position in range(column.first, column.high):
             below += scratch.positions[position].before
             above -= scratch.positions[position].after
-            score = (column.term + 1.0) * below * above
+            score = float(below) * above
             if position >= column.low and score > most:
                 chosen, cut, most = at, position, score
     return chosen, cut

@@ -25,7 +25,7 @@ def _record(values: str, indices: str) -> np.dtype[np.void]:
 
 
 # `dual_descent` explains reduced values, multipliers and feature terms.
-TABLE_LEAF = _record("reduced", "tree")
+TABLE_LEAF = np.dtype([("reduced", "i8"), ("margin", "i4"), ("tree", "u4")], align=True)
 TABLE_TREE = _record("best", "leaves")  # `best` is at least each of its leaves' reduced values.
 RUN = _record("", "tree first last")
 ENTRY = _record("multiplier", "leaf run")  # A leaf's entries in a column hold one multiplier.
@@ -159,9 +159,10 @@ def _compact_leaves(table: LeafTable, scratch: Scratch) -> bool:
     for tree in range(len(table.trees) - 1):
         stop, best = table.trees[tree + 1].leaves, LEAST_VALUE
         table.trees[tree].leaves = end
-        for leaf in scratch.leaves[start:stop]:
+        for at in range(start, stop):
+            leaf, copy = scratch.leaves[at], table.leaves[end]
             if leaf.index != _DROPPED:
-                table.leaves[end].reduced, table.leaves[end].tree = leaf.restored, tree
+                copy.reduced, copy.margin, copy.tree = leaf.restored, table.leaves[at].margin, tree
                 leaf.index, end, best = end, end + 1, max(best, leaf.restored)
         if end == table.trees[tree].leaves:
             return False

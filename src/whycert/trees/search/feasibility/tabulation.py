@@ -108,6 +108,8 @@ def _write_leaves(stack: Stack, links: _Links, table: LeafTable) -> None:
                 links.leaf_index[node], end = end, end + 1
         at += root.size
     table.trees[-1].leaves = end
+    for leaf in table.leaves[:end]:
+        leaf.margin = leaf.reduced
 
 
 @inlined

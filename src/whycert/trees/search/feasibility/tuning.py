@@ -17,9 +17,11 @@ MOST_ENTRIES = 1 << 20  # of a leaf table. Do not raise it far: it also keeps su
 ENTRIES_A_NODE = 8  # the first guess at a table's size: a leaf has a few for each feature above it
 WORK_AN_ENTRY = 16  # Building a table is given up beyond this, so that it never outlasts a slice.
 MOST_ROUNDS = 8  # of block updates in one box: they converge slowly, and branching gains more
-LEAST_ROUND_GAIN = 5  # Another round follows one that took off over 1/5 of the slack that is left.
+LEAST_ROUND_GAIN = 2  # Another round follows one that took off over 1/2 of the slack that is left.
 READS_A_WORK_UNIT = 4  # of a leaf or a position: these are scanned in order, unlike a tree's nodes
 
 # Coordinate ascent
 LEAST_GAIN = 1e-9  # A smaller gain may be rounding in the running sums, and could cause cycles.
 PERTURBATION_MOVES = 3  # random moves at a local maximum: the next sweep would undo a single one
+KEPT_WITNESSES = 32  # to restart from: one row's boxes overlap, and so have the same local maxima
+APPROACH_ROUNDS = 4  # of moving a slab's witness towards the origin: later ones gain a cell or two
