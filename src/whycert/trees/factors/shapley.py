@@ -1,10 +1,12 @@
 """Exact interventional Shapley values of a sum of trees, against every reference row."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from whycert.trees.factors.leaf_games import SCALE, new_leaf_game, shapley_weights
+from whycert.trees.factors.pattern_bitsets import new_bitsets
 from whycert.trees.factors.patterns import (
     MOST_PLAYERS,
     MOST_POINTS,
@@ -31,6 +33,14 @@ _WORK_A_CALL = 2**26  # nodes times points: few enough for Ctrl-C to act promptl
 _NOISE = 2.0**-44  # of the trees' range: what rounding can leave of terms that cancel
 
 
+class _Block(NamedTuple):
+    """Some reference rows."""
+
+    size: int
+    store: PatternStore
+    cells: Ints | None  # feature by row; kept only if some leaves did not fit in the store
+
+
 class Shapley:
     """One function of a forest's leaves, with the reference rows counted at each leaf.
 
@@ -41,7 +51,7 @@ class Shapley:
     players
         By feature, counting from 0. Features with one player join and leave coalitions together.
     references
-        PathPatterns, which give the features outside a coalition their values.
+        Points, which give the features outside a coalition their values.
     room
         The most patterns to keep.
     """
@@ -54,7 +64,7 @@ class Shapley:
         references: Ints,
         room: int = MOST_STORED,
     ) -> None:
-        self._trees, self._references = forest.trees, references
+        self._trees, self._count = forest.trees, len(references)
         self._game, self._width = TreeGame(values, players), int(players.max()) + 1
         is_leaf = forest.nodes["feature"] == LEAF
         by_node = np.where(is_leaf, np.abs(values)[forest.nodes["leaf"]], 0)
@@ -64,6 +74,7 @@ class Shapley:
         depths = np.maximum.reduceat(forest.depths, forest.roots)
         long = np.minimum(depths, self._width) > MOST_PLAYERS
         self._long_roots = forest.roots[long & (largest > 0)].tolist()
+        self._references = references if self._long_roots else references[:0].copy()
         short = ~long & (largest > 0)
         self._roots, self._depth = forest.roots[short], int(depths[short].max(initial=0))
         self._nodes = np.diff(forest.roots, append=len(is_leaf))[short]
@@ -71,7 +82,7 @@ class Shapley:
         size = max(1, min(MOST_POINTS, _MOST_LEVEL_ENTRIES // (self._depth + 1)))
         starts = range(0, len(references), size)
         blocks = (np.ascontiguousarray(references[start : start + size].T) for start in starts)
-        self._blocks = [(cells, self._stored(cells, room // len(starts))) for cells in blocks]
+        self._blocks = [self._block(cells, room // len(starts)) for cells in blocks]
 
     def of(self, points: Ints) -> Floats:
         """The values, point by player. No point's values depend on the other points."""
@@ -80,11 +91,11 @@ class Shapley:
             part = slice(start, start + _MOST_ROWS)
             self._add_short_trees(points[part], scores[part])
             self._add_long_trees(points[part], scores[part])
-        scores /= SCALE * len(self._references)
+        scores /= SCALE * self._count
         scores[np.abs(scores) <= self._noise] = 0.0
         return scores
 
-    def _stored(self, cells: Ints, room: int) -> PatternStore:
+    def _block(self, cells: Ints, room: int) -> _Block:
         leaves, count = len(self._game.values), cells.shape[1]
         room = min(room, leaves * count)  # Memory that is never written costs nothing.
         store = PatternStore(
@@ -94,16 +105,18 @@ class Shapley:
             used=np.zeros(1, np.int64),
         )
         path, side = new_path(self._depth), self._side(cells)
+        bitsets = new_bitsets(cells, self._depth)
         for roots in self._groups(count):
-            if not fill_store(self._trees, self._game, roots, path, side, store):
-                break
-        return store
+            if not fill_store(self._trees, self._game, roots, path, side, bitsets, store):
+                return _Block(count, store, cells)
+        return _Block(count, store, None)
 
     def _add_short_trees(self, points: Ints, scores: Floats) -> None:
         path, rows = new_path(self._depth), self._side(np.ascontiguousarray(points.T))
-        for cells, store in self._blocks:
-            references, leaf_game = self._side(cells), new_leaf_game(len(points), cells.shape[1])
-            for roots in self._groups(len(points) + cells.shape[1]):
+        for count, store, cells in self._blocks:
+            references = rows if cells is None else self._side(cells)  # A whole store reads none.
+            leaf_game = new_leaf_game(len(points), count)
+            for roots in self._groups(len(points) + count):
                 add_by_patterns(
                     self._trees, self._game, roots, path, rows, references, store, leaf_game, scores
                 )

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from whycert.compiler import inlined, kernel, subroutine
 from whycert.trees.factors.leaf_games import LeafGame, solve_leaf
+from whycert.trees.factors.pattern_bitsets import MOST_BITSET_PLAYERS, PathBitsets, count_by_bitsets
 from whycert.trees.factors.patterns import (
     DONE,
     Histogram,
@@ -57,6 +58,7 @@ def fill_store(
     roots: Ints,
     path: LeafPath,
     side: CountedPoints,
+    bitsets: PathBitsets,
     store: PatternStore,
 ) -> bool:
     """Store the histograms of some trees' leaves. Return False once the store is full."""
@@ -67,8 +69,12 @@ def fill_store(
             side.points.known[0] = min(side.points.known[0], turn)
             leaf = trees.nodes[path.nodes[depth]].leaf
             if game.values[leaf] != 0:
-                fill_levels(trees, path, side.points, depth, False)
-                size, start = count_patterns(side.points, depth, side.histogram), store.used[0]
+                if path.widths[depth] <= MOST_BITSET_PLAYERS:
+                    size = count_by_bitsets(trees, path, depth, bitsets, side.histogram)
+                else:
+                    fill_levels(trees, path, side.points, depth, False)
+                    size = count_patterns(side.points, depth, side.histogram)
+                start = store.used[0]
                 if start + size > len(store.patterns):
                     return False
                 copy_first(side.histogram.patterns, store.patterns[start:], size)
