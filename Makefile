@@ -35,7 +35,8 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Builds the wheel, installs it into a new environment, and runs the demo outside the checkout.
+# Builds the wheel, installs it into a new environment, and runs commands outside the checkout.
+# `compile` loads every kernel, so a file in the cache means that the wheel lacked one.
 wheel: $(VENV)/installed-dev
 	rm -rf dist
 	$(BIN)/python -m build --quiet
@@ -43,9 +44,12 @@ wheel: $(VENV)/installed-dev
 	$(BIN)/python -m venv "$$scratch/env"; \
 	"$$scratch/env/bin/pip" install --quiet dist/*.whl; \
 	cd "$$scratch"; \
+	export NUMBA_CACHE_DIR="$$scratch/cache"; \
 	env/bin/whycert demo --out demo; \
 	env/bin/whycert reasons demo/demo-forest.skops demo/demo-rows.csv --out reasons.jsonl; \
-	env/bin/whycert verify demo/demo-forest.skops reasons.jsonl --out verdicts.html
+	env/bin/whycert verify demo/demo-forest.skops reasons.jsonl --out verdicts.html; \
+	env/bin/whycert compile --jobs 1; \
+	if find . -path './cache/*' -type f | grep .; then echo "The wheel lacks those kernels."; exit 1; fi
 
 # DATA is a folder that holds tabular/. The peers are installed, and results written, in build/peers.
 benchmark: $(VENV)/installed-dev
