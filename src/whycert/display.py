@@ -2,11 +2,10 @@
 
 import html
 import math
+import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
-
-import numpy as np
 
 _DIRECTION_OVERRIDES = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
@@ -56,7 +55,8 @@ def percent(share: float, *, down: bool = False) -> str:
 
 def native(value: Any) -> Any:
     """A NumPy number or string as the equal Python value; anything else unchanged."""
-    is_plain = isinstance(value, np.generic) and value.dtype.kind in "biufU"
+    numpy = sys.modules.get("numpy")  # `whycert --help` does not wait for its import.
+    is_plain = numpy and isinstance(value, numpy.generic) and value.dtype.kind in "biufU"
     return value.item() if is_plain else value
 
 

@@ -53,7 +53,7 @@ def test_the_demo_saves_what_the_commands_read(tmp_path):
 
 def test_heavy_packages_load_only_when_needed():
     program = (
-        "import sys, whycert.cli.app; whycert.SubspaceEnsemble;"
+        "import sys, whycert.cli.app; assert 'numpy' not in sys.modules; whycert.SubspaceEnsemble;"
         "print(sorted({'numba', 'sklearn', 'pandas', 'torch', 'z3'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

@@ -13,6 +13,7 @@ from typer import Argument, Option
 from whycert.cli import options as o
 from whycert.cli.check_command import check
 from whycert.cli.guard import guard
+from whycert.cli.option_groups import grouped
 from whycert.cli.text_commands import attribute, triggers
 from whycert.display import printable
 from whycert.errors import InputError, WhycertError
@@ -22,8 +23,12 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 
 @app.callback()
-def whycert() -> None:
+def whycert(context: typer.Context) -> None:
     """Explain the decisions of ensemble classifiers, with proofs."""
+    if context.invoked_subcommand != "guard" and "--help" not in sys.argv:
+        # On import, skops seeks hundreds of SciPy's functions in every module that was loaded
+        # before them, which is slow if pandas came first.
+        import scipy.special  # noqa: F401
 
 
 @app.command()
@@ -39,77 +44,28 @@ def demo(
 
 
 @app.command()
+@grouped(without=("letters",))
 def factors(
-    model: o.Model,
+    model: o.ModelOptions,
     table: o.Rows,
-    out: o.Out = None,
-    top: Annotated[int, Option(min=1, help="The most factors for each row.")] = 4,
-    codes: Annotated[
-        Path | None, Option(metavar="FILE", help="A TOML file of wordings and their columns.")
-    ] = None,
-    against: Annotated[
-        str | None,
-        Option(
-            metavar="ROWS",
-            help="all, borderline or a file. By default, the training rows with another label.",
-        ),
-    ] = None,
-    label: Annotated[
-        str | None, Option(help="Whose raw score to explain, if there are over two labels.")
-    ] = None,
-    id_column: o.Id = None,
+    running: o.RunOptions,
+    reading: o.TableOptions,
+    choices: o.FactorChoices,
     budget: o.Budget = None,
-    data: o.Data = None,
-    threshold: o.Threshold = None,
-    categorical: o.Coded = None,
-    labels: o.Labels = None,
-    missing: o.Missing = None,
-    categories: o.Categories = None,
-    rounds: o.Rounds = None,
-    decision: o.Decision = None,
-    trust_pickle: o.Trust = False,
-    wording: o.Words = None,
-    template: o.Template = None,
-    decimal: o.Decimal = None,
-    delimiter: o.Delimiter = None,
-    encoding: o.Encoding = None,
-    headless: o.Headless = False,
-    first_column: o.FirstColumn = None,
-    sheet: o.Sheet = None,
-    jobs: o.Jobs = 1,
-    scheduler: o.Scheduler = None,
-    resume: o.Resume = False,
 ) -> None:
     """List the few factors that decided each row, greatest first. Needs --data."""
     from whycert.cli.explaining import run_factors
 
-    run_factors(
-        o.ModelOptions(
-            model,
-            trust_pickle,
-            data,
-            threshold,
-            categorical,
-            labels,
-            missing,
-            categories,
-            rounds,
-            decision,
-        ),
-        table,
-        o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet, first_column),
-        o.RunOptions(out, jobs, scheduler, resume, wording, template),
-        o.FactorChoices(top, against, codes, label),
-        budget=budget,
-    )
+    run_factors(model, table, reading, running, choices, budget=budget)
 
 
 @app.command()
+@grouped(without=("letters",))
 def reasons(
-    model: o.Model,
+    model: o.ModelOptions,
     table: o.Rows,
-    out: o.Out = None,
-    id_column: o.Id = None,
+    running: o.RunOptions,
+    reading: o.TableOptions,
     widen: Annotated[
         bool | None, Option(help="Widen each reason into a rule. The default for .html.")
     ] = None,
@@ -123,52 +79,19 @@ def reasons(
     precision: Annotated[float | None, Option(help="With --short; by default 0.95.")] = None,
     max_conditions: Annotated[int | None, Option(help="With --short; by default 5.")] = None,
     budget: o.Budget = None,
-    data: o.Data = None,
-    threshold: o.Threshold = None,
-    categorical: o.Coded = None,
-    labels: o.Labels = None,
-    missing: o.Missing = None,
-    categories: o.Categories = None,
-    rounds: o.Rounds = None,
-    decision: o.Decision = None,
-    trust_pickle: o.Trust = False,
     target: o.Target = None,
     mutable: o.Mutable = None,
     immutable: o.Immutable = None,
     constraints: o.Constraints = None,
-    wording: o.Words = None,
-    template: o.Template = None,
-    decimal: o.Decimal = None,
-    delimiter: o.Delimiter = None,
-    encoding: o.Encoding = None,
-    headless: o.Headless = False,
-    first_column: o.FirstColumn = None,
-    sheet: o.Sheet = None,
-    jobs: o.Jobs = 1,
-    scheduler: o.Scheduler = None,
-    resume: o.Resume = False,
 ) -> None:
     """Give a proved reason for each row's decision; and advice, if told what may change."""
     from whycert.cli.explaining import run_reasons, run_short_rules
 
-    shared = (
-        o.ModelOptions(
-            model,
-            trust_pickle,
-            data,
-            threshold,
-            categorical,
-            labels,
-            missing,
-            categories,
-            rounds,
-            decision,
-        ),
-        table,
-        o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet, first_column),
-        o.RunOptions(out, jobs, scheduler, resume, wording, template),
+    shared = model, table, reading, running
+    advice = o.AdviceOptions(
+        target=target, mutable=mutable, immutable=immutable, constraints=constraints
     )
-    advised = any(given is not None for given in (target, mutable, immutable, constraints))
+    advised = advice != o.AdviceOptions()
     limits = {"precision": precision, "max_conditions": max_conditions}
     stated = {name: value for name, value in limits.items() if value is not None}
     if short and (widen or smallest or advised):
@@ -180,159 +103,58 @@ def reasons(
     if short:
         run_short_rules(*shared, stated, budget=budget)
     else:
-        advice = o.AdviceOptions(target, mutable, immutable, constraints) if advised else None
+        wanted = advice if advised else None
         run_reasons(
-            *shared, advice, widen=widen, smallest=smallest, tolerance=tolerance, budget=budget
+            *shared, wanted, widen=widen, smallest=smallest, tolerance=tolerance, budget=budget
         )
 
 
 @app.command()
+@grouped(without=("template", "letters"))
 def importance(
-    model: o.Model,
+    model: o.ModelOptions,
     table: o.Rows,
-    out: o.Out = None,
+    running: o.RunOptions,
+    reading: o.TableOptions,
     target: Annotated[str | None, Option(metavar="LABEL", help="The label of interest.")] = None,
     method: Annotated[str, Option(help="share; factors; or m-shapley, with a target.")] = "share",
-    id_column: o.Id = None,
     budget: o.Budget = None,
-    data: o.Data = None,
-    threshold: o.Threshold = None,
-    categorical: o.Coded = None,
-    labels: o.Labels = None,
-    missing: o.Missing = None,
-    categories: o.Categories = None,
-    rounds: o.Rounds = None,
-    decision: o.Decision = None,
-    trust_pickle: o.Trust = False,
-    wording: o.Words = None,
-    decimal: o.Decimal = None,
-    delimiter: o.Delimiter = None,
-    encoding: o.Encoding = None,
-    headless: o.Headless = False,
-    first_column: o.FirstColumn = None,
-    sheet: o.Sheet = None,
-    jobs: o.Jobs = 1,
-    scheduler: o.Scheduler = None,
-    resume: o.Resume = False,
 ) -> None:
     """Score each feature by its part in the reasons or factors of a table's rows."""
     from whycert.cli.explaining import run_importance
 
-    run_importance(
-        o.ModelOptions(
-            model,
-            trust_pickle,
-            data,
-            threshold,
-            categorical,
-            labels,
-            missing,
-            categories,
-            rounds,
-            decision,
-        ),
-        table,
-        o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet, first_column),
-        o.RunOptions(out, jobs, scheduler, resume, wording),
-        target=target,
-        method=method,
-        budget=budget,
-    )
+    run_importance(model, table, reading, running, target=target, method=method, budget=budget)
 
 
 @app.command()
+@grouped()
 def advice(
-    model: o.Model,
+    model: o.ModelOptions,
     table: o.Rows,
-    out: o.Out = None,
-    id_column: o.Id = None,
-    plans: Annotated[int, Option(help="The most plans for each row.")] = 3,
-    method: Annotated[str, Option(help="exact, or the attacks muc or opt.")] = "exact",
-    budget: o.Budget = None,
-    data: o.Data = None,
-    threshold: o.Threshold = None,
-    categorical: o.Coded = None,
-    labels: o.Labels = None,
-    missing: o.Missing = None,
-    categories: o.Categories = None,
-    rounds: o.Rounds = None,
-    decision: o.Decision = None,
-    trust_pickle: o.Trust = False,
-    target: o.Target = None,
-    mutable: o.Mutable = None,
-    immutable: o.Immutable = None,
-    constraints: o.Constraints = None,
-    up_to: o.UpTo = None,
-    either_way: o.EitherWay = None,
-    margin: o.Margin = None,
-    scale: o.Scale = None,
-    linear: o.Linear = None,
-    derived: o.Derived = None,
-    also: o.Also = None,
-    plausible: o.Plausible = False,
+    running: o.RunOptions,
+    reading: o.TableOptions,
+    wanted: o.AdviceOptions,
     by: o.By = None,
-    wording: o.Words = None,
-    template: o.Template = None,
-    letters: o.Letters = None,
-    decimal: o.Decimal = None,
-    delimiter: o.Delimiter = None,
-    encoding: o.Encoding = None,
-    headless: o.Headless = False,
-    first_column: o.FirstColumn = None,
-    sheet: o.Sheet = None,
-    jobs: o.Jobs = 1,
-    scheduler: o.Scheduler = None,
-    resume: o.Resume = False,
+    budget: o.Budget = None,
 ) -> None:
     """Write each row a letter: changes that would get another decision. Needs --data."""
     from whycert.cli.explaining import run_advice
 
-    run_advice(
-        o.ModelOptions(
-            model,
-            trust_pickle,
-            data,
-            threshold,
-            categorical,
-            labels,
-            missing,
-            categories,
-            rounds,
-            decision,
-        ),
-        table,
-        o.TableOptions.of(id_column, decimal, delimiter, encoding, headless, sheet, first_column),
-        o.RunOptions(out, jobs, scheduler, resume, wording, template, letters),
-        o.AdviceOptions(
-            target,
-            mutable,
-            immutable,
-            constraints,
-            plans,
-            method,
-            up_to,
-            either_way,
-            margin,
-            scale,
-            linear,
-            derived,
-            also,
-            plausible,
-        ),
-        by=by,
-        budget=budget,
-    )
+    run_advice(model, table, reading, running, wanted, by=by, budget=budget)
 
 
 @app.command()
+@grouped(without=("decision", "id_column", "wording", "template", "letters"))
 def verify(
-    model: Annotated[
+    model: o.ModelOptions,
+    running: o.RunOptions,
+    reading: o.TableOptions,
+    path: Annotated[
         Path, Argument(metavar="[MODEL]", help="The model's file. Attributions need none.")
     ],
     results: Annotated[
         Path | None, Argument(metavar="RESULTS", help="A .jsonl file that whycert wrote.")
     ] = None,
-    out: o.Out = None,
     other: Annotated[
         Path | None, Option(metavar="FILE", help="The other model of a claim of agreement.")
     ] = None,
@@ -349,36 +171,15 @@ def verify(
     ] = None,
     budget: o.Budget = None,
     timeout: Annotated[float | None, Option(help="Seconds allowed for each result.")] = None,
-    data: o.Data = None,
-    threshold: o.Threshold = None,
-    categorical: o.Coded = None,
-    labels: o.Labels = None,
-    missing: o.Missing = None,
-    categories: o.Categories = None,
-    rounds: o.Rounds = None,
-    trust_pickle: o.Trust = False,
-    decimal: o.Decimal = None,
-    delimiter: o.Delimiter = None,
-    encoding: o.Encoding = None,
-    headless: o.Headless = False,
-    first_column: o.FirstColumn = None,
-    sheet: o.Sheet = None,
-    jobs: o.Jobs = 1,
-    scheduler: o.Scheduler = None,
-    resume: o.Resume = False,
 ) -> None:
     """Check saved results again. Exits with 3 if any is refuted, else 4 if any is not settled."""
     from whycert.cli.verifying import run_verify
 
     code = run_verify(
-        o.ModelOptions(
-            model, trust_pickle, data, threshold, categorical, labels, missing, categories, rounds
-        )
-        if results
-        else None,
-        results or model,
-        o.TableOptions.of(None, decimal, delimiter, encoding, headless, sheet, first_column),
-        o.RunOptions(out, jobs, scheduler, resume),
+        model if results else None,
+        results or path,
+        reading,
+        running,
         budget=budget,
         timeout=timeout,
         proofs=proofs,
@@ -399,7 +200,7 @@ def compile_(
     """Compile every search now, as when building an image, so that no later run has to."""
     from whycert.precompiling import compile_kernels
 
-    print("Compiling every search. This can take a minute or two.", file=sys.stderr, flush=True)
+    print("Compiling what is not yet compiled. This can take minutes.", file=sys.stderr, flush=True)
     compile_kernels(n_jobs=jobs)
     print("Done. Later runs reuse the result.", file=sys.stderr)
 

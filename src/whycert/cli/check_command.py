@@ -7,10 +7,13 @@ import typer
 from typer import Argument, Option
 
 from whycert.cli import options as o
+from whycert.cli.option_groups import grouped
 
 
+@grouped(without=("decision", "id_column"))
 def check(
-    model: o.Model,
+    model: o.ModelOptions,
+    reading: o.TableOptions,
     policy: Annotated[
         Path | None,
         Argument(
@@ -19,31 +22,8 @@ def check(
     ] = None,
     out: o.Out = None,
     budget: Annotated[int | None, Option(help="The work allowed for each claim.")] = None,
-    data: o.Data = None,
-    threshold: o.Threshold = None,
-    categorical: o.Coded = None,
-    labels: o.Labels = None,
-    missing: o.Missing = None,
-    categories: o.Categories = None,
-    rounds: o.Rounds = None,
-    trust_pickle: o.Trust = False,
-    decimal: o.Decimal = None,
-    delimiter: o.Delimiter = None,
-    encoding: o.Encoding = None,
-    headless: o.Headless = False,
-    first_column: o.FirstColumn = None,
-    sheet: o.Sheet = None,
 ) -> None:
     """Prove claims about the whole model. Exits with 3 if any fails, else 4 if any is unknown."""
     from whycert.cli.checking import run_checks
 
-    code = run_checks(
-        o.ModelOptions(
-            model, trust_pickle, data, threshold, categorical, labels, missing, categories, rounds
-        ),
-        policy,
-        o.TableOptions.of(None, decimal, delimiter, encoding, headless, sheet, first_column),
-        out,
-        budget,
-    )
-    raise typer.Exit(code)
+    raise typer.Exit(run_checks(model, policy, reading, out, budget))

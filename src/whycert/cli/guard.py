@@ -158,7 +158,7 @@ def guard(
 def _cases(prompt: str | None, prompts: Path | None, encoding: str | None) -> list["Prompt"]:
     from whycert.cli.prompt_files import Prompt, read_prompts
 
-    TableOptions.of(None, None, None, encoding, False, None)  # which checks the name
+    TableOptions.of(encoding=encoding)  # which checks the name
     if prompts is not None and prompt is None:
         return read_prompts(prompts, encoding)
     if prompt is None or prompts is not None:

@@ -1,4 +1,4 @@
-"""The options that commands share, as Typer declares them and as the program holds them."""
+"""The options that commands share. A dataclass here is a group, which `grouped` shows to Typer."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -12,6 +12,7 @@ from whycert.errors import InputError
 
 _MODEL, _TABLE, _ADVICE, _RUN = "The model", "Reading tables", "Advice", "Long runs"
 _WORDS = "Wording and letters"
+PANELS = (None, _MODEL, _ADVICE, _WORDS, _TABLE, _RUN)
 
 
 class Mark(StrEnum):
@@ -196,20 +197,20 @@ Resume = Annotated[
 ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ModelOptions:
     """A model file, and what is said of it."""
 
-    path: Path
-    trust_pickle: bool = False
-    data: Path | None = None
-    threshold: str | None = None
-    categorical: list[str] | None = None
-    labels: str | None = None
-    missing: float | None = None
-    categories: list[str] | None = None
-    rounds: Stop | None = None
-    decision: str | None = None  # the column of TABLE that the model's labels must equal
+    path: Model
+    data: Data = None
+    threshold: Threshold = None
+    categorical: Coded = None
+    labels: Labels = None
+    missing: Missing = None
+    categories: Categories = None
+    rounds: Rounds = None
+    decision: Decision = None
+    trust_pickle: Trust = False
 
     @property
     def settings(self) -> tuple[object, ...]:
@@ -252,13 +253,14 @@ class TableOptions:
     @classmethod
     def of(
         cls,
-        id_column: str | None,
-        decimal: Mark | None,
-        delimiter: str | None,
-        encoding: str | None,
-        headless: bool,
-        sheet: str | None,
-        first_column: int | None = None,
+        *,
+        id_column: Id = None,
+        decimal: Decimal = None,
+        delimiter: Delimiter = None,
+        encoding: Encoding = None,
+        headless: Headless = False,
+        first_column: FirstColumn = None,
+        sheet: Sheet = None,
     ) -> "TableOptions":
         """Check the options as they were typed."""
         delimiter = {"tab": "\t", "\\t": "\t", "space": " "}.get(delimiter or "", delimiter)
@@ -278,34 +280,44 @@ class TableOptions:
         return cls(id_column, mark, delimiter, encoding, headless, sheet, first_column)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AdviceOptions:
     """What advice is wanted."""
 
-    target: str | None
-    mutable: list[str] | None
-    immutable: list[str] | None
-    constraints: Path | None
-    plans: int = 3
-    method: str = "exact"
-    up_to: list[str] | None = None
-    either_way: list[str] | None = None
-    margin: float | None = None
-    scale: str | None = None
-    linear: list[str] | None = None
-    derived: list[str] | None = None
-    also: list[Path] | None = None
-    plausible: bool = False
+    target: Target = None
+    mutable: Mutable = None
+    immutable: Immutable = None
+    constraints: Constraints = None
+    plans: Annotated[int, Option(help="The most plans for each row.")] = 3
+    method: Annotated[str, Option(help="exact, or the attacks muc or opt.")] = "exact"
+    up_to: UpTo = None
+    either_way: EitherWay = None
+    margin: Margin = None
+    scale: Scale = None
+    linear: Linear = None
+    derived: Derived = None
+    also: Also = None
+    plausible: Plausible = False
 
 
 @dataclass(frozen=True)
 class FactorChoices:
     """Which factors are wanted."""
 
-    top: int = 4
-    against: str | None = None  # a keyword, or a file
-    codes: Path | None = None
-    label: str | None = None
+    top: Annotated[int, Option(min=1, help="The most factors for each row.")] = 4
+    codes: Annotated[
+        Path | None, Option(metavar="FILE", help="A TOML file of wordings and their columns.")
+    ] = None
+    against: Annotated[
+        str | None,
+        Option(
+            metavar="ROWS",
+            help="all, borderline or a file. By default, the training rows with another label.",
+        ),
+    ] = None
+    label: Annotated[
+        str | None, Option(help="Whose raw score to explain, if there are over two labels.")
+    ] = None
 
     @property
     def against_file(self) -> Path | None:
@@ -317,13 +329,13 @@ class FactorChoices:
 class RunOptions:
     """Where the results go, in what words, and who computes them."""
 
-    out: Path | None = None
-    jobs: int = 1
-    scheduler: str | None = None
-    resume: bool = False
-    wording: Path | None = None
-    template: Path | None = None
-    letters: Path | None = None
+    out: Out = None
+    jobs: Jobs = 1
+    scheduler: Scheduler = None
+    resume: Resume = False
+    wording: Words = None
+    template: Template = None
+    letters: Letters = None
 
     def __post_init__(self) -> None:
         if self.jobs < 1 and self.jobs != -1:

@@ -61,11 +61,11 @@ def attribute(
     from whycert.cli.attributing import Sampling, run_attribute
 
     run_attribute(
-        o.ModelOptions(Path(model), trust_pickle),
+        o.ModelOptions(path=Path(model), trust_pickle=trust_pickle),
         text,
         None if literal else column,
-        o.TableOptions.of(id_column, None, delimiter, encoding, False, sheet),
-        o.RunOptions(out, jobs, scheduler, resume),
+        o.TableOptions.of(id_column=id_column, delimiter=delimiter, encoding=encoding, sheet=sheet),
+        o.RunOptions(out=out, jobs=jobs, scheduler=scheduler, resume=resume),
         Sampling(
             drop_rate=drop_rate,
             samples=samples,
@@ -99,10 +99,10 @@ def triggers(
     from whycert.cli.triggers import run_triggers
 
     run_triggers(
-        o.ModelOptions(Path(model), trust_pickle),
+        o.ModelOptions(path=Path(model), trust_pickle=trust_pickle),
         texts,
         column,
-        o.TableOptions.of(None, None, delimiter, encoding, False, sheet),
+        o.TableOptions.of(delimiter=delimiter, encoding=encoding, sheet=sheet),
         out,
         truncate=truncate,
         top=top,
