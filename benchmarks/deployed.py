@@ -1,6 +1,7 @@
 """Import times and reasons for models as people deploy them, on the lending data.
 
 Every time is CPU time on one core. The parts are `steps`, `catboost`, `calibrated` and `regressor`.
+`blend` adds a table of the other questions for calibrated folds.
 PyXAI is timed beside the regressor if `--pyxai` names a Python that has it.
 """
 
@@ -16,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from advice import MUTABLE
 from catboost import CatBoostClassifier
 from common import parser, read_set, report
 from lightgbm import LGBMClassifier
@@ -98,12 +100,43 @@ def catboost(train: pd.DataFrame, y: Any, rows: pd.DataFrame, _: Any) -> Iterato
 
 def calibrated(train: pd.DataFrame, y: Any, rows: pd.DataFrame, _: Any) -> Iterator[Line]:
     """Five calibrated folds of LightGBM's defaults."""
-    dtypes = {
-        name: pd.CategoricalDtype(sorted({*train[name], *rows[name]})) for name in _labelled(train)
-    }
-    train, rows = train.astype(dtypes), rows.astype(dtypes)
+    train, rows = _with_categories(train, rows)
     model = CalibratedClassifierCV(LGBMClassifier(n_jobs=1, verbose=-1)).fit(train, y)
     yield explained("Calibrated LightGBM", model, train, rows)
+
+
+def blend(train: pd.DataFrame, y: Any, rows: pd.DataFrame) -> Iterator[Line]:
+    """Each question's times for five calibrated folds, and for one calibrated model."""
+    train, rows = _with_categories(train, rows)
+    for name, ensemble in (("Five folds", True), ("One model", False)):
+        inner = LGBMClassifier(n_jobs=1, verbose=-1)
+        model = CalibratedClassifierCV(inner, ensemble=ensemble).fit(train, y)
+        explainer, declined = (
+            whycert.TreeExplainer(model, data=train),
+            rows[model.predict(rows) == 1],
+        )
+        advice = partial(explainer.advice, target=0, mutable=MUTABLE["lending"].split())
+        by_row = {
+            "Counterfactual": (explainer.counterfactual, rows, lambda own: own.status == "optimal"),
+            "Advice": (advice, declined, lambda own: own.status in ("optimal", "impossible")),
+            "Factors": (explainer.factors, rows, lambda own: own.reversible is not None),
+        }
+        for question, (ask, asked, is_proved) in by_row.items():
+            ask(asked[:1], budget=1_000_000)  # loads the search, and what the rows share
+            calls = (partial(ask, asked[at : at + 1]) for at in range(len(asked)))
+            found, seconds = zip(*map(timed, calls), strict=True)
+            proved = f"{sum(map(is_proved, found))} of {len(found)} proved"
+            yield question, name, f"{np.median(seconds):.3f}", f"{max(seconds):.2f}", proved
+        for question, ask in (
+            ("Influence of the term", partial(explainer.check_influence, "term_months")),
+            (
+                "Monotone in income",
+                partial(explainer.check_monotone, "annual_income", increasing=False),
+            ),
+        ):
+            check, taken = timed(ask)
+            outcome = f"{check.status}; worst {check.worst:.3f}, bound {check.bound:.3f}"
+            yield question, name, f"{taken:.2f}", "", outcome
 
 
 def regressor(
@@ -125,6 +158,13 @@ def regressor(
         yield f"The same, by PyXAI, n_iterations={iterations}", "", f"{seconds:.4f}", size, ""
 
 
+def _with_categories(train: pd.DataFrame, rows: pd.DataFrame) -> tuple[Any, Any]:
+    dtypes = {
+        name: pd.CategoricalDtype(sorted({*train[name], *rows[name]})) for name in _labelled(train)
+    }
+    return train.astype(dtypes), rows.astype(dtypes)
+
+
 def _labelled(table: pd.DataFrame) -> list[str]:
     return list(table.select_dtypes(exclude="number"))
 
@@ -136,7 +176,9 @@ def main() -> None:
     """Print the table."""
     arguments = parser(__doc__)
     arguments.add_argument("--rows", type=int, default=20)
-    arguments.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    arguments.add_argument(
+        "--parts", nargs="+", choices=[*PARTS, "blend"], default=[*PARTS, "blend"]
+    )
     arguments.add_argument("--pyxai", type=Path, help="a Python that has PyXAI 2.0.1")
     given = arguments.parse_args()
     table = read_set(given.data / "tabular", "lending")
@@ -146,9 +188,13 @@ def main() -> None:
     lines = (
         line
         for part in given.parts
+        if part in PARTS
         for line in PARTS[part](train, y, test[: given.rows], given.pyxai)
     )
     report(("Model", "Import, s", "Median reason, s", "Median size", "Proved minimal"), lines)
+    if "blend" in given.parts:
+        header = ("Question", "Model", "Median, s", "Slowest, s", "Result")
+        report(header, blend(train, y, test[: given.rows]))
 
 
 if __name__ == "__main__":

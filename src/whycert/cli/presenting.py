@@ -16,6 +16,7 @@ from whycert.cli.wording_files import WordingFile, read_wording
 from whycert.report.letters import LetterTemplate
 from whycert.trees.explainer import TreeExplainer
 from whycert.trees.kernels.evaluation import decide, locate
+from whycert.trees.results.factors import scale_of_factors
 from whycert.wording import VERBATIM, Wording
 
 _METHODS = {"factors": "factors_table", "short_rule": "short_rules"}
@@ -42,18 +43,14 @@ class Extras:
             return cls()
         if not running.has_letters or not _has_contrast(explainer):
             return cls(score=True)
-        is_blend = _is_blend(explainer)
-        return cls(True, tuple(k for k in kinds if k != "factors" or not is_blend), codes)
+        return cls(True, kinds, codes)
 
     def of(self, explainer: TreeExplainer, chunk: Chunk, budget: int | None) -> Iterator[Record]:
         """The keys to add to each row's record."""
         if not self.score:
             yield from [{}] * len(chunk.lines)
             return
-        if _is_blend(explainer):
-            scores = explainer.predict_proba(chunk.table)[:, 1]
-        else:
-            scores = explainer.raw_score(chunk.table)
+        scores = explainer.raw_score(chunk.table)
         if scores.ndim > 1:
             labels = explainer.predict(chunk.table).tolist()
             scores = scores[np.arange(len(scores)), list(map(explainer.labels.index, labels))]
@@ -99,11 +96,6 @@ def presentation_of(
     return presentation, own.codes
 
 
-def _is_blend(explainer: TreeExplainer) -> bool:
-    """Whether the model combines several others, and so has no raw score and no factors."""
-    return explainer._models.reference.imported.forest.arithmetic.blend is not None
-
-
 def _has_contrast(explainer: TreeExplainer) -> bool:
     """Whether the training rows get several labels, so that every row has some to compare with."""
     model = explainer._models.reference
@@ -115,8 +107,6 @@ def _has_contrast(explainer: TreeExplainer) -> bool:
 
 def _about_score(explainer: TreeExplainer, words: Wording, label: Any) -> str:
     imported = explainer._models.reference.imported
-    if _is_blend(explainer):
-        return "The score is the model's probability for the second of its own two classes."
     if imported.regresses:
         return "The score is what the regressor's trees add up to, before any link."
     if imported.forest.has_bands:
@@ -125,6 +115,12 @@ def _about_score(explainer: TreeExplainer, words: Wording, label: Any) -> str:
         whose = "for the row's own decision"
     else:
         whose = f"for {words.label(explainer.labels[1] if label is None else label)}"
+    if blend := imported.forest.arithmetic.blend:
+        return (
+            f"The score is the model's {'probability' if blend.is_probability else 'log-odds'} "
+            f"{whose}. It is no single sum of trees, so any factors are not of that score, but of "
+            f"{scale_of_factors(len(blend.members))}."
+        )
     return (
         f"The score is the raw score {whose}: log-odds from a boosted model, or a probability "
         "from a forest, before any calibration."

@@ -41,6 +41,14 @@ _TRUSTED = [
     "imblearn.pipeline.Pipeline",
     *(f"numpy.{kind}" for kind in ("dtype", "floating", "integer", "number")),
     "numpy.clip",
+    *(
+        f"optbinning.binning.{path}"
+        for kind in ("", "Continuous", "Multiclass")
+        for path in (
+            f"{kind.lower()}{'_' * bool(kind)}binning.{kind}OptimalBinning",
+            f"binning_statistics.{kind}BinningTable",
+        )
+    ),
     "sklearn.utils._bunch.Bunch",
     "sklearn.calibration._CalibratedClassifier",
     "sklearn.calibration._SigmoidCalibration",
@@ -92,6 +100,11 @@ def load(path: Path) -> Any:
         saved = _for_predicting(path)
         untrusted = skops.get_untrusted_types(data=saved)
         trusted = [*_TRUSTED, *filter(other_steps.is_known, untrusted)]
+        if any(name.startswith("pyarrow.") for name in untrusted):
+            raise ModelError(
+                f"{path} lacks some of the model's labels, because skops does not save text that "
+                "pandas keeps in Arrow. Save the model with joblib, and pass --trust-pickle."
+            ) from None
         if types := sorted(set(untrusted) - set(trusted)):
             raise ModelError(
                 f"{path} holds types that are not trusted: {listing(types)}. Save the model "

@@ -47,7 +47,8 @@ def plot_factors(factors: Factors, *, most: int = 10, ax: Axes | None = None) ->
     ax.tick_params(left=False)
 
     label = show(factors.prediction)
-    ax.set_xlabel(f"Shapley value of the raw score, towards {label}", parse_math=False)
+    scale = "the members' weighted mean score" if factors.member_weights else "the raw score"
+    ax.set_xlabel(f"Shapley value of {scale}, towards {label}", parse_math=False)
     ax.set_title(_title(factors), parse_math=False, loc="right", size=11)
     key = {_PRINCIPAL: "principal", _TOWARDS: "also towards", _AWAY: "away"}
     handles = [Patch(color=colour, label=text) for colour, text in key.items() if colour in colours]

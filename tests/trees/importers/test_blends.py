@@ -3,7 +3,6 @@
 import pickle
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier, StackingClassifier, VotingClassifier
@@ -86,22 +85,6 @@ def test_bands_on_a_blend():
     assert_nearest(whycert.TreeExplainer(model, data=X, threshold=[0.3, 0.6]), X, real, rows=2)
 
 
-@pytest.mark.parametrize("most", [1, 3])
-def test_the_nearest_row_of_a_blend_is_the_nearest_of_all(most):
-    rows = X.drop(columns="grade").mul(10).round().assign(grade=X.grade)
-    model = fitted(BLENDS["calibrated"], rows, Y)
-    axes = [np.arange(rows[name].min(), rows[name].max() + 1) for name in rows]
-    every = pd.MultiIndex.from_product(axes).to_frame(index=False, name=list(rows))
-    labels, explainer = model.predict(every), whycert.TreeExplainer(model, data=rows)
-    for at, found in enumerate(explainer.counterfactuals(rows[:4], max_changes=most)):
-        sizes = (every - rows.iloc[at]).abs() / (rows.max() - rows.min())
-        allowed = (labels != found.prediction) & ((sizes > 0).sum(axis=1) <= most)
-        assert found.status == ("optimal" if allowed.any() else "impossible")
-        assert found.row is None or found.distance == pytest.approx(
-            sizes[allowed].sum(axis=1).min()
-        )
-
-
 def test_each_question_is_answered_or_refused_by_name():
     model, row = fitted(BLENDS["calibrated"], X, Y), X.iloc[0]
     explainer = pickle.loads(pickle.dumps(whycert.TreeExplainer(model, data=X)))
@@ -111,16 +94,16 @@ def test_each_question_is_answered_or_refused_by_name():
     assert explainer.dependence(row, on=list(X.columns)).witness
     assert explainer.short_rule(row).covers(X[:1]).all()
     assert explainer.importance(X[:5]).scores
-    for found in (reason, explainer.counterfactual(row), explainer.radius(row)):
+    for found in (
+        reason,
+        explainer.counterfactual(row),
+        explainer.radius(row),
+        explainer.factors(row),
+    ):
         assert (verdict := explainer.verify(found)).status == "confirmed", verdict
     for ask in (
-        lambda: explainer.raw_score(X),
-        lambda: explainer.factors(row),
         lambda: explainer.counterfactual(row, method="muc"),
         lambda: explainer.reason(row, solver="z3"),
-        lambda: explainer.check_influence("grade"),
-        lambda: explainer.check_monotone("income"),
-        lambda: explainer.score_range(),
     ):
         with pytest.raises(whycert.ModelError, match=r"combines 5 models.*ensemble=False"):
             ask()

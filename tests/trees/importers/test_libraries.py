@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import lightgbm as lgb
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost as xgb
 from catboost import CatBoost, CatBoostRegressor
@@ -34,6 +35,7 @@ from support.through_library import (
     applicants,
     assert_explained,
     assert_same_probabilities,
+    grid_axes,
     near,
     no_warnings,
     numbers,
@@ -158,9 +160,26 @@ def test_the_raw_score_of_catboost_has_its_bias_and_is_refused_under_a_scale():
     assert len(shifted._identity.roots) == model.tree_count_ == len(shifted.forest.roots) - 1
     assert shifted._identity.arithmetic.cutoff.value == -0.4
 
-    model.set_scale_and_bias(0.7, 0.4)
-    with pytest.raises(whycert.ModelError, match="scale other than 1"):
-        whycert.TreeExplainer(model).raw_score(X)
+
+@pytest.mark.parametrize("scale", [0.7, -2])
+def test_catboosts_scale_is_in_its_raw_score(scale):
+    X, y = numbers()
+    model = fitted(catboost(), X, y)
+    model.set_scale_and_bias(scale, 0.4)
+    explainer, scores = whycert.TreeExplainer(model, data=X), model.predict(X, "RawFormulaVal")
+    assert explainer.raw_score(X) == pytest.approx(scores)
+    assert explainer.raw_score(X, label=0) == pytest.approx(-scores)
+    row = X.iloc[scores.argmin()]
+    gap = scores[scores > 0].mean() - scores.min()
+    assert sum(explainer.factors(row).scores.values()) == pytest.approx(gap)
+
+    every = pd.MultiIndex.from_product(grid_axes(explainer, X, hugging=False).values())
+    every = model.predict(every.to_frame(index=False, name=list(X)), "RawFormulaVal")
+    found = explainer.score_range()
+    assert found.lower_bound <= every.min() <= every.max() <= found.upper_bound
+    assert (found.least, found.greatest) == pytest.approx((every.min(), every.max()), rel=0.011)
+    for margin, status in ((scores.max() - 1e-6, "optimal"), (every.max() + 1e-6, "impossible")):
+        assert explainer.counterfactual(row, margin=margin).status == status
 
 
 def test_catboosts_general_class():

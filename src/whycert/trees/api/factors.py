@@ -30,7 +30,8 @@ class FactorMethods:
 
         With two labels it is the second's, as one number for each row. With more, each label has a
         column. `label` picks one label's score. Bands share one score, which for a regressor is its
-        prediction before any link.
+        prediction before any link. For calibrated folds and soft votes it is their probability, and
+        for a stack its log-odds.
         """
         rows = self._models.read(as_table(X))
         forest, place = rows.model.imported.forest, _place(rows, label)
@@ -52,7 +53,8 @@ class FactorMethods:
     ) -> Factors:
         """Rank what pushed a row towards its label, and say how much of the decision that carries.
 
-        The scores are the exact interventional Shapley values of the `raw_score`.
+        The scores are the exact interventional Shapley values of the `raw_score`; or for a blend of
+        several models, of a weighted mean of their raw scores.
 
         Parameters
         ----------

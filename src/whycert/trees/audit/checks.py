@@ -16,6 +16,7 @@ from whycert.trees.audit.regions import Options
 from whycert.trees.audit.verifier import Verifier, code_of
 from whycert.trees.checks.data_rows import DataRows, count_rows, row_scores
 from whycert.trees.checks.examples import Examples
+from whycert.trees.claims.blends import BlendClaim, BlendDemand
 from whycert.trees.claims.comparison import AlignedClaim, Case, Objective
 from whycert.trees.claims.replay import replayed
 from whycert.trees.kernels.evaluation import locate
@@ -194,7 +195,12 @@ def _prove_bound(
 ) -> None:
     """Refute the result unless an objective never exceeds a bound."""
     cases = comparison.score_cases
-    goals = _goals(comparison.exceeding(objective, bound)) if cases else []
+    if not cases:
+        return
+    if comparison.has_blend:
+        goals = _demanded(BlendClaim(comparison).exceeding(objective, bound))
+    else:
+        goals = _goals(comparison.exceeding(objective, bound))
     for region in _regions(cases):
         for point in _candidates(comparison, region, goals, "the bound is never passed", verifier):
             value = float(values(point[None, :]).max())
@@ -208,6 +214,8 @@ def _prove_decisions(comparison: AlignedClaim, verifier: Verifier) -> None:
         forest, own = comparison.sides[0].forest, comparison.position(comparison.claim.label)
         rivals = (at for at in range(len(comparison.labels)) if at != own)
         questions: Iterator[list[Beats]] = ([Beats(forest, rival, own)] for rival in rivals)
+    elif comparison.has_blend:
+        questions = map(_demanded, BlendClaim(comparison).deciding_otherwise() if regions else ())
     else:
         questions = map(_goals, comparison.deciding_otherwise() if regions else ())
     for goals in questions:
@@ -223,6 +231,15 @@ def _regions(cases: Sequence[Case]) -> Iterator[Region]:
 
 def _goals(margins: Sequence[LeafSum]) -> list[Beats]:
     return [Beats(conjunction([margin])[0], 0, 1) for margin in margins]
+
+
+def _demanded(demand: BlendDemand) -> list[Beats]:
+    return _goals(demand.margins) + [
+        Beats(forest, label, rival)
+        for forest, label in demand.labels
+        for rival in (label - 1, label + 1)
+        if 0 <= rival < forest.label_count
+    ]
 
 
 def _candidates(

@@ -95,6 +95,9 @@ def _recount(found: Factors, row: Floats, table: Floats | None, verifier: Verifi
     point = locate(verifier.forest.grid, row[None, :])
     scores = dict(zip(players.names, own.shapley.of(point)[0].tolist(), strict=True))
     noise = 1e-9 * max(map(abs, [*scores.values(), own.reference.score]))
+    weights, given = own.raw.member_weights, found.member_weights
+    is_close = len(given) == len(weights) and np.allclose(given, weights, rtol=0, atol=1e-9)
+    require(is_close, "it misstates the weights of the model's members.")
     require(scores.keys() == found.scores.keys(), "it scores other factors.")
     for name, stated, value in (
         *((f"score for {name!r}", found.scores[name], scores[name]) for name in scores),

@@ -71,7 +71,7 @@ KINDS = {
         Factors,
         check_factors,
         "principal scores alone without status reversible score score_label reference codes top "
-        "row witness witness_prediction outside_data",
+        "row witness witness_prediction outside_data member_weights",
     ),
     "short_rule": Kind(
         ShortRule,

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from whycert.features.domain import Domain
+from whycert.trees.checks.blends import BlendMaximum, BlendQuestion
 from whycert.trees.checks.data_rows import DataCounts, DataRows, count_rows, row_scores
 from whycert.trees.checks.examples import Examples
 from whycert.trees.checks.maximum import Maximum
-from whycert.trees.checks.prover import find_other_decision
+from whycert.trees.checks.prover import Question, find_other_decision
+from whycert.trees.claims.blends import BlendClaim
 from whycert.trees.claims.comparison import AlignedClaim, Objective
 from whycert.trees.importers.prepared import PreparedModel
 from whycert.trees.model.arrays import Floats, Ints
@@ -39,13 +41,15 @@ def run_check(
         if witness is None:
             witness, proved = _find_other_label(comparison, start, budget)
     else:
-        maximum = Maximum(comparison, comparison.objectives, _changes(comparison), start, budget)
+        maximum = _maximum(
+            comparison, comparison.objectives, comparison.greatest_changes, start, budget
+        )
         # The claim comes before its worst case, and may have most of the budget.
         first = budget.part(7 * budget.left // 8)
         if claim.limit is not None:
             maximum.settle(claim.limit, first)
         elif witness is None:
-            witness, proved = find_other_decision(comparison, start, first)
+            witness, proved = _find_other_decision(comparison, start, first)
         maximum.close(budget)
         if witness is None and comparison.breaks(maximum.point[None, :])[0]:
             witness = maximum.point
@@ -92,7 +96,7 @@ def find_range(claim: Claim, model: PreparedModel, domain: Domain, budget: Budge
         def values(points: Ints, sign: int = sign) -> Floats:
             return sign * side.scores(points, [label])[:, 0]
 
-        maximum = Maximum(comparison, [Objective(label, sign)], values, start, share)
+        maximum = _maximum(comparison, [Objective(label, sign)], values, start, share)
         maximum.close(share)
         points[f"{end}_example"] = None, maximum.point
         fields["lower_bound" if sign < 0 else "upper_bound"] = sign * maximum.bound + 0.0
@@ -106,13 +110,22 @@ def _scan_budget(budget: Budget) -> Budget:
     return budget.renewed(2 * scan_work(budget))
 
 
-def _changes(comparison: AlignedClaim) -> Any:
-    return lambda points: comparison.changes(points).max(axis=1)
-
-
 def _some_point(comparison: AlignedClaim, data: DataRows) -> Ints:
     """A point of the region. If it stands for two rows, they are equal."""
     return np.asarray(data.points[0]) if len(data.points) else comparison.region.some_point()
+
+
+def _maximum(comparison: AlignedClaim, *given: Any) -> Maximum:
+    return (BlendMaximum if comparison.has_blend else Maximum)(comparison, *given)
+
+
+def _find_other_decision(
+    comparison: AlignedClaim, start: Ints, budget: Budget
+) -> tuple[Ints | None, bool]:
+    given = comparison, start, budget
+    if comparison.has_blend:
+        return find_other_decision(*given, BlendClaim(comparison).deciding_otherwise, BlendQuestion)
+    return find_other_decision(*given, comparison.deciding_otherwise, Question)
 
 
 def _find_other_label(

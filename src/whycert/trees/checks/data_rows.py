@@ -83,7 +83,9 @@ def count_rows(comparison: AlignedClaim, data: DataRows, budget: Budget) -> Data
     passes = math.prod(len(region.cells(at)) for at in varied[1:])
     if passes > _MOST_COMBINATIONS:
         return tally
-    cells = len(forest.trees.base) * (forest.grid.sizes[varied[0]] + 1 if varied else 1)
+    cells = max(forest.label_count, len(forest.members)) * (
+        forest.grid.sizes[varied[0]] + 1 if varied else 1
+    )
     height = max(1, min(_CELLS_A_BLOCK // cells, block_height(forest) // passes))
     while (start := tally.counted) < len(data.points) and not budget.spent:
         block = data.points[start : start + height]
@@ -107,7 +109,7 @@ def row_scores(comparison: AlignedClaim, data: DataRows, budget: Budget) -> Floa
             break
         sums, work = sweep(side.forest, data.points[start : start + height])
         budget.charge(work)
-        scores.append(scores_from(side.forest, sums, side.weights(label))[:, 0])
+        scores.append(scores_from(side.forest, sums, side.positions[label])[:, 0])
     return np.concatenate(scores)
 
 
@@ -119,7 +121,7 @@ def _as_they_are(
     for side in comparison.sides:
         sums, work = sweep(side.forest, block)
         budget.charge(work + QUESTION_WORK)
-        own = [scores_from(side.forest, sums, side.weights(label)) for label in comparison.scored]
+        own = [scores_from(side.forest, sums, side.positions[label]) for label in comparison.scored]
         scores.append(np.hstack(own))
         labels.append(np.argsort(side.positions)[labels_from(side.forest, sums)[:, 0]])
     values = np.abs(scores[-1] - scores[0]).max(axis=1)
@@ -141,12 +143,12 @@ def _alternatives(
     cells = np.arange(MISSING_CELL if region.flags[swept][-1] else allowed.min(), allowed.max() + 1)
     own, lines = block[:, swept] - cells[0], np.arange(len(block))
     copies = {at: len(comparison.domain.features) + comparison.varied.index(at) for at in varied}
-    weights = [side.weights(label) for label in comparison.scored]
+    scored = [side.positions[label] for label in comparison.scored]
 
     def outcomes(points: Ints) -> tuple[list[Floats], NDArray[np.intp] | None]:
         sums, work = sweep(forest, points, swept, int(cells[0]), int(cells[-1]))
         budget.charge(work + sums.size + QUESTION_WORK)
-        scores = [scores_from(forest, sums, one) for one in weights]
+        scores = [scores_from(forest, sums, one) for one in scored]
         return scores, labels_from(forest, sums) if claim.limit is None else None
 
     scores, labels = outcomes(block)

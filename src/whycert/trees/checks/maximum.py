@@ -46,11 +46,7 @@ class Maximum:
         self._serials, self._trees, self._rounding = count(), dict[Objective, Trees](), 0.0
         cases = comparison.score_cases
         for objective in objectives if cases else ():
-            total = comparison.leaf_sum(objective)
-            self._trees[objective] = trees = conjunction([total.reaching(0)])[0].trees
-            # Closer than this to `worst`, the search cannot tell better points from equal ones.
-            resolution = 2.5 * total.error + 2 * trees.unit * len(trees.roots)
-            self._rounding = max(self._rounding, resolution)
+            self._rounding = max(self._rounding, self._prepare(objective))
             for case in cases:
                 self._add(objective, case, math.inf, budget)
 
@@ -117,8 +113,7 @@ class Maximum:
                     self._add(objective, part, -bound, budget)
                 continue
             if objective not in questions:
-                margins = self._comparison.exceeding(objective, level)
-                questions[objective] = Question(margins, self.point, budget)
+                questions[objective] = self._question(objective, level, budget)
             points = questions[objective].candidates(
                 self._comparison, case.region, budget.part(work)
             )
@@ -150,7 +145,20 @@ class Maximum:
         self.offer(point)
 
     def _add(self, objective: Objective, case: Case, known: float, budget: Budget) -> None:
-        """Add a case, bounded by each tree's best leaf in it."""
-        leads, work = bound_rivals(self._trees[objective], 1, case.region.box)
+        bound = min(known, self._first_bound(objective, case.region, budget))
+        heapq.heappush(self._heap, (-bound, next(self._serials), objective, case))
+
+    def _prepare(self, objective: Objective) -> float:
+        """Return how close to `worst` the search cannot tell better points from equal ones."""
+        total = self._comparison.leaf_sum(objective)
+        self._trees[objective] = trees = conjunction([total.reaching(0)])[0].trees
+        return 2.5 * total.error + 2 * trees.unit * len(trees.roots)
+
+    def _first_bound(self, objective: Objective, region: Region, budget: Budget) -> float:
+        """That of each tree's best leaf in a region."""
+        leads, work = bound_rivals(self._trees[objective], 1, region.box)
         budget.charge(work + QUESTION_WORK)
-        heapq.heappush(self._heap, (-min(known, leads[0]), next(self._serials), objective, case))
+        return leads[0]
+
+    def _question(self, objective: Objective, level: float, budget: Budget) -> Question:
+        return Question(self._comparison.exceeding(objective, level), self.point, budget)

@@ -1,7 +1,8 @@
 """Puts a claim's questions to the feasibility search. Every refutation passes through here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import TypeVar
 
 from whycert.trees.claims.comparison import AlignedClaim
 from whycert.trees.model.arrays import Ints
@@ -16,6 +17,8 @@ FIRST_WORK = 1_000_000  # for each question, so that a hard one cannot hide an e
 GROWTH = 8  # of that work from round to round; each round begins its questions again
 _WORK_A_LEAF = 4  # of making a forest for some margins
 _WORK_A_CANDIDATE = 20 * QUESTION_WORK  # of testing it, and cutting it out of its region
+
+Asked = TypeVar("Asked")
 
 
 class OutOfWorkError(Exception):
@@ -74,19 +77,26 @@ class Question:
 
 
 def find_other_decision(
-    comparison: AlignedClaim, start: Ints, budget: Budget
+    comparison: AlignedClaim,
+    start: Ints,
+    budget: Budget,
+    demands: Callable[[], Iterable[Asked]],
+    ask: Callable[[Asked, Ints, Budget], Question],
 ) -> tuple[Ints | None, bool]:
-    """A point at which the two sides decide differently, and whether it is proved that none is."""
+    """A point at which the two sides decide differently, and whether it is proved that none is.
+
+    Each such point meets one of the `demands`.
+    """
     regions, refuted = comparison.decision_regions(), set[tuple[int, int]]()
     for work in rounds():
         is_open = False
-        for labels, margins in enumerate(comparison.deciding_otherwise() if regions else ()):
+        for labels, demand in enumerate(demands() if regions else ()):
             waiting = [at for at in range(len(regions)) if (labels, at) not in refuted]
             if not waiting:
                 continue
             if budget.spent:
                 return None, False
-            question = Question(margins, start, budget)
+            question = ask(demand, start, budget)
             for at in waiting:
                 try:
                     for point in question.candidates(comparison, regions[at], budget.part(work)):

@@ -5,6 +5,7 @@ for a pair of rows. The margins allow for rounding, so every point that breaks t
 and a few others may. `candidates` goes through those.
 """
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -118,6 +119,11 @@ class AlignedClaim:
         return self.labels.index(json_value(label))
 
     @property
+    def has_blend(self) -> bool:
+        """Whether either side is a blend, whose questions `BlendClaim` states."""
+        return any(side.forest.arithmetic.blend for side in self.sides)
+
+    @property
     def objectives(self) -> list[Objective]:
         """Those whose greatest value is the claim's worst case."""
         is_monotone = self.claim.kind == "monotone"
@@ -131,10 +137,14 @@ class AlignedClaim:
             return first - second if self.claim.increasing else second - first
         return np.abs(second - first)
 
+    def greatest_changes(self, points: Ints) -> Floats:
+        """By point, the greatest of those."""
+        return np.asarray(self.changes(points).max(axis=1))
+
     def breaks(self, points: Ints) -> Mask:
         """For each of the claim's points, whether it breaks the claim."""
         if (limit := self.claim.limit) is not None:
-            return np.asarray(self.changes(points).max(axis=1) > limit)
+            return np.asarray(self.greatest_changes(points) > limit)
         labels = self.sides[0].labels(points)
         if self.claim.kind == "rule":
             return np.asarray(labels != self.position(self.claim.label))
@@ -176,12 +186,35 @@ class AlignedClaim:
         """Margins that are met wherever an objective truly exceeds a level."""
         total = self.leaf_sum(objective)
         margins = [total.reaching(level)]
-        if 0 <= level <= 2 * total.error and self._add_alike(deciding=False):
-            weights = objective.sign * self.sides[0].weights(objective.label)
-            used = weights != 0
-            leaves = (side.forest.scores[:, used] * weights[used] for side in self.sides)
-            margins.append(some_rise(self._difference, *leaves))
-        return margins
+        return margins + self.rising(objective) if 0 <= level <= 2 * total.error else margins
+
+    def rising(self, objective: Objective) -> list[LeafSum]:
+        """If the sides add alike, a margin that is met wherever some tree adds to an objective."""
+        if not self._add_alike(deciding=False):
+            return []
+        weights = objective.sign * self.sides[0].weights(objective.label)
+        used = weights != 0
+        leaves = (side.forest.scores[:, used] * weights[used] for side in self.sides)
+        return [some_rise(self._difference, *leaves)]
+
+    def changing(self) -> list[LeafSum]:
+        """If the sides decide alike, a margin that is met wherever some tree's scores differ."""
+        if not self._add_alike(deciding=True):
+            return []
+        leaves = (np.hstack([side.forest.scores, -side.forest.scores]) for side in self.sides)
+        return [some_rise(self._difference, *leaves)]
+
+    def of_member(self, at: int) -> "AlignedClaim":
+        """The same claim about pairs of rows, on the raw score of one of a blend's members."""
+        own, (first, _) = copy.copy(self), self.sides
+        for name in ("score_cases", "_difference"):
+            vars(own).pop(name, None)
+        last = sum(len(member.arithmetic.base) for member in first.forest.members[: at + 1]) - 1
+        if self.claim.kind == "monotone" and first.weights(self.scored[0])[last] < 0:
+            own.claim = replace(self.claim, increasing=not self.claim.increasing)
+        own.sides = [replace(s, forest=s.forest.members[at], positions=[0, 1]) for s in self.sides]
+        own.scored, own._sums = [1], {}
+        return own
 
     def deciding_otherwise(self) -> Iterator[list[LeafSum]]:
         """For each two labels, margins that are met wherever the first side's gives way to another.
@@ -234,7 +267,7 @@ class AlignedClaim:
         for side in self.sides:
             rule = side.forest.arithmetic
             cutoff = rule.cutoff and (rule.cutoff.output, rule.cutoff.sign)
-            readings.append((side.positions, rule.divisor, rule.link, cutoff))
+            readings.append((side.positions, rule.divisor, rule.scale, rule.link, cutoff))
         first, second = (side.forest for side in self.sides)
         return difference(first, second, cancel=readings[0] == readings[1])
 

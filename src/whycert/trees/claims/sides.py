@@ -13,7 +13,7 @@ from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.assembly import cuts_within
 from whycert.trees.model.forest import Forest
 from whycert.trees.model.grid import Grid
-from whycert.trees.model.leaf_sums import score_weights
+from whycert.trees.model.leaf_sums import score_weights, scores_of
 from whycert.trees.model.operations import regrid
 
 Placed = tuple[Imported, Sequence[int]]  # a model, and where its features stand in a domain
@@ -34,12 +34,20 @@ class Side:
         return np.argsort(self.positions)[decide(self.forest, points)].astype(np.int32)
 
     def weights(self, label: int) -> Floats:
-        """One of the claim's raw scores, as a weight for each output."""
-        return score_weights(self.forest, self.positions[label])
+        """One of the claim's raw scores, as a weight for each output. A blend's are only signs."""
+        forest, position = self.forest, self.positions[label]
+        if not (blend := forest.arithmetic.blend):
+            return score_weights(forest, position)
+        signs = np.zeros(len(forest.arithmetic.base))
+        signs[blend.last_outputs] = blend.tables.signs
+        return signs if position or forest.has_bands else -signs
 
     def scores(self, points: Ints, labels: Sequence[int]) -> Floats:
         """By point, the raw scores of some labels."""
-        return sums_of(self.forest, points) @ np.column_stack([*map(self.weights, labels)])
+        outputs = sums_of(self.forest, points)
+        return np.column_stack(
+            [scores_of(self.forest, outputs, self.positions[at]) for at in labels]
+        )
 
     def own_rows(self, rows: Floats) -> Floats:
         """Rows of the claim's domain as the model's own checked rows."""

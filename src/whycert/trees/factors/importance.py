@@ -28,8 +28,9 @@ def importance_of_rows(
 ) -> Importance:
     """The importance over a table. It needs the scores alone, and no shares or searches."""
     scored = run(InBlocks(partial(_score_tasks, options)), rows, Budget(), n_jobs, restricted=False)
-    names, fingerprint = options.players.names, rows.model.imported.fingerprint
-    return _mean_sizes(scored, names, fingerprint, labels, target)
+    names, imported = options.players.names, rows.model.imported
+    members = len(blend.members) if (blend := imported.forest.arithmetic.blend) else 0
+    return _mean_sizes(scored, names, imported.fingerprint, members, labels, target)
 
 
 def importance_of_factors(
@@ -42,12 +43,12 @@ def importance_of_factors(
         scored.append(
             (places[json_value(own.prediction)], np.array(own.shapley_values), own.caveats)
         )
-        kinds.add((own.names, own.model_fingerprint))
-    if len({names for names, _ in kinds}) > 1:
+        kinds.add((own.names, own.model_fingerprint, len(own.member_weights)))
+    if len({names for names, *_ in kinds}) > 1:
         raise InputError(
             "The factors have different names. Find them all with the same codes and column names."
         )
-    return _mean_sizes(scored, *min(kinds, default=((), "")), labels, target)
+    return _mean_sizes(scored, *min(kinds, default=((), "", 0)), labels, target)
 
 
 def _score_tasks(
@@ -67,6 +68,7 @@ def _mean_sizes(
     scored: Iterable[Scored],
     names: tuple[str, ...],
     fingerprint: str,
+    members: int,
     labels: Sequence[Any],
     target: int | None,
 ) -> Importance:
@@ -96,4 +98,5 @@ def _mean_sizes(
         n_unproved=0,
         model_fingerprint=fingerprint,
         caveats=CaveatCounter(chain.from_iterable(caveats)).merged(),
+        members=members,
     )

@@ -16,6 +16,7 @@ from whycert.trees.kernels.arithmetic import finish_totals, rounded
 from whycert.trees.kernels.bits import WORD_BITS, lowest_bit, pack_bits
 from whycert.trees.kernels.boxes import copy_first, goes_left
 from whycert.trees.model.arrays import AS_SUMMED, LEAF, Floats, Ints, Longs, Trees
+from whycert.trees.model.blends import Blend
 from whycert.trees.model.forest import Forest
 
 WORDS = 16  # in a bitset. Loops run to an array's length: the compiler vectorises only those.
@@ -73,8 +74,23 @@ class Mixtures:
     def have_label(self, points: Ints, own: NDArray[np.bool_], label: int) -> NDArray[np.bool_]:
         """Point by sampled point: whether the mixture that keeps its `own` features has a label."""
         trees, found = self._trees, np.empty((len(points), self._count), bool)
+        size, scratch = max(1, _WORK_A_CALL // len(trees.nodes)), self._scratch()
+        for start in range(0, len(points), size):
+            part = slice(start, start + size)
+            _label(trees, self._sample, points[part], own[part], label, scratch, found[part])
+        return found
+
+    def outputs(self, point: Ints, own: NDArray[np.bool_]) -> Floats:
+        """By sampled point, the outputs of one point's mixture, for a forest with no cut-off."""
+        trees, scratch, found = self._trees, self._scratch(), np.empty((1, self._count), bool)
+        _label(trees, self._sample, point[None, :], own[None, :], 0, scratch, found)
+        outputs = scratch.sums.T / trees.divisor
+        return outputs.astype(np.float32).astype(np.float64) if trees.float32 else outputs
+
+    def _scratch(self) -> _MixtureScratch:
+        trees = self._trees
         planes, codes = np.zeros((_PLANES, WORDS), np.int64), np.empty(MOST_SAMPLED, np.uint8)
-        scratch = _MixtureScratch(
+        return _MixtureScratch(
             pending=np.empty(trees.depth + 2, np.int32),
             arrivals=np.empty((trees.depth + 2, WORDS), np.int64),
             leaves=np.zeros(_CODES, np.int32),
@@ -87,11 +103,27 @@ class Mixtures:
             sums=np.empty((len(trees.base), self._count)),
             totals=np.empty(len(trees.base)),
         )
-        size = max(1, _WORK_A_CALL // len(trees.nodes))
-        for start in range(0, len(points), size):
-            part = slice(start, start + size)
-            _label(trees, self._sample, points[part], own[part], label, scratch, found[part])
-        return found
+
+
+class BlendMixtures:
+    """The same for a blend."""
+
+    def __init__(self, forest: Forest, blend: Blend, sample: Ints) -> None:
+        self._blend, self._members = blend, [Mixtures(each, sample) for each in forest.members]
+
+    def have_label(self, points: Ints, own: NDArray[np.bool_], label: int) -> NDArray[np.bool_]:
+        """See `Mixtures.have_label`."""
+        found = []
+        for row in zip(points, own, strict=True):
+            outputs = np.hstack([member.outputs(*row) for member in self._members])
+            found.append(self._blend.decide(outputs) == label)
+        return np.array(found)
+
+
+def mixtures_of(forest: Forest, sample: Ints) -> Mixtures | BlendMixtures:
+    """The mixtures of any forest with a sample."""
+    blend = forest.arithmetic.blend
+    return BlendMixtures(forest, blend, sample) if blend else Mixtures(forest, sample)
 
 
 @kernel

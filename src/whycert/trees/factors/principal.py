@@ -86,6 +86,7 @@ def factor_tasks(
         shared = {
             "score_label": model.imported.score_name(references.raw.label),
             "reference": references.reference,
+            "member_weights": references.raw.member_weights,
             "names": players.names,
             "codes": players.codes,
             "top": options.top,

@@ -5,43 +5,54 @@ from dataclasses import dataclass
 from whycert.trees.kernels.evaluation import sums_of
 from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.forest import Forest
-from whycert.trees.model.leaf_sums import score_weights
+from whycert.trees.model.leaf_sums import score_weights, scores_of
 
 
 @dataclass(frozen=True, eq=False)
 class RawScore:
-    """One label's raw score, as a weighted sum of a forest's outputs."""
+    """One label's raw score."""
 
     forest: Forest
     label: int
-    weights: Floats  # by output
 
     @classmethod
     def of(cls, forest: Forest, label: int) -> "RawScore":
         """A label's score on a forest."""
-        return cls(forest, label, score_weights(forest, label))
+        return cls(forest, label)
+
+    @property
+    def summed(self) -> Forest:
+        """The one sum that factors are of: the forest's own, or a blend's weighted mean."""
+        return self.forest.weighted_mean if self.forest.arithmetic.blend else self.forest
 
     @property
     def leaf_values(self) -> Floats:
-        """What each leaf adds to it."""
-        return self.forest.scores @ self.weights / self.forest.arithmetic.divisor
+        """What each leaf adds to that."""
+        forest = self.summed
+        weights = score_weights(forest, 1 if self.forest.has_bands else self.label)
+        return forest.scores @ weights / forest.arithmetic.divisor
+
+    @property
+    def member_weights(self) -> tuple[float, ...]:
+        """A blend's weights in that mean."""
+        return tuple(blend.weights.tolist()) if (blend := self.forest.arithmetic.blend) else ()
 
     def at(self, points: Ints) -> Floats:
         """Each point's score, from the library's own sums."""
-        return sums_of(self.forest, points) @ self.weights
+        return scores_of(self.forest, sums_of(self.forest, points), self.label)
 
     def direction(self, label: int, start: float) -> int:
         """1 if a rise in the score favours a label, and -1 if a fall does.
 
         For a middle band, that depends on the side of its centre on which the score `start`s.
         """
-        sign, cutoff = 1 if label == self.label else -1, self.forest.arithmetic.cutoff
-        if cutoff is not None and cutoff.further:
+        sign, rule = 1 if label == self.label else -1, self.forest.arithmetic
+        if self.forest.has_bands:
             centre = self.forest.band(label).mean()
             return 1 if start <= centre else -1
-        if cutoff is not None:  # A calibrator can turn the order round.
-            is_second = cutoff.output in (-1, len(self.weights) - 1)
-            sign *= cutoff.sign if is_second else -cutoff.sign
+        if (cutoff := rule.cutoff) is not None:  # A calibrator can turn the order round.
+            is_second = cutoff.output in (-1, len(rule.base) - 1)
+            sign *= cutoff.sign if is_second == (rule.scale > 0) else -cutoff.sign
         return sign
 
 

@@ -7,7 +7,7 @@ from threading import Lock
 
 import numpy as np
 
-from whycert.trees.factors.mixtures import Mixtures
+from whycert.trees.factors.mixtures import BlendMixtures, Mixtures, mixtures_of
 from whycert.trees.factors.raw_scores import RawScore, score_label
 from whycert.trees.factors.shapley import MOST_STORED, Shapley
 from whycert.trees.kernels.evaluation import decide, locate, sums_of
@@ -43,15 +43,15 @@ class LabelReferences:
         points, sample = pool.points[chosen], chosen[draw_sample(len(chosen), _COUNTED, _SEED)]
         score, alike = float(self.raw.at(points).mean()), int((pool.labels[sample] == label).sum())
         values = self.raw.direction(label, score) * self.raw.leaf_values
-        room = MOST_STORED // len(forest.trees.base)
-        self.shapley = Shapley(forest, values, pool.players, points, room)
+        room = MOST_STORED // forest.label_count
+        self.shapley = Shapley(self.raw.summed, values, pool.players, points, room)
         self.rows, self.points = pool.rows[sample], pool.points[sample]  # of the sample
         self.reference = Reference(pool.kind, len(chosen), score, len(sample), _SEED, alike)
 
     @cached_property
-    def mixtures(self) -> Mixtures:
+    def mixtures(self) -> Mixtures | BlendMixtures:
         """For mixing rows with the sample."""
-        return Mixtures(self.raw.forest, self.points)
+        return mixtures_of(self.raw.forest, self.points)
 
 
 class ReferencePool:

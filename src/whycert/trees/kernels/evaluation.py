@@ -34,7 +34,7 @@ def locate(grid: Grid, rows: Floats) -> Ints:
 def outputs_of(forest: Forest, points: Ints) -> Floats:
     """Each point's outputs, as the library computes them."""
     if forest.arithmetic.blend:
-        return np.hstack([outputs_of(member, points) for member in forest.members])
+        return np.hstack([sums_of(member, points) for member in forest.members])
     return _totals(forest.output_trees, points)
 
 

@@ -23,8 +23,10 @@ from whycert.trees.model.arrays import (
     Trees,
 )
 from whycert.trees.model.forest import Forest
+from whycert.trees.model.leaf_sums import scores_of
 
 _NO_FEATURE = -2
+_WORK_A_CURVE = 6  # of putting one member's output through its curve
 _STEPS_A_BLOCK = 100_000_000  # of rows through splits: few enough for Ctrl-C to act promptly
 _ROWS_A_BLOCK = 4096  # so that a feature's cells stay in the cache
 _STEPS_A_WORK_UNIT = 4  # A row's step in a partition costs less than a search's visit to a node.
@@ -51,8 +53,13 @@ def sweep(
 ) -> tuple[NDArray[Any], int]:
     """By point, output and cell from `low` to `high`, the sum of leaves; and the work done.
 
-    Without a feature, each point has one cell, and is taken as it is.
+    Without a feature, each point has one cell, and is taken as it is. A blend's sums are its
+    members' outputs.
     """
+    if forest.arithmetic.blend:
+        swept = [(own, *sweep(own, points, feature, low, high)) for own in forest.members]
+        outputs = np.concatenate([outputs_from(own, sums) for own, sums, _ in swept], axis=1)
+        return outputs, sum(work for *_, work in swept) + _WORK_A_CURVE * outputs.size
     rule, depth, cells = forest.arithmetic, forest.trees.depth, high - low + 1
     sums = np.empty((len(points), len(rule.base), cells), rule.precision)
     sums[...] = np.array(rule.base)[:, None]
@@ -73,13 +80,14 @@ def sweep(
 
 def block_height(forest: Forest) -> int:
     """How many points to sweep at a time."""
-    steps = len(forest.roots) * forest.trees.depth + 1
+    steps = len(forest.roots) * forest.routing.depth + 1
     return max(1, min(_ROWS_A_BLOCK, _STEPS_A_BLOCK // steps))
 
 
-def scores_from(forest: Forest, sums: NDArray[Any], weights: Floats) -> Floats:
-    """By point and cell, the raw score that has these weights."""
-    return np.asarray(weights @ outputs_from(forest, sums))
+def scores_from(forest: Forest, sums: NDArray[Any], label: int) -> Floats:
+    """By point and cell, a label's raw score."""
+    outputs = outputs_from(forest, sums).transpose(0, 2, 1).reshape(-1, sums.shape[1])
+    return scores_of(forest, outputs, label).reshape(len(sums), sums.shape[2])
 
 
 def outputs_from(forest: Forest, sums: NDArray[Any]) -> Floats:
@@ -92,6 +100,9 @@ def outputs_from(forest: Forest, sums: NDArray[Any]) -> Floats:
 
 def labels_from(forest: Forest, sums: NDArray[Any]) -> NDArray[np.intp]:
     """By point and cell, the position of the label."""
+    if blend := forest.arithmetic.blend:
+        outputs = sums.transpose(0, 2, 1).reshape(-1, sums.shape[1])
+        return blend.decide(outputs).reshape(len(sums), sums.shape[2])
     if (cutoff := forest.arithmetic.cutoff) is not None and forest.trees.link == AS_SUMMED:
         return (cutoff.sign * sums[:, cutoff.output] > forest.trees.base[0]).astype(np.intp)
     totals = np.empty((len(sums), sums.shape[2], len(forest.trees.base)))

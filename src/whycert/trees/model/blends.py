@@ -1,5 +1,6 @@
 """A blend: a model whose label follows a sum of monotone functions of several members' sums."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -54,7 +55,7 @@ class CurveTables:
     def pieces(self, positions: Floats) -> Indices:
         """The piece of each position, given the members along the last axis."""
         found = [own.searchsorted(at) for own, at in zip(self.knots, positions.T, strict=True)]
-        return np.clip(np.transpose(found) - 1, 0, PIECES - 1)
+        return np.asarray(np.clip(np.transpose(found) - 1, 0, PIECES - 1))
 
     def knots_at(self, indices: Indices) -> Floats:
         """One knot of each member."""
@@ -67,7 +68,7 @@ class CurveTables:
     def reaching(self, heights: Floats) -> Indices:
         """For each member, the first piece on which it can be so high."""
         found = [own.searchsorted(at) for own, at in zip(self.heights, heights, strict=True)]
-        return np.clip(np.array(found) - 1, 0, PIECES - 1)
+        return np.asarray(np.clip(np.array(found) - 1, 0, PIECES - 1))
 
     def on_level(self, level: float, start: Indices, lows: Indices, highs: Indices) -> Indices:
         """Pieces within some ranges at which the heights add up to about a level.
@@ -79,6 +80,12 @@ class CurveTables:
         shares = np.sort(np.ravel([(least - own) / rises, (most - own) / rises]))
         totals = np.clip(own + np.outer(shares, rises), least, most).sum(axis=1)
         return self.reaching(own + np.interp(level, totals, shares) * rises).clip(lows, highs)
+
+    def greatest_rise(self, member: int, distance: float) -> float:
+        """A bound on how far a member's curve rises over some distance."""
+        knots, heights = self.knots[member], self.heights[member]
+        pieces = math.ceil(min(distance / (knots[-1] - knots[0]) * PIECES + 2, PIECES))
+        return float((heights[pieces:] - heights[:-pieces]).max())
 
     def slopes(self, pieces: Indices) -> Floats:
         """How steeply each curve rises around one of its pieces."""

@@ -65,7 +65,9 @@ class Arithmetic:
     slope: float = 1.0  # of a SIGMOID link
     cutoff: Cutoff | None = None
     blend: Blend | None = None
-    is_rescaled: bool = False  # the library's raw score is not the output, but a line in it
+    # The library's raw score is a lone output times `scale`, plus `bias`. Cut-offs allow for both.
+    scale: float = 1.0
+    bias: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,12 +228,14 @@ class Forest:
         return round_down(levels, self.arithmetic.precision)
 
     def band(self, label: int) -> Floats:
-        """The least and greatest output that has a label, up to rounding, under any cut-offs."""
-        if blend := self.arithmetic.blend:  # These are of its raw score.
+        """The least and greatest raw score that has a label, up to rounding, under any cut-offs."""
+        if blend := self.arithmetic.blend:
             return np.concatenate([[-np.inf], blend.cutoffs, [np.inf]])[label : label + 2]
         rule, edges = self.arithmetic, np.concatenate([[-np.inf], self.cutoff_levels, [np.inf]])
         sign = rule.cutoff.sign if rule.cutoff else 1
-        return np.sort(sign * edges[label : label + 2] / rule.divisor)
+        return np.sort(
+            sign * edges[label : label + 2] / rule.divisor * (rule.scale or 1) + rule.bias
+        )
 
     @cached_property
     def rounding_error(self) -> float:

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from whycert.errors import ModelError
 from whycert.trees.model.arrays import AS_SUMMED, LEAF, Floats, Goal, Ints
 from whycert.trees.model.differences import Difference
 from whycert.trees.model.forest import Forest
@@ -63,19 +62,13 @@ class LeafSum:
 
 
 def score_weights(forest: Forest, label: int) -> Floats:
-    """A label's raw score, as a weight for each output.
+    """A label's raw score, as a weight for each output, apart from any bias.
 
     That is the label's own output. A lone output is the second label's, and minus it the first's.
     Bands all have the same score.
     """
     rule, label = forest.arithmetic, 1 if forest.has_bands else label
-    if rule.is_rescaled:
-        raise ModelError(
-            "This CatBoost model has a scale other than 1, so its raw score is not the sum of its "
-            "trees, which this question needs. Multiply its leaves by the scale with "
-            "set_leaf_values(), and reset the scale with set_scale_and_bias()."
-        )
-    weights = np.eye(len(rule.base))[min(label, len(rule.base) - 1)]
+    weights = rule.scale * np.eye(len(rule.base))[min(label, len(rule.base) - 1)]
     if len(rule.base) == 2 and rule.link != AS_SUMMED:  # The log-odds are their difference.
         return np.asarray(2 * weights - 1)
     return np.asarray(
@@ -83,11 +76,23 @@ def score_weights(forest: Forest, label: int) -> Floats:
     )
 
 
+def scores_of(forest: Forest, outputs: Floats, label: int) -> Floats:
+    """A label's raw score at each of some points, given their outputs before any link."""
+    rule, is_second = forest.arithmetic, label > 0 or forest.has_bands
+    if blend := rule.blend:
+        return blend.score(outputs) if is_second else blend.is_probability - blend.score(outputs)
+    scores = outputs @ score_weights(forest, label)
+    return scores + (rule.bias if is_second else -rule.bias) if rule.bias else scores
+
+
 def raw_score(forest: Forest, label: int) -> LeafSum:
     """A label's raw score."""
     rule, weights = forest.arithmetic, score_weights(forest, label)
-    values, base, error = _weighted(forest, forest.scores, np.array(rule.base), weights)
-    return LeafSum(forest, values / rule.divisor, base / rule.divisor, error / rule.divisor)
+    values, base, error = _weighted(forest, forest.scores, np.array(rule.base), np.sign(weights))
+    size, bias = abs(rule.scale), scores_of(forest, np.zeros(len(weights)), label).item()
+    base, error = (own * size / rule.divisor for own in (base, error))
+    error += _float_error(0, abs(bias))
+    return LeafSum(forest, values * size / rule.divisor, base + bias, error)
 
 
 def lead(forest: Forest, winner: int, loser: int) -> LeafSum:

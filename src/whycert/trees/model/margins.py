@@ -9,12 +9,12 @@ from whycert.trees.model.forest import Cutoff, Forest
 
 
 def leads(forest: Forest, raw_scores: Floats, label: int) -> Floats:
-    """The lead of a label at each of some rows, given their raw scores by output."""
-    if (blend := forest.arithmetic.blend) is not None:
-        (low, high), scores = forest.band(label), blend.score(raw_scores)
-        return np.asarray(np.minimum(scores - low, high - scores))
-    if (cutoff := forest.arithmetic.cutoff) is not None:
-        (low, high), scores = forest.band(label), raw_scores[:, cutoff.output]
+    """The lead of a label at each of some rows, given their outputs before any link."""
+    rule = forest.arithmetic
+    if rule.cutoff or rule.blend:
+        (low, high), output = forest.band(label), rule.cutoff.output if rule.cutoff else -1
+        scores = raw_scores[:, output] * (rule.scale or 1) + rule.bias
+        scores = rule.blend.score(raw_scores) if rule.blend else scores
         return np.asarray(np.minimum(scores - low, high - scores))
     others = np.delete(raw_scores, label, axis=1).max(axis=1, initial=-np.inf)
     return np.asarray((raw_scores[:, label] - others) / _gap_per_lead(forest))
@@ -22,7 +22,8 @@ def leads(forest: Forest, raw_scores: Floats, label: int) -> Floats:
 
 def with_margin(forest: Forest, label: int, margin: float) -> Forest:
     """The forest that gives a label only where its lead is at least the margin, up to rounding."""
-    rule, extra = forest.arithmetic, margin * forest.arithmetic.divisor
+    rule = forest.arithmetic
+    extra = margin * rule.divisor / abs(rule.scale or 1)
     if (blend := rule.blend) is not None:
         # The label is certain only beyond the levels, however small the margin.
         cutoffs, gaps = blend.cutoffs, np.diff(blend.levels)[:, 0] / 2 + blend.tables.slack

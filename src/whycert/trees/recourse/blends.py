@@ -17,7 +17,7 @@ from itertools import count
 from whycert.trees.kernels.evaluation import locate, totals_of
 from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.leaf_sums import LeafSum, conjunction
-from whycert.trees.queries.properties import HasLabel, Property
+from whycert.trees.queries.properties import HasLabel
 from whycert.trees.recourse.problem import Problem, Solution
 from whycert.trees.search.blends.driver import relaxation_work
 from whycert.trees.search.blends.relaxation import Crossing, Guess, Subproblem, margins_of
@@ -119,18 +119,19 @@ class _Search:
 
     def _solved(self, margins: Sequence[LeafSum], budget: Budget) -> tuple[float, Floats | None]:
         """Solve the problem that has some margins in place of the blends, and keep a true row."""
-        case = self._case
-        plain = [each for each in case.properties if not each.forest.arithmetic.blend]
-        own: list[Property] = []  # The last property must be on the grid of the row's cells.
-        for grid in {id(margin.forest.grid): margin.forest.grid for margin in margins}.values():
+        case, imported = self._case, self._case.properties[-1].imported
+        properties = [each for each in case.properties if not each.forest.arithmetic.blend]
+        totals, grids = case.totals, {id(own.forest.grid): own.forest.grid for own in margins}
+        for grid in grids.values():
             forest, _ = conjunction([margin for margin in margins if margin.forest.grid is grid])
-            (own if grid is case.forest.grid else plain).insert(
-                0, HasLabel(case.properties[-1].imported, forest, 0)
-            )
-        totals = totals_of(own[0].forest, case.point[None, :])[0] if own else case.totals
-        changes = {"properties": (*plain, *own), "totals": totals, "made": dict(case.made)}
-        budget.charge(_WORK_A_PROBLEM + relaxation_work(margins) * len(changes["properties"]) ** 2)
-        bound, row = self._solve(replace(case, **changes, shared={}), budget)
+            is_own = grid is case.forest.grid  # The last property must be on the row's own.
+            properties.insert(len(properties) * is_own, HasLabel(imported, forest, 0))
+            totals = totals_of(forest, case.point[None, :])[0] if is_own else totals
+        plain = replace(
+            case, properties=(*properties,), totals=totals, shared={}, made={**case.made}
+        )
+        budget.charge(_WORK_A_PROBLEM + relaxation_work(margins) * len(properties) ** 2)
+        bound, row = self._solve(plain, budget)
         if row is not None and case.accepts(row):
             self.row, self.distance = row, case.metric.distance(case.row, row)
         return bound, row

@@ -70,6 +70,8 @@ class Factors(RowResult):
     """What pushed a row towards its label, compared with some reference rows.
 
     The scores are exact. `alone` and `without` are counted on data. `reversible` is proved.
+    For a blend of several models, the scores are those of a weighted mean of their raw scores. All
+    else is about the blend itself.
 
     Attributes
     ----------
@@ -95,6 +97,8 @@ class Factors(RowResult):
         The `witness` in short, with None for missing, and the label that it gets.
     outside_data
         The features to which the witness gives a value that the data never has.
+    member_weights
+        For a blend: each member's weight in that mean.
     """
 
     principal: tuple[str, ...]
@@ -111,6 +115,7 @@ class Factors(RowResult):
     flip: Changes = field(default=(), repr=False)
     witness_prediction: Any = field(default=None, repr=False)
     outside_data: tuple[str, ...] = field(default=(), repr=False)
+    member_weights: tuple[float, ...] = field(default=(), repr=False)
 
     @property
     def scores(self) -> dict[str, float]:
@@ -162,6 +167,7 @@ class Factors(RowResult):
             "witness": self._stored_row(self.flip) if self.flip else None,
             "witness_prediction": json_value(self.witness_prediction),
             "outside_data": list(self.outside_data),
+            **({"member_weights": list(self.member_weights)} if self.member_weights else {}),
             **self._stored_model(),
         }
 
@@ -186,6 +192,7 @@ class Factors(RowResult):
                 flip=stored_changes(shared["domain"], row, saved["witness"] or row),
                 witness_prediction=saved["witness_prediction"],
                 outside_data=tuple(saved["outside_data"]),
+                member_weights=tuple(map(float, saved.get("member_weights", ()))),
             )
             if unknown := {*found.principal} - {*scores} or {*found.features} - {*row}:
                 raise KeyError(*unknown)
@@ -253,7 +260,13 @@ class Factors(RowResult):
             more = sum(score > 0 for score in self.shapley_values) > len(self.principal)
             remedy = " Raise top to list more." if more else ""
             notes.append(f"These carry little of the decision by themselves.{remedy}")
-        return notes if self.reversible is None else [*notes, self._note_on_reversal()]
+        notes += [] if self.reversible is None else [self._note_on_reversal()]
+        if members := len(self.member_weights):
+            notes.append(
+                f"The scores are exact for {scale_of_factors(members)}, not for the model's own "
+                "probability."
+            )
+        return notes
 
     def _unfinished(self) -> list[str]:
         text = (
@@ -286,6 +299,13 @@ class FactorsTable(ResultTable[Factors]):
         little = sum(item.carries_little for item in self)
         ending = f"; in {little:,} they carry little of the decision" * bool(little)
         return f"The principal factors of {counted(len(self), 'row')}{ending}."
+
+
+def scale_of_factors(members: int) -> str:
+    """What Shapley values are of, given how many members a model has if it is a blend."""
+    if not members:
+        return "the raw score"
+    return f"a weighted mean of the raw scores of the model's {counted(members, 'member')}"
 
 
 def decimals_for(scores: list[float]) -> int:

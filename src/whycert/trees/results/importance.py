@@ -8,6 +8,7 @@ from whycert import stored
 from whycert.display import counted, json_value, show
 from whycert.trees.results.base import HtmlTable, Result
 from whycert.trees.results.caveats import Caveat, restored_caveats
+from whycert.trees.results.factors import scale_of_factors
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,6 +40,8 @@ class Importance(Result):
         A digest of the model's trees, arithmetic and labels.
     caveats
         Those of the rows that count, merged into one of each kind.
+    members
+        For the factors of a blend: how many models it combines.
     """
 
     method: ImportanceMethod
@@ -50,6 +53,7 @@ class Importance(Result):
     n_unproved: int
     model_fingerprint: str
     caveats: tuple[Caveat, ...] = ()
+    members: int = 0
 
     @property
     def scores(self) -> dict[str, float]:
@@ -99,6 +103,7 @@ class Importance(Result):
             "n_rows": self.n_rows,
             "n_unproved": self.n_unproved,
             "model_fingerprint": self.model_fingerprint,
+            **({"members": self.members} if self.members else {}),
             **self._stored_caveats(),
         }
 
@@ -117,6 +122,7 @@ class Importance(Result):
                 n_unproved=saved["n_unproved"],
                 model_fingerprint=saved["model_fingerprint"],
                 caveats=restored_caveats(saved),
+                members=int(saved.get("members", 0)),
             )
 
     def __repr__(self) -> str:
@@ -139,7 +145,8 @@ class Importance(Result):
         if (hidden := len(self.features) - _FEATURES_SHOWN) > 0:
             notes.append(f"Not shown: {counted(hidden, 'other feature')}.")
         if self.method == "factors":
-            return [*notes, "These are exact Shapley values of the raw score, without their signs."]
+            scale = scale_of_factors(self.members)
+            return [*notes, f"These are exact Shapley values of {scale}, without their signs."]
         if self.method == "m-shapley":
             notes.append("These score absence from reasons, so an unused feature can come first.")
         return notes + ["Every reason was proved minimal."] * (not self.n_unproved)

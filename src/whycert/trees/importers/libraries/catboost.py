@@ -193,7 +193,7 @@ class _CatBoost(Ensemble):
             trees.append(self._copy_nested({"value": self._bias}))  # It is added last.
             self._bias = [0.0] * outputs
         self.trees = join(trees, self.width, outputs)
-        self.arithmetic = Arithmetic((0.0,) * outputs, is_rescaled=self._scale != 1)
+        self.arithmetic = Arithmetic((0.0,) * outputs, scale=self._scale, bias=self._bias[0])
 
     def _split(self, saved: Any) -> tuple[int, float, bool]:
         """A split's column and threshold, and whether a missing value goes left.

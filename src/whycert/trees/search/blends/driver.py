@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from whycert.trees.model.arrays import Floats, Ints
+from whycert.trees.model.blends import CurveTables, Indices
 from whycert.trees.model.forest import Forest
 from whycert.trees.model.leaf_sums import LeafSum, conjunction
 from whycert.trees.search.blends.relaxation import Crossing, Guess, Subproblem, margins_of
@@ -145,11 +146,15 @@ def _find(search: GoalSearch, box: Ints, budget: Budget) -> Outcome:
     return found if found.witness is None else Outcome(search.last_found)
 
 
-def _bounded(crossing: Crossing, near: Floats, box: Ints, budget: Budget) -> Subproblem | None:
-    """The whole part, with each member between the sums of its trees' extreme leaves in a box."""
-    leads, work = bound_rivals(crossing.forest.member_leads, 0, box)
+def position_bounds(forest: Forest, tables: CurveTables, box: Ints, budget: Budget) -> Indices:
+    """Each member's first and last piece in a box, by the sums of its trees' extreme leaves."""
+    leads, work = bound_rivals(forest.member_leads, 0, box)
     budget.charge(work + _WORK_A_QUESTION)
     ends = np.reshape(leads[1:], (2, -1))  # the greatest outputs, and minus the least
-    most, negated = np.where(crossing.tables.signs > 0, ends, ends[::-1])
-    whole = crossing.whole(near)
-    return whole and whole.within(-negated, most)
+    most, negated = np.where(tables.signs > 0, ends, ends[::-1]) + tables.errors
+    return tables.pieces(np.stack([-negated, most]))
+
+
+def _bounded(crossing: Crossing, near: Floats, box: Ints, budget: Budget) -> Subproblem | None:
+    lows, highs = position_bounds(crossing.forest, crossing.tables, box, budget)
+    return Subproblem(crossing, lows, highs, crossing.tables.pieces(near)).propagated()

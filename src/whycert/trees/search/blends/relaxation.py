@@ -167,13 +167,6 @@ class Subproblem:
         floors = np.minimum(tables.reaching(best - surplus), self.highs)
         return replace(self, lows=np.maximum(self.lows, floors))
 
-    def within(self, least: Floats, most: Floats) -> "Subproblem | None":
-        """The part, given bounds on the exact sums behind the members' positions."""
-        tables = self.crossing.tables
-        lows, highs = tables.pieces(np.stack([least - tables.errors, most + tables.errors]))
-        lows, highs = np.maximum(self.lows, lows), np.minimum(self.highs, highs)
-        return replace(self, lows=lows, highs=highs).propagated()
-
     def without(self, point: Ints, reach: Reach) -> list["Subproblem"]:
         """Tighter parts, given a point that meets the margins but does not pass the cut-off."""
         crossing, positions = self.crossing, self.crossing.positions(point)
