@@ -32,6 +32,7 @@ class _Inherited(NamedTuple):
     multipliers: Floats
     factors: Floats
     feature: int
+    spare: Floats | None = None  # see `Floors.spare`
 
 
 def prove(
@@ -67,16 +68,19 @@ def prove(
             refutation.apply(step)
             continue
         own, keys, lasting = _laid_out(refutation, box, distances, path[-1])
+        if floors.first < len(own.point):
+            floors.set_weights(own, box, path[-1].spare)
         slack, rounds = minimise(
             own, path[-1].feature, 0 if refutation.depth else tuning.FIRST_ROUNDS
         )
         budget.charge((rounds + 2) * (2 * len(own.ranges) + len(features)))
-        cut = 0
+        cut, spare = 0, None
         if slack >= 0:
             cut = choose_cut(own, slack, floors.first)
             if (chosen := floors.completed(own, box)) is not None and is_solution(chosen):
                 return Attempt(steps, chosen)
             if floors.first < len(own.point):
+                spare = floors.spare(own, 1)
                 cut = floors.cut(own, box, slack) or cut or choose_cut(own, slack, len(own.point))
 
         multipliers, factors = own.multipliers[0].astype(np.int64), own.factors[:, 0].copy()
@@ -86,7 +90,7 @@ def prove(
         merged = np.append(keys[:-1][changes], keys[-1]), multipliers[changes]
         steps.append(ProofStep(weights, prices, *merged, cut, own.point[features[cut]] >= cut))
         limit(size := size + 16 * len(merged[0]) + 500, MOST_BYTES // 2, "bytes")
-        path.append(_Inherited(lasting, own.multipliers[0], factors, int(features[cut])))
+        path.append(_Inherited(lasting, own.multipliers[0], factors, int(features[cut]), spare))
         refutation.apply(steps[-1])
     budget.charge(tuning.CHECKER_WORK * (refutation.work - charged))
     return Attempt(steps)

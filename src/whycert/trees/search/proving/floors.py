@@ -8,10 +8,13 @@ that lies far above the curve.
 
 import numpy as np
 
-from whycert.checker.refutation import Box, Refutation
+from whycert.checker.refutation import COARSE, MOST_PRICE, MOST_WEIGHT, Box, Refutation
+from whycert.checker.statement import COST_LIMIT
 from whycert.trees.model.arrays import Floats, Longs
 from whycert.trees.search.proving import tuning
 from whycert.trees.search.proving.relaxation import Relaxation
+
+_NO_RANGE = 2  # in place of a side, for a floor with one option left
 
 
 class Floors:
@@ -22,7 +25,7 @@ class Floors:
         self._goals = np.unique(statement.entries[0, statement.charges != 0])
         self._counted = np.ones(len(refutation.goals), bool)  # by tree: all but the floors' tables
         self._margins = np.zeros(len(statement.features))  # by option: that of its entry
-        self._features, self._starts = [], statement.starts
+        self._features, self._lines, self._starts = [], list[int](), statement.starts
         for goal in self._goals.tolist():
             tree = refutation.goals.searchsorted(goal, "right") - 1
             feature = statement.features[starts[statement.entries[0, entries] == goal][-1]]
@@ -30,11 +33,31 @@ class Floors:
             self._margins[own] = refutation.margins[refutation.trees == tree]
             self._counted[tree] = False
             self._features.append(int(feature))
+            self._lines.append(int(statement.costs[:, own.start].argmax()))
         self.first = min(self._features, default=len(self._starts) - 1)
+
+    def set_weights(self, own: Relaxation, box: Box, spare: Floats | None) -> None:
+        """Fix each member's weight at its envelope's slope, given the last box's `spare`.
+
+        Only the ratios matter, so a line of curves keeps the price that the first box gives it.
+        """
+        weights, prices = np.split(own.factors, [len(own.needs)])
+        slopes, sides = np.array(
+            [self._slope(own, box, at, spare) for at in range(len(self._goals))]
+        ).T
+        for line in set(self._lines):
+            prices[line, 1], steepest = 0, slopes[np.equal(self._lines, line)].max()
+            if spare is None and steepest > 0:
+                prices[line, 0] = np.clip(tuning.FIRST_WEIGHT / steepest, 1, MOST_PRICE)
+        wanted, old = slopes * prices[self._lines, 0], weights[self._goals, 0]
+        wanted = np.where(sides > 0, np.minimum(wanted, old), wanted)
+        wanted = np.where(sides < 0, np.maximum(wanted, old) * tuning.BELOW_FACTOR, wanted)
+        weights[self._goals, 0] = np.where(sides == _NO_RANGE, old, wanted.clip(1, MOST_WEIGHT))
+        weights[self._goals, 1] = tuning.OUTSIDE_STRIDE * (sides != 0)
 
     def completed(self, own: Relaxation, box: Box) -> Longs | None:
         """The relaxation's point with the highest floors that it reaches, if it meets the goals."""
-        spare, chosen = self._spare(own, 0), box.options[own.point]
+        spare, chosen = self.spare(own, 0), box.options[own.point]
         for goal, feature in zip(self._goals, self._features, strict=True):
             first, stop = self._starts[feature : feature + 2]
             reached = int((self._margins[first:stop] + spare[goal] >= 0).sum())
@@ -44,7 +67,7 @@ class Floors:
 
     def cut(self, own: Relaxation, box: Box, slack: float) -> int:
         """A cut of the floor that adds most to the bound, or 0 if they all add little."""
-        spare, factors, gaps, cuts = self._spare(own, 1), own.factors[:, 0], [0.0], [0]
+        spare, factors, gaps, cuts = self.spare(own, 1), own.factors[:, 0], [0.0], [0]
         for goal, feature in zip(self._goals, self._features, strict=True):
             first, stop = own.option_starts[feature : feature + 2]
             margins = self._margins[box.options[first:stop]]
@@ -58,7 +81,23 @@ class Floors:
                 cuts.append(first + min(max(reached, left[0] + 1 + edge), left[-1] - edge))
         return int(cuts[np.argmax(gaps)]) if sum(gaps) > tuning.FLOOR_SHARE * slack else 0
 
-    def _spare(self, own: Relaxation, which: int) -> Floats:
-        """By goal, what the margins that are reached leave for its floor."""
+    def spare(self, own: Relaxation, which: int) -> Floats:
+        """By goal, what its trees leave for its floor: 0 at the point, and 1 on average."""
         margins = own.margins_reached[which] * self._counted
         return np.asarray(np.bincount(own.goals, margins) - own.needs)
+
+    def _slope(self, own: Relaxation, box: Box, at: int, spare: Floats | None) -> tuple[float, int]:
+        """The slope of a member's envelope, and -1 or 1 if its sum is below or above the range."""
+        line, feature = self._lines[at], self._features[at]
+        span = slice(*own.option_starts[feature : feature + 2])
+        margins, costs = self._margins[box.options[span]], own.costs[line, span]
+        if len(costs) == 1:
+            return 0.0, _NO_RANGE
+        if spare is None:  # Every member starts with an equal share of the limit.
+            reached = int((costs > (COST_LIMIT >> COARSE) / self._lines.count(line)).sum())
+        else:
+            reached = int((margins + spare[self._goals[at]] >= 0).sum())
+        split = min(max(reached, 1), len(costs) - 1)
+        gaps = np.maximum(margins[:split, None] - margins[split:], 1)
+        chords = (costs[:split, None] - costs[split:]) / gaps
+        return float(chords.max(axis=1).min()), 0 if spare is None else reached - split

@@ -180,10 +180,13 @@ def _adjust(own: Relaxation) -> None:
     """Raise the weight or price of each limit that the relaxed solution breaks, and lower others.
 
     Only the subgradient's sign is used. A stride grows while that stays, and shrinks when it turns.
+    A stride of 0 holds its value fixed.
     """
     goals = len(own.needs)
     for at in range(0 if goals > 1 else 1, len(own.factors)):
         factor, excess = own.factors[at], own.needs[at] if at < goals else -_LIMIT
+        if not factor[_STRIDE]:
+            continue
         if at < goals:
             for tree, goal in enumerate(own.goals):
                 excess -= own.margins[_best_leaf(own, tree)] if goal == at else 0.0

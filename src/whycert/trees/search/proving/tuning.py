@@ -12,5 +12,8 @@ FIRST_WEIGHT = 256.0  # of a goal: it leaves room to fall, and for fractions of 
 FIRST_STRIDE, STRIDE, LEAST_STRIDE = 0.5, 0.15, 0.02  # in the first box, in others, and ever
 STRIDE_GROWTH, STRIDE_DECAY = 1.2, 0.5  # the usual ones of resilient propagation
 
-FLOOR_SHARE = 0.5  # A floor is cut if the floors' gaps make up this share of the slack.
-LEAST_FLOOR_PART = 5  # Each half gets at least one such part of a floor's options.
+FLOOR_SHARE = 0.7  # A floor is cut if the floors' gaps make up this share of the slack.
+LEAST_FLOOR_PART = 10  # Each half gets at least one such part of a floor's options.
+# Where a member's sum lies outside its floor's range, its weight moves by this stride. Below the
+# range, it also starts this many times as high.
+OUTSIDE_STRIDE, BELOW_FACTOR = 0.3, 1.5
