@@ -9,6 +9,8 @@ import pytest
 from support.commands import save
 
 from whycert import Attribution
+from whycert.subspace.certificates.bounds import AttackBound
+from whycert.subspace.certificates.exact import VotedEnsemble
 
 
 def attribution(seed=0):
@@ -35,6 +37,26 @@ def test_a_certificate_is_confirmed_only_if_the_votes_prove_as_much(seed):
         certificate.to_dict() | {"radius": 4},
     ):
         assert found.verify(forged).status == "refuted"
+
+
+@pytest.mark.parametrize(
+    "options", [{"labels": [0, 1], "threshold": 0.4}, {"labels": [2, 0, 1]}, {"labels": None}]
+)
+def test_the_recount_finds_the_same_radius_and_catches_an_unsound_bound(options, monkeypatch):
+    radii = set()
+    for seed in range(25):
+        random = np.random.default_rng(seed)
+        masks = random.random((40, 16)) < 0.12
+        others = random.integers(2 if "threshold" in options else 3, size=40)
+        votes = np.where(random.random(40) < 0.3, others, seed % 2)
+        found = Attribution.from_votes(masks, votes, design="fixed", **options)
+        radii.add(radius := (certificate := found.certify(edits=4)).radius)
+        verdict = found.verify(certificate)
+        assert (verdict.status, "recount" in verdict.detail) == ("confirmed", radius > 0)
+        with monkeypatch.context() as patch:
+            patch.setattr(VotedEnsemble, "bound", lambda *_: AttackBound(None))
+            assert "a recount shows" in found.verify(found.certify(edits=radius + 1)).detail
+    assert len(radii) > 1
 
 
 def test_the_command_checks_attributions_without_a_model(cli):

@@ -246,8 +246,9 @@ class Attribution(FeatureScores):
     ) -> Verdict:
         """Check a certificate, or the dict that it was stored as, against these votes.
 
-        It is worked out again, as `certify` does with this `budget`. No model is queried, so the
-        votes themselves are taken on trust.
+        It is worked out again, as `certify` does with this `budget`. An exact radius is also
+        recounted by separate code, where that is quick. No model is queried, so the votes
+        themselves are taken on trust.
         """
         if not isinstance(certificate, Certificate):
             try:
@@ -255,7 +256,8 @@ class Attribution(FeatureScores):
             except InputError as error:
                 return Verdict("refuted", f"its certificate does not open. {error}")
         budget = require_count("budget", budget, least=0)
-        return check_certificate(certificate, partial(self.certify, budget=budget))
+        again, votes = partial(self.certify, budget=budget), (self.masks, self.votes, self.rule)
+        return check_certificate(certificate, again, votes, budget)
 
     def lifts(self, *, label: Any = None) -> tuple[NDArray[np.float64], float]:
         """For pictures: how much keeping each feature raises a label's share of the votes.
