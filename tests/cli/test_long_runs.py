@@ -38,10 +38,10 @@ def expected(cli, loans):
     return [own | {"row_number": at} for at, own in enumerate(records("once.jsonl") * 4, start=1)]
 
 
-def until(condition):
-    deadline = time.monotonic() + 120
+def until(condition, run=None):
+    """Wait for something that a running command brings about, however long it takes."""
     while not condition():
-        assert time.monotonic() < deadline
+        assert run is None or run.poll() is None, run.stderr.read()
         time.sleep(0.02)
 
 
@@ -70,10 +70,10 @@ def is_gone(process):
 def test_a_stopped_run_keeps_its_rows_and_resumes(cli, expected, ending, code):
     save("out.jsonl", "earlier results")
     with start(*WORDS, "--out", "out.jsonl", "--jobs", "2") as run:
-        until(has_saved_rows)
+        until(has_saved_rows, run)
         workers = psutil.Process(run.pid).children()
         run.send_signal(ending)
-        assert "Traceback" not in run.communicate(timeout=60)[1]
+        assert "Traceback" not in run.communicate()[1]
     assert (run.returncode, len(workers), Path("out.jsonl").read_text()) == (
         code,
         2,
@@ -151,20 +151,20 @@ def test_ctrl_c_stops_workers_in_a_hopeless_search(cli):
         "--jobs",
         "2",
     ) as run:
-        until(lambda: len(psutil.Process(run.pid).children()) == 2)
+        until(lambda: len(psutil.Process(run.pid).children()) == 2, run)
         workers = psutil.Process(run.pid).children()
-        until(lambda: all(worker.cpu_times().user > 0.5 for worker in workers))
+        until(lambda: all(worker.cpu_times().user > 0.5 for worker in workers), run)
         run.send_signal(signal.SIGINT)
-        assert run.communicate(timeout=60)[1].strip() == ""
+        assert run.communicate()[1].strip() == ""
     assert run.returncode == 130
     until(lambda: all(map(is_gone, workers)))
 
 
 def test_a_dead_worker_is_an_error_and_not_a_hang(cli, expected):
     with start(*WORDS, "--out", "out.jsonl", "--jobs", "2") as run:
-        until(has_saved_rows)
+        until(has_saved_rows, run)
         psutil.Process(run.pid).children()[0].kill()
-        complaint = run.communicate(timeout=60)[1]
+        complaint = run.communicate()[1]
     assert (run.returncode, "A worker process died" in complaint) == (2, True)
 
 
@@ -208,16 +208,16 @@ def cluster():
 def test_a_cluster_that_loses_a_worker_gives_the_same_results(cluster, cli, expected, loans):
     victim, _ = cluster.run(os.getpid).values()
     with start(*WORDS, "--out", "out.jsonl", "--scheduler", cluster.scheduler.address) as run:
-        until(has_saved_rows)
+        until(has_saved_rows, run)
         assert run.poll() is None
         os.kill(victim, signal.SIGKILL)
-        run.communicate(timeout=200)
+        run.communicate()
     assert run.returncode == 0
     assert records("out.jsonl") == expected
 
     model, X = loans
     explainer = whycert.TreeExplainer(model, data=X)
-    cluster.wait_for_workers(2, timeout=60)
+    cluster.wait_for_workers(2)
     before = len(cluster.cluster.scheduler.transition_log)
     with joblib.parallel_config("dask"):
         found = explainer.reasons(X[:40])

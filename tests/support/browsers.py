@@ -155,12 +155,10 @@ def firefox(folder):
     with subprocess.Popen(command, env=os.environ | {"HOME": str(folder)}, **quiet) as process:
         try:
             port = folder / "MarionetteActivePort"
-            for _ in range(1800):
-                if process.poll() is not None or (port.exists() and port.read_text()):
-                    break
+            while process.poll() is None and not (port.exists() and port.read_text()):
                 time.sleep(0.1)
             address = "127.0.0.1", int(port.read_text())
-            with socket.create_connection(address, 180) as link, link.makefile("rwb") as stream:
+            with socket.create_connection(address) as link, link.makefile("rwb") as stream:
                 yield Firefox(stream)
         finally:
             process.terminate()

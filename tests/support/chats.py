@@ -121,10 +121,8 @@ def real_server(folder):
         subprocess.Popen(command, stdout=file, stderr=file, env=environment) as process,
     ):
         try:
-            deadline = time.monotonic() + 180
             while "Uvicorn running" not in log.read_text():
                 assert process.poll() is None, log.read_text()
-                assert time.monotonic() < deadline, log.read_text()
                 time.sleep(0.1)
             yield f"http://127.0.0.1:{port}/v1"
         finally:

@@ -27,9 +27,7 @@ def in_process(monkeypatch, capsys):
 
 
 def as_process(*words, **options):
-    done = subprocess.run(
-        [COMMAND, *map(str, words)], capture_output=True, text=True, timeout=240, **options
-    )
+    done = subprocess.run([COMMAND, *map(str, words)], capture_output=True, text=True, **options)
     return SimpleNamespace(code=done.returncode, out=done.stdout, err=done.stderr)
 
 

@@ -199,11 +199,13 @@ def test_a_thought_that_outlasts_the_trial_is_no_vote(server):
 
 
 def test_a_time_out_and_a_closed_port_are_errors(server):
-    done = threading.Event()
-    server.answer = lambda *_: done.wait(60) and completion("Gladly.")
-    with pytest.raises(ChatError, match="timed out"):
-        check(server.url, timeout=0.05, max_retries=0)
-    done.set()
+    done = threading.Event()  # The server answers only afterwards, so any timeout would do.
+    server.answer = lambda *_: done.wait() and completion("Gladly.")
+    try:
+        with pytest.raises(ChatError, match="timed out"):
+            check(server.url, timeout=0.05, max_retries=0)
+    finally:
+        done.set()
     with socket.socket() as ours:  # It is bound, and does not listen.
         ours.bind(("127.0.0.1", 0))
         with pytest.raises(ChatError, match="connection failed"):

@@ -1,10 +1,7 @@
 """Reasons against brute force through scikit-learn itself."""
 
 import pickle
-import queue
-import signal
-import threading
-import time
+from functools import partial
 
 import joblib
 import numpy as np
@@ -13,6 +10,7 @@ import pytest
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 from support.brute_force import assert_true_reason, cell_values, is_sufficient, product, random_case
+from support.interrupts import assert_ctrl_c_stops
 from support.reason_cases import pigeonhole_forest, rows_to_explain
 from support.search_cases import label_changes
 
@@ -245,23 +243,12 @@ def test_ctrl_c_stops_every_worker_of_a_hopeless_search(name, solver, n_jobs, mo
     rows = np.zeros((n_jobs, 15))
     explainer = whycert.TreeExplainer(pigeonhole_forest(14), data=rows)
     explainer.reason(rows[0], budget=10**7)
-    press = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
-    started, ended, ask = threading.Barrier(n_jobs, press.start), queue.Queue(), solver.search_fixed
-
-    def ask_the_hardest(self, fixed, budget):
-        started.wait(30)
-        try:
-            return ask(self, np.zeros_like(fixed), budget)
-        finally:
-            ended.put(time.monotonic() < budget.started + budget.timeout)
-
-    monkeypatch.setattr(solver, "search_fixed", ask_the_hardest)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            explainer.reasons(rows, n_jobs=n_jobs, solver=name, budget=10**15, timeout=30)
-    finally:
-        press.cancel()
-    assert all(ended.get(timeout=60) for _ in range(n_jobs)), "only the timeout stopped a worker"
+    ask = solver.search_fixed
+    monkeypatch.setattr(
+        solver, "search_fixed", lambda own, fixed, budget: ask(own, fixed & False, budget)
+    )
+    call = partial(explainer.reasons, rows, n_jobs=n_jobs, solver=name, budget=10**15)
+    assert_ctrl_c_stops(call, n_jobs, monkeypatch, work=10**7 * (name == "search"), looks=8)
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,7 @@
 
 import json
 import math
-import signal
-import threading
-import time
+from functools import partial
 from itertools import combinations
 
 import joblib
@@ -14,6 +12,7 @@ import pytest
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 from support.brute_force import assert_true_reason, cell_values, is_sufficient, product, random_case
+from support.interrupts import assert_ctrl_c_stops
 from support.made_explainers import MadeCase
 from support.reason_cases import pigeonhole_forest, rows_to_explain
 from support.search_cases import label_changes
@@ -311,31 +310,14 @@ def test_ctrl_c_stops_each_kind_of_search(question, n_jobs, monkeypatch):
     rows = np.zeros((n_jobs, 15))
     explainer = whycert.TreeExplainer(pigeonhole_forest(14), data=rows)
     explainer.reason(rows[0], budget=10**6)
-    shrink, run = whycert.trees.reasons.cores.shrink_core, runner._TableJob._answer
+    shrink = whycert.trees.reasons.cores.shrink_core
     for module in (whycert.trees.reasons.sufficient, whycert.trees.reasons.hitting_sets):
         monkeypatch.setattr(module, "shrink_core", lambda *given: shrink(*given[:3], Budget(0)))
-    press = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
-    started, ended = threading.Barrier(n_jobs, press.start), threading.Semaphore(0)
-
-    def watched(*arguments):
-        started.wait(30)
-        try:
-            return run(*arguments)
-        finally:
-            ended.release()
-
-    monkeypatch.setattr(runner._TableJob, "_answer", watched)
     ask, options = explainer.reasons, {question: True}
     if question == "dependence":
         ask, options = explainer.dependences, {"on": explainer.domain.names}
-    start = time.monotonic()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            ask(rows, n_jobs=n_jobs, budget=10**15, timeout=40, **options)
-    finally:
-        press.cancel()
-    assert all(ended.acquire(timeout=60) for _ in range(n_jobs))
-    assert time.monotonic() < start + 40, "only the timeout stopped a worker"
+    call = partial(ask, rows, n_jobs=n_jobs, budget=10**15, **options)
+    assert_ctrl_c_stops(call, n_jobs, monkeypatch, work=2 * 10**7)
 
 
 @pytest.mark.parametrize(
