@@ -20,6 +20,10 @@ from whycert.trees.search.workspace import LONGEST_SLICE
 
 STARTS = 1000  # rows of the data for Opt-attack, and random samples for the MUC attack
 ITERATIONS = 1000  # T
+_IDLE_RESAMPLINGS = 3  # The MUC attack ends once so many have found nothing nearer.
+_LEAST_GAIN = 0.01  # A smaller share of the distance counts as nothing.
+_RESAMPLED = 4  # how many features one such sample moves, on average
+_RESAMPLING_WIDTH = 0.4  # the standard deviation of each move, as a share of the distance so far
 _QUERIES_A_RAY = 50  # about: it only sizes the slices of work
 
 
@@ -28,7 +32,9 @@ def opt_attack(problem: Problem, budget: Budget) -> Solution:
     started, candidates = time.thread_time(), problem.candidates()
     attacker = _Attacker(problem, candidates, range(len(problem.row)), budget)
     attacker.start(attacker.data_rows())
-    return attacker.finish(0.0, started)
+    middle = time.thread_time()
+    attacker.optimise()
+    return _solution(problem, attacker.nearest(), 0.0, started, middle)
 
 
 def muc_attack(problem: Problem, budget: Budget) -> Solution:
@@ -42,17 +48,42 @@ def muc_attack(problem: Problem, budget: Budget) -> Solution:
     else:  # Unless it is impossible, the budget ran out. The data may still hold a start.
         attacker = _Attacker(problem, candidates, range(len(problem.row)), budget)
         attacker.start(attacker.data_rows() if bound < math.inf else ())
-    return attacker.finish(bound, started)
+    middle = time.thread_time()
+    attacker.optimise()
+    found = _solution(problem, attacker.nearest(), bound, started, middle)
+    # The cores bound the greatest change. In L2, it often pays to shift some of that to a feature
+    # that was in no core, and no ray within the region does so.
+    idle = 0
+    while found.row is not None and found.status != "optimal" and not budget.spent:
+        attacker = _Attacker(problem, candidates, range(len(problem.row)), budget, attacker.random)
+        attacker.start(attacker.samples_around(found.row, found.distance))
+        other = _solution(problem, attacker.nearest(), bound, started, middle)
+        idle += not other.distance < (1 - _LEAST_GAIN) * found.distance
+        found = other if other.distance <= found.distance else found
+        if idle == _IDLE_RESAMPLINGS:
+            break
+    return _solution(problem, found.row, bound, started, middle)
+
+
+def _solution(
+    problem: Problem, row: Floats | None, bound: float, started: float, middle: float
+) -> Solution:
+    return Solution.of(problem, row, bound, (middle - started, time.thread_time() - middle))
 
 
 class _Attacker:
     """Drives the ray kernels on some of a row's features, in slices short enough for Ctrl-C."""
 
     def __init__(
-        self, problem: Problem, candidates: Candidates, features: Iterable[int], budget: Budget
+        self,
+        problem: Problem,
+        candidates: Candidates,
+        features: Iterable[int],
+        budget: Budget,
+        random: np.random.Generator | None = None,
     ) -> None:
         self._problem, self._candidates, self._budget = problem, candidates, budget
-        self._random = np.random.default_rng(problem.seed)
+        self.random = random or np.random.default_rng(problem.seed)
         self._trees = problem.forest.trees
         self._axes = axes = _axes(problem, candidates, features)
         cuts = np.concatenate(problem.forest.grid.cuts, dtype=np.float64)
@@ -67,9 +98,9 @@ class _Attacker:
         if data is not None:
             affordable = max(self._budget.left, scan_work(self._budget)) // self._query_work + 1
             if affordable < len(data):  # Even a shuffle of every row could outlast the budget.
-                order = self._random.choice(len(data), affordable, replace=False)
+                order = self.random.choice(len(data), affordable, replace=False)
             else:
-                order = self._random.permutation(len(data))
+                order = self.random.permutation(len(data))
             for start in range(0, len(order), STARTS):
                 rows = data[order[start : start + STARTS]]
                 for at in self._axes["feature"][self._axes["is_category"]].tolist():
@@ -85,14 +116,24 @@ class _Attacker:
             at = axis["feature"]
             if axis["is_category"]:
                 ends = region.domains[at, LOW], region.domains[at, HIGH] + 1
-                rows[:, at] = self._candidates.values[self._random.integers(*ends, STARTS)]
+                rows[:, at] = self._candidates.values[self.random.integers(*ends, STARTS)]
             else:
                 own, tau = float(axis["original"]), region.reaches.item(at) * float(axis["unit"])
                 low = max(own - tau, min(own, axis["low"]))
                 high = min(own + tau, max(own, axis["high"]))
-                shares = self._random.random(STARTS)
+                shares = self.random.random(STARTS)
                 rows[:, at] = low * (1 - shares) + high * shares
         yield rows
+
+    def samples_around(self, row: Floats, distance: float) -> Iterator[Floats]:
+        """Copies of a solution, in each of which a few numbers have moved."""
+        numbers, rows = self._axes[~self._axes["is_category"]], np.tile(row, (STARTS, 1))
+        if len(numbers):
+            shape = STARTS, len(numbers)
+            moves = self.random.normal(0, _RESAMPLING_WIDTH * distance, shape) * numbers["unit"]
+            moves *= self.random.random(shape) < _RESAMPLED / len(numbers)
+            rows[:, numbers["feature"]] += moves
+            yield rows
 
     def start(self, batches: Iterable[Floats]) -> None:
         """Find the best first direction. Until it has one, this may overdraw a small budget."""
@@ -114,24 +155,27 @@ class _Attacker:
                 count += rays.try_starts(self._trees, self._attack, *tried, STARTS - count)
                 self._charge()
 
-    def finish(self, bound: float, started: float) -> Solution:
-        """Optimise the direction, and give the best point seen."""
-        attack, axes, problem, row = self._attack, self._axes, self._problem, None
-        middle, done = time.thread_time(), 0
+    def optimise(self) -> None:
+        """Improve on the first direction."""
+        attack, axes, done = self._attack, self._axes, 0
         has_ray = attack.progress["distance"] < math.inf
         while has_ray and done < ITERATIONS and not self._budget.spent:
             count = min(self._rays_a_slice, ITERATIONS - done)
-            gaussians = self._random.standard_normal((count, len(axes)))
+            gaussians = self.random.standard_normal((count, len(axes)))
             rays.optimise(self._trees, attack, gaussians)
             done += count
             self._charge()
+
+    def nearest(self) -> Floats | None:
+        """The best point seen."""
+        attack, axes, problem, row = self._attack, self._axes, self._problem, None
         if attack.progress["nearest_distance"] < math.inf:
             row = problem.row.copy()
             for at in np.flatnonzero(attack.nearest != axes["original"]).tolist():
                 numbers = problem.actions.by_feature[axes["feature"][at]].numbers
                 value = in_precision(attack.nearest[at], numbers.bits) if numbers else None
                 row[axes["feature"][at]] = attack.nearest_categories[at] if value is None else value
-        return Solution.of(problem, row, bound, (middle - started, time.thread_time() - middle))
+        return row
 
     def _charge(self) -> None:
         self._budget.charge(int(self._attack.progress["queries"]) * self._query_work)
