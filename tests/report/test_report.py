@@ -83,7 +83,7 @@ def _make_sly():
     skops.io.dump(model, "<b>.skops")
     words = "<b>.skops", save("sly.csv", X.assign(ref=[SLY, "b"]).to_csv()), "--id", "ref"
     save("sly.toml", f"[letter]\nto = 'ref'\naddress = 'ref'\nsender = '{SLY}'")
-    advice = "--data", "sly.csv", "--immutable", "", "--wording", "sly.toml"
+    advice = "--data", "sly.csv", "--immutable", "", "--wording", "sly.toml", "--target", SLY
     run("reasons", *words, *advice, "--out", "sly-reasons.html")
     save("own.html", "<style>td { display: none }</style><script>alert(3)</script>{{ id }}")
     run("advice", *words, *advice, "--template", "own.html", "--out", "sly-template.html")

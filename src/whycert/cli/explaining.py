@@ -179,11 +179,6 @@ def run_advice(
     budget: int | None,
 ) -> None:
     """Advise each row, and count the plans `by` a column."""
-    if running.letters is not None and advice.target is None:
-        raise InputError(
-            "Give --target, the decision that people want. Without it, letters would tell those "
-            "who have that decision how to lose it."
-        )
     explainer = _open(model, table, reading, running, request := AdviceRequest.of(advice, model))
     presentation, codes = presentation_of(explainer, table, reading, running)
     extras = Extras.wanted(explainer, running, ("factors",), codes)
@@ -237,6 +232,12 @@ def _open(
     advice: AdviceRequest | None,
 ) -> TreeExplainer:
     """The explainer, once the destination is known to be fit."""
+    has_letters = running.letters is not None or running.ending == ".html"
+    if has_letters and advice and advice.given.target is None:
+        raise InputError(
+            "Give --target, the decision that people want. Without it, the advice on a page or in "
+            "a letter would tell those who have that decision how to lose it."
+        )
     inputs = [*_files(model, table, advice).values(), running.wording, running.template]
     check_destination(running.out, inputs)
     if running.letters is not None:

@@ -116,7 +116,9 @@ Sheet = Annotated[str | None, Option(help="The sheet of a workbook.", rich_help_
 Target = Annotated[
     str | None,
     Option(
-        metavar="LABEL", help="The label to reach; by default any other.", rich_help_panel=_ADVICE
+        metavar="LABEL",
+        help="The label to reach. Pages and letters need it.",
+        rich_help_panel=_ADVICE,
     ),
 ]
 Mutable = Annotated[

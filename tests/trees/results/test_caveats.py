@@ -106,7 +106,9 @@ def test_merged_caveats_stay_short_and_ignore_the_order_of_rows():
 
 
 @pytest.mark.parametrize("out", [None, "out.csv", "out.html"])
-@pytest.mark.parametrize("words", [["reasons"], ["importance"], ["advice", "--mutable", "income"]])
+@pytest.mark.parametrize(
+    "words", [["reasons"], ["importance"], ["advice", "--mutable=income", "--target=1"]]
+)
 def test_the_command_counts_rows_with_an_unseen_category(cli, lender, words, out):
     skops.io.dump(lender[0], "model.skops")
     lender[1].to_csv("train.csv", index=False)
