@@ -21,6 +21,7 @@ from sklearn.preprocessing import OneHotEncoder
 import whycert
 
 APPROVED, REFITS = 0, 5
+SETTINGS = "no margin or trend", "defaults", "also", "any rise", "ceiling"
 MUTABLE = {
     "lending": "loan_amount term_months annual_income debt_to_income revolving_balance "
     "revolving_utilization inquiries_6m open_accounts",
@@ -28,6 +29,7 @@ MUTABLE = {
     "paid_amount_sep paid_amount_aug credit_limit",
     "german": "duration_months credit_amount installment_rate checking_account savings "
     "other_debtors other_installment_plans existing_credits",
+    "adult": "education_num hours_per_week capital_gain occupation workclass",
 }
 
 
@@ -37,6 +39,7 @@ class Case:
     def __init__(self, data: Path, name: str, kind: str, trees: int, rows: int) -> None:
         X = read_set(data / "tabular", name)
         y = X.pop("label")
+        y = 1 - y if name == "adult" else y  # Its label 1, a high income, is the wanted one.
         self.train, test, self.labels, _ = train_test_split(X, y, test_size=0.2, random_state=0)
         self.kind, self.trees, self.mutable = kind, trees, MUTABLE[name].split()
         self.model = self.fit(0)
@@ -89,10 +92,15 @@ class Case:
 def lines(name: str, case: Case, settings: list[str], show: int) -> Iterator[list[str]]:
     """A line of the table for each setting."""
     fresh, trends = [case.fit(1 + seed) for seed in range(REFITS)], case.trends()
+    unlimited = dict.fromkeys(trends, 1e12)
     for setting in settings:
         options: dict[str, Any] = {}
         if setting == "no margin or trend":
-            options = {"margin": 0, "either_way": True, "plans": 1}
+            options = {"margin": 0, "either_way": True, "plans": 1, "up_to": unlimited}
+        elif setting == "any rise":
+            options = {"plans": 1, "up_to": unlimited}
+        elif setting == "ceiling":  # It sees the refits that judge it.
+            options = {"also": fresh, "margin": 0, "plans": 1, "up_to": unlimited}
         elif setting == "also":
             options = {"also": [case.fit(101 + seed) for seed in range(REFITS)], "plans": 1}
         letters, seconds = case.letters(**options)
@@ -102,6 +110,8 @@ def lines(name: str, case: Case, settings: list[str], show: int) -> Iterator[lis
         if (case.model.predict(rows) != APPROVED).any():
             raise SystemExit("The model refutes a plan.")
         survived = np.array([model.predict(rows) == APPROVED for model in fresh])
+        is_wide = np.array([not letter.narrow for letter in letters if letter.plans])
+        lasting = survived.all(axis=0)
         perverse = sum(
             any(
                 n in trends and (new - old) * trends[n] < 0
@@ -111,8 +121,9 @@ def lines(name: str, case: Case, settings: list[str], show: int) -> Iterator[lis
         )
         yield [
             *(name, case.kind, setting, f"{len(plans)} of {len(letters)}"),
-            f"{sum(letter.narrow for letter in letters)}",
-            *(f"{survived.mean():.0%}", f"{survived.all(axis=0).mean():.0%}", f"{perverse}"),
+            *(f"{sum(letter.status == 'impossible' for letter in letters)}", f"{(~is_wide).sum()}"),
+            *(f"{survived.mean():.0%}", f"{lasting.mean():.0%}"),
+            *(f"{lasting[is_wide].sum()} of {is_wide.sum()}", f"{perverse}"),
             f"{np.median([plan.distance for plan in plans]):.2f}",
             f"{np.median([len(plan.steps) for plan in plans]):g}",
             f"{np.median(seconds):.3f}",
@@ -125,9 +136,7 @@ if __name__ == "__main__":
     arguments.add_argument("--trees", type=int, default=100)
     arguments.add_argument("--sets", nargs="+", default=list(MUTABLE))
     arguments.add_argument("--models", nargs="+", default=["LightGBM", "forest"])
-    arguments.add_argument(
-        "--settings", nargs="+", default=["no margin or trend", "defaults", "also"]
-    )
+    arguments.add_argument("--settings", nargs="+", choices=SETTINGS, default=SETTINGS[:3])
     arguments.add_argument("--show", type=int, default=0, help="letters to print for each case")
     given = arguments.parse_args()
     header = [
@@ -135,9 +144,11 @@ if __name__ == "__main__":
         "Model",
         "Options",
         "With a plan",
+        "Impossible",
         "Narrow",
         "Survive a refit",
         "Survive all five",
+        "Not narrow: all five",
     ]
     header += ["Against the trend", "Median distance", "Median steps", "Median s"]
     cases = (

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import skops.io
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -15,6 +16,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from support.commands import in_process, records
 
 import whycert
+from whycert.trees.recourse.band_labels import band_ranks
 from whycert.trees.recourse.columns import _column
 from whycert.trees.results.advice import Advice
 
@@ -74,7 +76,7 @@ def test_one_outlier_does_not_make_a_column_cheap_nor_show_in_a_letter():
     model = DecisionTreeClassifier(random_state=0).fit(X, (X.income > 80_000) | (X.debt < 40))
     explainer, row = whycert.TreeExplainer(model, data=X), {"income": 20_000, "debt": 50}
     assert list(explainer.counterfactual(row).changes) == ["income"]
-    first, second = explainer.advice(row, immutable=[]).plans
+    first, second = explainer.advice(row, immutable=[], up_to={"income": 10**7}).plans
     assert list(first.changes) == ["debt"]
     assert second.ranges["income"][1] < 100_000
 
@@ -180,8 +182,17 @@ def run(tmp_path, monkeypatch, capsys):
     X.to_csv("train.csv", index=False)
     Path("rows.csv").write_text("loan,income,lti,sex\n20,50,0.4,f\n40,20,2,m\n10,90,0.111111,\n")
     command = in_process(monkeypatch, capsys)
-    words = "advice model.skops rows.csv --data train.csv --target True"
-    return lambda *options: command(*words.split(), *options)
+    files = "model.skops rows.csv --data train.csv"
+    return lambda *options, first="advice --target True": command(
+        *f"{first} {files}".split(), *options
+    )
+
+
+@pytest.mark.parametrize("first", ["advice", "reasons"])
+def test_a_page_with_advice_needs_a_target(run, first):
+    """Without one, it told the approved how to be declined."""
+    done = run("--mutable=loan", "--out=page.html", first=first)
+    assert (done.code, "Give --target" in done.err, Path("page.html").exists()) == (2, True, False)
 
 
 def test_the_command_takes_the_limits_as_options_or_from_a_file(run):
@@ -245,9 +256,7 @@ def test_advice_leads_to_no_category_that_only_says_that_a_value_is_not_known():
     assert [plan.row for plan in advice.plans] == [{"job": "clerk", "years": 5}]
     assert explainer.verify(advice).status == "confirmed"
     stuck = explainer.advice(row, True, mutable=["job"])
-    assert [(each.kind, each.values) for each in stuck.obstacles] == [
-        ("allowed", ("clerk", "none"))
-    ]
+    assert [(each.kind, each.values) for each in stuck.obstacles] == [("trend", ("among", "clerk"))]
     lifted = explainer.advice(row, True, mutable=["job"], allowed={"job": ["Unknown"]})
     assert lifted.plans[0].row["job"] == "Unknown"
 
@@ -260,3 +269,119 @@ def test_a_step_below_zero_has_no_percentage(own, sentence):
     X = pd.DataFrame({"code": [-3, -2, -1, 0, 1, 2] * 5})
     explainer = whycert.TreeExplainer(DecisionTreeClassifier().fit(X, X.code == -1), data=X)
     assert explainer.advice({"code": own}, True, immutable=[], either_way=True).summary == sentence
+
+
+@pytest.mark.parametrize(("own", "most"), [(10, 50), (45, 90)])
+def test_an_amount_rises_by_half_its_spread_or_doubles_unless_it_is_freed(own, most):
+    X = pd.DataFrame({"x": range(100)})
+
+    def needing(least):
+        return whycert.TreeExplainer(DecisionTreeClassifier().fit(X, X.x >= least), data=X)
+
+    options = {"target": True, "immutable": [], "steps": {"x": 1}}
+    advice = (explainer := needing(most)).advice([own], **options)
+    assert advice.plans[0].ranges == {"x": (most, 98)}
+    assert explainer.verify(advice).status == "confirmed"
+    stuck = (explainer := needing(most + 1)).advice([own], **options)
+    assert list(map(str, stuck.obstacles)) == [
+        "x may rise by at most 40 or 100%, whichever is more"
+    ]
+    assert explainer.verify(stuck).status == "confirmed"
+    for freeing in ({"up_to": {"x": 60}}, {"bounds": {"x": (0, 99)}}):
+        assert explainer.advice([own], **options, **freeing).plans[0].row == {"x": most + 1}
+
+
+@pytest.mark.parametrize("cells", [np.arange(-50.0, 50), np.arange(100.0) % 7])
+def test_a_signed_column_or_a_short_scale_may_rise_freely(cells):
+    assert _column(cells).usual_rise is None
+
+
+def banded(needed):
+    """An explainer of a tree that approves from so many years on, for each kind of savings."""
+    X = table(savings=list(needed), years=range(10))
+    encoder = make_column_transformer((OneHotEncoder(), ["savings"]), remainder="passthrough")
+    model = make_pipeline(encoder, DecisionTreeClassifier(random_state=0))
+    return whycert.TreeExplainer(model.fit(X, X.years >= X.savings.map(needed)), data=X)
+
+
+def test_a_band_moves_only_with_the_trend_and_never_off_its_scale():
+    """The model has a dip at the third band, and favours having no account."""
+    needed = {"< 100": 9, "100-499": 5, "500-999": 7, "1,000-4,999": 3, "5,000+": 2, "none": 0}
+    explainer, row = banded(needed), {"savings": "500-999", "years": 5}
+    advice = explainer.advice(row, True, mutable=["savings"])
+    assert of_kind(advice, "trend") == {("savings",): ("among", "1,000-4,999", "5,000+")}
+    assert Advice.from_dict(json.loads(json.dumps(advice.to_dict()))) == advice
+    rows = [{"savings": "5,000+", "years": 1}, {"savings": "< 100", "years": 1}]
+    top, bottom = explainer.advice_table(rows, True, mutable=["savings"])
+    assert "savings may not change, since no value that could be advised helps" in str(top)
+    assert [(each.kind, len(each.values)) for each in bottom.obstacles] == [("trend", 5)]
+    assert {explainer.verify(each).status for each in (advice, top, bottom)} == {"confirmed"}
+    for freeing in ({"either_way": ["savings"]}, {"allowed": {"savings": ["none"]}}):
+        freed = explainer.advice(rows[0], True, mutable=["savings"], **freeing)
+        assert freed.plans[0].row["savings"] == "none"
+
+
+def test_a_category_changes_only_to_one_that_is_better_on_the_whole():
+    X = table(home=["own", "rent", "boat"], years=range(10))
+    y = (X.years >= X.home.map({"own": 3, "rent": 5, "boat": 9})) | (X.index == 20)  # boat, 0
+    encoder = make_column_transformer((OneHotEncoder(), ["home"]), remainder="passthrough")
+    model = make_pipeline(encoder, DecisionTreeClassifier(random_state=0)).fit(X, y)
+    explainer, row = whycert.TreeExplainer(model, data=X), {"home": "rent", "years": 0}
+    assert [each.values for each in explainer.advice(row, mutable=["home"]).obstacles] == [
+        ("among", "own")
+    ]
+    assert explainer.advice(row, mutable=["home"], either_way=True).plans[0].row["home"] == "boat"
+
+
+def test_a_rare_category_is_not_advised_unless_all_are_rare():
+    assert _column(np.array([0.0] * 150 + [1] * 49 + [2])).usual_codes == [0, 1]
+    assert _column(np.arange(300.0)).usual_codes == list(range(300))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["below 0 DM", "0 to 200 DM", "200 DM or more"],
+        ["< 1 year", "1 year", "2 years", "10+ years"],
+        ["under 6 months", "6 months to 2 years", "2-5 years", "over 5 years"],
+        ["-500 to -1", "$0-$999", "$1,000-$20k", "20k-1m", ">1m"],
+        ["(-inf, 0.5]", "(0.5, 2.0]", "(2.0, 10.0]", "(10.0, inf]"],
+        ["<0", "0<=X<200", ">=200"],
+    ],
+)
+def test_plain_bands_are_put_in_order(labels):
+    ranks = band_ranks(["no account", *labels[::-1]])
+    assert ranks == {len(labels) - rank: rank for rank in range(len(labels))}
+
+
+@pytest.mark.parametrize(
+    "labels", [["A11", "A12", "A13"], [1, 2, 3], ["1-4", "school", "college"], ["a 1-2", "b 1-2"]]
+)
+def test_codes_and_words_are_no_bands(labels):
+    assert band_ranks(labels) == {}
+
+
+def test_a_rough_model_gets_a_greater_margin_than_a_smooth_one_with_the_same_scores():
+    X = pd.DataFrame({"x": range(1000)})
+    scores = np.linspace(-1, 1, 1000)
+    shuffled = np.append(scores[:500], np.random.default_rng(0).permutation(scores[500:]))
+    margins = []
+    for y in (scores, shuffled):
+        explainer = whycert.TreeExplainer(DecisionTreeRegressor().fit(X, y), data=X, threshold=0)
+        margins += [of_kind(explainer.advice([480], immutable=[]), "margin")[()][1]]
+    assert margins == pytest.approx([0.35, 0.75], abs=0.02)
+
+
+def test_each_further_model_keeps_a_margin_of_its_own(graded):
+    explainer, _, X = graded
+    votes = np.tile(range(5), 100) < np.select([X.x >= 60, X.x >= 52], [5, 3], 0)
+    other, row = GradientBoostingClassifier(n_estimators=40).fit(X, votes), {"x": 30, "group": 0}
+    advice = explainer.advice(row, True, mutable=["x"], also=[other])
+    own, further = (each for each in advice.constraints if each.kind == "margin")
+    assert (advice.plans[0].row["x"], own.values, advice.narrow) == (60, (True, 0.299), False)
+    assert str(further).startswith("further model 1's raw score for True must have")
+    assert other.decision_function(pd.DataFrame([advice.plans[0].row]))[0] >= further.values[1] > 1
+    narrow = explainer.advice(row, True, mutable=["x"], also=[other], up_to={"x": 25})
+    assert (narrow.plans[0].row["x"], narrow.obstacles) == (52, (own, further))
+    given = explainer.advice(row, True, mutable=["x"], also=[other], margin=0.2)
+    assert (given.plans[0].row["x"], given.narrow) == (52, False)

@@ -106,8 +106,8 @@ def read_constraints(
     lists = {
         key: set(feature_names(key, options.get(key), domain, numeric=numeric))
         for numeric, keys in (
-            (False, ("mutable", "immutable", "fill")),
-            (True, ("increase_only", "decrease_only", "either_way", "whole", "fractional")),
+            (False, ("mutable", "immutable", "fill", "either_way")),
+            (True, ("increase_only", "decrease_only", "whole", "fractional")),
         )
         for key in keys
     }
@@ -205,8 +205,8 @@ def _of_feature(
 
 
 def _usual_categories(feature: Categorical, column: ColumnSummary) -> tuple[Any, ...]:
-    """Those that someone in the data has, unlike an imputer's filler, and that state a fact."""
-    held = set(np.unique(column.cells).tolist())
+    """Those that are common in the data, unlike an imputer's filler, and that state a fact."""
+    held = set(column.usual_codes)
     labels = (label for at, label in enumerate(feature.categories) if at in held)
     return tuple(label for label in labels if not _NOT_KNOWN.match(str(label).strip()))
 
@@ -229,6 +229,9 @@ def _of_number(
         )
     if "up_to" in given:
         yield Constraint("up_to", name, _reach(feature, given["up_to"]))
+    is_free = not {*listed, *given} & {"immutable", "decrease_only", "up_to", "bounds"}
+    if for_advice and is_free and column and column.usual_rise:
+        yield Constraint("usual_rise", name, (column.usual_rise,))
 
     if "fractional" in listed and feature.whole:
         raise InputError(f"{feature.name!r} takes only whole numbers. Take it out of fractional.")
@@ -261,15 +264,14 @@ def _reach(feature: Numeric, given: Any) -> tuple[Any, ...]:
 
 
 def trending(options: Mapping[str, Any], domain: Domain, found: Iterable[Constraint]) -> list[int]:
-    """The numbers that advice moves only with their trend: those of which nothing else is said."""
+    """The features that advice moves only with their trend: those of which nothing else is said."""
     if isinstance(free := options.get("either_way", False), bool | np.bool_):
         free = domain.names if free else ()
-    kinds = "immutable", "increase_only", "decrease_only", "allowed", "derived"
+    kinds = "immutable", "increase_only", "decrease_only", "derived"
     said = {each.features[0] for each in found if each.kind in kinds}
     said |= {*feature_names("either_way", free, domain)}
-    return [
-        at for at, f in enumerate(domain.features) if isinstance(f, Numeric) and f.name not in said
-    ]
+    said |= {*by_feature("allowed", options.get("allowed"), domain)}
+    return [at for at, name in enumerate(domain.names) if name not in said]
 
 
 def read_margin(given: Any, *, by_default: bool) -> float | None:

@@ -263,15 +263,15 @@ class RecourseMethods:
         Parameters
         ----------
         either_way
-            Numbers that may move up or down, or True for all. Any other without a direction of its
-            own moves only the way that helps rows of the data on the whole.
-        bounds
-            By default the middle 98% of each column.
+            Features that need not change the way that helps the data's rows, or True for all.
+        bounds, up_to
+            By default the middle 98% of each column; and an amount may double, or rise by half of
+            its column's spread. Either option lifts that limit on the rise.
         steps
             By default a round step that suits the column.
         margin
-            By default one that most of the data's rows with the label have, unless `probability` is
-            given; 0 for none. If no plan has it, the advice is `narrow` and makes do with less.
+            By default one from the data for each model, unless `probability` is given; 0 for none.
+            If no plan has it, the advice is `narrow` and makes do with less.
         """
         rows = self._models.read(table := as_table(X))
         limited = merged(constraints, limits)

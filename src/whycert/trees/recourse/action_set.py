@@ -76,7 +76,8 @@ class ActionSet:
             for feature, value in zip(domain.features, values, strict=True)
         ]
         self._is_relative = any(
-            each.kind == "up_to" or (each.kind == "trend" and each.values[0] == "towards")
+            each.kind in ("up_to", "usual_rise")
+            or (each.kind == "trend" and each.values[0] == "towards")
             for each in self.constraints
         )
         # The features whose candidates depend on more of a row than its cell.
@@ -265,7 +266,7 @@ def _actions(
     against = {UP: "decrease_only", DOWN: "increase_only"}
     directions = tuple(sign for sign in against if not given.keys() & {"immutable", against[sign]})
     fills = not given.keys() & {"immutable", "stays_missing"}
-    if trend := given.get("trend"):
+    if (trend := given.get("trend")) and isinstance(feature, Numeric):
         way = {"up": UP, "down": DOWN, "none": 0}.get(trend[0])
         way = np.sign(trend[1] - own) if way is None else way
         directions = tuple(sign for sign in directions if sign == way)
@@ -273,7 +274,11 @@ def _actions(
         numbers = NumberSet.of(feature, constraints)
         if "up_to" in given and not math.isnan(own):
             numbers = numbers.within(own, *given["up_to"])
+        if "usual_rise" in given and not math.isnan(own):
+            numbers = numbers.risen_from(own, *given["usual_rise"])
         return FeatureActions(directions, fills, numbers, ())
-    labels = given.get("allowed")
-    codes = (at for at, label in enumerate(feature.categories) if not labels or label in labels)
+    lists = [each for each in (given.get("allowed"), trend and trend[1:]) if each is not None]
+    codes = (
+        at for at, label in enumerate(feature.categories) if all(label in own for own in lists)
+    )
     return FeatureActions(directions, fills, None, tuple(codes) if directions else ())

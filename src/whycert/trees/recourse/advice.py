@@ -29,11 +29,11 @@ def find_advice(options: RecourseOptions, most: int, query: Query) -> Advice:
 
     The cheapest gets half of the budget, the others half of the rest, and the ranges what remains.
     """
-    bare, method, budget = options.problem(query, 0), METHODS[options.method], query.budget
+    full = problem = options.problem(query)
+    bare, method, budget = options.with_share(query, full, 0), METHODS[options.method], query.budget
     if bare.is_solved:
         query.cite([query.row], *bare.case_of(query.row).properties)
         return Advice(**options.question_fields(query, bare), status="optimal", plans=())
-    full = problem = options.problem(query)
     first = None if budget.spent and full.margins else method(problem, budget.share(2))
     if first is None or (first.row is None and full.margins):
         problem, first = _with_less_margin(options, query, bare, method)
@@ -46,8 +46,12 @@ def find_advice(options: RecourseOptions, most: int, query: Query) -> Advice:
         )
     found = _distinct(problem, first, budget.share(2), method, most)
     original = tuple(zip(query.domain.names, asked["values"], strict=True))
+    # A range asks for nothing, so it may run past the rise that a plan could ask for.
+    limits = [each for each in problem.actions.constraints if each.kind != "usual_rise"]
+    is_same = len(limits) == len(problem.actions.constraints)
+    ranged = problem if is_same else replace(problem, actions=problem.actions.under(limits))
     plans = tuple(
-        _plan(query, problem, original, row, distance, budget.share(len(found) - at))
+        _plan(query, ranged, original, row, distance, budget.share(len(found) - at))
         for at, (distance, row) in enumerate(found)
     )
     best = Solution(found[0][1], found[0][0], first.bound) if found else first
@@ -63,7 +67,7 @@ def _with_less_margin(
     for halvings in range(1, _MARGIN_HALVINGS + 1):
         if best[1].row is None or query.budget.spent:
             break
-        problem = options.problem(query, share := reached + 0.5**halvings)
+        problem = options.with_share(query, bare, share := reached + 0.5**halvings)
         if (found := method(problem, query.budget.share(_SEARCH_PARTS))).row is not None:
             best, reached = (problem, found), share
     return best

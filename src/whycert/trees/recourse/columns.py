@@ -15,11 +15,12 @@ _STEPS_ACROSS = 50  # about how many round steps cross the middle 90% of a colum
 _MOST_DECIMALS = 6  # A column with more was computed, not recorded, so it has no grain.
 _TAIL = 0.01  # the share of rows at each end of a column that advice does not lead into
 _COMMON = 0.05  # A value that this share of rows hold, as 0 often is, is no one's extreme.
+_FEW_VALUES = 20  # A column with no more is a count or a scale, and not an amount.
 
 
 @dataclass(frozen=True, eq=False)
 class ColumnSummary:
-    """A numeric column of the data that is not all missing."""
+    """A column of the data that is not all missing."""
 
     cells: Floats  # with NaN for missing
     low: float
@@ -64,6 +65,22 @@ class ColumnSummary:
         if self.quantiles(_COMMON)[0] >= 0:
             low = max(low, 0.0)
         return (low + 0.0, high + 0.0) if low <= high else (self.middle, self.middle)
+
+    @cached_property
+    def usual_rise(self) -> float | None:
+        """For an amount, half of its spread in round steps. A column below 0 is no amount."""
+        if self.usual_range[0] < 0 or len(np.unique(self._sorted)) <= _FEW_VALUES:
+            return None
+        steps = math.ceil(self.spread("spread") / 2 / self.round_step)
+        return float(max(steps, 1) * Decimal(repr(self.round_step)))
+
+    @cached_property
+    def usual_codes(self) -> list[int]:
+        """For a categorical column, the categories that are not as rare as a number's tails."""
+        codes, counts = np.unique(self._sorted, return_counts=True)
+        # Among hundreds of categories, each is rare.
+        least = min(_TAIL * counts.sum(), counts.mean() / 2)
+        return [int(code) for code in codes[counts >= least]]
 
     @cached_property
     def _sorted(self) -> Floats:

@@ -1,16 +1,20 @@
-"""The limits of advice that are counted on the training data: each number's trend, and a margin."""
+"""The limits of advice that are counted on the training data: trends, and a margin."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import ROUND_FLOOR, Context
+from functools import cache
 
 import numpy as np
 
 from whycert.features.derived import recomputed
+from whycert.features.domain import Categorical, Numeric
 from whycert.trees.importers.prepared import PreparedModel
 from whycert.trees.kernels.evaluation import decide, locate, sums_of
 from whycert.trees.model.arrays import Floats
+from whycert.trees.model.forest import Forest
 from whycert.trees.model.margins import leads
 from whycert.trees.queries.properties import Property
+from whycert.trees.recourse.band_labels import band_ranks
 from whycert.trees.recourse.columns import ColumnSummary
 from whycert.trees.results.constraints import Constraint
 
@@ -24,10 +28,15 @@ _TREND, _PEAK = 0.5, 0.25
 # A boosted model has slight peaks everywhere. One counts from this many standard deviations of the
 # rows' own leads.
 _PEAK_HEIGHT = 0.5
-# Where many rows lie near the cut-off, as under a weak model, a low percentile of their leads is
-# less than a refit moves them by. So the margin is this many standard deviations of the leads,
+# A margin is at least the first of these quantiles of the leads.
+_MARGIN_QUANTILES = 0.1, 0.5, 0.75
+# Where many rows lie near the cut-off, as under a weak model, that is less than a refit moves them
+# by. So up to the second quantile, it is this many standard deviations of the leads.
 _MARGIN_DEVIATIONS = 1.2
-_MARGIN_QUANTILES = 0.1, 0.5  # but between these quantiles of them.
+# A refit moves a lead by about as much as a jitter of the row does, and the cheapest plan tends to
+# sit on such noise. So up to the third quantile, it is this many times that roughness.
+_MARGIN_ROUGHNESSES = 6.0
+_JITTER = 0.03  # the standard deviation of a move, as a share of the column's rows
 
 
 def trend_of(
@@ -37,15 +46,7 @@ def trend_of(
 
     That is the sign of the mean change in lead, from the column's 10th percentile to its 90th.
     """
-    rows = _sample(model, _TREND_ROWS)
-
-    def lead_at(value: Floats | float) -> Floats:
-        moved = rows.copy()
-        moved[:, at] = value
-        moved = recomputed(model.derived, rows, moved)
-        raw_scores = sums_of(wanted.forest, locate(wanted.forest.grid, moved))
-        return leads(wanted.forest, raw_scores, wanted.label) * (-1 if wanted.negated else 1)
-
+    lead_at = _leads_with(model, wanted, at)
     # A column that is mostly one value, or matters only in a tail, shows its trend farther out.
     for ends in (column.quantiles(0.1, 0.9), column.usual_range, (column.low, column.high)):
         low, high = map(lead_at, ends)
@@ -57,32 +58,105 @@ def trend_of(
             return Constraint("trend", (name,), ("up" if way > 0 else "down",))
         is_peak = _clear_sign(middles[best] - low) > 0 < _clear_sign(middles[best] - high)
         is_peak = is_peak and net <= _PEAK * greatest
-        if is_peak and greatest >= _PEAK_HEIGHT * lead_at(rows[:, at]).std():
+        if is_peak and greatest >= _PEAK_HEIGHT * lead_at(None).std():
             return Constraint("trend", (name,), ("towards", best))
         if (high != low).any():
             break
     return Constraint("trend", (name,), ("none",))
 
 
-def margins_of(model: PreparedModel, labels: Sequence[int]) -> dict[int, float]:
-    """For each label, a lead that at least half of its rows in the data have; or else 0."""
-    forest = model.forests.accepted
-    points = locate(forest.grid, _sample(model, _MARGIN_ROWS))
-    raw_scores, decided, margins = sums_of(forest, points), decide(forest, points), {}
-    for label in labels:
-        own = leads(forest, raw_scores[decided == label], label)
-        lead = 0.0
-        if len(own) and np.isfinite(own).all():
-            limits = np.quantile(own, _MARGIN_QUANTILES, method="lower")
-            lead = float(np.clip(_MARGIN_DEVIATIONS * own.std(), *limits))
-        # Many rows can share that very lead, as in a single tree. Rounding must not exclude them.
-        margins[label] = rounded_margin(lead * (1 - 1e-4))
-    return margins
+class CategoryTrend:
+    """To which categories a row may go from its own: those that help rows of the data on the whole.
+
+    Bands of a quantity, such as savings, are entered only in the direction that helps on the whole.
+    """
+
+    def __init__(
+        self,
+        model: PreparedModel,
+        wanted: Property,
+        at: int,
+        feature: Categorical,
+        codes: Sequence[int],
+    ) -> None:
+        self._feature, self._leads = feature, cache(_leads_with(model, wanted, at))
+        self._ranks = ranks = band_ranks(feature.categories)
+        self._codes = [code for code in codes if code in ranks or not ranks]
+        self._known: dict[int, Constraint] = {}
+        self._way = 0
+        if ranks and len(self._codes) > 1:  # the sign of the mean lead's slope, by least squares
+            own = [ranks[code] for code in self._codes]
+            counts = [(np.asarray(model.data)[:, at] == code).sum() for code in self._codes]
+            means = [self._leads(code).mean() for code in self._codes]
+            self._way = int(
+                np.sign(np.cov(own, means, fweights=np.maximum(counts, 1), ddof=0)[0, 1])
+            )
+
+    def limit(self, own: int) -> Constraint:
+        """The limit on a row with a category."""
+        if own not in self._known:
+            better = (self._feature.categories[c] for c in self._codes if self._helps(own, c))
+            self._known[own] = Constraint("trend", (self._feature.name,), ("among", *better))
+        return self._known[own]
+
+    def _helps(self, own: int, new: int) -> bool:
+        if own in self._ranks and self._way * (self._ranks[new] - self._ranks[own]) < 0:
+            return False
+        return _clear_sign(self._leads(new) - self._leads(own)) > 0
+
+
+def margin_of(model: PreparedModel, forest: Forest, label: int) -> float:
+    """A lead on a forest that a quarter or more of the data's rows with a label have; or else 0."""
+    rows = _sample(model, _MARGIN_ROWS)
+    has_label = decide(forest, locate(forest.grid, rows)) == label
+    own = _leads(forest, rows[has_label], label)
+    if not (len(own) and np.isfinite(own).all()):
+        return 0.0
+    roughness = abs(_leads(forest, _jittered(model, rows)[has_label], label) - own).mean()
+    least, median, most = np.quantile(own, _MARGIN_QUANTILES, method="lower")
+    lead = max(
+        least,
+        min(_MARGIN_DEVIATIONS * own.std(), median),
+        min(_MARGIN_ROUGHNESSES * roughness, most),
+    )
+    # Many rows can share that very lead, as in a single tree. Rounding must not exclude them.
+    return rounded_margin(float(lead) * (1 - 1e-4))
 
 
 def rounded_margin(margin: float) -> float:
     """A margin rounded down to three digits."""
     return max(float(Context(3, ROUND_FLOOR).create_decimal(margin)), 0.0)
+
+
+def _leads_with(
+    model: PreparedModel, wanted: Property, at: int
+) -> Callable[[float | None], Floats]:
+    """The leads of some rows of the data, once a feature has a value; or their own for None."""
+    rows = _sample(model, _TREND_ROWS)
+
+    def lead_at(value: float | None) -> Floats:
+        moved = rows.copy()
+        moved[:, at] = rows[:, at] if value is None else value
+        moved = recomputed(model.derived, rows, moved)
+        return _leads(wanted.forest, moved, wanted.label) * (-1 if wanted.negated else 1)
+
+    return lead_at
+
+
+def _leads(forest: Forest, rows: Floats, label: int) -> Floats:
+    return leads(forest, sums_of(forest, locate(forest.grid, rows)), label)
+
+
+def _jittered(model: PreparedModel, rows: Floats) -> Floats:
+    """Rows with each number moved by a few percentiles of its column."""
+    moved, random = rows.copy(), np.random.default_rng(0)
+    for at, feature in enumerate(model.schema.free.features):
+        if isinstance(feature, Numeric) and (known := ~np.isnan(rows[:, at])).any():
+            rising = np.sort(own := rows[known, at])
+            ranks = (rising.searchsorted(own) + rising.searchsorted(own, "right")) / 2
+            ranks += random.normal(0, _JITTER * len(own), len(own))
+            moved[known, at] = rising[ranks.astype(np.intp).clip(0, len(own) - 1)]
+    return moved
 
 
 def _sample(model: PreparedModel, count: int) -> Floats:

@@ -19,6 +19,7 @@ from whycert.trees.model.forest import Forest
 from whycert.trees.queries.properties import HasLabel, Property
 from whycert.trees.recourse.limit_trees import Pieces, count_forest, derived_forest, linear_forest
 from whycert.trees.recourse.number_set import DOWN, UP, NumberSet
+from whycert.trees.recourse.other_models import OtherHasLabel
 from whycert.trees.recourse.problem import Problem
 from whycert.trees.results.constraints import Constraint
 
@@ -34,10 +35,12 @@ def relaxation(problem: Problem, reach: float = math.inf, near: Floats | None = 
 
     It is finest within the distance `reach` of the problem's row, and around the row `near`.
     """
-    *properties, wanted = problem.properties
-    # A stricter cut-off on the model's own score stands in for its label.
-    if not any(each.forest.nodes is wanted.forest.nodes for each in properties):
-        properties.append(wanted)
+    properties, wanted = list[Property](), problem.properties[-1]
+    for each in problem.properties:
+        # A stricter cut-off on a model's score comes earlier, and stands in for its label.
+        is_label = each is wanted or isinstance(each, OtherHasLabel)
+        if not (is_label and any(kept.forest.nodes is each.forest.nodes for kept in properties)):
+            properties.append(each)
     if len(properties) == 1 and not problem.has_arithmetic:
         return problem if properties == [wanted] else replace(problem, properties=(*properties,))
     if near is not None:

@@ -51,6 +51,12 @@ class NumberSet:
         ).tolist()
         return replace(self, low=max(self.low, low), high=min(self.high, high))
 
+    def risen_from(self, own: float, amount: float) -> Self:
+        """Those that exceed a value by at most an amount, or by its own size if that is more."""
+        return replace(
+            self, high=max(self.within(own, amount).high, self.within(own, 100, "%").high)
+        )
+
     def is_empty(self) -> bool:
         """Whether it holds no value, from whatever value the steps start."""
         unstepped = replace(self, step=None)

@@ -3,6 +3,7 @@
 import math
 
 from whycert.trees.model.arrays import Floats
+from whycert.trees.recourse.blends import has_blends, solve_with_blends
 from whycert.trees.recourse.formulation import formulation_work, relaxation, restriction
 from whycert.trees.recourse.problem import Problem
 from whycert.trees.results.constraints import Constraint
@@ -13,7 +14,7 @@ from whycert.trees.search.nearest.driver import SolutionFinder
 _FIRMEST_FIRST = (
     *("immutable", "stays_missing", "whole", "order", "linear", "implies"),
     *("increase_only", "decrease_only", "allowed", "trend", "data_range", "bounds", "up_to"),
-    *("usual_range", "step", "max_changes", "plausible", "also", "probability"),
+    *("usual_range", "usual_rise", "step", "max_changes", "plausible", "also", "probability"),
 )
 _QUESTION_PARTS = 8  # One question gets one such part of the work left, since many may follow.
 _WORK_A_FEATURE = 2000  # what new candidates cost, in visits to nodes
@@ -61,13 +62,23 @@ def _has_solution(problem: Problem, constraints: list[Constraint], budget: Budge
     """Whether there is a solution under these constraints alone, or None if that is unsettled."""
     is_settled = True
     for case in problem.under(problem.actions.under(constraints)).cases():
-        row, is_refuted = _some_solution(case, relaxation(case), budget)
-        if row is not None and not case.accepts(row):
-            row, _ = _some_solution(case, restriction(case, math.inf, row), budget)
-        if row is not None and case.accepts(row):
+        if has_blends(case):
+            found = solve_with_blends(case, _any_solution, budget, any_will_do=True)
+            bound, row = found.bound, found.row
+        else:
+            bound, row = _any_solution(case, budget)
+        if row is not None:
             return True
-        is_settled &= is_refuted
+        is_settled &= bound == math.inf
     return False if is_settled else None
+
+
+def _any_solution(case: Problem, budget: Budget) -> tuple[float, Floats | None]:
+    """Infinity if a case is proved to have no solution, or else 0; and a solution, or None."""
+    row, is_refuted = _some_solution(case, relaxation(case), budget)
+    if row is not None and not case.accepts(row):
+        row, _ = _some_solution(case, restriction(case, math.inf, row), budget)
+    return math.inf if is_refuted else 0.0, row if row is not None and case.accepts(row) else None
 
 
 def _some_solution(

@@ -1,5 +1,6 @@
 """A call's checked options, and each row's problem under them."""
 
+import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -9,17 +10,27 @@ import numpy as np
 from whycert.display import show
 from whycert.errors import InputError
 from whycert.features.derived import Derived
-from whycert.features.domain import is_ignored
+from whycert.features.domain import Categorical, is_ignored
 from whycert.trees.importers.imported import Imported
+from whycert.trees.importers.prepared import PreparedModel
 from whycert.trees.model.forest import Forest
 from whycert.trees.model.margins import with_margin
 from whycert.trees.queries.properties import HasLabel, ProbabilityAtLeast, Property
 from whycert.trees.queries.query import Query
 from whycert.trees.recourse.action_set import ActionSet
-from whycert.trees.recourse.defaults import margins_of, rounded_margin, trend_of
+from whycert.trees.recourse.defaults import CategoryTrend, margin_of, rounded_margin, trend_of
 from whycert.trees.recourse.problem import Problem, Requirement
 from whycert.trees.results.constraints import Constraint
 from whycert.trees.results.metric import Metric
+
+
+class _Margin(NamedTuple):
+    """How far a model is to pass the cut-off, in a row that gets a label."""
+
+    label: int
+    wanted: Property  # that the model gives the label
+    size: float
+    number: tuple[int, ...] = ()  # of the model in `also`, unless it is the explained one
 
 
 class _Limits(NamedTuple):
@@ -27,9 +38,10 @@ class _Limits(NamedTuple):
 
     actions: ActionSet
     requirements: tuple[Requirement, ...]
-    margins: dict[int, float]  # by label
-    always_binding: tuple[Constraint, ...]  # all but those on missing values
-    margins_by_share: dict[float, tuple[Requirement, ...]]  # made on first use
+    margins: tuple[_Margin, ...]
+    categories: dict[int, CategoryTrend]  # by feature
+    always_binding: tuple[Constraint, ...]  # those of `actions`, but for those on missing values
+    by_share: dict[float, tuple[Requirement, ...]]  # with that share of the margins, once used
 
 
 @dataclass(eq=False)
@@ -43,28 +55,36 @@ class RecourseOptions:
     seed: int
     requirements: tuple[Requirement, ...] = ()
     derived: tuple[Derived, ...] = ()
-    trending: tuple[int, ...] = ()  # the numbers that must follow their trend
+    trending: tuple[int, ...] = ()  # the features that must follow their trend
     margin: float | None = 0.0  # or None to take it from the data
     _limits: dict[Hashable, _Limits] = field(default_factory=dict)  # made on first use
     _forests: dict[Hashable, Forest] = field(default_factory=dict)
 
-    def problem(self, query: Query, share: float = 1) -> Problem:
-        """A row's problem, as the methods take it, with a share of any margin."""
+    def problem(self, query: Query) -> Problem:
+        """A row's problem, as the methods take it."""
         limits = self._limits_for(query, wanted := self._wanted(query))
-        if share not in limits.margins_by_share:
-            limits.margins_by_share[share] = tuple(_margins(wanted, limits.margins, share))
+        actions, row = limits.actions, query.row
+        if own := [c.limit(int(row[at])) for at, c in limits.categories.items() if row[at] >= 0]:
+            listed = {("allowed", each.features) for each in own}  # Each trend lists fewer.
+            kept = [c for c in actions.constraints if (c.kind, c.features) not in listed]
+            actions = actions.under([*kept, *own])
         return Problem(
             *((wanted,), query.row, query.point, query.totals),
-            *(limits.actions.for_row(query.row, query.domain), self.metric),
+            *(actions.for_row(query.row, query.domain), self.metric),
             *(query.model.data, self.seed),
-            requirements=limits.margins_by_share[share] + limits.requirements,
+            requirements=_requirements(limits, query, 1),
             derived=self.derived,
             shared=self._forests,
         )
 
+    def with_share(self, query: Query, problem: Problem, share: float) -> Problem:
+        """A row's problem with only a share of each margin."""
+        limits = self._limits_for(query, self._wanted(query))
+        return replace(problem, requirements=_requirements(limits, query, share))
+
     def question_fields(self, query: Query, problem: Problem) -> dict[str, Any]:
         """The fields of `RecourseQuestion`."""
-        fields = query.result_fields()
+        fields, limits = query.result_fields(), self._limits_for(query, self._wanted(query))
         if self.derived:  # Here they are not free.
             caveats = fields["model_caveats"]
             fields["model_caveats"] = tuple(each for each in caveats if each.kind != "derived")
@@ -72,7 +92,7 @@ class RecourseOptions:
             "target": None if self.target is None else query.model.imported.label(self.target),
             "method": self.method,
             "metric": self.metric,
-            "constraints": self._binding(query) + problem.margins,
+            "constraints": _binding(limits, query, problem.actions) + problem.margins,
         }
 
     def _wanted(self, query: Query) -> Property:
@@ -83,23 +103,42 @@ class RecourseOptions:
     def _limits_for(self, query: Query, wanted: Property) -> _Limits:
         helped = _helped(wanted, query.label) if self.trending else None
         if (key := (wanted.label, wanted.negated, helped and helped.label)) not in self._limits:
-            model, actions, columns = query.model, self.actions, self.actions.columns
-            inferred = [
-                trend_of(model, helped, at, actions.domain.names[at], column)
-                for at in self.trending
-                if helped and (column := columns[at])
-            ]
-            actions = actions.under([*actions.constraints, *inferred]) if inferred else actions
-            self._limits[key] = _Limits(
-                actions,
-                (*self._probabilities(model.imported, wanted), *self.requirements),
-                margins_of(model, wanted.labels)
-                if self.margin is None
-                else dict.fromkeys(wanted.labels, self.margin),
-                tuple(each for each in actions.constraints if each.kind != "stays_missing"),
-                {},
-            )
+            model = query.model
+            actions, categories = self._trends(model, helped) if helped else (self.actions, {})
+            required = (*self._probabilities(model.imported, wanted), *self.requirements)
+            margins = tuple(self._margins(model, wanted))
+            binding = tuple(each for each in actions.constraints if each.kind != "stays_missing")
+            self._limits[key] = _Limits(actions, required, margins, categories, binding, {})
         return self._limits[key]
+
+    def _trends(
+        self, model: PreparedModel, helped: Property
+    ) -> tuple[ActionSet, dict[int, CategoryTrend]]:
+        """The action set with each number's trend, and each categorical feature's trend."""
+        actions, trends, categories = self.actions, [], {}
+        for at in self.trending:
+            feature, column = actions.domain.features[at], actions.columns[at]
+            if column and not isinstance(feature, Categorical):
+                trends.append(trend_of(model, helped, at, feature.name, column))
+            elif column and isinstance(feature, Categorical) and not is_ignored(feature):
+                codes = actions.by_feature[at].codes
+                categories[at] = CategoryTrend(model, helped, at, feature, codes)
+        no_rise = {each.features for each in trends if each.values[0] in ("down", "none")}
+        kept = [
+            c for c in actions.constraints if c.kind != "usual_rise" or c.features not in no_rise
+        ]
+        return actions.under([*kept, *trends]), categories
+
+    def _margins(self, model: PreparedModel, wanted: Property) -> Iterator[_Margin]:
+        """A given margin is in the explained model's units, so it binds no other model."""
+        for label in wanted.labels:
+            size = self.margin
+            size = margin_of(model, model.forests.accepted, label) if size is None else size
+            yield _Margin(label, HasLabel(wanted.imported, wanted.forest, label), size)
+            for limit, own, other in self.requirements if self.margin is None else ():
+                if limit.kind == "also" and own == label:
+                    size = margin_of(model, other.forest, other.label)
+                    yield _Margin(label, other, size, limit.values[:1])
 
     def _probabilities(self, imported: Imported, wanted: Property) -> list[Requirement]:
         found = []
@@ -114,39 +153,46 @@ class RecourseOptions:
             found.append(Requirement(each, label, ProbabilityAtLeast.of(imported, label, least)))
         return found
 
-    def _binding(self, query: Query) -> tuple[Constraint, ...]:
-        """The constraints, less those that keep a value missing where the row has one."""
-        limits = self._limits_for(query, self._wanted(query))
-        domain, missing = query.domain, np.isnan(query.row).nonzero()[0].tolist()
-        if not (
-            held := {(domain.names[at],) for at in missing if not is_ignored(domain.features[at])}
-        ):
-            return limits.always_binding
-        every = limits.actions.constraints
-        return tuple(c for c in every if c.kind != "stays_missing" or c.features in held)
+
+def _binding(limits: _Limits, query: Query, actions: ActionSet) -> tuple[Constraint, ...]:
+    """The constraints, less those that keep a value missing where the row has one."""
+    domain, missing = query.domain, np.isnan(query.row).nonzero()[0].tolist()
+    held = {(domain.names[at],) for at in missing if not is_ignored(domain.features[at])}
+    if not held and actions is limits.actions:
+        return limits.always_binding
+    return tuple(c for c in actions.constraints if c.kind != "stays_missing" or c.features in held)
 
 
 def _helped(wanted: Property, own: int) -> Property | None:
     """The property that a trend must help. For bands, that is to move towards the wanted one."""
     if not wanted.forest.has_bands:
         return wanted
-    top, rises = len(wanted.forest.cutoff_levels), {label > own for label in wanted.labels}
+    top, rises = wanted.forest.label_count - 1, {label > own for label in wanted.labels}
     if len(rises) > 1:  # Either way leads to another band.
         return None
     return replace(wanted, label=top if rises.pop() else 0, negated=False)
 
 
-def _margins(wanted: Property, margins: dict[int, float], share: float) -> Iterator[Requirement]:
-    for label, full in margins.items():
-        if margin := full if share == 1 else rounded_margin(share * full):
-            constraint = Constraint("margin", (), (wanted.imported.label(label), margin))
-            forest = with_margin(wanted.forest, label, margin)
-            yield Requirement(constraint, label, HasLabel(wanted.imported, forest, label))
+def _requirements(limits: _Limits, query: Query, share: float) -> tuple[Requirement, ...]:
+    """A share of each margin, and then the other requirements."""
+    if share not in limits.by_share:
+        found = []
+        for label, wanted, full, number in limits.margins:
+            if margin := full if share == 1 else rounded_margin(share * full):
+                values = (query.model.imported.label(label), margin, *number)
+                stricter = replace(wanted, forest=with_margin(wanted.forest, wanted.label, margin))
+                found.append(Requirement(Constraint("margin", (), values), label, stricter))
+        limits.by_share[share] = (*found, *limits.requirements)
+    return limits.by_share[share]
 
 
 def _probability_at_cutoff(imported: Imported, label: int) -> float:
     """The least probability with which one of two labels wins."""
     rule = imported.forest.arithmetic
+    if blend := rule.blend:
+        cut = blend.cutoffs.item(0)
+        least = cut if blend.is_probability else (1 + math.tanh(cut / 2)) / 2  # the sigmoid
+        return round(least if label else 1 - least, 6)
     if (cutoff := rule.cutoff) is None:
         return 0.5
     if not np.isfinite(cutoff.value):

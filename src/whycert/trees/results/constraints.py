@@ -25,6 +25,7 @@ Kind = Literal[
     "probability",
     "trend",
     "usual_range",
+    "usual_rise",
     "up_to",
     "margin",
     "also",
@@ -48,6 +49,7 @@ _SENTENCES: dict[str, str] = {
     "max_changes": "at most {features} may change",
     "probability": "the target's probability must reach {values}",
     "usual_range": "{0} may change only to a value {range}, as is usual in the data",
+    "usual_rise": "{0} may rise by at most {values} or 100%, whichever is more",
     "up_to": "{0} may change by at most {values}",
     "plausible": "the new values must be plausible together, by an isolation forest",
 }
@@ -56,6 +58,8 @@ _TRENDS = {
     "down": "{0} may only decrease, since that is what helps on the whole",
     "towards": "{0} may move only towards {1}, since values near that do best on the whole",
     "none": "{0} may not change, since neither more nor less clearly helps",
+    "among": "{0} may change only to {1}, since that helps on the whole",
+    "best": "{0} may not change, since no value that could be advised helps on the whole",
 }
 RANGES = ("bounds", "data_range", "usual_range")
 LINEAR_TOLERANCE = 1e-9  # of the sizes of a limit's terms, so that 0.1 + 0.2 <= 0.3 holds
@@ -107,14 +111,18 @@ class Constraint:
     def said(self, words: Wording, subject: str | None = None) -> str:
         """The clause in the user's words. It may have several features as its `subject`."""
         names, values = [subject] if subject else list(map(words.name, self.features)), self.values
-        has_units = self.kind in (*RANGES, "allowed", "step")
+        has_units = self.kind in (*RANGES, "allowed", "step", "usual_rise", "trend")
         text = partial(words.value, self.features[0]) if has_units else show
         match self.kind:
+            case "trend" if values[0] == "among":
+                better = " or ".join(map(text, values[1:]))
+                return _TRENDS["among" if better else "best"].format(*names, better)
             case "trend":
                 return _TRENDS[values[0]].format(*names, *map(grouped, values[1:]))
             case "margin":
                 label = words.label(values[0])
-                return f"the raw score for {label} must have {show(values[1])} to spare"
+                whose = f"further model {values[2]}'s" if values[2:] else "the"
+                return f"{whose} raw score for {label} must have {show(values[1])} to spare"
             case "also":
                 return f"further model {values[0]} must give the same decision"
             case "linear":
