@@ -12,7 +12,7 @@ from whycert.compiler import inlined, popcount, subroutine
 from whycert.trees.factors.patterns import Histogram, LeafPath
 from whycert.trees.kernels.bits import WORD_BITS, lowest_bit, pack_bits
 from whycert.trees.kernels.boxes import goes_left
-from whycert.trees.model.arrays import MISSING_CELL, Ints, Longs, Record, Trees
+from whycert.trees.model.arrays import CATEGORIES_PER_WORD, MISSING_CELL, Ints, Longs, Record, Trees
 
 MOST_BITSET_PLAYERS = 8  # With more, the 2**k words cost more than a look at each of their points.
 _NO_NODE = -1
@@ -43,14 +43,23 @@ def new_bitsets(cells: Ints, depth: int) -> PathBitsets:
 def fill_left(trees: Trees, split: Record, cells: Ints, left: Longs) -> None:
     """Write the bitset of the cells that a split sends left."""
     least, cut = MISSING_CELL if split.missing_left else 0, split.cut
+    set_words = trees.set_starts[split.feature + 1] - trees.set_starts[split.feature]
+    size, sent = set_words * CATEGORIES_PER_WORD, np.int64(0)
+    is_small_set = split.categorical and size < WORD_BITS - 1
+    if is_small_set:  # One word then holds the side of every cell.
+        for cell in range(MISSING_CELL, size):
+            sent |= np.int64(goes_left(trees, split, cell)) << (cell - MISSING_CELL)
     for word in range(len(left)):
         block, bits = cells[word * WORD_BITS : (word + 1) * WORD_BITS], np.int64(0)
-        if split.categorical:
+        if is_small_set:  # The two common cases are spelt out, so that they are vectorised.
             for at in range(len(block)):
-                bits |= np.int64(goes_left(trees, split, block[at])) << at
-        else:  # spelt out, so that it is vectorised
+                bits |= (sent >> (block[at] - MISSING_CELL) & 1) << at
+        elif not split.categorical:
             for at in range(len(block)):
                 bits |= np.int64((block[at] >= least) & (block[at] <= cut)) << at
+        else:
+            for at in range(len(block)):
+                bits |= np.int64(goes_left(trees, split, block[at])) << at
         left[word] = bits
 
 
