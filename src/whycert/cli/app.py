@@ -210,10 +210,17 @@ app.command()(triggers)
 app.command()(guard)
 
 
+def _collect_sooner(*_: object) -> None:
+    """After the first collection of garbage, which shows that the run is a long one."""
+    gc.set_threshold(200_000)
+
+
 def main() -> None:
     """Run the command line. A mistake of the user's gets a message and exit code 2."""
-    # Imports make many lasting objects, and scanning them for garbage slows a short run.
-    gc.set_threshold(200_000)
+    # Imports make half a million lasting objects, and scanning them for garbage slows a short run.
+    gc.set_threshold(800_000)
+    if _collect_sooner not in gc.callbacks:
+        gc.callbacks.append(_collect_sooner)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -8,9 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateSyntaxError, meta, nodes
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-
 from whycert.display import json_value, listing
 from whycert.errors import InputError
 from whycert.report.page import asset
@@ -41,6 +38,9 @@ class LetterTemplate:
     """The user's template, in HTML or plain text; or with no path, the built-in one."""
 
     def __init__(self, path: Path | None = None) -> None:
+        from jinja2 import StrictUndefined, meta, nodes  # Most commands write no letters.
+        from jinja2.sandbox import ImmutableSandboxedEnvironment
+
         self._name = path or "The letter's template"
         self.ending = path.suffix.lower() if path else ".html"
         if self.ending not in _ENDINGS:
@@ -92,6 +92,8 @@ class LetterTemplate:
     @contextmanager
     def _locating(self, context: str = "") -> Iterator[None]:
         """Report a template's mistake by its line. An expression in it can raise anything."""
+        from jinja2 import TemplateSyntaxError
+
         try:
             yield
         except TemplateSyntaxError as error:
