@@ -86,7 +86,8 @@ class _Growth:
     def __init__(self, query: Query, oracle: Oracle, core: Core, budget: Budget) -> None:
         self._query, self._oracle, self._core, self._budget = query, oracle, core, budget
         self._grid, self._box = query.forest.grid, oracle.box_fixing(core.kept)
-        self._pass_work = len(query.forest.routing.roots) * query.forest.routing.depth
+        trees = query.forest.routing  # A usual path is about as long as in a balanced tree.
+        self._pass_work = len(trees.roots) * (len(trees.nodes) // len(trees.roots)).bit_length()
         self._probe_work: float = _PROBE_PASSES * self._pass_work + QUESTION_WORK
         self._sides: list[_Side] = []
         self._assumed: list[_Side] = []  # whose each step was, since the box was last proved
