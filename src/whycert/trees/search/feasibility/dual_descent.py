@@ -149,7 +149,6 @@ def update_block(table: LeafTable, scratch: Scratch, at: int, slack: int) -> tup
     _set_multipliers(table, scratch, table.entries[column.entries : following.entries])
     column.term = greatest
     for run in runs:
-        if run.first == column.first:
-            table.trees[run.tree].best = scratch.trees[run.tree].least
-            column.term -= scratch.trees[run.tree].least
+        table.trees[run.tree].best = least = scratch.trees[run.tree].least
+        column.term -= least * (run.first == column.first)
     return greatest - needed, work

@@ -136,13 +136,13 @@ def _narrow_column(table: LeafTable, scratch: Scratch, at: int, low: int, high: 
     for run in runs:
         scratch.trees[run.tree].count = 0
     for run in runs:
-        scratch.trees[run.tree].count += run.first <= high and run.last >= low
+        scratch.trees[run.tree].count += (run.first <= high) & (run.last >= low)
     for entry in entries:
         scratch.leaves[entry.leaf].count = 0
         scratch.leaves[entry.leaf].multiplier = entry.multiplier
     for entry in entries:
         run = table.runs[entry.run]
-        scratch.leaves[entry.leaf].count += run.first <= high and run.last >= low
+        scratch.leaves[entry.leaf].count += (run.first <= high) & (run.last >= low)
     for entry in entries:
         leaf = scratch.leaves[entry.leaf]
         if leaf.count == 0:
@@ -173,7 +173,10 @@ def _compact_leaves(table: LeafTable, scratch: Scratch) -> bool:
 
 @subroutine
 def _compact_columns(table: LeafTable, scratch: Scratch) -> None:
-    """Keep the entries that still restrict a leaf, and the runs of the trees that have some."""
+    """Keep the entries that still restrict a leaf, and the runs of the trees that have some.
+
+    Every item is copied, and the next overwrites one that does not stay: a branch would be slower.
+    """
     run_end, entry_end, run_start, entry_start = 0, 0, 0, 0
     for at in range(len(table.columns) - 1):
         column, following, stamp = table.columns[at], table.columns[at + 1], next_stamp(scratch)
@@ -181,21 +184,22 @@ def _compact_columns(table: LeafTable, scratch: Scratch) -> None:
         column.first, column.last = column.low, column.high
         column.runs, column.entries = run_end, entry_end
         for entry in entries:
-            if entry.multiplier != _REDUNDANT and scratch.leaves[entry.leaf].index != _DROPPED:
-                scratch.trees[table.runs[entry.run].tree].stamp = stamp
+            stays = (entry.multiplier != _REDUNDANT) & (
+                scratch.leaves[entry.leaf].index != _DROPPED
+            )
+            tree = scratch.trees[table.runs[entry.run].tree]
+            tree.stamp = max(tree.stamp, stamp * stays)
         for index in range(run_start, following.runs):
             run, copy = table.runs[index], table.runs[run_end]
             first, last = max(run.first, column.low), min(run.last, column.high)
-            scratch.runs[index].index = _DROPPED
-            if first <= last and scratch.trees[run.tree].stamp == stamp:
-                copy.tree, copy.first, copy.last = run.tree, first, last
-                scratch.runs[index].index, run_end = run_end, run_end + 1
+            stays = (first <= last) & (scratch.trees[run.tree].stamp == stamp)
+            copy.tree, copy.first, copy.last = run.tree, first, last
+            scratch.runs[index].index, run_end = run_end if stays else _DROPPED, run_end + stays
         for entry in entries:
             leaf, run = scratch.leaves[entry.leaf].index, scratch.runs[entry.run].index
-            if entry.multiplier != _REDUNDANT and leaf != _DROPPED and run != _DROPPED:
-                copy = table.entries[entry_end]
-                copy.leaf, copy.run, copy.multiplier = leaf, run, entry.multiplier
-                entry_end += 1
+            stays = (entry.multiplier != _REDUNDANT) & (leaf != _DROPPED) & (run != _DROPPED)
+            copy, entry_end = table.entries[entry_end], entry_end + stays
+            copy.leaf, copy.run, copy.multiplier = leaf, run, entry.multiplier
         run_start, entry_start = following.runs, following.entries
     table.columns[-1].runs, table.columns[-1].entries = run_end, entry_end
 

@@ -10,22 +10,22 @@ from whycert.compiler import inlined, kernel
 from whycert.trees.kernels.boxes import BOTH, LEFT, RIGHT, goes_left, open_sides
 from whycert.trees.kernels.subforests import write_split
 from whycert.trees.model.arrays import LEAF, Ints, Records, Trees
+from whycert.trees.search.feasibility import tuning
 
 
 class Restriction:
-    """A copy of a forest, `trees`, which is right only for the last box and for the origin.
-
-    It is also right for any point that takes some cells from the box, and the rest from the origin.
-    """
+    """A copy of a forest, `trees`, for the points whose every cell is the box's or the origin's."""
 
     def __init__(self, whole: Trees, origin: Ints) -> None:
         nodes, roots = np.empty_like(whole.nodes), np.empty_like(whole.roots)
-        self.trees = whole._replace(nodes=nodes, roots=roots)
+        self.trees = whole._replace(nodes=nodes.view(), roots=roots.view())
+        # A forest's arrays are read-only. Numba would compile each search again for writable ones.
+        self.trees.nodes.flags.writeable = self.trees.roots.flags.writeable = False
         self._arguments = whole, origin, nodes, roots, np.empty(whole.depth + 2, np.int32)
 
     def move_to(self, box: Ints) -> int:
         """Overwrite the copy with that for a box. Return the work done."""
-        return _restrict(box, *self._arguments)
+        return tuning.WORK_A_FOREST_NODE * _restrict(box, *self._arguments)
 
 
 @inlined

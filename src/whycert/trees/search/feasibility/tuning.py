@@ -3,10 +3,11 @@
 # Sharing out the work
 FIRST_SLICE = 10_000  # Most questions are settled within it, and it outweighs a call from Python.
 SEARCH_PER_ASCENT = 4  # Refutations take most of the time, and the ascent cannot help with those.
-WARM_START_PASSES = 8  # over the trees: an earlier witness is a move or two from a new one, or far
+WARM_START_PASSES = 4  # over the trees: an earlier witness is a move or two from a new one, or far
 # The dual search takes over after this many passes over the first subforest, divided by the number
 # of free features. Its table is costly to build, and the plain bound weakens as features are freed.
-PASSES_BEFORE_DUAL = 1500
+PASSES_BEFORE_DUAL = 400
+WORK_A_FOREST_NODE = 2  # in restricting a forest, whose nodes are seldom in the processor's cache
 
 # Plain branch and bound
 FIRST_NODES = 1 << 15  # of a stack: under 1 MB, and enough for a box that fixes most features
