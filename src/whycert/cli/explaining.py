@@ -265,4 +265,5 @@ def _prepare(
         model.settings,
     )
     facts = [*model.facts, *facts_of({"derived": advice and advice.derived}), *job.facts]
-    return Run(job, file.chunks, file.count, _files(model, table, advice), settings, facts)
+    files = _files(model, table, advice)
+    return Run(job, file.chunks, file.count, files, settings, facts, shares_calls=True)

@@ -26,9 +26,11 @@ class Journal:
     def __len__(self) -> int:
         return int(self._database.execute("SELECT count(*) FROM records").fetchone()[0])
 
-    def __contains__(self, number: int) -> bool:
-        found = self._database.execute("SELECT 1 FROM records WHERE number = ?", (number,))
-        return found.fetchone() is not None
+    def has_all(self, numbers: range) -> bool:
+        """Whether it holds the records of some consecutive rows."""
+        query = "SELECT count(*) FROM records WHERE number >= ? AND number < ?"
+        (count,) = self._database.execute(query, (numbers.start, numbers.stop)).fetchone()
+        return bool(count == len(numbers))
 
     def __iter__(self) -> Iterator[str]:
         # Each batch is read whole, since a cursor that a failed reader left open keeps the lock.
@@ -38,11 +40,13 @@ class Journal:
             last = batch[-1][0]
 
     def add(self, first: int, records: Sequence[str]) -> None:
-        """Store the records of consecutive rows."""
+        """Store the records of consecutive rows, apart from any that it holds.
+
+        A run that is resumed with other workers can have chunks that overlap the stored ones.
+        """
         with self._database:
-            self._database.executemany(
-                "INSERT INTO records VALUES (?, ?)", enumerate(records, first)
-            )
+            query = "INSERT OR IGNORE INTO records VALUES (?, ?)"
+            self._database.executemany(query, enumerate(records, first))
 
 
 def journal_path(out: Path) -> Path:

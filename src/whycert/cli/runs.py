@@ -22,6 +22,7 @@ from whycert.workers import processes, spread
 
 _ROWS_A_CHUNK = 64
 _ROWS_FOR_FULL_CHUNKS = 4096  # A shorter table has shorter chunks, so that workers can share it.
+_CHUNKS_A_WORKER = 8  # so that one slow chunk does not leave the other workers idle
 
 Record = dict[str, Any]  # a stored result, with its row's number and identifier
 
@@ -50,6 +51,7 @@ class Run:
     facts: Sequence[tuple[str, str]]  # for the report
     may_fork: bool = True
     rows_a_chunk: int = _ROWS_A_CHUNK  # at most
+    shares_calls: bool = False  # a chunk has a fixed cost, which can exceed that of its rows
     warnings: Sequence[str] = ()  # about the whole run, for every output
 
 
@@ -82,7 +84,15 @@ def completed(run: Run, options: RunOptions, out: Path) -> Iterator[Journal]:
     with journal_for(out, inputs, resume=options.resume) as journal:
         if options.resume:
             say(f"Resuming with {len(journal):,} of {counted(run.count, 'row')} done.")
-        waiting = (part for part in run.parts(_chunk_size(run)) if part.first not in journal)
+        size = _chunk_size(run)
+        if run.shares_calls and options.scheduler is None:  # No one waits to read the first rows.
+            even = run.count // (_CHUNKS_A_WORKER * _workers(run, options))
+            size = max(size, min(even, run.rows_a_chunk))
+        waiting = (
+            part
+            for part in run.parts(size)
+            if not journal.has_all(range(part.first, min(part.first + size, run.count + 1)))
+        )
         try:
             with (
                 progress() as bar,
@@ -108,8 +118,11 @@ def progress() -> Progress:
 
 
 def _chunk_size(run: Run) -> int:
-    """It depends on the table alone, so that a resumed run has the same chunks."""
     return max(1, run.rows_a_chunk * min(run.count, _ROWS_FOR_FULL_CHUNKS) // _ROWS_FOR_FULL_CHUNKS)
+
+
+def _workers(run: Run, options: RunOptions) -> int:
+    return max(1, min(run.count, cpu_count() if options.jobs < 0 else options.jobs))
 
 
 @dataclass(frozen=True)
@@ -129,10 +142,7 @@ class _Numbering:
 def _results(
     run: Run, options: RunOptions, parts: Iterable[Part], *, ordered: bool
 ) -> Generator[tuple[int, list[str]]]:
-    job, count = (
-        _Numbering(run.job),
-        min(run.count, cpu_count() if options.jobs < 0 else options.jobs),
-    )
+    job, count = _Numbering(run.job), _workers(run, options)
     if options.scheduler is not None:
         yield from spread(_cluster(options.scheduler, job), parts, ordered=ordered)
     elif count > 1:

@@ -109,7 +109,7 @@ def row_scores(comparison: AlignedClaim, data: DataRows, budget: Budget) -> Floa
             break
         sums, work = sweep(side.forest, data.points[start : start + height])
         budget.charge(work)
-        scores.append(scores_from(side.forest, sums, side.positions[label])[:, 0])
+        scores.append(scores_from(side.forest, sums, [side.positions[label]])[0][:, 0])
     return np.concatenate(scores)
 
 
@@ -121,7 +121,7 @@ def _as_they_are(
     for side in comparison.sides:
         sums, work = sweep(side.forest, block)
         budget.charge(work + QUESTION_WORK)
-        own = [scores_from(side.forest, sums, side.positions[label]) for label in comparison.scored]
+        own = scores_from(side.forest, sums, (side.positions[at] for at in comparison.scored))
         scores.append(np.hstack(own))
         labels.append(np.argsort(side.positions)[labels_from(side.forest, sums)[:, 0]])
     values = np.abs(scores[-1] - scores[0]).max(axis=1)
@@ -148,7 +148,7 @@ def _alternatives(
     def outcomes(points: Ints) -> tuple[list[Floats], NDArray[np.intp] | None]:
         sums, work = sweep(forest, points, swept, int(cells[0]), int(cells[-1]))
         budget.charge(work + sums.size + QUESTION_WORK)
-        scores = [scores_from(forest, sums, one) for one in scored]
+        scores = scores_from(forest, sums, scored)
         return scores, labels_from(forest, sums) if claim.limit is None else None
 
     scores, labels = outcomes(block)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whycert.compiler import inlined, kernel
+from whycert.trees.factors.pattern_bitsets import fill_left
 from whycert.trees.kernels.arithmetic import finish_totals, rounded
 from whycert.trees.kernels.bits import WORD_BITS, lowest_bit, pack_bits
 from whycert.trees.kernels.boxes import copy_first, goes_left
@@ -130,14 +131,7 @@ def mixtures_of(forest: Forest, sample: Ints) -> Mixtures | BlendMixtures:
 def _fill_left(trees: Trees, splits: Longs, cells: Ints, left: Longs) -> None:
     for line in range(len(splits)):
         split = trees.nodes[splits[line]]
-        for word in range(WORDS):
-            block, bits = (
-                cells[split.feature, word * WORD_BITS : (word + 1) * WORD_BITS],
-                np.int64(0),
-            )
-            for at in range(len(block)):
-                bits |= np.int64(goes_left(trees, split, block[at])) << at
-            left[line, word] = bits
+        fill_left(trees, split, cells[split.feature], left[line])
 
 
 @kernel

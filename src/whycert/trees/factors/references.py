@@ -13,6 +13,7 @@ from whycert.trees.factors.shapley import MOST_STORED, Shapley
 from whycert.trees.kernels.evaluation import decide, locate, sums_of
 from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.forest import Forest
+from whycert.trees.model.leaf_sums import scores_of
 from whycert.trees.results.factors import Reference, ReferenceKind, draw_sample
 
 _COUNTED, _SEED = 1000, 0  # the sample on which the shares are counted
@@ -41,7 +42,8 @@ class LabelReferences:
         self.raw = RawScore.of(forest, score_label(forest, label, pool.asked))
         chosen = pool.chosen_for(label, self.raw)
         points, sample = pool.points[chosen], chosen[draw_sample(len(chosen), _COUNTED, _SEED)]
-        score, alike = float(self.raw.at(points).mean()), int((pool.labels[sample] == label).sum())
+        score = float(pool.scores(self.raw)[chosen].mean())
+        alike = int((pool.labels[sample] == label).sum())
         values = self.raw.direction(label, score) * self.raw.leaf_values
         room = MOST_STORED // forest.label_count
         self.shapley = Shapley(self.raw.summed, values, pool.players, points, room)
@@ -64,6 +66,7 @@ class ReferencePool:
         self.players, self.asked = players, asked
         self.points = locate(forest.grid, rows)
         self.labels = decide(forest, self.points)
+        self._sums = sums_of(forest, self.points)  # once, however many labels there are
         self._by_label: dict[int, LabelReferences] = {}
         self.seen: dict[int, Floats] = {}  # by feature: the values that witnesses prefer
         self._lock = Lock()
@@ -75,6 +78,10 @@ class ReferencePool:
                 self._by_label[label] = LabelReferences(self, label)
             return self._by_label[label]
 
+    def scores(self, raw: RawScore) -> Floats:
+        """Each row's raw score."""
+        return scores_of(self.forest, self._sums, raw.label)
+
     def chosen_for(self, label: int, raw: RawScore) -> np.typing.NDArray[np.intp]:
         """The positions of a label's reference rows, in order."""
         if self.kind in ("all", "table"):
@@ -83,12 +90,11 @@ class ReferencePool:
         if self.kind == "other":
             return others
         if self.forest.has_bands:
-            (low, high), scores = self.forest.band(label), raw.at(self.points[others])
+            (low, high), scores = self.forest.band(label), self.scores(raw)[others]
             lags = np.maximum(low - scores, scores - high)
         elif self.forest.has_one_score:
-            lags = -raw.direction(label, 0.0) * raw.at(self.points[others])
+            lags = -raw.direction(label, 0.0) * self.scores(raw)[others]
         else:
-            sums = sums_of(self.forest, self.points[others])
-            lags = sums.max(axis=1) - sums[:, label]
+            lags = (self._sums.max(axis=1) - self._sums[:, label])[others]
         count = max(_FEWEST_BORDERLINE, -(-len(others) // _BORDERLINE_PART))
         return np.sort(others[lags.argsort(kind="stable")[:count]])

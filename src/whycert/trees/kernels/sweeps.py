@@ -4,6 +4,7 @@ The rows go down each tree together, and are partitioned at each split. At a spl
 feature they all take both sides, and its cells are partitioned instead.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,10 +85,10 @@ def block_height(forest: Forest) -> int:
     return max(1, min(_ROWS_A_BLOCK, _STEPS_A_BLOCK // steps))
 
 
-def scores_from(forest: Forest, sums: NDArray[Any], label: int) -> Floats:
-    """By point and cell, a label's raw score."""
+def scores_from(forest: Forest, sums: NDArray[Any], labels: Iterable[int]) -> list[Floats]:
+    """For each of some labels, its raw score by point and cell."""
     outputs = outputs_from(forest, sums).transpose(0, 2, 1).reshape(-1, sums.shape[1])
-    return scores_of(forest, outputs, label).reshape(len(sums), sums.shape[2])
+    return [scores_of(forest, outputs, own).reshape(len(sums), sums.shape[2]) for own in labels]
 
 
 def outputs_from(forest: Forest, sums: NDArray[Any]) -> Floats:
