@@ -53,7 +53,10 @@ wheel: $(VENV)/installed-dev
 
 # DATA is a folder that holds tabular/. The peers are installed, and results written, in build/peers.
 benchmark: $(VENV)/installed-dev
+	$(BIN)/whycert compile
 	$(BIN)/python benchmarks/side_by_side.py "$(or $(DATA),$(error Give the data folder as DATA=...))" --jobs 2
+	$(BIN)/python benchmarks/startup.py "$(DATA)" > build/peers/startup.md
+	cat build/peers/startup.md
 
 clean:
 	rm -rf $(VENV) $(VENV)-newest $(LOWEST) dist
