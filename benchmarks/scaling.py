@@ -39,12 +39,11 @@ def command(*words: str) -> Times:
 
 
 def each_way(one: Callable[[Any], object], many: Callable[[Any], object], rows: Any) -> Times:
-    """The first call, with all that it sets up; then a row's time alone, and in a table."""
+    """A row's time alone, and in a table."""
     singles = [rows[at : at + 1] for at in range(len(rows))]
     return {
-        "first call": seconds(lambda: one(singles[0])),
-        "table, a row": seconds(lambda: many(rows)) / len(rows),
         "one row": seconds(lambda: [one(row) for row in singles]) / len(rows),
+        "table, a row": seconds(lambda: many(rows)) / len(rows),
     }
 
 
@@ -53,7 +52,7 @@ class TreeCase:
 
     def __init__(self, given: Tabular) -> None:
         self.model, self.data, self.rows = given.model, given.data, given.rows
-        self.few = self.rows[: -(-len(self.rows) // 4)]  # for the slower questions
+        self.few = self.rows[: len(self.rows) // 6]  # for the slower questions
         self.number, *self.mutable = self.data.select_dtypes("number").columns[:5]
         self.label = self.model.predict(self.rows[:1]).item()
         self.built = seconds(lambda: self.explainer)
@@ -70,14 +69,15 @@ class TreeCase:
         self.data.to_csv("data.csv", index=False)
 
     def ask(self, one: str, many: str, *, few: bool = False, **options: Any) -> Times:
-        """Time two of the explainer's methods."""
-        calls = (partial(getattr(self.explainer, name), **options) for name in (one, many))
-        return each_way(*calls, self.few if few else self.rows)
+        """Time two of the explainer's methods, after a call with no budget has set them up."""
+        single, table = (partial(getattr(self.explainer, name), **options) for name in (one, many))
+        rows = self.few if few else self.rows
+        return {"set-up": seconds(lambda: table(rows, budget=0))} | each_way(single, table, rows)
 
     def predict(self) -> Times:
         """The model's own."""
+        self.model.predict(self.rows)
         times = each_way(self.model.predict, self.model.predict, self.rows)
-        del times["first call"]
         return times | {"all of `data`": seconds(lambda: self.model.predict(self.data))}
 
     def saved(self) -> Times:
@@ -118,7 +118,6 @@ TREE_FEATURES: dict[str, Callable[[TreeCase], Times]] = {
     "radius": lambda c: c.ask("radius", "radii", few=True),
     "advice": lambda c: c.ask("advice", "advice_table", few=True, mutable=c.mutable),
     "importance": lambda c: c.whole("importance", c.few),
-    "importance by factors": lambda c: c.whole("importance", c.rows, method="factors"),
     "influence check": lambda c: c.whole("check_influence", c.number),
     "monotone check": lambda c: c.whole("check_monotone", c.number, label=c.label),
     "verify a reason": lambda c: c.verify("reasons"),
@@ -209,7 +208,7 @@ def column(case: Any, features: dict[str, Any], limit: int) -> dict[str, dict[st
 
 
 def warm_up(case: Any, features: dict[str, Any]) -> None:
-    """Import and load in this process all that the features need, so that no cell pays for it."""
+    """Import in this process all that the features need, so that no cell pays for it."""
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         case.write_files()
         for measure in features.values():
@@ -243,21 +242,22 @@ if __name__ == "__main__":
     arguments.add_argument(
         "--features", nargs="+", choices=[*TREE_FEATURES, *TEXT_FEATURES], metavar="NAME"
     )
-    arguments.add_argument("--limit", type=int, default=30, help="CPU seconds for each cell")
+    arguments.add_argument("--limit", type=int, default=20, help="CPU seconds for each cell")
     arguments.add_argument("--cache", type=Path, default=Path("build/scaling"), help="for models")
     given = arguments.parse_args()
     threadpool_limits(1)
+    whycert.compile_kernels(n_jobs=1)  # or just loads them
     folder, cache = given.data.resolve(), given.cache.resolve()
     families: list[Any] = [
-        (TABLES, TREE_FEATURES, lambda name: TreeCase(tabular(name, folder, cache))),
-        (TEXTS, TEXT_FEATURES, lambda name: TextCase(textual(name, folder))),
+        (TABLES, "tiny", TREE_FEATURES, lambda name: TreeCase(tabular(name, folder, cache))),
+        (TEXTS, TEXTS[0], TEXT_FEATURES, lambda name: TextCase(textual(name, folder))),
     ]
-    for every, known, make in families:
+    for every, least, known, make in families:
         names = [name for name in every if name in (given.inputs or every)]
         wanted = {*(given.features or known), "predict"}
         features = {name: measure for name, measure in known.items() if name in wanted}
         if names and len(features) > 1:
-            warm_up(make(next(iter(every))), features)
+            warm_up(make(least), features)
             measured = [column(make(name), features, given.limit) for name in names]
             report(["Feature", "Way", *names], lines(measured, given.limit))
             print()

@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBClassifier
 
+_HELD_OUT = 120  # the first rows of a table, of which the first few are asked about
 _MOST_FITTED = 10_000  # rows of a made table, so that a longer one has the same model
 
 
@@ -23,7 +24,7 @@ _MOST_FITTED = 10_000  # rows of a made table, so that a longer one has the same
 class Size:
     """How a table is made and fitted, and how many rows are asked about."""
 
-    asked: int
+    asked: int = 12
     rows: int = 10_000
     columns: int = 12
     labels: int = 2
@@ -31,13 +32,15 @@ class Size:
 
 
 TABLES = {
-    "Base": Size(asked=60),
-    "1,000 trees": Size(asked=6, rounds=1000),
-    "200 columns": Size(asked=6, columns=200),
-    "50 labels": Size(asked=6, labels=50, rounds=10),
-    "1,000,000 rows": Size(asked=20, rows=1_000_000),
-    "adult": Size(asked=12, rounds=50),
+    "Base": Size(),
+    "120 rows": Size(asked=120),
+    "1,000 trees": Size(rounds=1000),
+    "200 columns": Size(columns=200),
+    "50 labels": Size(labels=50, rounds=10),
+    "1,000,000 in data": Size(rows=1_000_000),
+    "adult": Size(rounds=50),
 }
+_TINY = Size(rows=500, rounds=10)
 TEXTS = ("Sentence", "200 words", "2,000 words", "50 topics")
 
 
@@ -55,7 +58,7 @@ def made_table(size: Size) -> tuple[pd.DataFrame, np.ndarray]:
 
     Each label has a noisy score, on which later columns weigh less.
     """
-    height, columns, scores = size.rows + size.asked, {}, 0
+    height, columns, scores = _HELD_OUT + size.rows, {}, 0
     for at in range(size.columns):
         weights, hidden = (np.random.default_rng([at, part]) for part in range(2))
         level = hidden.normal(size=height)
@@ -74,8 +77,8 @@ def made_table(size: Size) -> tuple[pd.DataFrame, np.ndarray]:
 
 
 def tabular(name: str, folder: Path, cache: Path) -> Tabular:
-    """One of `TABLES`. Its model is fitted unless the `cache` has it."""
-    size = TABLES[name]
+    """One of `TABLES`, or else a tiny one. Its model is fitted unless the `cache` has it."""
+    size = TABLES.get(name, _TINY)
     if name == "adult":
         X = read_set(folder / "tabular", name).sample(frac=1, random_state=0)
         y = X.pop("label").to_numpy()
@@ -88,15 +91,13 @@ def tabular(name: str, folder: Path, cache: Path) -> Tabular:
         X, y = made_table(size)
         model = XGBClassifier(n_estimators=size.rounds, max_depth=5, learning_rate=0.1)
         model.set_params(enable_categorical=True, n_jobs=1, random_state=0)
-    data = X[size.asked :] if name == "adult" else X[: size.rows]
-    rows = X[: size.asked] if name == "adult" else X[size.rows :]
+    rows, data, y = X[: size.asked], X[_HELD_OUT:], y[_HELD_OUT:]
     kind = "adult" if name == "adult" else f"made-{size.columns}-{size.labels}"
     path = cache / f"{kind}-{size.rounds}.pickle"
     if not path.exists():
-        fitted = data if name == "adult" else data[:_MOST_FITTED]
-        labels = y[size.asked :] if name == "adult" else y[:_MOST_FITTED]
+        count = len(data) if name == "adult" else _MOST_FITTED
         cache.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(pickle.dumps(model.fit(fitted, labels)))
+        path.write_bytes(pickle.dumps(model.fit(data[:count], y[:count])))
     return Tabular(pickle.loads(path.read_bytes()), data, rows)
 
 
