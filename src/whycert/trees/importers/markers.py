@@ -34,10 +34,11 @@ def check_rows(imported: Imported, rows: Checked, data: Floats | None) -> None:
     """Refuse a conventional marker that lies far from the data, or else from the model's splits."""
     _check_codes(imported, rows)
     grid = imported.forest.grid
-    for row, at in np.argwhere(_is_conventional(rows.values)).tolist():
+    lines, features = _is_conventional(rows.values).nonzero()
+    cells = zip(features.tolist(), rows.values[lines, features].tolist(), strict=True)
+    for at, value in dict.fromkeys(cells):  # Each takes a pass over its column of the data.
         if len(grid.cuts[at]) and not isinstance(grid.domain.features[at], Categorical):
             known = grid.cuts[at] if data is None else data[~np.isnan(data[:, at]), at]
-            value = rows.values[row, at]
             apart = len(known) and _lies_apart(value, known, repeated=False)
             if apart and not _is_threshold(value, grid.cuts[at]):
                 raise _refusal(rows.domain.names[at], value)
