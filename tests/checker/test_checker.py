@@ -223,6 +223,31 @@ def test_a_damaged_proof_is_never_confirmed(kept):
         assert status(folder, saved | changes) == 3, changes.keys()
 
 
+def test_a_malformed_table_is_rejected(kept):
+    """The first table allows every row. Read as they stand, the others might allow too few."""
+    folder, saved = kept
+    stop = int(saved["features"].searchsorted(1))
+    statement = {name: saved[name] for name in ("features", "lows", "highs", "costs", "orders")}
+    model = files._model(folder, str(saved["models"][0]))
+
+    def begin(entries=((0,), (0,)), charges=(0.0,), ranges=((0,), (0,), (stop,))):
+        tables = map(np.array, (entries, charges, ranges))
+        return Refutation(Statement(*statement.values(), saved["goals"], *tables), [model])
+
+    assert begin().box is not None
+    for changes in (
+        {"entries": [[0, 0, 0], [0, 1, 0]], "charges": [0.0] * 3},
+        {"charges": [np.nan]},
+        {"charges": [0.0, 0.0]},
+        {"ranges": [[0, 0], [0, 0], [stop, stop]]},  # It would pay twice.
+        {"ranges": [[0], [0], [stop + 1]]},
+        {"ranges": [[0], [-1], [stop]]},
+        {"ranges": [[1], [0], [stop]]},
+    ):
+        with pytest.raises(InvalidProofError):
+            begin(**changes)
+
+
 def test_a_changed_or_malformed_model_is_rejected(kept, tmp_path):
     folder, saved = kept
     name = saved["models"][0]

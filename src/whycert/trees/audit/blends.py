@@ -55,10 +55,7 @@ class BlendGoal:
 
     def shares(self) -> list[Floats]:
         """By member and floor, shares that add up to at most 1 for a row past the cut-off."""
-        heights = []
-        for at, (floors, top) in enumerate(zip(self._floors, self._tops, strict=True)):
-            lasts = round_down(np.nextafter(floors[1:], -np.inf), self._blend.members[at].precision)
-            heights.append(np.maximum.accumulate(self._heights(at, np.append(lasts, top))))
+        heights = [self._best_heights(at) for at in range(len(self.models))]
         tops = [float(own[-1]) for own in heights]
         room = sum(tops) - self._level + 1e-13 * sum(map(abs, tops))  # for this sum's rounding
         if np.isnan(room) or not np.isfinite(tops).all():
@@ -102,6 +99,14 @@ class BlendGoal:
         own = round_down(sums, self._blend.members[at].precision)
         own = own[(own > self._floors[at][0]) & (own <= self._tops[at])]
         self._floors[at] = np.union1d(self._floors[at], own)
+        is_higher = np.append(True, np.diff(self._best_heights(at)) != 0)
+        self._floors[at] = self._floors[at][is_higher]  # A flat stretch needs just one.
+
+    def _best_heights(self, at: int) -> Floats:
+        """By floor, a member's curve at the greatest sum under the next floor."""
+        below = np.nextafter(self._floors[at][1:], -np.inf)
+        lasts = np.append(round_down(below, self._blend.members[at].precision), self._tops[at])
+        return np.maximum.accumulate(self._heights(at, lasts))
 
     def _heights(self, at: int, sums: Floats) -> Floats:
         outputs = self._signs[at] * sums / self._blend.members[at].divisor

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from whycert.errors import InputError
 from whycert.features.rows import Checked
 from whycert.trees.audit.errors import UnsettledError, require
 from whycert.trees.audit.proofs import Beats
@@ -110,7 +112,8 @@ class Demands:
         model, domain = verifier.model, verifier.domain
         if verifier.further is None:
             rows = Rows(model, model.schema, Checked(row[None, :], {}, domain))
-            verifier.further = {own.fingerprint: own for own in verifier.given.also(rows)}
+            with _given():
+                verifier.further = {own.fingerprint: own for own in verifier.given.also(rows)}
         if (other := verifier.further.get(fingerprint)) is None:
             raise UnsettledError(f"that needs further model {number}: pass it in also=, or --also.")
         make = partial(agreement, model.imported, domain, other, f"Model {number} of also")
@@ -137,7 +140,8 @@ class Demands:
             remedy = "the data and the version of scikit-learn that it was made with"
         else:
             given, remedy = self._verifier.given.plausible, "its isolation forest, as plausible="
-            found = None if given is None else plausibility(model, domain, given, 0)
+            with _given():
+                found = None if given is None else plausibility(model, domain, given, 0)
         if found is None or found.forest.fingerprint != fingerprint:
             raise UnsettledError(f"that needs {remedy}.")
         return found
@@ -149,6 +153,15 @@ class Demands:
                 self._made.clear()
             found = self._made[key] = make()
         return found
+
+
+@contextmanager
+def _given() -> Iterator[None]:
+    """A fault in what was passed beside a result says nothing against the result."""
+    try:
+        yield
+    except InputError as error:
+        raise UnsettledError(str(error)) from error
 
 
 def _asking(limit: Constraint | None, wanted: Property) -> Demand:

@@ -37,23 +37,28 @@ class Floors:
         self.first = min(self._features, default=len(self._starts) - 1)
 
     def set_weights(self, own: Relaxation, box: Box, spare: Floats | None) -> None:
-        """Fix each member's weight at its envelope's slope, given the last box's `spare`.
+        """Set each member's weight to its envelope's slope, given the last box's `spare`.
 
-        Only the ratios matter, so a line of curves keeps the price that the first box gives it.
+        Only the ratios matter, so all are scaled to keep their mean. The inherited multipliers
+        follow their goals' weights.
         """
         weights, prices = np.split(own.factors, [len(own.needs)])
-        slopes, sides = np.array(
-            [self._slope(own, box, at, spare) for at in range(len(self._goals))]
-        ).T
-        for line in set(self._lines):
-            prices[line, 1], steepest = 0, slopes[np.equal(self._lines, line)].max()
-            if spare is None and steepest > 0:
-                prices[line, 0] = np.clip(tuning.FIRST_WEIGHT / steepest, 1, MOST_PRICE)
-        wanted, old = slopes * prices[self._lines, 0], weights[self._goals, 0]
+        found = [self._slope(own, box, at, spare) for at in range(len(self._goals))]
+        (slopes, sides), before = np.array(found).T, weights[:, 0].copy()
+        wanted, old = slopes * prices[self._lines, 0], before[self._goals]
         wanted = np.where(sides > 0, np.minimum(wanted, old), wanted)
-        wanted = np.where(sides < 0, np.maximum(wanted, old) * tuning.BELOW_FACTOR, wanted)
-        weights[self._goals, 0] = np.where(sides == _NO_RANGE, old, wanted.clip(1, MOST_WEIGHT))
+        wanted = np.where(sides < 0, old * tuning.BELOW_FACTOR, wanted)
+        wanted = np.where(sides == _NO_RANGE, old, wanted)
+        if spare is not None:  # The slopes of a staircase leap from box to box.
+            factor, least = tuning.MOST_WEIGHT_CHANGE
+            wanted = wanted.clip(old / factor - least, old * factor + least)
+        lines = list(set(self._lines))
+        scale = (old.mean() if spare is None else tuning.FIRST_WEIGHT) / max(wanted.mean(), 1e-9)
+        prices[lines, 0], prices[lines, 1] = (prices[lines, 0] * scale).clip(1, MOST_PRICE), 0
+        weights[self._goals, 0] = (wanted * scale).clip(1, MOST_WEIGHT)
         weights[self._goals, 1] = tuning.OUTSIDE_STRIDE * (sides != 0)
+        goals = own.goals[(own.run_starts == 0).cumsum() - 1]  # by run
+        own.multipliers[0] *= (weights[:, 0] / before)[goals]
 
     def completed(self, own: Relaxation, box: Box) -> Longs | None:
         """The relaxation's point with the highest floors that it reaches, if it meets the goals."""

@@ -16,4 +16,5 @@ FLOOR_SHARE = 0.7  # A floor is cut if the floors' gaps make up this share of th
 LEAST_FLOOR_PART = 10  # Each half gets at least one such part of a floor's options.
 # Where a member's sum lies outside its floor's range, its weight moves by this stride. Below the
 # range, it also starts this many times as high.
-OUTSIDE_STRIDE, BELOW_FACTOR = 0.3, 1.5
+OUTSIDE_STRIDE, BELOW_FACTOR = 0.1, 1.5
+MOST_WEIGHT_CHANGE = 3, 16  # of a member, from one box to the next: a factor, and then a term
