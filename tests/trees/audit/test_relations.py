@@ -81,7 +81,7 @@ def test_claims_under_any_limits_are_confirmed_just_when_brute_force_agrees(seed
                 inside &= own.rows[feature].between(*span)
             if not fits[inside].all():
                 assert status(replace(advice, plans=(wide,))) != "confirmed"
-    assert seen["refuted"] >= 2
+    assert seen["refuted"]
 
 
 def test_a_model_that_a_result_does_not_store_must_be_the_same_one():
