@@ -65,6 +65,7 @@ def _counterfactuals(explainer: TreeExplainer) -> None:
     for power in range(4, 16):  # The greedy search runs only if a proof outlasts half its budget.
         explainer.counterfactual(_ROWS[0], budget=2**power)
     explainer.counterfactual(_ROWS[0], method="opt")
+    explainer.radius(_ROWS[0], norm="linf")
     for found in explainer.counterfactuals(_ROWS[:10]):  # Only some proofs need the dual bound.
         explainer.verify(found)
 

@@ -165,6 +165,19 @@ def test_the_radius_and_fractional_optima_lie_on_the_exact_float_edges(seed):
         assert_nearest(twin, options, row, explainer.counterfactual(row, **options), is_wanted)
 
 
+@pytest.mark.parametrize("norm", ["l0", "linf"])
+def test_a_radius_shows_a_row_whose_changes_are_each_needed(norm):
+    random = np.random.default_rng(0)
+    X = random.random((300, 8))
+    model = RandomForestClassifier(20, max_depth=4, random_state=0).fit(X, X[:, :2].sum(axis=1) > 1)
+    radii = whycert.TreeExplainer(model, data=X).radii(X[:30], norm=norm)
+    for row, found in zip(X, radii, strict=False):
+        new = np.array([*found.nearest.row.values()])
+        undone = np.where(np.eye(8, dtype=bool), row, new)[new != row]
+        label, new_label, *undone_labels = model.predict([row, new, *undone])
+        assert {label} == set(undone_labels) != {new_label}
+
+
 def test_an_explainer_never_confuses_one_calls_options_with_anothers():
     case = real_case(2)
     row, fixed, bounds = case.twin.data[0], [], {}

@@ -1,6 +1,7 @@
 """One row's counterfactual or robustness radius."""
 
 from collections.abc import Callable
+from functools import partial
 
 from whycert.trees.queries.query import Query
 from whycert.trees.recourse.attacks.methods import muc_attack, opt_attack
@@ -18,22 +19,19 @@ METHODS: dict[str, Method] = {"exact": nearest, "muc": muc_attack, "opt": opt_at
 
 def find_counterfactual(options: RecourseOptions, query: Query) -> Counterfactual:
     """The nearest row that gets the wanted label."""
-    return _solve(options, query)[0]
+    return _solve(METHODS[options.method], options, query)[0]
 
 
 def find_radius(options: RecourseOptions, query: Query) -> Radius:
     """The proved distance to every other label."""
-    found, bound = _solve(options, query)
+    found, bound = _solve(partial(nearest, searches_ties=False), options, query)
     return Radius(bound, options.actions.may_go_missing, found)
 
 
-def _solve(options: RecourseOptions, query: Query) -> tuple[Counterfactual, float]:
+def _solve(method: Method, options: RecourseOptions, query: Query) -> tuple[Counterfactual, float]:
     """The counterfactual, and the search's own bound, which allows for rounding even if optimal."""
     problem, label, changes = options.problem(query), None, Changes()
-    if problem.is_solved:
-        found = Solution(query.row, 0.0, 0.0)
-    else:
-        found = METHODS[options.method](problem, query.budget)
+    found = Solution(query.row, 0.0, 0.0) if problem.is_solved else method(problem, query.budget)
     if found.row is not None:
         rows = found.row[None, :]
         solved = problem.case_of(found.row) if problem.requirements else problem

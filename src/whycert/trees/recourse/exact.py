@@ -16,6 +16,7 @@ from whycert.trees.recourse.metric import distance_bound
 from whycert.trees.recourse.problem import Problem, Solution
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.nearest.driver import NearestSearch
+from whycert.trees.search.nearest.greedy import undo_needless_changes
 
 _CELLS_A_CHUNK = 1_000_000  # of the data: a few megabytes, and quick enough for Ctrl-C
 _ROWS_A_BATCH = 512  # The cheapest rows are labelled first, and usually one batch has a solution.
@@ -24,10 +25,13 @@ _REFINEMENTS = 3  # of a relaxation whose solutions break a linear limit or a fo
 _TIE_BREAK_WORK = 1_000_000  # It proves nothing that is reported, so a short search will do.
 
 
-def nearest(problem: Problem, budget: Budget) -> Solution:
-    """Solve a problem by branch and bound."""
+def nearest(problem: Problem, budget: Budget, *, searches_ties: bool = True) -> Solution:
+    """Solve a problem by branch and bound.
+
+    Ties abound in L0 and L-infinity. Unless it `searches_ties`, it only undoes needless changes.
+    """
     started, cases = time.thread_time(), problem.cases()
-    best, bound = _Best(), math.inf
+    best, bound = _Best(searches_ties), math.inf
     for at, case in enumerate(cases):
         solve = _solve_blends if has_blends(case) else _solve_case
         bound = min(bound, solve(case, best, budget.share(len(cases) - at)))
@@ -39,6 +43,7 @@ def nearest(problem: Problem, budget: Budget) -> Solution:
 class _Best:
     """The nearest solution of a problem so far."""
 
+    searches_ties: bool
     row: Floats | None = None
     distance: float = math.inf
     limit: float = math.inf  # what a better one must cost less than
@@ -61,7 +66,13 @@ class _Best:
         bound, found = distance_bound(case.metric, search.lower_bound), search.incumbent
         if found.assignment is None:
             return bound, None
-        for assignment in (_tie_broken(formulated, search, found.assignment), found.assignment):
+        preferred = found.assignment
+        if case.metric.norm in ("l0", "linf"):
+            preferred = _without_needless_changes(search, preferred)
+            preferred = (
+                _tie_broken(formulated, search, preferred) if self.searches_ties else preferred
+            )
+        for assignment in (preferred, found.assignment):
             row = case.completed(candidates.values[assignment])
             if formulated is case or case.accepts(row):
                 self.row, self.limit = row, found.limit
@@ -142,11 +153,16 @@ def _cheaper_than_incumbent(problem: Problem, search: NearestSearch, rows: Float
     return np.asarray(like[order])
 
 
+def _without_needless_changes(search: NearestSearch, best: Ints) -> Ints:
+    goal, lean = search.goals[search.incumbent.goal or 0], best.copy()
+    scratch = np.empty_like(best), np.empty(len(search.trees.base))
+    undo_needless_changes(search.trees, goal, search.candidates, lean, *scratch)
+    return lean
+
+
 def _tie_broken(problem: Problem, search: NearestSearch, best: Ints) -> Ints:
-    """A solution that is no farther in L0 or L-infinity, where ties abound, and small in L1."""
+    """A solution that is no farther in L0 or L-infinity, and small in L1."""
     norm, costs = problem.metric.norm, search.candidates.costs
-    if norm not in ("l0", "linf"):
-        return best
     most = costs[best] if norm == "l0" else np.full(len(best), costs[best].max())
     domains = search.candidates.domains.copy()
     for at, (first, last) in enumerate(domains.tolist()):

@@ -35,7 +35,7 @@ from whycert.trees.search.nearest.candidates import (
 from whycert.trees.search.nearest.lagrangian import fix_candidates, fix_leaves
 from whycert.trees.search.nearest.literals import Dual, dual_for, index_literals
 from whycert.trees.search.nearest.propagation import deficit_of, propagate
-from whycert.trees.search.nearest.rounding import cheapen_trial
+from whycert.trees.search.nearest.rounding import shrink_greatest
 from whycert.trees.search.nearest.stack import (
     BOUNDED,
     BRANCHED,
@@ -142,10 +142,10 @@ def _process(trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack,
             return REFUTED
         fix_leaves(stack, dual, level, bound)
         narrowed = fix_candidates(stack, dual, level, bound)
-        if is_promising:
-            cheapen_trial(trees, candidates, stack)
-            if _accept_trial(trees, goal, candidates, stack):
-                return FOUND
+        if is_promising and not candidates.additive:
+            shrink_greatest(trees, candidates, stack)
+        if is_promising and _accept_trial(trees, goal, candidates, stack):
+            return FOUND
         may_lower = current.stage == BOUNDED and size > tuning.LOWERING_NODES
         if may_lower and headroom < np.inf and _lower_limit(stack, bound):
             return OPEN

@@ -222,6 +222,24 @@ def _walk(
     return FOUND if improved else PAUSED
 
 
+@kernel
+def undo_needless_changes(
+    trees: Trees, goal: Goal, candidates: Candidates, solution: Ints, point: Ints, totals: Floats
+) -> None:
+    """Undo a solution's changes, one at a time, until it needs each. The rest is scratch space."""
+    fill_cells(candidates, solution, point)
+    feature, needed = 0, 0  # how many features in a row have had to stay as they are
+    while needed < len(solution):
+        changed, original = solution[feature], candidates.originals[feature]
+        if changed != original:
+            solution[feature], point[feature] = original, candidates.cells[original]
+            if is_allowed(candidates, solution) and meets(trees, goal, point, totals):
+                needed = 0
+            else:
+                solution[feature], point[feature] = changed, candidates.cells[changed]
+        feature, needed = (feature + 1) % len(solution), needed + 1
+
+
 class GreedySearch:
     """The greedy search for one goal."""
 

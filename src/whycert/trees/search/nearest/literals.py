@@ -190,7 +190,7 @@ def _list_nodes(
         # one. That is a whole vote in a fully grown forest.
         dual.slack[margin] = slack - slack % max(loss_bits & -loss_bits, 1)
     dual.counts.splits, dual.counts.trees = splits, count
-    stack.state[WORK] += 3 * splits + len(domains) // 4
+    stack.state[WORK] += 8 * splits + len(domains) // 4
 
 
 @subroutine

@@ -213,7 +213,7 @@ def _load(trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack) ->
                     trees, candidates, stack, split, node.right, limit, cursor
                 )
                 frontier = min(frontier, cut_off)
-            stack.state[WORK] += work
+            stack.state[WORK] += work + work // 2  # The whole forest is slower to read.
             slack, end = slack + nodes[root].best, root if nodes[root].feature == LEAF else end
             size += largest
             sizes += size * is_scored

@@ -32,8 +32,8 @@ def seems_solution(trees: Trees, candidates: Candidates, stack: CostStack, trial
     return is_met and is_allowed(candidates, trial)
 
 
-@inlined
-def _shrink_greatest(trees: Trees, candidates: Candidates, stack: CostStack) -> None:
+@subroutine
+def shrink_greatest(trees: Trees, candidates: Candidates, stack: CostStack) -> None:
     """Lower the trial's greatest cost towards the lower bound, in ever smaller steps."""
     trial, nearer, cheapest, share = stack.trial, stack.point, stack.cheapest, 0.5
     least = max(cost_and_changes(candidates, cheapest)[0], stack.round.lower_bound)
@@ -49,15 +49,3 @@ def _shrink_greatest(trees: Trees, candidates: Candidates, stack: CostStack) -> 
             cost = cost_and_changes(candidates, trial)[0]
         else:
             share /= 4
-
-
-@subroutine
-def cheapen_trial(trees: Trees, candidates: Candidates, stack: CostStack) -> None:
-    """Shrink the changes of a trial that seems a solution, and undo those that it does not need."""
-    if not candidates.additive:
-        _shrink_greatest(trees, candidates, stack)
-    for feature, candidate in enumerate(stack.trial):
-        if candidate != stack.cheapest[feature]:
-            stack.trial[feature] = stack.cheapest[feature]
-            if not seems_solution(trees, candidates, stack, stack.trial):
-                stack.trial[feature] = candidate

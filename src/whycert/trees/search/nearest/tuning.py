@@ -6,7 +6,7 @@ Work is counted in visits to nodes of trees.
 # Slices of work
 FIRST_SLICE = 1_000_000  # Most rows are proved within it, and so never start a heuristic.
 FIRST_FINDER_SLICE = 25_001  # Short, since with no limit on cost the greedy search often wins.
-PROOF_PER_HEURISTIC = 4  # The proof gets this many times a heuristic's work: it finds rows too.
+PROOF_PER_HEURISTIC = 8  # The proof gets this many times a heuristic's work: it finds rows too.
 CALL_WORK = 3_000  # what starting a search from Python costs, so that a budget covers that time
 
 # Rounds
@@ -31,7 +31,7 @@ COST_SCALE = 5.0  # All features share the cost multiplier, so it must move fast
 LEAST_MARGIN_WEIGHT = 0.01  # Updates multiply, so a weight of 0 would never recover.
 FIRST_COST_SHARE = 0.6  # of the deficit: the cost multiplier, where there is none to inherit
 PROGRESS = 0.5  # Branching does better once a window of steps fails to shrink the bound to this.
-LEAST_WINDOW, WINDOW_GROWTH = 2.5, 0.6  # It grows with the root of the number of features to agree.
+LEAST_WINDOW, WINDOW_GROWTH = 3.5, 0.6  # It grows with the root of the number of features to agree.
 MOST_STEPS, MOST_STEP_WORK = 200, 4_000_000  # for one subproblem, which cannot pause for Ctrl-C
 
 # Branching
