@@ -221,9 +221,9 @@ class Layout:
             or not (strict := [c for c in self.delicate if c.strict_marker])
         ):
             return
-        has_missing = np.isnan(rows).any(axis=0).tolist()
+        has_missing = set(np.flatnonzero(np.isnan(rows).any(axis=0)).tolist())
         places = {name: at for at, name in enumerate(table.names or self.names[: table.width])}
-        for column in (own for own in strict if has_missing[own.feature]):
+        for column in (own for own in strict if own.feature in has_missing):
             cells = table.column(places[column.name]) if column.name in places else np.empty(0)
             for row in np.flatnonzero(pd.isna(cells)).tolist():
                 if cells[row] is not pd.NA and (cells[row] is None) != (column.marker is None):

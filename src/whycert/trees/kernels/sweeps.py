@@ -105,7 +105,7 @@ def labels_from(forest: Forest, sums: NDArray[Any]) -> NDArray[np.intp]:
         outputs = sums.transpose(0, 2, 1).reshape(-1, sums.shape[1])
         return blend.decide(outputs).reshape(len(sums), sums.shape[2])
     if (cutoff := forest.arithmetic.cutoff) is not None and forest.trees.link == AS_SUMMED:
-        return (cutoff.sign * sums[:, cutoff.output] > forest.trees.base[0]).astype(np.intp)
+        return np.asarray(cutoff.sign * sums[:, cutoff.output] > forest.trees.base[0], np.intp)
     totals = np.empty((len(sums), sums.shape[2], len(forest.trees.base)))
     if cutoff is None:
         totals[...] = sums.transpose(0, 2, 1)
