@@ -97,3 +97,18 @@ def test_every_row_in_a_plans_ranges_has_the_margin(name):
             ends = {key: (own, own) for key, own in plan.row.items()} | plan.ranges
             inside = np.all([EVERY[key].between(*sorted(ends[key])) for key in ends], axis=0)
             assert lead[inside].min() >= margin > 0
+
+
+def test_the_obstacle_to_a_plan_is_named():
+    labels, explainer = labels_of("calibrated"), explainer_of("calibrated")
+    row = {"income": 0, "loan": 6, "age": 3, "debts": 2}
+    assert not labels[(EVERY.income <= 1) & (EVERY.loan == 6)].any()
+    advice = explainer.advice(row, 1, mutable=["income"], up_to={"income": 1}, margin=False)
+    assert advice.status == "impossible"
+    assert advice.obstacles_proved
+    assert advice.obstacles
+
+
+def test_a_probability_that_the_cut_off_implies_is_refused():
+    with pytest.raises(whycert.InputError, match=r"already gives it 0\.7 or more"):
+        explainer_of("stack", 0.3).counterfactual(X[:1], 0, probability=0.6)

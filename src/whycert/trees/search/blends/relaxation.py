@@ -182,7 +182,10 @@ class Subproblem:
             member = int(gaps.argmax())
             low, high, own = int(self.lows[member]), int(self.highs[member]), int(pieces[member])
             if low <= own <= high and low < high:
-                own = min(own, high - 1)
+                # Split where the curve next rises, so that a plateau is not cut again and again.
+                tops = crossing.tables.heights[member, 1:]
+                rises_at = int(tops.searchsorted(tops[own], "right"))
+                own = rises_at - 1 if rises_at <= high else min(own, high - 1)
                 halves = moved._between(member, low, own), moved._between(member, own + 1, high)
                 return [half for half in halves if half]
             end = crossing.beyond(member, *((low, 1) if own < low else (high + 1, -1)))
