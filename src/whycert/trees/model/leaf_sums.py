@@ -44,6 +44,11 @@ class LeafSum:
         scale = math.ldexp(1.0, -max(math.frexp(largest)[1], -1000))
         return LeafSum(self.forest, scale * self.values, scale * self.base)
 
+    def plus(self, other: "LeafSum", share: float) -> "LeafSum":
+        """A margin, plus a share of another on the same trees. Both must have room for rounding."""
+        values, base = self.values + share * other.values, self.base + share * other.base
+        return LeafSum(self.forest, values, base)
+
     def at(self, point: Ints) -> float:
         """The sum at a point."""
         return self.base + float(self.values[leaves_of(self.forest, point)].sum())

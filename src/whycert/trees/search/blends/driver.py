@@ -19,6 +19,7 @@ _GUESSES = 3  # tangents that are tried for a witness, each farther beyond the c
 # Passes over the nodes, for a question that proves nothing or only sharpens a bound. Most witnesses
 # turn up within them.
 _SHORT_PASSES = 12
+_SURROGATES = 4  # that are tried before a relaxation's margins are searched together
 _WORK_A_QUESTION, _WORK_A_LEAF = 50_000, 2  # of making a relaxation, and its forest
 
 
@@ -94,14 +95,25 @@ class CrossingSearch:
         return None
 
     def _relaxed(self, parts: Sequence[Subproblem], box: Ints, budget: Budget) -> Outcome:
-        """Search a relaxation. One margin alone has a dual bound, so the kept ones are lazy."""
+        """Search a relaxation. Only one margin alone has a dual bound, so the kept ones are lazy.
+
+        Before they are all imposed, a share of each one that a point breaks is added to the first.
+        That gives a surrogate constraint, which every point that meets both also meets.
+        """
         margins = margins_of(parts)
-        found = _find(self._goal(margins[: len(parts)], budget), box, budget)
-        if found.witness is None or self._failed(found.witness) is None:
-            return found
-        if all(margin.at(found.witness) >= 0 for margin in margins[len(parts) :]):
-            return found
-        return _find(self._goal(margins, budget, found.witness), box, budget)
+        first, point = margins[: len(parts)], None
+        for turn in range(_SURROGATES):
+            found = _find(self._goal(first, budget, point), box, budget)
+            point = found.witness
+            if point is None or len(margins) == len(parts) or self._failed(point) is None:
+                return found
+            values = [margin.at(point) for margin in margins]
+            if min(values) >= 0:
+                return found
+            if len(parts) > 1:
+                break
+            first = [first[0].plus(margins[int(np.argmin(values))], 1 / (turn + 2))]
+        return _find(self._goal(margins, budget, point), box, budget)
 
     def _reaches(self, box: Ints, budget: Budget, margin: LeafSum) -> bool | None:
         found = _find(self._goal([margin], budget), box, budget.part(self._short))
