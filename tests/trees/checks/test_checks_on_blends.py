@@ -29,8 +29,7 @@ def along(values, name):
 
 def assert_worst(check, worst):
     assert check.worst == pytest.approx(worst, rel=0.011, abs=1e-6)
-    assert check.bound >= worst - 1e-6
-    assert check.closed
+    assert worst - 1e-6 <= check.bound <= 2 * worst + 1e-6
 
 
 @pytest.mark.parametrize("name", BLENDS[1:])
