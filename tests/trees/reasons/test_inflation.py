@@ -5,6 +5,8 @@ import pytest
 from support.made_explainers import MadeCase
 
 from whycert.trees.queries.oracle import SearchOracle
+from whycert.trees.reasons import inflation
+from whycert.trees.reasons.cores import shrink_core
 from whycert.trees.search.budget import Budget
 from whycert.trees.search.outcome import Outcome
 
@@ -53,3 +55,34 @@ def test_a_portion_of_a_budget_ends_before_its_deadline():
     assert (portion.spent, whole.left) == (True, 75)
     assert portion.timeout == pytest.approx(1e9 / 4, rel=0.01)
     assert Budget(100).portion(1 / 4).timeout == np.inf
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_full_search_takes_over_from_probes_that_keep_missing(seed, monkeypatch):
+    monkeypatch.setattr(inflation, "_MOST_PROBES", 1)
+    MadeCase(seed, unreliable(seed, 1, 0)).assert_widest_rules(3)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_assumed_steps_are_undone_if_their_proof_spends_the_budget(seed):
+    class Spendthrift(unreliable(seed, 1, 0)):
+        def search(self, box, budget):
+            if not self.is_probing:
+                return super().search(box, budget)
+            budget.charge(10**12)
+            return Outcome()
+
+    MadeCase(seed, Spendthrift).assert_widest_rules(3, may_stick=True)
+
+
+def test_a_core_gets_the_work_that_easier_questions_left():
+    """Even shares of the second pass are too small for the first question, but much is left."""
+    costs = [500, 100, 100] + [0] * 9
+
+    def search_fixed(fixed, budget):
+        cost = costs[fixed.argmin()]
+        is_enough = cost <= budget.left
+        budget.charge(min(cost, budget.left))
+        return Outcome(np.zeros(12, np.int32) if is_enough else None)
+
+    assert len(shrink_core(search_fixed, range(12), 12, Budget(1400)).witnesses) == 12

@@ -11,7 +11,7 @@ it holds a witness after all, the step that took the witness in is undone.
 
 from collections import deque
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, product
 
 import numpy as np
 
@@ -22,15 +22,18 @@ from whycert.trees.queries.query import Query, require_true
 from whycert.trees.reasons.boxes import all_cells, moved, with_cells
 from whycert.trees.reasons.cores import Core
 from whycert.trees.search.budget import UNLIMITED, Budget
+from whycert.trees.search.outcome import Outcome
 
 _STEP_PARTS = 4  # Once a witness stops a side, it steps by one such part of the cells at most.
 _SLIDE_STOPS = 12  # A witness is tried at so many cells nearer the box: cheaper than a search.
 _PASS_DIVISORS = (4, 1)  # of a turn's even share of the work: the first pass saves for stuck sides
 _STEP_CUT = 4  # A step that proved too hard is divided by this, since a thinner slab is easier.
-_PROBE_PASSES = 10  # over the trees: the work of a probe, until one is found to have missed
-_PROBE_GROWTH = 1.1  # for each witness that a probe missed
-_GUESS_PORTION = 1 / 2  # of the budget that is left: guesses are worth nothing without a proof
-_PROOF_PORTION = 3 / 4  # The rest is for a box of half the growth, which is far easier.
+_PROBE_PASSES = 10  # over the trees, with three questions' work more: the least work of a probe
+# That is multiplied by the first number for each missed witness, and by the second for each step,
+# so about one step in ten is undone. Work beyond so many probes goes to the full search.
+_MISS_FACTOR, _STEP_FACTOR, _MOST_PROBES = 1.3, 0.97, 3
+_GUESS_PORTION = 1 / 4  # of the budget that is left: guesses are worth nothing without a proof
+_PROOF_PORTION = 1 / 2  # The rest is for a smaller box, and then for the slabs that are easy.
 _NOT_HELD, _PROVED = -1, 0  # in place of the number of the step that assumed a cell
 
 
@@ -60,24 +63,35 @@ def inflate(query: Query, oracle: Oracle, core: Core, budget: Budget) -> Inflate
     growth = _Growth(query, oracle, core, budget)
     kept = [at for at in reversed(query.model.forests.accepted.by_weight) if core.kept[at]]
     sides = [side for at in kept for side in growth.sides(at)]
-    growth.grow(sides)
 
-    # The missing value is tried last, as the rarest. Where it is the row's own value, numbers were
-    # tried from the lowest up; if none was taken, they are now tried from the highest down.
-    last = []
-    for at in kept:
-        cells, held = all_cells(query.forest.grid, query.domain, at), growth.held(at)
-        if cells[0] == MISSING_CELL != held[0]:
-            last.append(_Side(at, cells[:1], ordered=False))
-        elif held[-1] == MISSING_CELL and not isinstance(query.domain.features[at], Categorical):
-            last.append(_Side(at, cells[:0:-1], ordered=True))
-    growth.grow(last)
+    # The missing value is tried last, as the rarest. Where it is the row's own value, numbers are
+    # tried from the lowest up; if none is taken, they are then tried from the highest down.
+    cells = {at: all_cells(query.forest.grid, query.domain, at) for at in kept}
+    missing = [
+        _Side(at, own[:1], ordered=False)
+        for at, own in cells.items()
+        if own[0] == MISSING_CELL != query.point[at]
+    ]
+    growth.grow(sides, missing)
+    downwards = [
+        _Side(at, own[:0:-1], ordered=True)
+        for at, own in cells.items()
+        if growth.held(at)[-1] == MISSING_CELL
+        and not isinstance(query.domain.features[at], Categorical)
+    ]
+    growth.grow(downwards, [])
 
-    sides += last
+    sides += missing + downwards
     if blockers := [point for side in sides for point in side.blockers]:
         query.cite(query.row_at(np.array(blockers)), oracle.wanted)
     unproved = sorted({side.feature for side in sides if len(side.cells)})
     return InflatedBox({at: growth.held(at) for at in sorted(kept)}, unproved)
+
+
+def _queue(sides: list[_Side]) -> deque[_Side]:
+    """The sides that can still grow. Those that no witness stops yet go first."""
+    going = (side for side in sides if len(side.cells))
+    return deque(sorted(going, key=lambda side: bool(side.blockers)))
 
 
 class _Growth:
@@ -88,7 +102,8 @@ class _Growth:
         self._grid, self._box = query.forest.grid, oracle.box_fixing(core.kept)
         trees = query.forest.routing  # A usual path is about as long as in a balanced tree.
         self._pass_work = len(trees.roots) * (len(trees.nodes) // len(trees.roots)).bit_length()
-        self._probe_work: float = _PROBE_PASSES * self._pass_work + QUESTION_WORK
+        self._probe_work = _PROBE_PASSES * self._pass_work + 3 * QUESTION_WORK
+        self._probes = 1.0  # how many times that work a slab gets
         self._sides: list[_Side] = []
         self._assumed: list[_Side] = []  # whose each step was, since the box was last proved
         # `_steps[_zeros[feature] + cell]` is the number of the step that took a cell, from 1.
@@ -117,63 +132,73 @@ class _Growth:
                 self._rule_out(side, self._core.witnesses[at])
         return sides
 
-    def grow(self, sides: list[_Side]) -> None:
+    def grow(self, first: list[_Side], last: list[_Side]) -> None:
         """Give the sides turns until each has ended, or is stuck, or the budget is spent."""
-        self._sides = sides
+        self._sides = first + last
         while self._oracle.has_ascent and not self._budget.spent:
-            self._guess(self._budget.portion(_GUESS_PORTION))
+            guessing = self._budget.portion(_GUESS_PORTION)
+            self._guess(first, guessing)
+            self._guess(self._sides, guessing)
             if (witness := self._prove()) is None:
                 break
             self._undo_step(witness)
         if self._assumed:
-            self._retreat(0)
-        for divisor in _PASS_DIVISORS:  # Only a box that was not proved at once has sides left.
-            waiting = self._waiting()
+            self._keep_steps(0)
+        # Sides are left only if the whole box was not proved. Each slab now gets its own proof.
+        for sides, divisor in product((first, last), _PASS_DIVISORS):
+            waiting = _queue(sides)
             while waiting and not self._budget.spent:
                 side = waiting.popleft()
                 share = self._budget.left // (divisor * (len(waiting) + 1))
                 if self._proved_step(side, max(1, share)) and len(side.cells):
                     waiting.append(side)
 
-    def _waiting(self) -> deque[_Side]:
-        going = (side for side in self._sides if len(side.cells))
-        return deque(sorted(going, key=lambda side: bool(side.blockers)))
-
-    def _guess(self, budget: Budget) -> None:
-        """Grow on probes alone, until a witness stops every side."""
-        waiting = self._waiting()
-        while waiting and not budget.spent:
+    def _guess(self, sides: list[_Side], budget: Budget) -> None:
+        """Grow on probes alone, until a witness stops each of some sides."""
+        waiting = _queue(sides)
+        while not budget.spent:
+            if not waiting and self._assumed:
+                self._reopen()
+                waiting = _queue(sides)
+            if not waiting:
+                return
             side = waiting.popleft()
             step = side.cells[: side.stride]
-            slab = with_cells(self._grid, self._box, side.feature, step)
-            found = self._oracle.probe(slab, budget.part(int(self._probe_work)))
-            budget.charge(QUESTION_WORK)
+            found = self._probe(with_cells(self._grid, self._box, side.feature, step), budget)
             if found.witness is None:
                 if self._assumed or not found.refuted:
                     self._assumed.append(side)
                 self._take(side, step)
+                self._probes = max(1.0, _STEP_FACTOR * self._probes)
             elif not self._assumed or self._misses(found.witness):
                 self._rule_out(side, found.witness)
             else:  # The side that loses cells grows again before another can use its margin.
                 waiting.appendleft(self._undo_step(found.witness))
             waiting = deque(own for own in dict.fromkeys([*waiting, side]) if len(own.cells))
-            if not waiting and self._assumed:
-                self._reopen()
-                waiting = self._waiting()
+
+    def _probe(self, slab: Ints, budget: Budget) -> Outcome:
+        work, most = int(self._probes * self._probe_work), _MOST_PROBES * self._probe_work
+        found = self._oracle.probe(slab, budget.part(min(work, most)))
+        if not found.settled and work > most:
+            found = self._oracle.search(slab, budget.part(work - most))
+        budget.charge(QUESTION_WORK)
+        return found
 
     def _prove(self) -> Ints | None:
-        """Prove the box, or return a witness in it. A box that is too hard is made smaller."""
+        """Prove the box, or return a witness in it. One that is too hard loses half its steps."""
+        portion = _PROOF_PORTION
         while self._assumed and not self._budget.spent:
-            found = self._oracle.search(self._box, self._budget.portion(_PROOF_PORTION))
+            found = self._oracle.search(self._box, self._budget.portion(portion))
             self._budget.charge(QUESTION_WORK)
             if found.witness is not None:
                 return found.witness
-            if not found.refuted:
-                self._retreat(1 / 2)
-                continue
-            self._reopen()
-            np.minimum(self._steps, _PROVED, out=self._steps)
-            self._assumed = []
+            if found.refuted:
+                self._reopen()
+                np.minimum(self._steps, _PROVED, out=self._steps)
+                self._assumed = []
+            else:
+                self._keep_steps(len(self._assumed) // 2)
+                portion /= 2
         return None
 
     def _proved_step(self, side: _Side, work: int) -> bool:
@@ -221,24 +246,24 @@ class _Growth:
         number = self._steps[self._zeros + witness].max()
         require_true(number > _PROVED)
         side = self._assumed[number - 1]
-        self._give_back(side, side.way[self._steps[self._zeros[side.feature] + side.way] >= number])
-        side.stride = len(side.cells)
+        self._give_back(side, number - 1)
         self._rule_out(side, witness)
-        self._probe_work = min(_PROBE_GROWTH * self._probe_work, UNLIMITED)
+        self._probes = min(_MISS_FACTOR * self._probes, UNLIMITED)
         return side
 
-    def _retreat(self, fraction: float) -> None:
-        """Keep only a fraction of each side's assumed cells."""
-        for side in self._sides:
-            assumed = side.way[self._steps[self._zeros[side.feature] + side.way] > _PROVED]
-            self._give_back(side, assumed[int(fraction * len(assumed)) :])
-        if self._steps.max() == _PROVED:
-            self._assumed = []
+    def _keep_steps(self, count: int) -> None:
+        """Undo all but so many of the assumed steps."""
+        for side in dict.fromkeys(self._assumed[count:]):
+            self._give_back(side, count)
+        del self._assumed[count:]
         self._reopen()
 
-    def _give_back(self, side: _Side, cells: Ints) -> None:
+    def _give_back(self, side: _Side, count: int) -> None:
+        """Give up the cells that a side took after so many of the assumed steps."""
+        cells = side.way[self._steps[self._zeros[side.feature] + side.way] > count]
         self._mark(side.feature, cells, _NOT_HELD)
         side.cells = np.concatenate([cells, side.cells])
+        side.stride = len(side.cells)
 
     def _reopen(self) -> None:
         """Drop the blockers that the box has shrunk away from, and free the cells they blocked."""
