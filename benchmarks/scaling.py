@@ -1,5 +1,6 @@
 """Every feature, through each way of calling it, as the model, the table and the data grow."""
 
+import gc
 import io
 import json
 import multiprocessing
@@ -34,6 +35,7 @@ def seconds(call: Callable[[], object]) -> float:
 
 def command(*words: str) -> Times:
     """The time of a command, without that of starting Python and importing."""
+    gc.set_threshold(200_000)  # as the command's own start does
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         return {"command": seconds(lambda: app(list(words), standalone_mode=False))}
 

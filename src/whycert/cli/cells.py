@@ -92,7 +92,8 @@ def plain_numbers(cells: Sequence[Any], mark: str | None) -> NDArray[np.float64]
             return np.array(cells, np.float64)
         if kinds == {str} and _PLAIN_CHARACTERS[mark].fullmatch("".join(cells)):
             texts = [cell.replace(",", ".") for cell in cells] if mark == "," else cells
-            return np.array([float(text) if text else math.nan for text in texts], np.float64)
+            texts = [text or "nan" for text in texts] if "" in texts else texts
+            return np.fromiter(map(float, texts), np.float64, len(texts))
     return None
 
 

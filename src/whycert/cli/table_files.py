@@ -97,28 +97,8 @@ class TableFile:
         body: Iterator[Line] = filter(self._is_row, self._body())
         if not (self._source.delimiter or self._source.typed):
             body = map(_uncovered, body)
-        height = max(1, _CELLS_A_BLOCK // len(self._header.cells))
         for first in range(1, self.count + 1, size):
-            numbers: list[int] = []
-            parts: dict[str, list[NDArray[Any]]] = {name: [] for name in self._titles}
-            texts: dict[int, list[str]] = {
-                at: [] for at in (self._id, self._decision) if at is not None
-            }
-            while lines := list(islice(body, min(height, size - len(numbers)))):
-                own, rows = zip(*lines, strict=True)
-                columns = list(zip(*rows, strict=False))  # A line may end in empty cells.
-                numbers += own
-                for name, blocks in parts.items():
-                    blocks.append(self._column(name, own, columns[self._header.columns[name]]))
-                for at, found in texts.items():
-                    read = self._read(self._header.cells[at], usable_text, own, columns[at])
-                    found += map(str.strip, read)
-            joined = {title: _joined(parts.pop(name)) for name, title in self._titles.items()}
-            ids, decisions = (
-                None if at is None else texts[at] for at in (self._id, self._decision)
-            )
-            frame = pd.DataFrame(joined, copy=False)
-            yield Chunk(first, frame, numbers, ids, decisions, self._source.typed)
+            yield self._chunk(first, islice(body, size))
 
     def cell_error(self, line: int, column: str, problem: str) -> InputError:
         """An error that says where in the file a cell is."""
@@ -171,6 +151,24 @@ class TableFile:
         if empty:
             self.notes.append(f"Skipped {counted(empty, 'line')} in which every cell is empty.")
         return count, mark
+
+    def _chunk(self, first: int, body: Iterator[Line]) -> Chunk:
+        numbers: list[int] = []
+        blocks: dict[str, list[NDArray[Any]]] = {name: [] for name in self._titles}
+        texts: dict[int, list[str]] = {n: [] for n in (self._id, self._decision) if n is not None}
+        while lines := list(islice(body, max(1, _CELLS_A_BLOCK // len(self._header.cells)))):
+            own, rows = zip(*lines, strict=True)
+            columns = list(zip(*rows, strict=False))  # A line may end in empty cells.
+            numbers += own
+            for name, found in blocks.items():
+                found.append(self._column(name, own, columns[self._header.columns[name]]))
+            for at, cells in texts.items():
+                read = self._read(self._header.cells[at], usable_text, own, columns[at])
+                cells += map(str.strip, read)
+        joined = {title: _joined(blocks.pop(name)) for name, title in self._titles.items()}
+        ids, decisions = (None if at is None else texts[at] for at in (self._id, self._decision))
+        frame = pd.DataFrame(joined, copy=False)
+        return Chunk(first, frame, numbers, ids, decisions, self._source.typed)
 
     def _read(
         self, name: str, read: Callable[[Any], Any], numbers: Sequence[int], cells: Sequence[Any]
