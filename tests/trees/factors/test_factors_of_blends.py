@@ -57,3 +57,13 @@ def test_every_form_says_what_the_scores_are_of():
     for found in (factors, importance):
         assert scale in " ".join(str(found).split())
         assert type(found).from_dict(found.to_dict()) == found
+
+
+def test_the_factors_of_a_band_push_towards_it():
+    explainer = explainer_of("calibrated", (0.3, 0.7))
+    labels, scores = explainer.predict(X), explainer.raw_score(X)
+    for label in (0, 2):
+        found = explainer.factors(X[labels == label][:1], against="borderline")
+        assert sum(found.scores.values()) > 0
+        nearest = np.sort(scores[labels != label])[:: 1 - label][: found.reference.rows]
+        assert found.reference.score == pytest.approx(nearest.mean())
