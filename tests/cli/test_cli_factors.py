@@ -47,8 +47,28 @@ def test_reference_rows_can_come_from_a_file(cli, explained, loans):
     cli("factors", *ARGUMENTS, "--against", "others.csv", "--top", 1, "--out", "out.jsonl")
     expected = explainer.factors_table(rows, against=loans[1][:40], top=1)
     assert [whycert.Factors.from_dict(own) for own in records("out.jsonl")] == list(expected)
+    check = ("verify", "model.skops", "out.jsonl", "--data", "train.csv")
+    assert (cli(*check).code, cli(*check, "--against", "others.csv").code) == (4, 0)
     done = cli("factors", *ARGUMENTS, "--against", "others.csv", "--out", "others.csv")
     assert (done.code, "is an input" in done.err) == (2, True)
+
+
+def test_verify_takes_the_further_models_of_advice(cli, explained):
+    assert (
+        cli(
+            "advice",
+            *ARGUMENTS,
+            "--mutable",
+            "income",
+            "--also",
+            "model.skops",
+            "--out",
+            "out.jsonl",
+        ).code
+        == 0
+    )
+    check = ("verify", "model.skops", "out.jsonl", "--data", "train.csv")
+    assert (cli(*check).code, cli(*check, "--also", "model.skops").code) == (4, 0)
 
 
 def test_short_rules_and_the_importance_of_factors(cli, explained):

@@ -94,7 +94,7 @@ class Model:
     @cached_property
     def first_leaves(self) -> Longs:
         """By tree, the place of its first leaf among all the leaves."""
-        return np.append(0, (self.features < 0).cumsum())[self.roots]
+        return np.flatnonzero(self.features < 0).searchsorted(self.roots)
 
     @cached_property
     def _scoring(self) -> Mask:
@@ -117,7 +117,7 @@ class Model:
             own = np.vstack([np.arange(len(nodes)).repeat(counts), ranks[spans[1:].take(at, 1)]])
             return own.compress(own[1] < own[2], axis=1)
 
-        level = self.roots[np.union1d(0, self._scoring[:, labels].any(axis=1).nonzero()[0])]
+        level = self.roots[np.union1d(0, np.nonzero(self._scoring[:, labels])[0])]
         found, sizes = list[Longs](), np.diff(statement.starts)
         while len(level):
             limit(len(found), MOST_DEPTH, "levels in a tree")
