@@ -94,7 +94,7 @@ class Model:
     @cached_property
     def first_leaves(self) -> Longs:
         """By tree, the place of its first leaf among all the leaves."""
-        return np.flatnonzero(self.features < 0).searchsorted(self.roots)
+        return np.asarray(np.flatnonzero(self.features < 0).searchsorted(self.roots))
 
     @cached_property
     def _scoring(self) -> Mask:
