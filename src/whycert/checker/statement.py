@@ -89,7 +89,7 @@ class Model:
 
     @cached_property
     def _barred_starts(self) -> Longs:
-        return self.links[2][0].searchsorted(np.arange(len(self.features) + 1))
+        return np.asarray(self.links[2][0].searchsorted(np.arange(len(self.features) + 1)))
 
     @cached_property
     def first_leaves(self) -> Longs:
