@@ -232,11 +232,10 @@ def _open(
     advice: AdviceRequest | None,
 ) -> TreeExplainer:
     """The explainer, once the destination is known to be fit."""
-    has_letters = running.letters is not None or running.ending == ".html"
-    if has_letters and advice and advice.given.target is None:
+    if running.letters is not None and advice and advice.given.target is None:
         raise InputError(
-            "Give --target, the decision that people want. Without it, the advice on a page or in "
-            "a letter would tell those who have that decision how to lose it."
+            "Give --target, the decision that people want. Without it, a letter would tell those "
+            "who have that decision how to lose it."
         )
     inputs = [*_files(model, table, advice).values(), running.wording, running.template]
     check_destination(running.out, inputs)

@@ -117,7 +117,7 @@ Target = Annotated[
     str | None,
     Option(
         metavar="LABEL",
-        help="The label to reach. Pages and letters need it.",
+        help="The label to reach. Letters need it.",
         rich_help_panel=_ADVICE,
     ),
 ]

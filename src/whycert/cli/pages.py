@@ -26,6 +26,7 @@ _TITLES = {
     "factors": "Principal factors",
     "short_rule": "Short rules",
     "advice": "Advice",
+    "changes": "What would change the decision",
     "attribution": "Attribution",
     "model attribution": "Attribution",
     "verdict": "Verification",
@@ -37,6 +38,9 @@ _ABOUT = {
     "agrees with it is counted on rows that had no part in choosing it.",
     "advice": "Advice says what the model would decide if all else stayed the same, with all of "
     "a plan's steps taken together. It is not a promise.",
+    "changes": "Each plan says what would change a row's decision, for better or worse, if all of "
+    "it held and all else stayed the same. It is not advice, and no letter shows it. To advise "
+    "only the rows that lack a decision, such as the declined, name the wanted one with --target.",
     "reason": "A proof shows that the model gives its decision to every row that meets the "
     "conditions, whatever the other features are within the stated scope. A witness is a row "
     "that shows one of them to be needed.",
@@ -65,8 +69,11 @@ def section_of(
     if importance is None and (method := _METHODS.get(first["kind"])) and "interval" not in first:
         importance = importance_of(records(), list(tally.labels), method, None)
     score = "" if "interval" in first else presentation.score  # The prediction takes its place.
+    if "advice" in kinds and first.get("advice", first)["target"] is None:
+        kinds = kinds - {"advice"} | {"changes"}
+    title = _TITLES[first["kind"] if first["kind"] in kinds else "changes"]
     return Section(
-        title=f"{_TITLES[first['kind']]} for {counted(tally.statuses.total(), 'row')}",
+        title=f"{title} for {counted(tally.statuses.total(), 'row')}",
         about=[*filter(None, [score]), *(_ABOUT[k] for k in _ABOUT if k in kinds)],
         headings=_headings(first, kinds),
         entries=_entries(records(), presentation, bool(kinds & {"factors", "advice"}), warnings),

@@ -91,8 +91,9 @@ class TreeView:
         )
 
     def letter(self, heading: dict[str, Any]) -> dict[str, Any]:
-        """The variables of a letter. It needs factors or advice."""
-        return letter_of(self._factors, self._advice, score=self._score, **heading)
+        """The variables of a letter. It needs factors, or advice with a target."""
+        advice = self._advice if self._advice and self._advice.target is not None else None
+        return letter_of(self._factors, advice, score=self._score, **heading)
 
     def _caveats(self, *, extras: bool = True) -> list[str]:
         """Those of the results, each once."""
@@ -157,6 +158,9 @@ def _advice_passage(advice: Advice) -> Passage:
     status: Status = STATUSES[
         f"plan {advice.status}" if advice.needs_change else "no change needed"
     ]
+    if advice.target is None:  # Another decision may be a worse one, which no one should seek.
+        lists = advice._suppositions() or advice._sections()
+        return Passage("What would change the decision", status, advice._headline(), lists=lists)
     notes = advice._closing() if advice.needs_change else []
     return Passage("Advice", status, advice._headline(), lists=advice._sections(), notes=notes)
 

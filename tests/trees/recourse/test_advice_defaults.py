@@ -1,6 +1,7 @@
 """What advice infers from the data, its summary by group, and its options at the command line."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -189,10 +190,20 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("first", ["advice", "reasons"])
-def test_a_page_with_advice_needs_a_target(run, first):
-    """Without one, it told the approved how to be declined."""
-    done = run("--mutable=loan", "--out=page.html", first=first)
-    assert (done.code, "Give --target" in done.err, Path("page.html").exists()) == (2, True, False)
+def test_a_page_without_a_target_advises_no_one(run, first):
+    """The third row is approved, so its plan leads to being declined."""
+    Path("all.toml").write_text('derived = {lti = "loan / income"}\nup_to = {loan = 30}')
+    options = "--mutable=loan", "--constraints=all.toml", "--out=page.html"
+    assert run(*options, first=first).code == 0
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert "it would be False if</h5><ul><li>loan were from 27 to 39, instead of 10<" in page
+    assert "it would be True if</h5><ul><li>loan were from 2 to 14, instead of 20<" in page
+    assert page.count("--target") == 1
+    assert not re.search("Increase loan|Reduce loan|Advice|could change the decision", page)
+    assert run(*options, "--target=True", first=first).code == 0
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert ("Reduce loan" in page, "Increase loan" in page) == (True, False)
+    assert "--target" not in page
 
 
 def test_the_command_takes_the_limits_as_options_or_from_a_file(run):

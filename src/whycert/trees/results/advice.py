@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Context, Decimal
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 from whycert import stored
@@ -247,6 +248,27 @@ class Advice(RecourseQuestion):
             )
             for number, plan in enumerate(self.plans, start=1)
         ]
+
+    def _suppositions(self) -> list[tuple[str, list[str]]]:
+        """The plans as facts about the model, which ask nothing of anyone."""
+        return [
+            (
+                f"Plan {number}: it would be {self.wording.label(plan.prediction)} if",
+                [self._supposition(step) for step in plan.steps],
+            )
+            for number, plan in enumerate(self.plans, start=1)
+        ]
+
+    def _supposition(self, step: Step) -> str:
+        (old, new, far), amount = self._rounded(step), partial(self._amount, step.feature)
+        if far == new:
+            values = amount(new)
+        elif math.isinf(far):
+            values = f"{amount(new)} or {'more' if far > 0 else 'less'}"
+        else:
+            values = f"from {amount(min(new, far))} to {amount(max(new, far))}"
+        own = "missing" if old is None else amount(old)
+        return f"{self.wording.name(step.feature)} were {values}, instead of {own}"
 
     def _unfinished(self) -> list[str]:
         if self.status == "feasible":
