@@ -20,7 +20,7 @@ def grouped(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         declared = signature(command).parameters
-        makers = {
+        makers: dict[str, Any] = {
             name: getattr(parameter.annotation, "of", parameter.annotation)
             for name, parameter in declared.items()
             if is_dataclass(parameter.annotation)
