@@ -32,8 +32,9 @@ from whycert.trees.search.nearest.candidates import (
     cost_and_changes,
     fill_cells,
 )
+from whycert.trees.search.nearest.dual import Dual, dual_for
 from whycert.trees.search.nearest.lagrangian import fix_candidates, fix_leaves
-from whycert.trees.search.nearest.literals import Dual, dual_for, index_literals
+from whycert.trees.search.nearest.literals import index_literals
 from whycert.trees.search.nearest.propagation import deficit_of, propagate
 from whycert.trees.search.nearest.rounding import shrink_greatest
 from whycert.trees.search.nearest.stack import (

@@ -9,7 +9,7 @@ from whycert.trees.kernels.status import WORK
 from whycert.trees.model.arrays import HIGH, LOW, Goal, Ints, Trees
 from whycert.trees.search.nearest import tuning
 from whycert.trees.search.nearest.candidates import NO_CANDIDATE, NO_FEATURE, Candidates, fill_box
-from whycert.trees.search.nearest.literals import ABOVE, BELOW, Dual
+from whycert.trees.search.nearest.dual import ABOVE, BELOW, Dual
 from whycert.trees.search.nearest.propagation import crossing_of, scan_for_crossing
 from whycert.trees.search.nearest.stack import CostStack
 

@@ -9,9 +9,9 @@ from whycert.trees.search.budget import Budget
 from whycert.trees.search.nearest import tuning
 from whycert.trees.search.nearest.branch_and_bound import BranchAndBound
 from whycert.trees.search.nearest.candidates import Candidates
+from whycert.trees.search.nearest.dual import Dual
 from whycert.trees.search.nearest.greedy import GreedySearch
 from whycert.trees.search.nearest.heuristics import Heuristics, Incumbent
-from whycert.trees.search.nearest.literals import Dual
 from whycert.trees.search.outcome import Outcome
 from whycert.trees.search.workspace import slices
 

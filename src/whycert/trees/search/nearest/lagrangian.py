@@ -15,7 +15,7 @@ import numpy as np
 from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.status import WORK
 from whycert.trees.model.arrays import HIGH, LOW
-from whycert.trees.search.nearest.literals import ABOVE, BELOW, NO_VAR, Dual
+from whycert.trees.search.nearest.dual import ABOVE, BELOW, NO_VAR, Dual
 from whycert.trees.search.nearest.stack import COST, EXCLUDED, MARGINS, CostStack
 
 _SAFETY = 1e-8  # of the terms' magnitude: more than rounding can do to a sum of millions
@@ -41,20 +41,20 @@ def _penalty(dual: Dual, side: int, var: int, last: int) -> float:
 def _solve_subtrees(dual: Dual) -> tuple[float, float]:
     """Find each subtree's best leaf from the bottom up, and set the variables' gains.
 
-    Returns the total value of the subtrees that lie below every cut, and the size of all values.
+    Returns the total value of the subtrees and stumps below every cut, and the size of all values.
     """
     entries, sums, implied, stop = dual.nodes, dual.cumulative, dual.implied, dual.counts.vars
     for var in range(NO_VAR + 1, stop):
         up, down = np.uint64(var), np.uint64(stop - var)
         sums[ABOVE, up] = dual.multipliers[ABOVE, up] + sums[ABOVE, implied[ABOVE, up]]
         sums[BELOW, down] = dual.multipliers[BELOW, down] + sums[BELOW, implied[BELOW, down]]
-        dual.gains[up] = 0.0
+        dual.gains[up] = dual.fixed_gains[up]
     for split in range(dual.counts.splits - 1, -1, -1):
         entry = entries[dual.splits[np.uint64(split)]]
         below = entries[entry.below].reduced - _penalty(dual, BELOW, entry.var, entry.last_below)
         above = entries[entry.above].reduced - _penalty(dual, ABOVE, entry.var, entry.last_above)
         entry.reduced, entry.takes_above = above if above > below else below, above > below
-    lowest = size = dual.gains[NO_VAR] = 0.0
+    lowest, size, dual.gains[NO_VAR] = -dual.counts.stumps_loss, dual.counts.stumps_size, 0.0
     for subtree in dual.subtrees[: dual.counts.subtrees]:
         value = entries[subtree.root].reduced
         value -= sums[BELOW, subtree.below] + sums[ABOVE, subtree.above]

@@ -8,7 +8,7 @@ from whycert.trees.kernels.boxes import copy_words
 from whycert.trees.model.arrays import Ints, Trees
 from whycert.trees.search.nearest import tuning
 from whycert.trees.search.nearest.candidates import Candidates, cost_and_changes, is_allowed
-from whycert.trees.search.nearest.literals import Dual
+from whycert.trees.search.nearest.dual import Dual
 from whycert.trees.search.nearest.propagation import deficit_of
 from whycert.trees.search.nearest.stack import CostStack
 

@@ -2,6 +2,7 @@
 
 A step raises the multiplier of each literal that a tree needs and its feature breaks, and lowers
 that of each literal that holds without being needed. It has Polyak's length, and momentum.
+Each variable's share goes with the root of its tree's range, since a booster's trees differ widely.
 
 Invariant: no multiplier falls below 0. So the steps affect how tight a bound is, never its truth.
 """
@@ -14,8 +15,8 @@ from whycert.compiler import subroutine
 from whycert.trees.model.arrays import Floats, Trees
 from whycert.trees.search.nearest import tuning
 from whycert.trees.search.nearest.candidates import Candidates
+from whycert.trees.search.nearest.dual import ABOVE, BELOW, NO_VAR, NOWHERE, Dual
 from whycert.trees.search.nearest.lagrangian import lagrangian_bound, weigh_leaves
-from whycert.trees.search.nearest.literals import ABOVE, BELOW, NO_VAR, NOWHERE, Dual
 from whycert.trees.search.nearest.rounding import round_relaxation, seems_solution
 from whycert.trees.search.nearest.stack import COST, HEADROOM, MARGINS, CostStack
 
@@ -53,8 +54,8 @@ def _mark_needed(candidates: Candidates, dual: Dual) -> None:
     is_needed[BELOW, NO_VAR] = is_needed[ABOVE, NO_VAR] = 0.0
     for block in dual.blocks[: dual.counts.blocks]:
         if not candidates.ordered[block.feature]:  # Its near sides imply nothing.
-            for var in range(block.first, block.stop):
-                is_needed[BELOW, var] = 0.0
+            for own in range(block.first, block.stop):
+                is_needed[BELOW, own] = 0.0
 
 
 @subroutine
@@ -75,7 +76,7 @@ def _take_step(dual: Dual, fall: float, overuse: float) -> float:
 
     `overuse` is that multiplier's direction: the share by which the costs exceed the headroom.
     """
-    is_above, stop = dual.is_above, dual.counts.vars
+    is_above, step_scales, stop = dual.is_above, dual.step_scales, dual.counts.vars
     squares = 0  # in 256ths, since a sum of integers can be vectorised and one of floats cannot
     for side in range(2):
         direction, values = dual.direction[side], dual.multipliers[side]
@@ -85,12 +86,12 @@ def _take_step(dual: Dual, fall: float, overuse: float) -> float:
             slope = needed[var] - holds + tuning.MOMENTUM * direction[var]
             slope = slope if (values[var] > 0) | (slope > 0) else 0.0
             direction[var], needed[var] = slope, 0.0
-            squares += np.int32(256 * slope * slope)  # type: ignore[assignment]
+            squares += np.int32(256 * slope * slope * step_scales[var])  # type: ignore[assignment]
     length = fall / max(squares / 256 + (tuning.COST_SCALE * overuse) ** 2, 1.0)
     for side in range(2):
         direction, values = dual.direction[side], dual.multipliers[side]
         for var in range(stop):
-            moved = values[var] + length * direction[var]
+            moved = values[var] + length * step_scales[var] * direction[var]
             values[var] = moved if moved > 0 else 0.0
     return length * tuning.COST_SCALE**2 * overuse
 
@@ -128,7 +129,7 @@ def minimise_bound(
     level, own = stack.round.top, stack.multipliers[stack.round.top]
     window = int(tuning.LEAST_WINDOW + tuning.WINDOW_GROWTH * math.sqrt(dual.counts.blocks))
     most = min(
-        len(dual.least_bounds), 1 + tuning.MOST_STEP_WORK // (dual.counts.splits + dual.counts.tops)
+        len(dual.least_bounds), 1 + tuning.MOST_STEP_WORK // (dual.counts.splits + dual.counts.vars)
     )
     if 0 < own[HEADROOM] < np.inf:  # Keep the inherited multiplier for each unit of cost.
         own[COST] = max(own[COST] * (headroom / own[HEADROOM]), _LEAST_COST_MULTIPLIER)
