@@ -116,7 +116,7 @@ class _Growth:
         """The cells of a kept feature that the box holds, in order."""
         zero = self._zeros[at]
         steps = self._steps[zero + MISSING_CELL : zero + self._grid.sizes[at]]
-        return ((steps != _NOT_HELD).nonzero()[0] + MISSING_CELL).astype(np.int32)
+        return np.asarray((steps != _NOT_HELD).nonzero()[0] + MISSING_CELL, np.int32)
 
     def sides(self, at: int) -> list[_Side]:
         """A feature's ways to take more numbers or categories."""
@@ -243,7 +243,7 @@ class _Growth:
 
     def _undo_step(self, witness: Ints) -> _Side:
         """Undo the step that took a witness into the box, and its side's later ones. Return it."""
-        number = self._steps[self._zeros + witness].max()
+        number = int(self._steps[self._zeros + witness].max())
         require_true(number > _PROVED)
         side = self._assumed[number - 1]
         self._give_back(side, number - 1)

@@ -49,7 +49,7 @@ def _restrict(
     """Copy the trees in preorder. A split that is `pending` still has the forest's right child."""
     end, work = 0, 0
     for tree, root in enumerate(trees.roots):
-        roots[tree], at, waiting = end, np.int64(root), 0
+        roots[tree], at, waiting = end, int(root), 0
         while True:
             at, visits = _next_open(trees, box, origin, at)
             node, copy = trees.nodes[at], nodes[end]
