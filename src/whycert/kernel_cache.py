@@ -60,7 +60,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
                 continue
             # Numba would first load its whole compiler, which is slow. Only code that allocates
             # needs that.
-            return CompileResult._rebuild(context, *pickle.loads(saved))  # type: ignore[attr-defined]
+            return CompileResult._rebuild(context, *pickle.loads(saved))
         _announce()
         return None
 
@@ -68,7 +68,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         """Keep a compiled form, if there is a folder for it."""
         if not (folder := _writable_folder()) or compiled.library.has_dynamic_globals:
             return
-        saved = serialize.dumps(compiled._replace(type_annotation="")._reduce())  # type: ignore[no-untyped-call]
+        saved = serialize.dumps(compiled._replace(type_annotation="")._reduce())
         partial = folder / f"{uuid.uuid4().hex}.partial"  # Another process may be reading.
         try:
             partial.write_bytes(zlib.compress(saved, 1))
