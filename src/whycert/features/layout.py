@@ -94,10 +94,13 @@ class Layout:
                 return table.column(own[at])
             return self._collapse(at, [table.column(places[one]) for one in self._groups[at]])
 
+        def orders() -> dict[int, tuple[Any, ...]]:
+            given = table.orders()
+            return {at: given[place] for at, place in own.items() if place in given}
+
         names = self.domain.names
-        return replace(
-            table, names=names, width=len(names), column=column, lines=None, dtypes=tuple
-        )
+        collapsed = replace(table, names=names, width=len(names), column=column, orders=orders)
+        return replace(collapsed, lines=None, dtypes=tuple)
 
     @cached_property
     def _header(self) -> "pd.Index[Any]":

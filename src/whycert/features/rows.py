@@ -138,6 +138,12 @@ def boolean_columns(table: Table, domain: Domain) -> list[bool]:
     return [at is not None and is_boolean(table.column(at)) for at in positions]
 
 
+def category_orders(table: Table, domain: Domain) -> dict[int, tuple[Any, ...]]:
+    """By feature, the labels of a column whose dtype puts them in order."""
+    given, positions = table.orders(), _find_features(table, domain)
+    return {feature: given[at] for feature, at in enumerate(positions) if at in given}
+
+
 def _find_features(table: Table, domain: Domain) -> Sequence[int | None]:
     """Where each feature's column is. A table with names may lack those that the model ignores."""
     if table.names in (None, domain.names) and table.width == len(domain.names):

@@ -38,6 +38,7 @@ class Table:
     index: Iterable[Any] | None = None  # the rows' labels, in pandas
     dtypes: Callable[[], Sequence[np.dtype[Any]]] = tuple  # where the table has NumPy's
     categories: Callable[[], dict[int, tuple[Any, ...]]] = dict  # of columns with category dtype
+    orders: Callable[[], dict[int, tuple[Any, ...]]] = dict  # of those whose dtype is ordered
     typed: bool = False  # it has a form of its own, as a dict or a text file has not
     one_dtype: bool = False  # as a Series has: its columns may have been cast to their common one
     numbered: bool = False  # it has no `names`, but its columns are labelled 0, 1, ...
@@ -153,6 +154,9 @@ def _from_pandas(frame: Any) -> Table:
         kinds = pandas_kinds().items()
         return {at: tuple(own.categories.tolist()) for at, own in kinds if own.name == "category"}
 
+    def orders() -> dict[int, tuple[Any, ...]]:
+        return {at: own for at, own in categories().items() if frame.dtypes.iloc[at].ordered}
+
     return Table(
         names,
         height,
@@ -162,6 +166,7 @@ def _from_pandas(frame: Any) -> Table:
         index=frame.index,
         dtypes=lambda: [kind if isinstance(kind, np.dtype) else _OBJECT for kind in frame.dtypes],
         categories=categories,
+        orders=orders,
         has_sparse_columns=lambda: any(
             k.name.startswith("Sparse") for k in pandas_kinds().values()
         ),

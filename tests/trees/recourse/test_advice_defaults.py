@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.impute import SimpleImputer
@@ -20,6 +21,8 @@ import whycert
 from whycert.trees.recourse.band_labels import band_ranks
 from whycert.trees.recourse.columns import _column
 from whycert.trees.results.advice import Advice
+from whycert.trees.results.constraints import Constraint
+from whycert.wording import ColumnWording, Wording
 
 
 def table(**axes):
@@ -61,6 +64,20 @@ def test_an_inferred_limit_is_named_when_it_is_in_the_way(quirky):
     advice = rare.advice([0], immutable=[], steps={"x": 1})
     assert "x may change only to a value from 10 to 980, as is usual in the data" in str(advice)
     assert rare.advice([0], immutable=[], bounds={"x": (0, 1000)}).plans[0].row == {"x": 1000}
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "words"),
+    [
+        ("up_to", (2000.0,), "at most €2,000"),
+        ("up_to", (20.0, "%"), "at most 20%"),
+        ("trend", ("towards", 2000.0), "towards €2,000,"),
+        ("usual_range", (400.0, 13700.0), "from €400 to €13,700"),
+    ],
+)
+def test_a_letter_states_a_limit_in_the_units_of_its_steps(kind, values, words):
+    wording = Wording({"loan": ColumnWording(prefix="€")}, reader=True)
+    assert words in Constraint(kind, ("loan",), values).said(wording)
 
 
 def test_a_number_that_is_best_in_the_middle_moves_towards_it():
@@ -330,6 +347,32 @@ def test_a_band_moves_only_with_the_trend_and_never_off_its_scale():
     for freeing in ({"either_way": ["savings"]}, {"allowed": {"savings": ["none"]}}):
         freed = explainer.advice(rows[0], True, mutable=["savings"], **freeing)
         assert freed.plans[0].row["savings"] == "none"
+
+
+@pytest.mark.parametrize("is_encoded", [True, False])
+def test_an_ordered_category_moves_only_with_its_trend(is_encoded):
+    """The model has a dip at the third level."""
+    needed = {"none": 9, "school": 4, "college": 7, "master": 2, "doctor": 1}
+    X = table(years=range(10), degree=list(needed))
+    y = X.years >= X.degree.map(needed)
+    X = X.astype({"degree": pd.CategoricalDtype(list(needed), ordered=True)})
+    encoder = make_column_transformer((OneHotEncoder(), ["degree"]), remainder="passthrough")
+    booster = LGBMClassifier(n_estimators=9, learning_rate=1, min_child_samples=1, verbose=-1)
+    model = (make_pipeline(encoder, DecisionTreeClassifier()) if is_encoded else booster).fit(X, y)
+    for data, more in ((X, set()), (X.assign(degree=X.degree.cat.as_unordered()), {"school"})):
+        explainer = whycert.TreeExplainer(model, data=data)
+        advice = explainer.advice({"years": 5, "degree": "college"}, True, mutable=["degree"])
+        assert set(of_kind(advice, "trend")[("degree",)]) == {"among", "master", "doctor", *more}
+
+
+def test_freeing_a_trend_reveals_no_limit_that_was_not_named():
+    X = pd.DataFrame({"x": range(100)})
+    model = DecisionTreeClassifier().fit(X, (X.x < 15) | (X.x == 80))
+    explainer, options = whycert.TreeExplainer(model, data=X), {"linear": ["x >= 20"]}
+    options |= {"target": True, "immutable": [], "steps": {"x": 1}}
+    kinds = {each.kind for each in explainer.advice([20], **options).obstacles}
+    assert kinds == {"trend", "usual_rise"}
+    assert explainer.advice([20], **options, either_way=True, up_to={"x": 60}).plans
 
 
 def test_a_category_changes_only_to_one_that_is_better_on_the_whole():

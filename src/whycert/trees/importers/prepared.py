@@ -12,7 +12,7 @@ from whycert.errors import InputError, WhycertError
 from whycert.features.derived import Derived, check_against, read_derived
 from whycert.features.domain import Domain
 from whycert.features.forms import Form
-from whycert.features.rows import Checked, boolean_columns, respelled
+from whycert.features.rows import Checked, boolean_columns, category_orders, respelled
 from whycert.features.schema import Schema
 from whycert.features.tables import Table
 from whycert.trees.importers import markers
@@ -55,6 +55,7 @@ class PreparedModel:
     data: Floats | None  # checked, and laid out by column, as most scans read it
     derived: tuple[Derived, ...] = ()
     data_positions: Longs | None = None  # in the user's table, if `data` may lack some of its rows
+    orders: dict[int, tuple[Any, ...]] = field(default_factory=dict)  # of its ordered categories
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,7 @@ class PreparedModels:
         self._form = Form() if data is None else importer.form_of(data, all_dtypes=True)
         self._data: Floats | None = None
         self._positions: Longs | None = None
+        self._orders: dict[int, tuple[Any, ...]] = {}
         imported = importer.copy(self._form)
         if data is not None:
             self._read_data(imported, data)
@@ -145,6 +147,7 @@ class PreparedModels:
             markers.check_training_data(imported, rows)
         check_on_data(imported, data, rows.values)
         self._booleans = boolean_columns(table, schema.accepted)
+        self._orders = category_orders(table, schema.accepted)
         self._finite = with_finite_values(rows.values)
         self._positions = decided_alike(imported, rows.values, self._finite)
         kept = self._finite if self._positions is None else self._finite[self._positions]
@@ -168,7 +171,9 @@ class PreparedModels:
         forest, schema = imported.forest, self._schema_of(imported)
         forests = Forests(forest, restrict(forest, schema.free), restrict(forest, schema.usual))
         derived = read_derived(self._derived, schema.free)
-        return PreparedModel(imported, schema, forests, self._data, derived, self._positions)
+        return PreparedModel(
+            imported, schema, forests, self._data, derived, self._positions, self._orders
+        )
 
     def _schema_of(self, imported: Imported) -> Schema:
         schema = Schema.of_model(imported.forest.grid.domain, self._importer.named)

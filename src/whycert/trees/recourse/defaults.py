@@ -68,7 +68,7 @@ def trend_of(
 class CategoryTrend:
     """To which categories a row may go from its own: those that help rows of the data on the whole.
 
-    Bands of a quantity, such as savings, are entered only in the direction that helps on the whole.
+    Ordered categories, and bands of a quantity such as savings, change only in one direction.
     """
 
     def __init__(
@@ -80,7 +80,9 @@ class CategoryTrend:
         codes: Sequence[int],
     ) -> None:
         self._feature, self._leads = feature, cache(_leads_with(model, wanted, at))
-        self._ranks = ranks = band_ranks(feature.categories)
+        order = [feature.codes[own] for own in model.orders.get(at, ()) if own in feature.codes]
+        stated = {code: rank for rank, code in enumerate(order)}
+        self._ranks = ranks = stated or band_ranks(feature.categories)
         self._codes = [code for code in codes if code in ranks or not ranks]
         self._known: dict[int, Constraint] = {}
         self._way = 0

@@ -123,11 +123,7 @@ class RecourseOptions:
             elif column and isinstance(feature, Categorical) and not is_ignored(feature):
                 codes = actions.by_feature[at].codes
                 categories[at] = CategoryTrend(model, helped, at, feature, codes)
-        no_rise = {each.features for each in trends if each.values[0] in ("down", "none")}
-        kept = [
-            c for c in actions.constraints if c.kind != "usual_rise" or c.features not in no_rise
-        ]
-        return actions.under([*kept, *trends]), categories
+        return actions.under([*actions.constraints, *trends]), categories
 
     def _margins(self, model: PreparedModel, wanted: Property) -> Iterator[_Margin]:
         """A given margin is in the explained model's units, so it binds no other model."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import partial
 from typing import Any, Literal, Self, get_args
 
@@ -112,13 +111,14 @@ class Constraint:
         """The clause in the user's words. It may have several features as its `subject`."""
         names, values = [subject] if subject else list(map(words.name, self.features)), self.values
         has_units = self.kind in (*RANGES, "allowed", "step", "usual_rise", "trend")
-        text = partial(words.value, self.features[0]) if has_units else show
+        has_units |= self.kind == "up_to" and "%" not in values
+        text = partial(words.value, self.features[0], grouping=True) if has_units else show
         match self.kind:
             case "trend" if values[0] == "among":
                 better = " or ".join(map(text, values[1:]))
                 return _TRENDS["among" if better else "best"].format(*names, better)
             case "trend":
-                return _TRENDS[values[0]].format(*names, *map(grouped, values[1:]))
+                return _TRENDS[values[0]].format(*names, *map(text, values[1:]))
             case "margin":
                 label = words.label(values[0])
                 whose = f"further model {values[2]}'s" if values[2:] else "the"
@@ -137,11 +137,6 @@ class Constraint:
             values=("" if self.kind == "up_to" else " or ").join(map(text, values)),
             features=counted(values[0], "feature") if self.kind == "max_changes" else "",
         )
-
-
-def grouped(number: float | str) -> str:
-    """A number's text with its thousands marked."""
-    return text if "e" in (text := show(number)) else f"{Decimal(text):,}"
 
 
 def _stored(value: Any) -> Any:
@@ -170,7 +165,7 @@ def _inequality(names: list[str], factors: tuple[float, ...], bound: float) -> s
 def _implication(names: Iterable[str], conditions: tuple[Any, ...], words: Wording) -> str:
     said: dict[str, list[str]] = {"if": [], "then": []}
     for name, (side, form, *values) in zip(names, conditions, strict=True):
-        text = partial(words.value, name)
+        text = partial(words.value, name, grouping=True)
         what = (
             f"a value {_range(values, text)}" if form == "range" else " or ".join(map(text, values))
         )
