@@ -2,8 +2,12 @@
 
 import numpy as np
 import pytest
-from support.blends import BLENDS, explainer_of
+from sklearn.ensemble import VotingClassifier
+from sklearn.model_selection import FixedThresholdClassifier
+from support.blends import BLENDS, EVERY, X, Y, explainer_of
+from support.libraries import xgboost
 
+import whycert
 from whycert.trees.kernels.evaluation import outputs_of
 from whycert.trees.search.blends import driver
 from whycert.trees.search.blends.relaxation import Crossing
@@ -21,6 +25,17 @@ def test_the_tables_decide_as_the_wrapper_does(name):
     forest, _, outputs = placed(name)
     blend = forest.arithmetic.blend
     np.testing.assert_array_equal(blend.decide(outputs), blend.judge(outputs))
+
+
+def test_a_threshold_on_the_common_label_allows_for_float32_near_one():
+    rare = {"n_estimators": 4, "base_score": 1e-4, "min_child_weight": 0, "reg_lambda": 0}
+    members = [
+        (str(at), xgboost(max_depth=at, learning_rate=1e-5 * at, **rare)) for at in (2, 3, 4)
+    ]
+    vote = VotingClassifier(members, voting="soft").fit(X, Y)
+    attained = np.quantile(vote.predict_proba(EVERY)[:, 0], 0.4, method="nearest")
+    model = FixedThresholdClassifier(vote, threshold=float(attained), pos_label=0)
+    np.testing.assert_array_equal(whycert.TreeExplainer(model).predict(EVERY), model.predict(EVERY))
 
 
 @pytest.mark.parametrize("name", BLENDS)

@@ -21,6 +21,7 @@ from whycert.trees.model.blends import Blend, Member
 from whycert.trees.model.forest import Arithmetic, Forest
 
 _PROBES, _ROUNDS = 1024, 4  # in the search for a cut-off
+_FLOAT32_STEP = float(np.finfo(np.float32).eps)
 
 Response = Callable[[Any, Floats], Floats]  # from a member's head and the outputs to its term
 
@@ -224,7 +225,10 @@ class Blended(Ensemble):
             ), decide(outputs)
 
         tables = curve_tables([*map(forest.member, self._members)], curves, rising)
-        levels, slack = [], tables.slack
+        # A threshold may be on the first label's probability. That is near 1 where the curves are
+        # small, so its rounding is not in proportion to them.
+        near_one = _FLOAT32_STEP * (len(curves) + 2) * self._scoring.divisor * self.averages
+        levels, slack = [], max(tables.slack, near_one)
         for cutoff in range(len(reading.labels) - 1):
             low, high = 0.0, 1.0
             for _ in range(_ROUNDS):
