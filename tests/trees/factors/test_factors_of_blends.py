@@ -57,6 +57,8 @@ def test_every_form_says_what_the_scores_are_of():
     for found in (factors, importance):
         assert scale in " ".join(str(found).split())
         assert type(found).from_dict(found.to_dict()) == found
+    assert scale in explainer.factors_table(X[:1]).to_frame()["factors_of"].item()
+    assert "factors_of" not in explainer_of("plain").factors_table(X[:1]).to_frame()
 
 
 def test_the_factors_of_a_band_push_towards_it():

@@ -221,7 +221,9 @@ class Factors(RowResult):
             record[f"factor_{at + 1}"] = name
             record[f"score_{at + 1}"] = None if name is None else scores[name]
         shares = {name: getattr(self, name) for name in FactorsTable.columns[2:]}
-        return [record | shares]
+        members = len(self.member_weights)  # A blend's `score` is on another scale than these.
+        scale = {"factors_of": scale_of_factors(members)} if members else {}
+        return [record | scale | shares]
 
     def _brief(self) -> tuple[str, str]:
         names = "; ".join(map(self.wording.name, self.principal)) or "no factor"
