@@ -99,6 +99,14 @@ def test_agreement(names):
     assert first.check_agreement(second, where=INSIDE | {"income": 5, "loan": 2}).status == "holds"
 
 
+def test_a_claim_about_scores_says_that_it_leaves_out_rounding():
+    explainer, where = explainer_of("monotone"), INSIDE | {"income": 5, "loan": 2}
+    for found in (explainer.check_monotone("income"), explainer.score_range(where=where)):
+        assert "only up to rounding" in str(type(found).from_dict(found.to_dict()))
+    assert not explainer.check_rule(1, where=where).caveats
+    assert not explainer_of("plain").check_monotone("income", where=INSIDE).caveats
+
+
 def test_verify_takes_a_check_of_a_blend():
     explainer, where = explainer_of("monotone"), INSIDE | {"income": 5, "loan": 2}
     influence = explainer.check_influence("age", where=where)

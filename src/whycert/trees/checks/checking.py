@@ -149,10 +149,12 @@ def _about(comparison: AlignedClaim, model: PreparedModel, domain: Domain) -> di
     """The fields that say what a result is about."""
     scales = {side.imported.scale for side in comparison.sides}
     is_unnamed = any(side.imported.labels_are_positions for side in comparison.sides)
+    is_rounded = comparison.has_blend and comparison.claim.kind != "rule"  # A rule has no scores.
     return {
         "claim": comparison.claim,
         "scale": "mixed" if len(scales) > 1 else scales.pop(),
         "domain": domain,
         "model_fingerprint": model.imported.fingerprint,
-        "model_caveats": (Caveat("label_positions"),) * is_unnamed,
+        "model_caveats": (Caveat("label_positions"),) * is_unnamed
+        + (Caveat("rounding"),) * is_rounded,
     }

@@ -8,13 +8,15 @@ from typing import Any, Literal, Self
 from whycert.display import counted, json_value
 from whycert.wording import VERBATIM, Wording
 
-CaveatKind = Literal["unseen", "label_positions", "derived"]
+CaveatKind = Literal["unseen", "label_positions", "derived", "rounding"]
 
 _SENTENCES: dict[CaveatKind, str] = {
     "unseen": "Unseen in training{rows}, and treated as the model treats that: {cells}.",
     "label_positions": "Labels are positions (0, 1, ...), because the model does not record its "
     "own. Name them with labels= or --labels.",
     "derived": "Derived columns are treated as free here, whatever their formulas say: {cells}.",
+    "rounding": "Scores that combine several models are compared and bounded only up to rounding "
+    "in the steps that combine them, which can move their last digits.",
 }
 _CELLS_SHOWN = 8  # A column of identifiers has an unseen value in every row.
 
@@ -29,6 +31,7 @@ class Caveat:
         "unseen": a row has a category that the model does not know, such as a misspelt one.
         "label_positions": the model does not record its labels, so their positions stand for them.
         "derived": columns that follow others were left free to take any value.
+        "rounding": a check of a blend's raw score leaves out the rounding of its last steps.
     cells
         The features and values that it is about.
     rows

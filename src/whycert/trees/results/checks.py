@@ -148,8 +148,8 @@ class Check(ModelResult):
     Attributes
     ----------
     status
-        "holds": proved, with the library's rounding. "fails": the real model breaks it on `rows`.
-        "unknown": the budget ran out before either.
+        "holds": proved, with the library's rounding unless a caveat says otherwise. "fails": the
+        real model breaks it on `rows`. "unknown": the budget ran out before either.
     worst, bound
         The greatest change, fall or difference of a raw score that was found; and a number that
         none is proved to exceed. Both are None for a rule.
