@@ -375,6 +375,15 @@ def test_freeing_a_trend_reveals_no_limit_that_was_not_named():
     assert explainer.advice([20], **options, either_way=True, up_to={"x": 60}).plans
 
 
+def test_a_plan_for_any_other_band_may_pass_over_the_next_one():
+    X = pd.DataFrame({"x": range(100)})
+    model = DecisionTreeRegressor().fit(X, np.select([X.x >= 60, X.x >= 50], [1, 2], 0))
+    explainer = whycert.TreeExplainer(model, data=X, threshold=[0.5, 1.5])
+    for options in ({"margin": 0.1}, {"linear": ["x <= 55"]}, {"also": [model]}):
+        assert explainer.counterfactual([40], **options).changes == {"x": (40, 50)}
+        assert explainer.advice([40], immutable=[], **options).plans[0].row == {"x": 50}
+
+
 def test_a_category_changes_only_to_one_that_is_better_on_the_whole():
     X = table(home=["own", "rent", "boat"], years=range(10))
     y = (X.years >= X.home.map({"own": 3, "rent": 5, "boat": 9})) | (X.index == 20)  # boat, 0

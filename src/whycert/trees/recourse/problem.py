@@ -85,11 +85,12 @@ class Problem:
 
     def cases(self) -> list["Problem"]:
         """Problems of which a row solves one exactly when it solves this. Likeliest first."""
-        if self.forest.arithmetic.blend:
+        blend = self.forest.arithmetic.blend
+        if not (blend or self.requirements or self.has_arithmetic or self.properties[1:]):
+            return [self]
+        if blend or self.forest.has_bands:  # Goals name only the next bands, which a row can skip.
             own, labels = self.totals.argmax(), self.properties[-1].labels
             return [self.case(label) for label in sorted(labels, key=lambda at: abs(at - own))]
-        if not (self.requirements or self.has_arithmetic or self.properties[1:]):
-            return [self]
         return [self.case(goal.winner) for goal in self.goals()]
 
     def case(self, label: int) -> "Problem":
