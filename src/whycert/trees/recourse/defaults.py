@@ -107,14 +107,18 @@ class CategoryTrend:
         return _clear_sign(self._leads(new) - self._leads(own)) > 0
 
 
-def margin_of(model: PreparedModel, forest: Forest, label: int) -> float:
-    """A lead on a forest that a quarter or more of the data's rows with a label have; or else 0."""
+def margins_of(model: PreparedModel, forest: Forest) -> Callable[[int], float]:
+    """By label, a lead on a forest that a quarter or more of the data's rows with it have; or 0."""
     rows = _sample(model, _MARGIN_ROWS)
-    has_label = decide(forest, locate(forest.grid, rows)) == label
-    own = _leads(forest, rows[has_label], label)
+    points, moved = (locate(forest.grid, each) for each in (rows, _jittered(model, rows)))
+    labels, sums = decide(forest, points), [sums_of(forest, each) for each in (points, moved)]
+    return lambda label: _margin(*(leads(forest, each[labels == label], label) for each in sums))
+
+
+def _margin(own: Floats, jittered: Floats) -> float:
     if not (len(own) and np.isfinite(own).all()):
         return 0.0
-    roughness = abs(_leads(forest, _jittered(model, rows)[has_label], label) - own).mean()
+    roughness = abs(jittered - own).mean()
     least, median, most = np.quantile(own, _MARGIN_QUANTILES, method="lower")
     lead = max(
         least,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from whycert.trees.model.margins import with_margin
 from whycert.trees.queries.properties import HasLabel, ProbabilityAtLeast, Property
 from whycert.trees.queries.query import Query
 from whycert.trees.recourse.action_set import ActionSet
-from whycert.trees.recourse.defaults import CategoryTrend, margin_of, rounded_margin, trend_of
+from whycert.trees.recourse.defaults import CategoryTrend, margins_of, rounded_margin, trend_of
 from whycert.trees.recourse.problem import Problem, Requirement
 from whycert.trees.results.constraints import Constraint
 from whycert.trees.results.metric import Metric
@@ -127,13 +128,13 @@ class RecourseOptions:
 
     def _margins(self, model: PreparedModel, wanted: Property) -> Iterator[_Margin]:
         """A given margin is in the explained model's units, so it binds no other model."""
+        counted = cache(partial(margins_of, model))
         for label in wanted.labels:
-            size = self.margin
-            size = margin_of(model, model.forests.accepted, label) if size is None else size
+            size = counted(model.forests.accepted)(label) if self.margin is None else self.margin
             yield _Margin(label, HasLabel(wanted.imported, wanted.forest, label), size)
             for limit, own, other in self.requirements if self.margin is None else ():
                 if limit.kind == "also" and own == label:
-                    size = margin_of(model, other.forest, other.label)
+                    size = counted(other.forest)(other.label)
                     yield _Margin(label, other, size, limit.values[:1])
 
     def _probabilities(self, imported: Imported, wanted: Property) -> list[Requirement]:
