@@ -296,7 +296,7 @@ def test_a_fitted_isolation_forest_keeps_a_row_among_the_data():
     assert explainer.counterfactual(row).row["b"] == 20
     found = explainer.counterfactual(row, plausible=0.2)
     assert (found.status, found.row["b"] > 50) == ("optimal", True)
-    stuck = explainer.advice(row, mutable=["a"], plausible=0.2)
+    stuck = explainer.advice(row, mutable=["a"], up_to={"a": 80}, plausible=0.2)
     assert [each.kind for each in stuck.obstacles] == ["plausible"]
 
 
