@@ -22,7 +22,8 @@ class Verdict:
     detail
         What was confirmed, what is false, or what is open.
     caveats
-        Where the result's domain is narrower than the model's, with no data to show that it may be.
+        What the result took from data that is not there to show it, and what was passed beside it
+        that it was not made with.
     proofs
         The names of the files in which the proofs of a confirmed result were kept, if any were.
     """

@@ -218,9 +218,23 @@ def test_a_damaged_proof_is_never_confirmed(kept):
         {"costs": saved["costs"] + 2**62},
         {"models": np.array(["../elsewhere"])},
         {"models": np.array(["0" * 32])},
-        {"version": np.array(1)},
     ):
         assert status(folder, saved | changes) == 3, changes.keys()
+
+
+def test_a_proof_of_the_first_version_says_what_to_do(kept, capsys):
+    folder, saved = kept
+    old = {key: own for key, own in saved.items() if key not in ("entries", "charges", "ranges")}
+    assert status(folder, old | {"version": np.array(1)}) == 3
+    assert "Run `whycert verify --proofs` again" in capsys.readouterr().out
+
+
+def test_what_is_not_checked_is_shown_short(kept, capsys):
+    folder, saved = kept
+    for texts in (np.array(["ab" * 10**4]), np.array([], str), np.full((50, 50), "a")):
+        np.savez(folder / "changed.npz", **saved | {"claim": texts, "names": texts})
+        assert main([str(folder / "changed.npz"), "--show"]) == 0
+        assert max(map(len, capsys.readouterr().out.splitlines())) < 300
 
 
 def test_a_malformed_table_is_rejected(kept):
@@ -228,15 +242,19 @@ def test_a_malformed_table_is_rejected(kept):
     folder, saved = kept
     stop = int(saved["features"].searchsorted(1))
     statement = {name: saved[name] for name in ("features", "lows", "highs", "costs", "orders")}
-    model = files._model(folder, str(saved["models"][0]))
+    model, goals = files._model(folder, str(saved["models"][0])), saved["goals"][[0, 0]]
 
     def begin(entries=((0,), (0,)), charges=(0.0,), ranges=((0,), (0,), (stop,))):
         tables = map(np.array, (entries, charges, ranges))
-        return Refutation(Statement(*statement.values(), saved["goals"], *tables), [model])
+        return Refutation(Statement(*statement.values(), goals, *tables), [model])
 
     assert begin().box is not None
     for changes in (
         {"entries": [[0, 0, 0], [0, 1, 0]], "charges": [0.0] * 3},
+        # A row would have to fit one entry of the table as it prints, and both as it is checked.
+        {"entries": [[0, 1], [0, 0]], "charges": [0.0] * 2},
+        {"entries": [[-1], [0]]},
+        {"entries": [[2], [0]]},
         {"charges": [np.nan]},
         {"charges": [0.0, 0.0]},
         {"ranges": [[0, 0], [0, 0], [stop, stop]]},  # It would pay twice.

@@ -31,29 +31,38 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except TooLargeError as excess:
             status, lines = "not settled", iter([f"{excess}."])
         counts[status] += 1
-        print(f"{path.name!a}: {status}", *lines, sep="\n  ")
+        print(f"{path.name!a}: {status}")
+        sys.stdout.writelines(f"  {line}\n" for line in lines)
     print(", ".join(f"{count:,} {status}" for status, count in counts.items()))
     return next((code for status, code in _EXIT_CODES.items() if counts[status]), 0)
 
 
 def _in_words(statement: Statement, saved: Arrays) -> Iterator[str]:
     """The statement, from the arrays that were checked. The title and the names are not checked."""
-    yield f"Titled {str(saved.get('claim'))!a}. There is no row where:"
+    yield f"Titled {_texts(saved, 'claim', 1)[0]!a}. There is no row where:"
     for model, winner, loser in statement.goals.tolist():
         yield f"label {winner} beats label {loser} in model-{saved['models'][model]}.npz"
-    names = dict(enumerate(saved["names"].ravel().tolist() if "names" in saved else ()))
+    names = _texts(saved, "names", len(statement.starts))
     for first, second in statement.orders.tolist():
         yield f"feature {first} is at most feature {second}"
     yield from ["each of its costs adds up to at most 1"] * bool(len(statement.costs))
     for at, feature in enumerate(statement.features.tolist()):
         if at == statement.starts[feature]:
-            yield f"feature {feature}, {names.get(feature, '')!a}, is one of (nan for missing):"
+            yield f"feature {feature}, {names[feature]!a}, is one of (nan for missing):"
         costs = "".join(f", cost {cost / COST_LIMIT}" for cost in statement.costs[:, at])
         yield f"  option {at}: {statement.lows[at]} to {statement.highs[at]}{costs}"
     ends = statement.ranges[0].searchsorted(range(len(statement.charges) + 1))
     for at, (goal, table) in enumerate(statement.entries.T.tolist()):
         own = (statement.ranges[1:, ends[at] : ends[at + 1]].T - [0, 1]).tolist()
         yield f"table {table} allows options {own}, charging goal {goal} {statement.charges[at]}"
+
+
+def _texts(saved: Arrays, name: str, count: int) -> list[str]:
+    """So many short texts, however many or long a file's are."""
+    return [
+        *(own[:200] for own in (saved[name].flat[:count] if name in saved else ())),
+        *[""] * count,
+    ]
 
 
 if __name__ == "__main__":

@@ -54,7 +54,8 @@ def check(path: Path) -> tuple[Statement, Arrays]:
     """Return a proof file's statement and arrays if it is valid, and otherwise raise."""
     try:
         saved = _read(path)
-        require(saved["version"].item() == VERSION, "it has another version of the format")
+        remedy = "Run `whycert verify --proofs` again, with an empty folder"
+        require(saved["version"].item() == VERSION, f"another version wrote it. {remedy}")
         statement = Statement(**{field.name: saved[field.name] for field in fields(Statement)})
         models, size = [], 0
         for name in saved["models"][:1000].tolist():  # No statement has more goals.

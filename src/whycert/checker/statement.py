@@ -139,7 +139,7 @@ class Model:
         features = statement.features[ranges[1]]
         allowed = complement(ranges, statement.starts[features], statement.starts[features + 1])
         trees = self.roots.searchsorted(leaves, "right")
-        return trees, self.scores[places[leaves]][:, labels], allowed
+        return trees, self.scores[np.ix_(places[leaves], labels)], allowed
 
     def extreme_sums(self, base: Floats, scores: Floats, firsts: Longs) -> tuple[Floats, Floats]:
         """The least and greatest sums after each tree. Rounding is monotone, so these bound all."""
@@ -222,6 +222,8 @@ class Statement:
         limit(int(self.features[-1]), MOST_TERMS, "features")
         require(self.entries.shape == (2, *self.charges.shape), "charges are missing")
         require(self.entries[:, 1:] >= self.entries[:, :-1], "the tables are out of order")
+        require((self.entries[0] >= 0) & (self.entries[0] < len(self.goals)), "a table has no goal")
+        require(is_first(self.entries[0]) <= is_first(self.entries[1]), "a table has two goals")
         owners, starts, stops = self.ranges
         require((owners >= 0) & (owners < len(self.charges)), "a range has no entry")
         require((starts >= 0) & (starts < stops), "an entry's range is empty")

@@ -7,11 +7,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 from support.recourse_cases import real_case
 from support.twin_limits import world
 
 import whycert
+from whycert.trees.results.constraints import Constraint
 
 NO_ROW = {"distance": None, "new_values": (), "new_prediction": None}
 LIMITS = [
@@ -99,6 +103,71 @@ def test_a_model_that_a_result_does_not_store_must_be_the_same_one():
     assert explainer.verify(found).status == "confirmed"
     other = whycert.TreeExplainer(own.model, data=own.data[::-1])
     assert str(other.verify(found)).startswith("Not settled")
+
+
+def test_a_verdict_names_what_was_passed_and_the_result_was_not_made_with():
+    own = world(0, True)
+    explainer, row = own.explainer, own.rows[:1]
+    plain = whycert.TreeExplainer(own.model, data=own.data).counterfactual(row, also=own.others[0])
+    verdict = explainer.verify(plain, also=own.others, plausible=own.detector)
+    assert (verdict.status, *verdict.caveats) == (
+        "confirmed",
+        "It was not made with the formula given for 'ratio', 'mix'.",
+        "It was not made with further model 2 of those given.",
+        "It was not made with the isolation forest given.",
+    )
+    given = {"also": own.others, "plausible": own.detector}
+    assert explainer.verify(explainer.counterfactual(row, **given), **given).caveats == ()
+
+
+def test_a_stored_limit_must_be_what_it_prints_as():
+    X = pd.DataFrame({"loan": [10.0, 20, 30, 40, 40], "income": [20.0, 80, 40, 100, 200]})
+    X["lti"], X["grade"] = X.loan / X.income, [1, 2, 1, 1, 2]
+    graded = make_column_transformer((OneHotEncoder(), ["grade"]))
+    by_grade = make_pipeline(graded, DecisionTreeClassifier()).fit(X, X.grade)
+    model = DecisionTreeClassifier().fit(X.assign(loan=0, income=0, grade=0), 1 * (X.lti < 0.3))
+    explainer = whycert.TreeExplainer(model, data=X, derived={"lti": "loan / income"})
+    found = explainer.counterfactual(X[3:4], mutable=["loan"])
+    assert explainer.verify(found).status == "confirmed"
+
+    def impossible(result, limit):
+        others = [c for c in result.constraints if c.features[:1] != limit.features[:1]]
+        limits = (*others, limit)
+        return replace(
+            result, status="impossible", lower_bound=math.inf, constraints=limits, **NO_ROW
+        )
+
+    for text, status in (("loan / income + 9", "refuted"), ("0.4 + 0 * loan * income", "not")):
+        forged = impossible(found, Constraint("derived", ("lti", "loan", "income"), (text,)))
+        assert (verdict := explainer.verify(forged)).status.startswith(status)
+        assert "formula" in verdict.detail
+    for kind in ("data_range", "usual_range"):
+        forged = impossible(found, Constraint(kind, ("loan",), (39.0, 40.0)))
+        assert "this data gives 'loan' another" in explainer.verify(forged).detail
+        assert "ranges that it took from data" in str(whycert.TreeExplainer(model).verify(forged))
+    for label in (1, "1"):
+        limits = (*found.constraints, Constraint("margin", (), (label, 50.0)))
+        assert explainer.verify(replace(found, constraints=limits)).status == "refuted"
+
+    explainer = whycert.TreeExplainer(by_grade, data=X)
+    for kind, values in (("allowed", ("2",)), ("trend", ("among", "2"))):
+        forged = impossible(explainer.counterfactual(X[:1]), Constraint(kind, ("grade",), values))
+        assert "no category" in explainer.verify(forged).detail
+
+
+def test_factors_against_a_table_are_not_refuted_with_or_without_the_data():
+    X = pd.DataFrame({"a": [0.0, 0, 9, 9], "b": [0.0, 9, 0, 9]})
+    model = DecisionTreeClassifier().fit(X, (X.a > 5) & (X.b > 5))
+    explainers = [whycert.TreeExplainer(model, data=data) for data in (X, None)]
+    table = pd.DataFrame({"a": [8.0], "b": [1.0]})
+    found = explainers[1].factors(X[3:], top=1, against=table)
+    for value, outside, statuses in (
+        (0.0, (), ["confirmed", "not settled"]),  # as it is made with the data
+        (0.0, ("b",), ["confirmed", "confirmed"]),  # and without
+        (2.0, (), ["refuted", "not settled"]),
+    ):
+        own = replace(found, flip=(("b", value),), outside_data=outside)
+        assert [each.verify(own, against=table).status for each in explainers] == statuses
 
 
 @pytest.mark.parametrize("norm", ["l1", "l2"])

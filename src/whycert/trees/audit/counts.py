@@ -70,7 +70,10 @@ def check_factors(found: Factors, verifier: Verifier) -> str:
         if found.reversible:  # A value of a reference row need not be named, even if data lacks it.
             sources = [own for own in (verifier.model.data, table) if own is not None]
             outside = [set(outside_data(found, witness, verifier, own)) for own in sources]
-            is_right = set.intersection(*outside) <= set(found.outside_data) <= outside[0]
+            # Without data, it was the reference rows that lacked a value.
+            is_right = set.intersection(*outside) <= set(found.outside_data) <= set.union(*outside)
+            if not is_right:
+                verifier.data()
             require(is_right, "it misstates which values the data has.")
     return "its scores, shares and word on reversing the decision are right."
 

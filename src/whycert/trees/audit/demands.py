@@ -14,6 +14,7 @@ from whycert.trees.audit.errors import UnsettledError, require
 from whycert.trees.audit.proofs import Beats
 from whycert.trees.audit.relations import Implication
 from whycert.trees.audit.verifier import Verifier
+from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.prepared import Rows
 from whycert.trees.kernels.evaluation import decide, locate
 from whycert.trees.model.arrays import Floats
@@ -86,7 +87,7 @@ class Demands:
                     yield _asking(limit, self._kept((limit, at), make))
                 case "margin", (named, margin, *further):
                     require(0 < margin < math.inf, "its margin is none.")
-                    if named == label:
+                    if verifier.position(named) == at:
                         base = self._further(self._numbered(*further), row)[at] if further else own
                         yield self._with_margin(limit, base, margin)
                 case "also", (_, _):
@@ -95,6 +96,15 @@ class Demands:
                     yield _asking(limit, self._inlier(fingerprint, fitting))
                 case _:
                     require(False, f"a limit of the kind {limit.kind!r} lacks a part.")
+
+    def further_models(self, row: Floats) -> list[Imported]:
+        """The copies of those that were passed. `row` is one that they accept."""
+        if (verifier := self._verifier).further is None:
+            model = verifier.model
+            rows = Rows(model, model.schema, Checked(row[None, :], {}, verifier.domain))
+            with _given():
+                verifier.further = verifier.given.also(rows)
+        return verifier.further
 
     def _with_margin(self, limit: Constraint, base: Property, margin: float) -> Demand:
         key = base.forest, base.label, margin
@@ -110,14 +120,11 @@ class Demands:
         """By label, that a further model gives it."""
         (number, fingerprint), verifier = limit.values, self._verifier
         model, domain = verifier.model, verifier.domain
-        if verifier.further is None:
-            rows = Rows(model, model.schema, Checked(row[None, :], {}, domain))
-            with _given():
-                verifier.further = {own.fingerprint: own for own in verifier.given.also(rows)}
-        if (other := verifier.further.get(fingerprint)) is None:
+        others = (own for own in self.further_models(row) if own.fingerprint == fingerprint)
+        if (other := next(others, None)) is None:
             raise UnsettledError(f"that needs further model {number}: pass it in also=, or --also.")
         make = partial(agreement, model.imported, domain, other, f"Model {number} of also")
-        return self._kept((fingerprint, domain.names), make)
+        return self._kept((other, domain.names), make)  # A fingerprint leaves out the names.
 
     def _agreeing(self, limit: Constraint, wanted: OtherHasLabel) -> Iterator[Demand]:
         """The further model must accept the row's values, and then give it the label."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from whycert.features.domain import Categorical, Numeric
-from whycert.trees.audit.errors import UnsettledError
+from whycert.trees.audit.errors import UnsettledError, require
 from whycert.trees.audit.regions import Options
 from whycert.trees.audit.verifier import Verifier
 from whycert.trees.model.arrays import Floats, Longs, Mask
@@ -127,6 +127,9 @@ class Moves:
     def _codes(self, at: int, feature: Categorical) -> list[int]:
         lists = [self.limits[at].get("allowed", feature.categories)]
         lists += [trend[1:]] if (trend := self.limits[at].get("trend", ("",)))[0] == "among" else []
+        # A label of another type, as "1" is for 1, would print as a category and allow none.
+        is_known = all(label in feature.codes for own in lists for label in own)
+        require(is_known, f"a limit lists what is no category of {feature.name!r}.")
         pairs = enumerate(feature.categories)
         return [code for code, label in pairs if all(label in own for own in lists)]
 

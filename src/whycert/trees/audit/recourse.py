@@ -11,6 +11,7 @@ from whycert.features.domain import Numeric
 from whycert.trees.audit.errors import RefutedError, require
 from whycert.trees.audit.moves import Ball
 from whycert.trees.audit.plans import require_ranges
+from whycert.trees.audit.premises import check_premises
 from whycert.trees.audit.proofs import Beats
 from whycert.trees.audit.reach import Reach
 from whycert.trees.audit.verifier import Verifier
@@ -26,6 +27,7 @@ _TOLERANCE, _UNDERFLOW = 1e-9, 1e-149  # how much nearer than an optimum a row m
 def check_counterfactual(found: Counterfactual, verifier: Verifier) -> str:
     """Check a counterfactual, and say what that confirms."""
     check = _RecourseCheck(found, verifier)
+    check_premises(check.reach, verifier)
     check.require_none_nearer(check.bound_of(found))
     if found.distance is None:
         return (
@@ -55,6 +57,7 @@ def check_radius(radius: Radius, verifier: Verifier) -> str:
 def check_advice(advice: Advice, verifier: Verifier) -> str:
     """Check advice, and say what that confirms."""
     check, plans = _RecourseCheck(advice, verifier), advice.plans
+    check_premises(check.reach, verifier)
     unmet = [each for each in advice.obstacles if not (plans and each.kind == "margin")]
     require(advice.status == "impossible" or not unmet, "it is possible, with obstacles.")
     if advice.status == "impossible":  # Its letter says that no change at all gets the label.

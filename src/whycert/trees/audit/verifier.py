@@ -40,11 +40,12 @@ class Verifier:
         given: Given,
     ) -> None:
         self.given, self.other = given, given.other
-        self.further: dict[str, Imported] | None = None  # by fingerprint, once `also` is copied
+        self.further: list[Imported] | None = None  # once `also` is copied
         self.domain, self.model, self.prover = domain, model, prover
         self.original, self.forest = model.imported.original, model.imported.forest
         self.labels = [json_value(label) for label in model.imported.labels]
         self.doubts: list[str] = []
+        self.caveats: list[str] = []  # beyond the `assumptions`
         self._places = {name: at for at, name in enumerate(domain.names)}
         self._free: dict[Hashable, Options] = cached(model, "free options", dict)
         accepted = model.schema.accepted

@@ -149,7 +149,7 @@ def _check(
         assumptions, detail = verifier.assumptions(), kind.check(result, verifier)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise RefutedError(f"it is not a well-formed result ({error!s:.200}).") from error
-    doubts = verifier.doubts
+    doubts, assumptions = verifier.doubts, assumptions + verifier.caveats
     if unknown := sorted(restored.keys() - {*_COMMON.split(), *kind.keys.split()}):
         doubts.append(f"its {listing(unknown)}: the checker is not given that.")
     if doubts:
