@@ -1,7 +1,7 @@
 """Between values and cells: the ranges of each feature that a forest cannot tell apart."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -57,10 +57,10 @@ class Grid:
             [features.repeat(RANGE_WORDS), features.repeat(np.diff(self.set_starts))]
         )
 
-    @property
+    @cached_property
     def spaced_cells(self) -> Ints:
         """A line of eight evenly spaced cells for each feature."""
-        return self._spaced_cells
+        return np.outer(self.sizes, (np.arange(8) + 0.5) / 8).astype(np.int32)
 
     @property
     def upper_edges(self) -> tuple[Floats, NDArray[np.intp]]:
@@ -142,10 +142,6 @@ class Grid:
         return edges
 
     @cached_property
-    def _spaced_cells(self) -> Ints:
-        return np.outer(self.sizes, (np.arange(8) + 0.5) / 8).astype(np.int32)
-
-    @cached_property
     def _plain(self) -> Floats:
         """Each cell's plain value from below, then from above; or infinity until it is needed."""
         return np.full(2 * len(self._upper_edges), np.inf)
@@ -159,8 +155,8 @@ class Grid:
         return np.add.outer([LOW, HIGH], RANGE_WORDS * owners), np.array([firsts, firsts - 1])
 
     def __getstate__(self) -> dict[str, Any]:
-        # joblib can hand a worker its arrays read-only.
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        # Cached arrays could come back read-only, which Numba would compile for anew.
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 def pack_cells(members: NDArray[np.bool_]) -> Ints:
