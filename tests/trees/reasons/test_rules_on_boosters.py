@@ -123,3 +123,15 @@ def test_each_kind_of_model_can_be_ranked_and_retrained(name):
     assert ("impurity" in found.methods) == (name != "categories")
     for method in ("share", "permutation"):
         assert found.means[method][0] == 1 > 0.8 > found.means[method][1]
+
+
+@pytest.mark.parametrize("nan_mode", ["Min", "Max"])
+def test_a_bound_is_never_rounded_past_the_numbers_that_the_model_accepts(nan_mode):
+    """CatBoost puts a missing value with the float32 that is furthest out."""
+    X = np.tile([0.0, 1.0, 2.0, np.nan], 10)[:, None]
+    options = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
+    model = pytest.importorskip("catboost").CatBoostClassifier(9, nan_mode=nan_mode, **options)
+    explainer = whycert.TreeExplainer(model.fit(X, np.isnan(X[:, 0]).astype(int)), data=X)
+    for row in X[2:4]:
+        reason = explainer.reason(row, widen=True)
+        assert explainer.verify(reason).status == "confirmed"

@@ -151,7 +151,7 @@ def _covered(
 def _printed(
     proved: ValueRange, feature: Numeric, own: float, inside: Floats, whole: bool
 ) -> tuple[float, float] | None:
-    """A range's bounds, rounded inward but not past any value `inside`."""
+    """A range's bounds, rounded inward but not past any value `inside`, nor out of the domain."""
     if proved.bounds is None:
         return None
     low, high = proved.bounds
@@ -172,9 +172,11 @@ def _printed(
         return max(1.0 if whole else _LOSS * scale, _NOISE * abs(bound))
 
     if math.isfinite(high):
-        high = _round_down(high, max(high - room(high), float(inside.max(initial=low))))
+        kept = float(inside.max(initial=max(low, feature.low)))
+        high = _round_down(high, max(high - room(high), kept))
     if math.isfinite(low):
-        low = -_round_down(-low, -min(low + room(low), float(inside.min(initial=high))))
+        kept = float(inside.min(initial=min(high, feature.high)))
+        low = -_round_down(-low, -min(low + room(low), kept))
     return low + 0.0, high + 0.0  # never -0.0
 
 
