@@ -40,7 +40,7 @@ _MEANINGS: dict[Tone, dict[str, str]] = {
         "too few rows": "Too few held-out rows meet the short rule to tell how often it is right.",
         "plan feasible": "Each plan is proved to work, but the search was not finished, so a "
         "cheaper one may exist.",
-        "plan unknown": "The search was not finished. It found no plan, and ruled none out.",
+        "plan unknown": "The search was not finished, so no plan was found or ruled out.",
         "not settled": "The stored result was neither confirmed nor refuted.",
         "within sampling error": "No score stands out from the noise of sampling.",
         "not the model's own label": "The base model gives another label than the ensemble does.",
