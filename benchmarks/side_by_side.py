@@ -46,7 +46,7 @@ def options() -> argparse.Namespace:
     add("--no-large", action="store_true", help="leave out 1,000 trees and 10,000 rows")
     add("--limit", type=positive, default=10.0, help="seconds for a row")
     add("--setup-limit", type=positive, default=60.0, help="seconds for set-up, and for warm-up")
-    add("--minutes", type=positive, default=20.0, help="for all runs; slow peers get fewer rows")
+    add("--minutes", type=positive, default=14.0, help="for the peers; slow ones get fewer rows")
     add("--jobs", type=count, default=1, help="runs at a time; at most one for each core")
     mode = arguments.add_mutually_exclusive_group().add_argument
     mode("--update", action="store_true", help="keep the saved runs that are not made again")

@@ -50,10 +50,13 @@ def allowance(tool: str, seconds_left: float, workers: int, runs_left: int) -> f
 def run_all(
     jobs: Sequence[Job], limits: Limits, workers: int, seconds: float, keep: Callable[[Run], None]
 ) -> None:
-    """Make the runs in about so many seconds. whycert gets all its rows; peers share the rest."""
-    end = time.monotonic() + seconds
+    """Make the runs. whycert gets all its rows; the peers then share about so many seconds."""
+    end = math.inf
 
     def work(at: int) -> Run:
+        nonlocal end
+        if jobs[at].run.tool not in OURS.values():
+            end = min(end, time.monotonic() + seconds)
         share = allowance(jobs[at].run.tool, end - time.monotonic(), workers, len(jobs) - at)
         return measure(jobs[at], limits, share)
 

@@ -171,7 +171,7 @@ class Alone:
 
     @staticmethod
     def _share(passes: Sequence[bool], least: float) -> Verdict:
-        return (f"{sum(passes)} of {len(passes)}", fmean(passes) >= least) if passes else None
+        return (f"{sum(passes):,} of {len(passes):,}", fmean(passes) >= least) if passes else None
 
 
 def verdicts(results: Results) -> Iterator[tuple[str, str, Verdict]]:
@@ -192,6 +192,7 @@ def verdicts(results: Results) -> Iterator[tuple[str, str, Verdict]]:
 
     work, peer = "Reasons for XGBoost, against PyXAI", Against(results, "pyxai", _BOOSTERS)
     yield work, "10 times as fast", peer.times_as_fast(10)
+    work = "Reasons for XGBoost"
     yield work, "all proved minimal", Alone(results, ["reason"], _BOOSTERS).proved(1)
 
     work, ours = "Reasons for credit, depth 6", Alone(results, ["reason"], _CREDIT_6)
@@ -211,7 +212,11 @@ def verdicts(results: Results) -> Iterator[tuple[str, str, Verdict]]:
     work, peer = "Counterfactuals, against treecf exact", Against(results, "treecf-exact", CASES)
     yield work, "100 times as fast", peer.times_as_fast(100)
     yield work, "never farther", peer.never_farther()
-    yield "Tables of counterfactuals, against it", "100 times as fast", peer.on_tables(100)
+    yield (
+        "Tables of counterfactuals, against treecf exact",
+        "100 times as fast",
+        peer.on_tables(100),
+    )
 
     work, peer = "Counterfactuals for credit", Against(results, "treecf-genetic", _CREDIT)
     yield work, "always a valid row", Alone(results, ["counterfactual"], _CREDIT).valid()
