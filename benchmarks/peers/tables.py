@@ -105,7 +105,10 @@ def details(results: Results, work: str) -> str:
     """A line for each tool on each case."""
     header = ["Case", "Tool", "Rows", "Time-outs", "Median ms", "95th percentile ms"]
     header += [_SIZES[work], "whycert's, same rows"]
-    header += ["Precision" if work == "short rules" else "Proved", "Refuted", "Set-up s", "Peak MB"]
+    qualities = {"factors": {}, "short rules": {"Precision": _precision}}.get(
+        work, {"Proved": _proved}
+    )
+    header += [*qualities, "Refuted", "Set-up s", "Peak MB"]
     lines = []
     for run in runs_of(results, work):
         ours = None if run.tool == OURS[work] else results.find(run.case, OURS[work])
@@ -115,7 +118,7 @@ def details(results: Results, work: str) -> str:
         line += [str(sum(row.timed_out for row in run.rows))]
         line += map(_milliseconds, np.percentile(run.times, [50, 95]).tolist())
         line += [_mean_size(run), figure(fmean(own for own, _ in sizes) if sizes else None)]
-        line += [_precision(run) if work == "short rules" else _proved(run)]
+        line += [quality(run) for quality in qualities.values()]
         line += [f"{sum(row.refuted for row in answers)} of {len(answers)}"]
         lines.append([*line, figure(run.setup_seconds), figure(run.peak_megabytes or None)])
     return table(header, lines)
