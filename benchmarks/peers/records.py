@@ -90,6 +90,12 @@ class Run:
         """The seconds of each row that raised no error."""
         return [row.seconds for row in self.rows if row.error is None]
 
+    @property
+    def precision(self) -> float | None:
+        """Of the rows that its short rules cover, the share with their label."""
+        covered = sum(row.size or 0 for row in self.rows)
+        return sum(row.agreeing or 0 for row in self.rows) / covered if covered else None
+
 
 @dataclass
 class Results:

@@ -171,8 +171,7 @@ def _mean_and_least(ratios: Sequence[float]) -> list[str]:
 
 
 def _precision(run: Run) -> str:
-    covered = sum(row.size or 0 for row in run.rows)
-    return f"{sum(row.agreeing or 0 for row in run.rows) / covered:.1%}" if covered else ""
+    return "" if run.precision is None else f"{run.precision:.1%}"
 
 
 def _milliseconds(seconds: float | None) -> str:

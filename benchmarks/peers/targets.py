@@ -131,11 +131,7 @@ class Alone:
 
     def precision(self, least: float) -> Verdict:
         """Of the rows that short rules cover, the share with their label, in the worst case."""
-        shares = [
-            sum(row.agreeing or 0 for row in run.rows) / covered
-            for run in self.runs
-            if (covered := sum(row.size or 0 for row in run.rows))
-        ]
+        shares = [run.precision for run in self.runs if run.precision is not None]
         return (f"{min(shares):.1%} at the least", min(shares) >= least) if shares else None
 
     def confirmed(self, least: float, seconds: float) -> Verdict:
