@@ -6,10 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from whycert.features.domain import Categorical
+from whycert.trees.model import leaf_sums
 from whycert.trees.model.arrays import AS_SUMMED, Floats, Goal
 from whycert.trees.model.forest import Forest
 from whycert.trees.model.grid import Grid
-from whycert.trees.model.operations import concatenate, regrid
+from whycert.trees.model.leaf_sums import LeafSum, total_gap
+from whycert.trees.model.operations import regrid
 
 _EXACT_SUMS = 2**20  # Whole sums below this are exact in float32, and differ after a division.
 
@@ -21,26 +23,18 @@ def conjunction(parts: Sequence[tuple[Forest, Goal]], *, relaxed: bool) -> Fores
     in their own ways, so a point within rounding of a tie counts as meeting a goal if `relaxed`,
     and otherwise as missing it.
     """
-    forests, grid = [forest for forest, _ in parts], _merged([f.grid for f, _ in parts])
-    outputs = 1 + sum(len(goal.losers) for _, goal in parts)
-    scores, base, first = np.zeros((sum(len(f.scores) for f in forests), outputs)), [0.0], 0
+    grid, margins = _merged([forest.grid for forest, _ in parts]), list[LeafSum]()
     for forest, goal in parts:
-        for loser in goal.losers.tolist():
-            leaves, start = _margin(forest, goal.winner, loser, relaxed)
-            # The search has one unit for all outputs. A power of two scales them without rounding.
-            largest = max(np.abs(leaves).max(), abs(start) / len(forest.roots))
-            scale = -math.ldexp(1.0, -max(math.frexp(largest)[1], -1000))
-            scores[first : first + len(leaves), len(base)] = scale * leaves
-            base.append(scale * start)
-        first += len(forest.scores)
-    return concatenate([_on_grid(forest, grid) for forest in forests], scores, base)
+        moved = _on_grid(forest, grid)
+        own = (_margin(forest, goal.winner, loser, relaxed) for loser in goal.losers.tolist())
+        margins += (LeafSum(moved, leaves, base).normalised() for leaves, base in own)
+    return leaf_sums.conjunction(margins)[0]
 
 
 def _margin(forest: Forest, winner: int, loser: int, relaxed: bool) -> tuple[Floats, float]:
     """Leaves and a base, whose sum is at least 0 where the winner beats the loser."""
-    trees = forest.trees
-    leaves = trees.scores[:, winner] - trees.scores[:, loser]
-    start = float(trees.base[winner] - trees.base[loser])
+    trees, gap = forest.trees, total_gap(forest, winner, loser)
+    leaves, start = gap.values, gap.base
     is_unscored = ~trees.scored.any(axis=0) & (trees.divisor == 1)
     size = np.abs(trees.scores).max() * len(trees.roots) + np.abs(trees.base).max()
     if (
@@ -50,8 +44,7 @@ def _margin(forest: Forest, winner: int, loser: int, relaxed: bool) -> tuple[Flo
         and not (trees.scores % 1).any()
     ):  # Whole votes tie often, and exactly. The earlier label wins a tie.
         return leaves, 0.5 - (math.ceil(-start) if winner < loser else math.floor(-start) + 1)
-    # Twice the library's rounding also covers that of the sum in float64.
-    return leaves, start + 2 * forest.rounding_error * (1 if relaxed else -1)
+    return leaves, start + (gap.error if relaxed else -gap.error)
 
 
 def _merged(grids: Sequence[Grid]) -> Grid:

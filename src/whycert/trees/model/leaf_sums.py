@@ -100,17 +100,23 @@ def raw_score(forest: Forest, label: int) -> LeafSum:
     return LeafSum(forest, values * size / rule.divisor, base + bias, error)
 
 
-def lead(forest: Forest, winner: int, loser: int) -> LeafSum:
-    """A margin: a sum that is at least 0 wherever one label beats another."""
+def total_gap(forest: Forest, winner: int, loser: int) -> LeafSum:
+    """One label's total less another's. Beyond `error` of 0, its sign says which of them wins."""
     trees = forest.trees
     weights = np.zeros(len(trees.base))
     weights[[winner, loser]] = 1, -1
     values, base, error = _weighted(forest, trees.scores, trees.base, weights)
+    return LeafSum(forest, values, base, error + trees.link_error * trees.divisor)
+
+
+def lead(forest: Forest, winner: int, loser: int) -> LeafSum:
+    """A margin: a sum that is at least 0 wherever one label beats another."""
+    trees, gap = forest.trees, total_gap(forest, winner, loser)
     scores = np.append(trees.scores[:, [winner, loser]], trees.base[[winner, loser]])
     if forest.rounding_error < 1 and not trees.link_error and not (scores % 1).any():
         # Whole numbers add up exactly, as in a fully grown forest. The earlier label wins a tie.
-        return LeafSum(forest, values, base - (winner > loser))
-    return LeafSum(forest, values, base + error + trees.link_error * trees.divisor)
+        return LeafSum(forest, gap.values, gap.base - (winner > loser))
+    return gap.reaching(0)
 
 
 def some_rise(paired: Difference, first: Floats, second: Floats) -> LeafSum:
