@@ -88,11 +88,11 @@ class CategoryTrend:
         self._way = 0
         if ranks and len(self._codes) > 1:  # the sign of the mean lead's slope, by least squares
             own = [ranks[code] for code in self._codes]
-            counts = [(np.asarray(model.data)[:, at] == code).sum() for code in self._codes]
+            cells = np.asarray(model.data)[:, at]
+            counts = np.bincount(cells[cells >= 0].astype(np.intp), minlength=max(self._codes) + 1)
+            counts = np.maximum(counts[self._codes], 1)
             means = [self._leads(code).mean() for code in self._codes]
-            self._way = int(
-                np.sign(np.cov(own, means, fweights=np.maximum(counts, 1), ddof=0)[0, 1])
-            )
+            self._way = int(np.sign(np.cov(own, means, fweights=counts, ddof=0)[0, 1]))
 
     def limit(self, own: int) -> Constraint:
         """The limit on a row with a category."""

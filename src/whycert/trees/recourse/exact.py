@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,8 +36,18 @@ def nearest(problem: Problem, budget: Budget, *, searches_ties: bool = True) -> 
     for at, case in enumerate(cases):
         solve = _solve_blends if has_blends(case) else _solve_case
         bound = min(bound, solve(case, best, budget.share(len(cases) - at)))
-    first_found = min(best.first_found, ended := time.thread_time())
-    return Solution.of(problem, best.row, bound, (first_found - started, ended - first_found))
+    first = min(best.found.first_at, ended := time.thread_time())
+    return Solution.of(problem, best.found.row, bound, (first - started, ended - first))
+
+
+class _Found(NamedTuple):
+    row: Floats | None = None
+    distance: float = math.inf
+    limit: float = math.inf  # what a better one must cost less than
+    first_at: float = math.inf  # the CPU time when any solution was first found
+
+
+_NOTHING = _Found()
 
 
 @dataclass
@@ -44,10 +55,7 @@ class _Best:
     """The nearest solution of a problem so far."""
 
     searches_ties: bool
-    row: Floats | None = None
-    distance: float = math.inf
-    limit: float = math.inf  # what a better one must cost less than
-    first_found: float = math.inf
+    found: _Found = _NOTHING
 
     def search(
         self, case: Problem, formulated: Problem, budget: Budget
@@ -58,7 +66,7 @@ class _Best:
         """
         (wanted,), candidates = formulated.properties, formulated.candidates()
         search = NearestSearch(wanted.forest.trees, candidates, formulated.goals(), budget)
-        search.incumbent.limit = self.limit
+        search.incumbent.limit = self.found.limit
         if search.run(until_hard=True):
             for goal, solution in _solutions_in_data(formulated, wanted.forest, search):
                 search.heuristics.warm_start(goal, solution)
@@ -75,9 +83,8 @@ class _Best:
         for assignment in (preferred, found.assignment):
             row = case.completed(candidates.values[assignment])
             if formulated is case or case.accepts(row):
-                self.row, self.limit = row, found.limit
-                self.distance = case.metric.distance(case.row, row)
-                self.first_found = min(self.first_found, found.first_found)
+                first = min(self.found.first_at, found.first_found)
+                self.found = _Found(row, case.metric.distance(case.row, row), found.limit, first)
                 return bound, None
         return bound, row
 
@@ -86,13 +93,13 @@ def _solve_case(case: Problem, best: _Best, budget: Budget) -> float:
     """Improve on the best solution within one case, and return that case's lower bound."""
     bound, near = 0.0, None
     for _ in range(_REFINEMENTS if case.has_arithmetic else 1):
-        relaxed = relaxation(case, best.distance, near)
+        relaxed = relaxation(case, best.found.distance, near)
         budget.charge(formulation_work(case, relaxed))
         own, near = best.search(case, relaxed, budget.share(1 + case.has_arithmetic))
         bound = max(bound, own)
         if near is None:
             break
-        restricted = restriction(case, best.distance, near)
+        restricted = restriction(case, best.found.distance, near)
         budget.charge(formulation_work(case, restricted))
         best.search(case, restricted, budget.share(2))
         if budget.spent:
@@ -105,12 +112,12 @@ def _solve_blends(case: Problem, best: _Best, budget: Budget) -> float:
 
     def solve(plain: Problem, budget: Budget) -> tuple[float, Floats | None]:
         bound = _solve_case(plain, trial := replace(best), budget)
-        found = None if trial.row is best.row else trial.row
-        if found is not None and case.accepts(found):
-            vars(best).update(vars(trial))
-        return bound, found
+        row = None if trial.found is best.found else trial.found.row
+        if row is not None and case.accepts(row):
+            best.found = trial.found
+        return bound, row
 
-    return solve_with_blends(case, solve, budget, within=best.distance).bound
+    return solve_with_blends(case, solve, budget, within=best.found.distance).bound
 
 
 def _solutions_in_data(
