@@ -65,6 +65,73 @@ def test_a_booster_records_no_marker_either():
         whycert.TreeExplainer(model, missing=0)
 
 
+def visits(marker):
+    """Rows with the marker go as those with many visits do, so every split sends it right."""
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"visits": random.poisson(4, 600) + 1, "age": random.integers(20, 80, 600)})
+    X.loc[:120, "visits"] = marker
+    return X, ((X.visits > 6) | (X.visits == marker)) * 1
+
+
+@pytest.mark.parametrize("marker", [0, 3])
+@pytest.mark.parametrize("objective", ["binary:logistic", "count:poisson"])
+def test_the_covers_show_a_marker_that_is_an_ordinary_number_too(marker, objective):
+    X, y = visits(marker)
+    marked, plain = (
+        xgboost(xgb.XGBRegressor, objective=objective, missing=own).fit(X, y).get_booster()
+        for own in (marker, np.nan)
+    )
+    assert "missing=1" not in marked.get_dump()[0]
+    for data in (X, X[::3]):
+        with pytest.raises(whycert.InputError, match=f"only if {marker} marks a missing value"):
+            whycert.TreeExplainer(marked, data=data)
+        explainer = whycert.TreeExplainer(plain, data=data, threshold=0.5)
+        assert not explainer.reason(X[:1]).caveats
+        assert not explainer.score_range().caveats
+
+
+@pytest.mark.parametrize("marker", [0, -1])
+def test_without_data_a_result_that_rests_on_a_usual_marker_says_so(cli, marker):
+    X, y = visits(marker)
+    model = xgboost(missing=marker).fit(X, y)
+    explainer, rows = whycert.TreeExplainer(model.get_booster()), X[110:130]
+    reasons = explainer.reasons(rows)
+    is_wrong = [one.prediction for one in reasons] != model.predict(rows)
+    assert is_wrong.any()
+    assert [one.caveats != () for one in reasons] == is_wrong.tolist()
+    assert reasons[0].caveats[0].cells == (("visits", marker),)
+    assert not explainer.reason({"visits": 9, "age": marker}).caveats  # No tree splits on age.
+    assert explainer.check_monotone("visits").caveats[0].cells == (("visits", 0),)
+    assert not whycert.TreeExplainer(model.get_booster(), missing=np.nan).reason(rows[:1]).caveats
+
+    model.save_model("model.json")
+    shown = cli("reasons", "model.json", save("rows.csv", rows[:1].to_csv(index=False))).out
+    assert f"could change this result: visits = {marker}." in " ".join(shown.split())
+
+
+def test_a_change_to_a_usual_marker_says_so_too():
+    X = pd.DataFrame({"debts": [-2, 1, 2, 0] * 20})
+    model = xgboost(missing=0).fit(X, X.debts >= 0)
+    explainer = whycert.TreeExplainer(model.get_booster(), data=X[:4])
+    for found in (
+        explainer.counterfactual({"debts": 1}),
+        explainer.dependence({"debts": 1}, on=["debts"]),
+    ):
+        assert found.caveats[0].cells == (("debts", 0),)
+    assert model.predict([[0]]) == model.predict([[1]])
+
+
+def test_an_estimator_saved_its_marker_before_2_0(run):
+    X, y = visits(0)
+    model = xgboost(missing=0).fit(X, y)
+    booster = model.get_booster()
+    booster.set_attr(scikit_learn=json.dumps({"_estimator_type": "classifier", "missing": 0}))
+    booster.save_model("model.json")
+    expected = model.predict(X[:20]).tolist()
+    assert run("model.json", X) == whycert.TreeExplainer(booster).predict(X[:20]).tolist()
+    assert run("model.json", X, "--missing", 0) == expected == run("model.json", X, *DATA)
+
+
 def test_a_split_at_a_value_shows_that_it_is_no_marker():
     X, y = incomes(99999)
     model = xgboost().fit(X, y)

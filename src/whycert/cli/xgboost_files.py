@@ -1,6 +1,7 @@
 """Opens XGBoost's own files. It trusts their sizes and indices, so those are checked first."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import xgboost
 from whycert.cli.crashes import require_survival
 from whycert.errors import InputError
 from whycert.trees.importers.ensemble import Unrecorded
-from whycert.trees.importers.libraries.xgboost import predicts_numbers
+from whycert.trees.importers.libraries.xgboost import predicts_numbers, saved_marker
 
 _BY_NODE = (
     *("left_children", "right_children", "parents", "split_indices", "split_conditions"),
@@ -28,7 +29,8 @@ def load(saved: bytes, parsed: Any, rounds: str | None) -> tuple[Any, Unrecorded
     attributes = learner["attributes"]
     wrapper = json.loads(attributes.get("scikit_learn", "{}"))
     saver = str(wrapper.get("_estimator_type") or wrapper.get("type")).lower()
-    lost = Unrecorded.MISSING
+    marker = saved_marker(learner)
+    lost = Unrecorded.MISSING if math.isnan(marker) else Unrecorded.NOTHING
     # Before 2.0, a classifier could have any labels. Today's releases predict their positions.
     if (labels := wrapper.get("classes_", [])) != list(range(len(labels))):
         lost |= Unrecorded.LABELS
@@ -38,9 +40,9 @@ def load(saved: bytes, parsed: Any, rounds: str | None) -> tuple[Any, Unrecorded
     if "num_parallel_tree" not in model.get("gbtree_model_param", {}):
         best = int(attributes.get("best_ntree_limit", best))
     if "regressor" in saver:
-        return _estimator(xgboost.XGBRegressor, saved, 0 if rounds == "all" else best), lost
+        return _estimator(xgboost.XGBRegressor, saved, 0 if rounds == "all" else best, marker), lost
     if "classifier" in saver and rounds != "all":
-        return _estimator(xgboost.XGBClassifier, saved, best), lost
+        return _estimator(xgboost.XGBClassifier, saved, best, marker), lost
     loaded = xgboost.Booster(model_file=bytearray(saved))
     if rounds == "all" or not 0 < best < loaded.num_boosted_rounds():
         return loaded, lost
@@ -52,7 +54,7 @@ def load(saved: bytes, parsed: Any, rounds: str | None) -> tuple[Any, Unrecorded
         )
     regresses = predicts_numbers(learner["objective"]["name"])
     kind = xgboost.XGBRegressor if regresses else xgboost.XGBClassifier
-    return loaded if wrapper else _estimator(kind, saved, best), lost
+    return loaded if wrapper else _estimator(kind, saved, best, marker), lost
 
 
 def _try_out(saved: bytes) -> None:
@@ -60,9 +62,9 @@ def _try_out(saved: bytes) -> None:
     booster.load_model(bytearray(saved))
 
 
-def _estimator(kind: type, saved: bytes, best: int) -> Any:
+def _estimator(kind: type, saved: bytes, best: int, marker: float) -> Any:
     """Unlike a Booster, it stops after its `best` rounds, if it has any."""
-    estimator = kind()
+    estimator = kind(missing=marker)
     estimator.load_model(bytearray(saved))
     estimator.get_booster().set_attr(best_iteration=best - 1 if best else None)
     return estimator

@@ -76,7 +76,7 @@ def run_check(
         count=_count(model, data, tally),
         other_fingerprint=other.imported.fingerprint if other else None,
         left_out=comparison.refused,
-        **_about(comparison, model, domain),
+        **_about(comparison, model, domain, other),
         **found,
     )
 
@@ -145,16 +145,24 @@ def _count(model: PreparedModel, data: DataRows, tally: DataCounts) -> Count | N
     return Count(len(model.data), len(data.rows), tally.counted, tally.broken)
 
 
-def _about(comparison: AlignedClaim, model: PreparedModel, domain: Domain) -> dict[str, Any]:
+def _about(
+    comparison: AlignedClaim,
+    model: PreparedModel,
+    domain: Domain,
+    other: PreparedModel | None = None,
+) -> dict[str, Any]:
     """The fields that say what a result is about."""
     scales = {side.imported.scale for side in comparison.sides}
     is_unnamed = any(side.imported.labels_are_positions for side in comparison.sides)
     is_rounded = comparison.has_blend and comparison.claim.kind != "rule"  # A rule has no scores.
+    possible = [own.possible_markers for own in (model, other) if own and own.possible_markers]
+    cells = tuple(dict.fromkeys(cell for own in possible for cell in own.in_model()))
     return {
         "claim": comparison.claim,
         "scale": "mixed" if len(scales) > 1 else scales.pop(),
         "domain": domain,
         "model_fingerprint": model.imported.fingerprint,
         "model_caveats": (Caveat("label_positions"),) * is_unnamed
+        + (Caveat("marker", cells),) * bool(cells)
         + (Caveat("rounding"),) * is_rounded,
     }

@@ -125,6 +125,10 @@ class Ensemble(ABC):
         """The same trees, where a number that they do not record marks a missing value."""
         raise NotImplementedError
 
+    def misfits(self, table: Any, marker: float) -> Floats:
+        """For some trees, how unlike training's rows a table's fill their leaves under a marker."""
+        raise NotImplementedError
+
     def encode(self, table: Any) -> Floats:
         """The columns' values in the library's input, with NaN wherever one counts as missing."""
         return dense(table)

@@ -1,7 +1,13 @@
 """Notices signs that a number stands for "missing", where the model does not record that.
 
 The signs only ever lead to a refusal, which the option `missing` lifts. None of them sets a marker.
+Where they leave a usual marker possible, results that it could change say so.
 """
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +17,9 @@ from whycert.errors import InputError
 from whycert.features.domain import Categorical
 from whycert.features.rows import Checked
 from whycert.trees.importers.imported import Imported
-from whycert.trees.model.arrays import LEAF, Floats
+from whycert.trees.kernels.evaluation import decide, locate, outputs_of
+from whycert.trees.model.arrays import LEAF, Floats, Mask
+from whycert.trees.model.forest import Forest
 
 _NINES = [10.0**digits - 1 for digits in range(3, 11)]
 _CONVENTIONAL = np.array(
@@ -28,6 +36,125 @@ _PLAUSIBLE = np.array([-9, -1, 99], np.float32)  # as measurements too, so only 
 _LEAST_DISTINCT = 3  # other values in such a table
 # A whole number in neither list counts if it fills this share of a column, and lies this far out.
 _LEAST_SHARE, _LEAST_DISTANCE = 0.01, 50
+_USUAL = np.array([0, *_PLAUSIBLE, 255, *_CONVENTIONAL], np.float32)
+# The covers are compared on so many rows, for the usual markers and so many commonest values.
+_MOST_ROWS, _COMMONEST = 5000, 3
+# One reading of a value wins if it has at most a share of the other's misfit, and the gap in some
+# tree's chi-squared statistic is beyond chance. A wrong win for the number would go unseen.
+_MARKER_SHARE, _NUMBER_SHARE, _LEAST_GAP = 0.5, 0.15, 12
+
+Cells = tuple[tuple[str, float], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class PossibleMarkers:
+    """The usual markers that the copy takes for numbers, though nothing shows that they are."""
+
+    forest: Forest
+    ruled_out: tuple[float, ...]  # by the data
+    expected: tuple[float, ...]  # Rows are known, or likely, to hold these.
+    _features: dict[float, list[int]] = field(default_factory=dict, init=False)
+
+    def in_rows(self, rows: Floats, deciding: Forest) -> Cells:
+        """The cells that, if missing, would change the first row's score or another's label.
+
+        `deciding` is the forest, or that with the bands of one question.
+        """
+        single, found = _single(rows), list[tuple[int, float]]()
+        is_stray = (single < 0) & (single % 1 == 0) & self._is_unsigned
+        held = (np.isin(single, _USUAL) | is_stray) & self._is_number
+        for value in set(single[held].tolist()).difference(self.ruled_out):
+            marked = held & (single == value)
+            if features := [at for at in self._misread(value) if marked[:, at].any()]:
+                marked[:, np.setdiff1d(np.arange(rows.shape[1]), features)] = False
+                changed = _changes(deciding, rows, np.where(marked, np.nan, rows))
+                found += [(at, value) for at in features if marked[changed, at].any()]
+        return self._named(found)
+
+    def in_model(self) -> Cells:
+        """The expected markers, in each feature where a split would send them elsewhere."""
+        return self._named([(at, value) for value in self.expected for at in self._misread(value)])
+
+    def _misread(self, value: float) -> list[int]:
+        """The numbers that training may not have met a value in, and whose splits mind that."""
+        if value not in self._features:
+            grid, splits = self.forest.grid, _number_splits(self.forest)
+            cells = locate(grid, np.where(self._is_number, value, 0.0)[None, :])[0]
+            differs = (cells[splits["feature"]] <= splits["cut"]) != splits["missing_left"]
+            found = np.unique(splits["feature"][differs]).tolist()
+            self._features[value] = [at for at in found if not _is_threshold(value, grid.cuts[at])]
+        return self._features[value]
+
+    @cached_property
+    def _is_number(self) -> Mask:
+        return _split_numbers(self.forest)
+
+    @cached_property
+    def _is_unsigned(self) -> Mask:
+        """For each feature, whether no split tells negative whole numbers apart."""
+        return np.array([(cuts > -0.5).all() for cuts in self.forest.grid.cuts])
+
+    def _named(self, cells: list[tuple[int, float]]) -> Cells:
+        names = self.forest.grid.domain.names
+        return tuple(
+            (names[at], float(str(np.float32(value))) + 0.0) for at, value in sorted(cells)
+        )
+
+
+def possible_markers(imported: Imported, data: Floats | None) -> PossibleMarkers:
+    """Refuse if the trees' covers show a marker in the data. Keep those that they leave open."""
+    forest, original = imported.forest, imported.original
+    if data is None:
+        return PossibleMarkers(forest, (), (0.0,))
+    rows, is_number = data[:: -(-len(data) // _MOST_ROWS)], _split_numbers(forest)
+    values, counts = np.unique(_single(rows[:, is_number]), return_counts=True)
+    commonest = values[np.argsort(-counts * ~np.isnan(values), kind="stable")[:_COMMONEST]]
+    present = np.intersect1d(values, _USUAL)
+
+    def misfits(marker: float) -> Floats:
+        found = original.run(partial(original.reading.ensemble.misfits, marker=marker), rows)
+        return np.asarray(2 * len(rows) * found)
+
+    plain, numbers = misfits(math.nan), []
+    for value in np.union1d(present, commonest[~np.isnan(commonest)]).tolist():
+        if _wins(marked := misfits(value), plain, _MARKER_SHARE):
+            shown = show(float(str(np.float32(value))))
+            raise InputError(
+                f"The data fills the trees as training did only if {shown} marks a missing "
+                f"value. XGBoost does not record its missing=. Pass --missing {shown} if it is the "
+                "model's marker, or --missing nan if the model has none; in Python, missing=."
+            )
+        numbers += [value] * _wins(plain, marked, _NUMBER_SHARE)
+    expected = np.setdiff1d(present, numbers).tolist()
+    return PossibleMarkers(forest, tuple(numbers), tuple(expected))
+
+
+def _changes(forest: Forest, rows: Floats, others: Floats) -> Mask:
+    points = [locate(forest.grid, own) for own in (rows, others)]
+    changed: Mask = decide(forest, points[0]) != decide(forest, points[1])
+    changed[0] = not np.array_equal(*(outputs_of(forest, own[:1]) for own in points))
+    return changed
+
+
+def _wins(own: Floats, other: Floats, share: float) -> bool:
+    """Whether one reading's misfits are clearly less than another's, where they differ."""
+    differs = own != other
+    is_less = own[differs].sum() < share * other[differs].sum()
+    return bool(is_less and (other - own).max() > _LEAST_GAP)
+
+
+def _split_numbers(forest: Forest) -> Mask:
+    """Which features are numbers that some tree splits."""
+    return np.isin(np.arange(len(forest.grid.cuts)), _number_splits(forest)["feature"])
+
+
+def _number_splits(forest: Forest) -> Any:
+    nodes = forest.nodes
+    return nodes[(nodes["feature"] != LEAF) & ~nodes["categorical"].astype(bool)]
+
+
+def _single(values: Floats) -> NDArray[np.float32]:
+    return values.clip(-_HUGE, _HUGE).astype(np.float32)
 
 
 def check_rows(imported: Imported, rows: Checked, data: Floats | None) -> None:
@@ -74,8 +201,7 @@ def _default_directions(imported: Imported) -> NDArray[np.bool_]:
 
     Where training meets none, XGBoost gives every split on a number the same direction.
     """
-    nodes = imported.forest.nodes
-    splits = nodes[(nodes["feature"] != LEAF) & ~nodes["categorical"].astype(bool)]
+    splits = _number_splits(imported.forest)
     directions = np.zeros((len(imported.forest.grid.cuts), 2), bool)
     directions[splits["feature"], splits["missing_left"].astype(np.intp)] = True
     return directions
@@ -121,8 +247,7 @@ def _check_codes(imported: Imported, rows: Checked) -> None:
 
 
 def _is_conventional(values: Floats) -> Floats:
-    single = values.clip(-_HUGE, _HUGE).astype(np.float32)
-    return np.asarray(np.isin(single, _CONVENTIONAL) | (np.abs(values) >= _HUGE))
+    return np.asarray(np.isin(_single(values), _CONVENTIONAL) | (np.abs(values) >= _HUGE))
 
 
 def _lies_apart(value: float, others: Floats, *, repeated: bool) -> bool:

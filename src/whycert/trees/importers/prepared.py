@@ -56,6 +56,7 @@ class PreparedModel:
     derived: tuple[Derived, ...] = ()
     data_positions: Longs | None = None  # in the user's table, if `data` may lack some of its rows
     orders: dict[int, tuple[Any, ...]] = field(default_factory=dict)  # of its ordered categories
+    possible_markers: markers.PossibleMarkers | None = None  # if the model may have one
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,8 +172,10 @@ class PreparedModels:
         forest, schema = imported.forest, self._schema_of(imported)
         forests = Forests(forest, restrict(forest, schema.free), restrict(forest, schema.usual))
         derived = read_derived(self._derived, schema.free)
+        is_open = self._importer.may_have_marker
+        possible = markers.possible_markers(imported, self._data) if is_open else None
         return PreparedModel(
-            imported, schema, forests, self._data, derived, self._positions, self._orders
+            imported, schema, forests, self._data, derived, self._positions, self._orders, possible
         )
 
     def _schema_of(self, imported: Imported) -> Schema:

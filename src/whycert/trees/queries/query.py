@@ -138,8 +138,14 @@ class Query:
             "values": self.domain.decode_row(self.row),
             "domain": self.domain,
             "model_fingerprint": imported.fingerprint,
-            "model_caveats": model_caveats(self.model),
+            "model_caveats": model_caveats(self.model) + self._marker_caveats(),
         }
+
+    def _marker_caveats(self) -> tuple[Caveat, ...]:
+        """About the row and those cited so far."""
+        possible, forest = self.model.possible_markers, self.model.imported.forest
+        cells = possible.in_rows(np.concatenate(self.evidence), forest) if possible else ()
+        return (Caveat("marker", cells),) * bool(cells)
 
 
 def model_caveats(model: PreparedModel) -> tuple[Caveat, ...]:

@@ -30,21 +30,24 @@ def seen_values(model: PreparedModel, data: Floats, features: Collection[int]) -
 def find_dependence(options: ReasonOptions, seen: dict[int, Floats], query: Query) -> Dependence:
     """A reason without the features of `seen`, or else a witness that changes only them."""
     oracle, names, width = options.oracle(query), query.domain.names, len(query.row)
-    asked = query.result_fields()
-    asked["features"] = tuple(names[at] for at in seen)
+    features = tuple(names[at] for at in seen)
     found = oracle.search_fixed(~np.isin(np.arange(width), list(seen)), query.fresh_budget())
     if found.refuted:
         others = [at for at in options.order(query) if at not in seen]
         core = shrink_core(oracle.search_fixed, others, width, query.fresh_budget())
         reason = reason_of(query, oracle, core, options)
-        return Dependence(**asked, reason=reason, within_data=False)
+        return Dependence(
+            **query.result_fields(), features=features, reason=reason, within_data=False
+        )
     if found.witness is None:
-        return Dependence(**asked)
+        return Dependence(**query.result_fields(), features=features)
     witness, outside, within_data = witness_like_data(query, oracle, seen, found.witness)
+    (label,) = query.cite([witness], oracle.wanted)
     return Dependence(
-        **asked,
+        **query.result_fields(),
+        features=features,
         flip=query.changes(witness[None, :])[0],
-        witness_prediction=query.model.imported.label(*query.cite([witness], oracle.wanted)),
+        witness_prediction=query.model.imported.label(label),
         outside_data=tuple(names[at] for at in outside),
         within_data=within_data if outside else True,
     )

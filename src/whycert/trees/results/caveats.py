@@ -8,12 +8,15 @@ from typing import Any, Literal, Self
 from whycert.display import counted, json_value
 from whycert.wording import VERBATIM, Wording
 
-CaveatKind = Literal["unseen", "label_positions", "derived", "rounding"]
+CaveatKind = Literal["unseen", "label_positions", "marker", "derived", "rounding"]
 
 _SENTENCES: dict[CaveatKind, str] = {
     "unseen": "Unseen in training{rows}, and treated as the model treats that: {cells}.",
     "label_positions": "Labels are positions (0, 1, ...), because the model does not record its "
     "own. Name them with labels= or --labels.",
+    "marker": "Taken for a number{rows}, though it may mark a missing value, which could change "
+    "this result: {cells}. XGBoost does not record its marker. Name it with missing= or --missing, "
+    "or pass nan if there is none.",
     "derived": "Derived columns are treated as free here, whatever their formulas say: {cells}.",
     "rounding": "Scores that combine several models are compared and bounded only up to rounding "
     "in the steps that combine them, which can move their last digits.",
@@ -30,6 +33,7 @@ class Caveat:
     kind
         "unseen": a row has a category that the model does not know, such as a misspelt one.
         "label_positions": the model does not record its labels, so their positions stand for them.
+        "marker": the result rests on a number that the model may take for a missing value.
         "derived": columns that follow others were left free to take any value.
         "rounding": a check of a blend's raw score leaves out the rounding of its last steps.
     cells

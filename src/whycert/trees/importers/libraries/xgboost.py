@@ -14,6 +14,7 @@ from scipy.sparse import issparse
 from scipy.special import expit, softmax
 
 from whycert.errors import ModelError
+from whycert.trees.importers.bands import is_number
 from whycert.trees.importers.ensemble import (
     NO_LABELS,
     CodeSets,
@@ -36,6 +37,7 @@ from whycert.trees.importers.kinds import (
     unsupported,
 )
 from whycert.trees.importers.libraries.xgboost_categories import Stored
+from whycert.trees.importers.libraries.xgboost_covers import Covers
 from whycert.trees.importers.reading import Reading
 from whycert.trees.model.arrays import AS_SUMMED, SOFTMAX, Floats
 from whycert.trees.model.assembly import NO_CHILD, Tree, join, reachable, scoring_one
@@ -93,10 +95,13 @@ class _XGBoost(Ensemble):
         base = _base(self._objective, sizes["base_score"], outputs)
         self.arithmetic = Arithmetic(base, precision=np.float32, link=link)
         self._sets = CodeSets()
-        self._read_trees(learner["gradient_booster"], wrapper, saved["version"])
+        trees = learner["gradient_booster"]
+        self._read_trees(trees, wrapper, saved["version"])
+        self._covers = Covers(booster, self._objective, trees.get("gbtree", trees)["model"])
         if wrapper is None:
-            self.unrecorded = Unrecorded.MISSING
-            self.model = _XGBoostBooster(booster, self._objective)
+            self.missing = saved_marker(learner)
+            self.unrecorded = Unrecorded.MISSING if np.isnan(self.missing) else Unrecorded.NOTHING
+            self.model = _XGBoostBooster(booster, self._objective, self.missing)
         else:
             self.model = copy.copy(wrapper)
             vars(self.model).update(_Booster=booster, n_jobs=1, device="cpu")
@@ -113,6 +118,9 @@ class _XGBoost(Ensemble):
             own.model = copy.copy(self.model)
             own.model.missing = marker
         return own
+
+    def misfits(self, table: Any, marker: float) -> Floats:
+        return self._covers.misfits(_matrix(table, marker))
 
     def columns(self, coding: Coding) -> list[Column]:
         missing_cuts = () if np.isnan(self.missing) else around(self.missing, np.float32)
@@ -267,8 +275,18 @@ class _XGBoostBooster:
         return (scores if self.objective == "multi:softmax" else scores > 0.5).astype(np.intp)
 
     def _scores(self, table: Any, **options: bool) -> Floats:
-        rows = xgboost.DMatrix(table, missing=self.missing, enable_categorical=True, nthread=1)
+        rows = _matrix(table, self.missing)
         return np.asarray(self.booster.predict(rows, validate_features=False, **options))
+
+
+def _matrix(table: Any, marker: float) -> Any:
+    return xgboost.DMatrix(table, missing=marker, enable_categorical=True, nthread=1)
+
+
+def saved_marker(learner: Any) -> float:
+    """The `missing` that an estimator saved with its model before 2.0, or else NaN."""
+    marker = json.loads(learner["attributes"].get("scikit_learn", "{}")).get("missing")
+    return float(marker) if is_number(marker) and np.isfinite(marker) else np.nan
 
 
 def predicts_numbers(objective: str) -> bool:

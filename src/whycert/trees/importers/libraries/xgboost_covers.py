@@ -1,0 +1,72 @@
+"""Compares some rows with those of training, by the cover that XGBoost keeps for each leaf.
+
+A cover is the sum of the hessians of the training rows that reached the leaf.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, softmax
+
+from whycert.trees.model.arrays import Floats
+from whycert.trees.model.assembly import NO_CHILD
+
+_MOST_ROUNDS = 24
+
+
+class Covers:
+    """Those of a model's first rounds."""
+
+    def __init__(self, booster: Any, objective: str, saved: Mapping[str, Any]) -> None:
+        self._booster, self._objective = booster, objective
+        self._starts = saved["iteration_indptr"][: _MOST_ROUNDS + 1]
+        trees = saved["trees"][: self._starts[-1]]
+        self._outputs: Sequence[int] = saved["tree_info"]
+        self._shares = [_shares(_leaf_covers(tree)) for tree in trees]
+
+    def misfits(self, rows: Any) -> Floats:
+        """For each tree, the chi-squared distance from its covers to those of a DMatrix's rows."""
+        found = np.zeros(len(self._shares))
+        if not any(map(np.any, self._shares)):
+            return found
+        leaves = self._predict(rows, len(self._starts) - 1, pred_leaf=True).astype(np.intp)
+        for done, first in enumerate(self._starts[:-1]):
+            hessians = self._hessians(rows, done)
+            for at in range(first, self._starts[done + 1]):
+                if (theirs := self._shares[at]).any():
+                    weights = hessians[:, self._outputs[at] % hessians.shape[1]]
+                    ours = _shares(np.bincount(leaves[:, at], weights, len(theirs)))
+                    found[at] = ((ours - theirs) ** 2 / np.maximum(ours + theirs, 1e-300)).sum()
+        return found
+
+    def _hessians(self, rows: Any, rounds: int) -> Floats:
+        """Each row's after some rounds, up to a factor. Those that need its label count as 1."""
+        kind = self._objective.partition(":")[0]
+        if not rounds or not (kind in ("multi", "count") or "logi" in self._objective):
+            return np.ones((rows.num_row(), 1))
+        margins = self._predict(rows, rounds, output_margin=True).astype(np.float64)
+        if kind == "count":
+            return np.exp(margins - margins.max())
+        chances = softmax(margins, axis=1) if kind == "multi" else expit(margins)
+        return np.asarray(chances * (1 - chances))
+
+    def _predict(self, rows: Any, rounds: int, **options: bool) -> NDArray[Any]:
+        made = self._booster.predict(
+            rows, iteration_range=(0, rounds), validate_features=False, **options
+        )
+        return np.reshape(made, (rows.num_row(), -1))
+
+
+def _leaf_covers(tree: Mapping[str, Any]) -> Floats:
+    """By node. Trees with vector leaves keep none."""
+    if int(tree["tree_param"].get("size_leaf_vector", 1)) > 1:
+        return np.zeros(0)
+    left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
+    is_used = np.isin(np.arange(len(left)), [0, *left, *right])  # Pruning leaves unused nodes.
+    return np.where(is_used & (left == NO_CHILD), tree["sum_hessian"], 0.0)
+
+
+def _shares(covers: Floats) -> Floats:
+    return np.asarray(covers / (covers.sum() or 1))
