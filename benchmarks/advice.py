@@ -77,16 +77,18 @@ class Case:
             seconds.append(time.process_time() - start)
         return letters, seconds
 
+    def effect(self, name: str, old: float, new: float) -> float:
+        """By the real model: the mean change in probability when a number goes from old to new."""
+        before, after = (
+            self.model.predict_proba(self.train[:1000].assign(**{name: value}))[:, APPROVED].mean()
+            for value in (old, new)
+        )
+        return after - before
+
     def trends(self) -> dict[str, float]:
-        """By the real model: each number's mean effect from its 10th percentile to its 90th."""
-        sample, trends = self.train[:1000], {}
-        for name in self.train[self.mutable].select_dtypes("number"):
-            low, high = (
-                self.model.predict_proba(sample.assign(**{name: value}))[:, APPROVED].mean()
-                for value in self.train[name].quantile([0.1, 0.9])
-            )
-            trends[name] = high - low
-        return trends
+        """Each number's effect from its 10th percentile to its 90th."""
+        numbers = self.train[self.mutable].select_dtypes("number")
+        return {name: self.effect(name, *numbers[name].quantile([0.1, 0.9])) for name in numbers}
 
 
 def lines(name: str, case: Case, settings: list[str], show: int) -> Iterator[list[str]]:
@@ -112,18 +114,21 @@ def lines(name: str, case: Case, settings: list[str], show: int) -> Iterator[lis
         survived = np.array([model.predict(rows) == APPROVED for model in fresh])
         is_wide = np.array([not letter.narrow for letter in letters if letter.plans])
         lasting = survived.all(axis=0)
-        perverse = sum(
-            any(
-                n in trends and (new - old) * trends[n] < 0
-                for n, (old, new) in plan.changes.items()
-            )
+        opposed = [
+            [
+                (n, *own)
+                for n, own in plan.changes.items()
+                if n in trends and np.diff(own) * trends[n] < 0
+            ]
             for plan in plans
-        )
+        ]
+        harmful = sum(any(case.effect(*step) < 0 for step in steps) for steps in opposed)
+        perverse = f"{sum(map(bool, opposed))} ({harmful})" if any(opposed) else "0"
         yield [
             *(name, case.kind, setting, f"{len(plans)} of {len(letters)}"),
             *(f"{sum(letter.status == 'impossible' for letter in letters)}", f"{(~is_wide).sum()}"),
             *(f"{survived.mean():.0%}", f"{lasting.mean():.0%}"),
-            *(f"{lasting[is_wide].sum()} of {is_wide.sum()}", f"{perverse}"),
+            *(f"{lasting[is_wide].sum()} of {is_wide.sum()}", perverse),
             f"{np.median([plan.distance for plan in plans]):.2f}",
             f"{np.median([len(plan.steps) for plan in plans]):g}",
             f"{np.median(seconds):.3f}",

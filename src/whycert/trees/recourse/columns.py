@@ -68,9 +68,15 @@ class ColumnSummary:
 
     @cached_property
     def usual_rise(self) -> float | None:
-        """For an amount, half of its spread in round steps. A column below 0 is no amount."""
+        """How far an amount may rise, if that is more than doubling. A column below 0 is no amount.
+
+        One that can start from nothing, as savings do, may rise by half of its spread. Any other,
+        such as an income, may rise by one step.
+        """
         if self.usual_range[0] < 0 or len(np.unique(self._sorted)) <= _FEW_VALUES:
             return None
+        if self.usual_range[0] > self.round_step:
+            return self.round_step
         steps = math.ceil(self.spread("spread") / 2 / self.round_step)
         return float(max(steps, 1) * Decimal(repr(self.round_step)))
 

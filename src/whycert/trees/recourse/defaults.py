@@ -1,6 +1,7 @@
 """The limits of advice that are counted on the training data: trends, and a margin."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from decimal import ROUND_FLOOR, Context
 from functools import cache
 
@@ -28,6 +29,8 @@ _TREND, _PEAK = 0.5, 0.25
 # A boosted model has slight peaks everywhere. One counts from this many standard deviations of the
 # rows' own leads.
 _PEAK_HEIGHT = 0.5
+# A number with no trend is judged from the nearest of these quantiles below it.
+_HIGH_QUANTILES = (*(at / 20 for at in range(7, 20)), 0.99)
 # A margin is at least the first of these quantiles of the leads.
 _MARGIN_QUANTILES = 0.1, 0.5, 0.75
 # Where many rows lie near the cut-off, as under a weak model, that is less than a refit moves them
@@ -39,30 +42,54 @@ _MARGIN_ROUGHNESSES = 6.0
 _JITTER = 0.03  # the standard deviation of a move, as a share of the column's rows
 
 
-def trend_of(
-    model: PreparedModel, wanted: Property, at: int, name: str, column: ColumnSummary
-) -> Constraint:
+class NumberTrend:
     """Which way a number helps rows of the data towards a property, all else staying the same.
 
-    That is the sign of the mean change in lead, from the column's 10th percentile to its 90th.
+    Where no way does from end to end, a high value may still fall if that helps from there. Such a
+    number never rises: a loan is often safest at a middling size, and no one should borrow more.
     """
-    lead_at = _leads_with(model, wanted, at)
+
+    def __init__(
+        self, model: PreparedModel, wanted: Property, at: int, name: str, column: ColumnSummary
+    ) -> None:
+        self._leads = leads_at = cache(_leads_with(model, wanted, at))
+        self._best = max(column.quantiles(0.3, 0.5, 0.7), key=lambda own: leads_at(own).mean())
+        self.overall = Constraint("trend", (name,), _overall(leads_at, column, self._best))
+        highs = column.quantiles(*_HIGH_QUANTILES) if self.overall.values == ("none",) else []
+        self._highs = [value for value in highs if value > self._best]
+
+    @property
+    def varies(self) -> bool:
+        """Whether some rows may have another limit than the `overall` one."""
+        return bool(self._highs)
+
+    def limit(self, own: float) -> Constraint:
+        """The limit on a row with a value."""
+        below = [value for value in self._highs if value <= own]
+        if below and _clear_sign(self._leads(self._best) - self._leads(below[-1])) > 0:
+            return replace(self.overall, values=("towards", self._best))
+        return self.overall
+
+
+def _overall(
+    lead_at: Callable[[float | None], Floats], column: ColumnSummary, best: float
+) -> tuple[str | float, ...]:
+    """The sign of the mean change in lead, from the column's 10th percentile to its 90th."""
+    middles = {value: lead_at(value) for value in column.quantiles(0.3, 0.5, 0.7)}
     # A column that is mostly one value, or matters only in a tail, shows its trend farther out.
     for ends in (column.quantiles(0.1, 0.9), column.usual_range, (column.low, column.high)):
         low, high = map(lead_at, ends)
-        middles = {value: lead_at(value) for value in set(column.quantiles(0.3, 0.5, 0.7))}
-        best = max(sorted(middles), key=lambda value: middles[value].mean())
         net = abs((high - low).mean())
         greatest = np.ptp([each.mean() for each in (low, high, *middles.values())])
         if (way := _clear_sign(high - low)) and net >= _TREND * greatest:
-            return Constraint("trend", (name,), ("up" if way > 0 else "down",))
+            return ("up" if way > 0 else "down",)
         is_peak = _clear_sign(middles[best] - low) > 0 < _clear_sign(middles[best] - high)
         is_peak = is_peak and net <= _PEAK * greatest
         if is_peak and greatest >= _PEAK_HEIGHT * lead_at(None).std():
-            return Constraint("trend", (name,), ("towards", best))
+            return "towards", best
         if (high != low).any():
             break
-    return Constraint("trend", (name,), ("none",))
+    return ("none",)
 
 
 class CategoryTrend:
@@ -94,12 +121,14 @@ class CategoryTrend:
             means = [self._leads(code).mean() for code in self._codes]
             self._way = int(np.sign(np.cov(own, means, fweights=counts, ddof=0)[0, 1]))
 
-    def limit(self, own: int) -> Constraint:
-        """The limit on a row with a category."""
-        if own not in self._known:
-            better = (self._feature.categories[c] for c in self._codes if self._helps(own, c))
-            self._known[own] = Constraint("trend", (self._feature.name,), ("among", *better))
-        return self._known[own]
+    def limit(self, own: float) -> Constraint | None:
+        """The limit on a row with a category's code. A missing value has none."""
+        if not own >= 0:
+            return None
+        if (code := int(own)) not in self._known:
+            better = (self._feature.categories[c] for c in self._codes if self._helps(code, c))
+            self._known[code] = Constraint("trend", (self._feature.name,), ("among", *better))
+        return self._known[code]
 
     def _helps(self, own: int, new: int) -> bool:
         if own in self._ranks and self._way * (self._ranks[new] - self._ranks[own]) < 0:

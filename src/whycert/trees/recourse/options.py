@@ -19,10 +19,12 @@ from whycert.trees.model.margins import with_margin
 from whycert.trees.queries.properties import HasLabel, ProbabilityAtLeast, Property
 from whycert.trees.queries.query import Query
 from whycert.trees.recourse.action_set import ActionSet
-from whycert.trees.recourse.defaults import CategoryTrend, margins_of, rounded_margin, trend_of
+from whycert.trees.recourse.defaults import CategoryTrend, NumberTrend, margins_of, rounded_margin
 from whycert.trees.recourse.problem import Problem, Requirement
 from whycert.trees.results.constraints import Constraint
 from whycert.trees.results.metric import Metric
+
+_RowTrends = dict[int, NumberTrend | CategoryTrend]  # by feature
 
 
 class _Margin(NamedTuple):
@@ -40,7 +42,7 @@ class _Limits(NamedTuple):
     actions: ActionSet
     requirements: tuple[Requirement, ...]
     margins: tuple[_Margin, ...]
-    categories: dict[int, CategoryTrend]  # by feature
+    trends: _RowTrends  # those that depend on the row's own value
     always_binding: tuple[Constraint, ...]  # those of `actions`, but for those on missing values
     by_share: dict[float, tuple[Requirement, ...]]  # with that share of the margins, once used
 
@@ -65,7 +67,7 @@ class RecourseOptions:
         """A row's problem, as the methods take it."""
         limits = self._limits_for(query, wanted := self._wanted(query))
         actions, row = limits.actions, query.row
-        if own := [c.limit(int(row[at])) for at, c in limits.categories.items() if row[at] >= 0]:
+        if own := [c for at, trend in limits.trends.items() if (c := trend.limit(row.item(at)))]:
             listed = {("allowed", each.features) for each in own}  # Each trend lists fewer.
             kept = [c for c in actions.constraints if (c.kind, c.features) not in listed]
             actions = actions.under([*kept, *own])
@@ -105,26 +107,26 @@ class RecourseOptions:
         helped = _helped(wanted, query.label) if self.trending else None
         if (key := (wanted.label, wanted.negated, helped and helped.label)) not in self._limits:
             model = query.model
-            actions, categories = self._trends(model, helped) if helped else (self.actions, {})
+            actions, trends = self._trends(model, helped) if helped else (self.actions, {})
             required = (*self._probabilities(model.imported, wanted), *self.requirements)
             margins = tuple(self._margins(model, wanted))
             binding = tuple(each for each in actions.constraints if each.kind != "stays_missing")
-            self._limits[key] = _Limits(actions, required, margins, categories, binding, {})
+            self._limits[key] = _Limits(actions, required, margins, trends, binding, {})
         return self._limits[key]
 
-    def _trends(
-        self, model: PreparedModel, helped: Property
-    ) -> tuple[ActionSet, dict[int, CategoryTrend]]:
-        """The action set with each number's trend, and each categorical feature's trend."""
-        actions, trends, categories = self.actions, [], {}
+    def _trends(self, model: PreparedModel, helped: Property) -> tuple[ActionSet, _RowTrends]:
+        """The action set with the trends that all rows share, and the other trends."""
+        actions, shared, by_row = self.actions, [], _RowTrends()
         for at in self.trending:
             feature, column = actions.domain.features[at], actions.columns[at]
             if column and not isinstance(feature, Categorical):
-                trends.append(trend_of(model, helped, at, feature.name, column))
+                if (trend := NumberTrend(model, helped, at, feature.name, column)).varies:
+                    by_row[at] = trend
+                else:
+                    shared.append(trend.overall)
             elif column and isinstance(feature, Categorical) and not is_ignored(feature):
-                codes = actions.by_feature[at].codes
-                categories[at] = CategoryTrend(model, helped, at, feature, codes)
-        return actions.under([*actions.constraints, *trends]), categories
+                by_row[at] = CategoryTrend(model, helped, at, feature, actions.by_feature[at].codes)
+        return actions.under([*actions.constraints, *shared]), by_row
 
     def _margins(self, model: PreparedModel, wanted: Property) -> Iterator[_Margin]:
         """A given margin is in the explained model's units, so it binds no other model."""
