@@ -91,7 +91,8 @@ def test_a_letter_quotes_categories_and_shortens_a_computed_number():
     encoder = make_column_transformer((OneHotEncoder(), ["home"]), remainder="passthrough")
     model = make_pipeline(encoder, DecisionTreeClassifier())
     model.fit(X, (X.ratio > 200) & (X.home == "own"))
-    letter = str(whycert.TreeExplainer(model, data=X).advice(X[:1], True, immutable=[]))
+    explainer = whycert.TreeExplainer(model, data=X)
+    letter = explainer.advice(X[:1], True, immutable=[], up_to={"ratio": 500}).letter()
     assert 'Change home from "for free" to "own".' in letter
     assert re.search(r"Increase ratio by about [\d.]+ \(.*\), from 14.29 to", letter)
     assert not re.search(r"\d{6}", letter)

@@ -38,7 +38,7 @@ _ABOUT = {
     "agrees with it is counted on rows that had no part in choosing it.",
     "advice": "Advice says what the model would decide if all else stayed the same, with all of "
     "a plan's steps taken together. It is not a promise.",
-    "changes": "Each plan says what would change a row's decision, for better or worse, if all of "
+    "changes": "Each case says what would change a row's decision, for better or worse, if all of "
     "it held and all else stayed the same. It is not advice, and no letter shows it. To advise "
     "only the rows that lack a decision, such as the declined, name the wanted one with --target.",
     "reason": "A proof shows that the model gives its decision to every row that meets the "

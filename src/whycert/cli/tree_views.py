@@ -158,11 +158,9 @@ def _advice_passage(advice: Advice) -> Passage:
     status: Status = STATUSES[
         f"plan {advice.status}" if advice.needs_change else "no change needed"
     ]
-    if advice.target is None:  # Another decision may be a worse one, which no one should seek.
-        lists = advice._suppositions() or advice._sections()
-        return Passage("What would change the decision", status, advice._headline(), lists=lists)
-    notes = advice._closing() if advice.needs_change else []
-    return Passage("Advice", status, advice._headline(), lists=advice._sections(), notes=notes)
+    title = "What would change the decision" if advice.target is None else "Advice"
+    lists, notes = advice._sections(), advice._closing()
+    return Passage(title, status, advice._headline(), lists=lists, notes=notes)
 
 
 def _reason_passage(reason: Reason) -> Passage:

@@ -11,14 +11,14 @@ from typing import Any
 from whycert.display import json_value, listing
 from whycert.errors import InputError
 from whycert.report.page import asset
-from whycert.trees.results.advice import Advice, Plan
+from whycert.trees.results.advice import Advice
 from whycert.trees.results.factors import Factors
+from whycert.trees.results.plans import Plan, StepWording
 
 _ENDINGS = ".html", ".txt"
 _VARIABLES = (
     *("id", "row_number", "to", "address", "sender", "decision", "score", "row", "factors"),
-    *("status", "needs_change", "outlook", "plans", "obstacles", "obstacles_heading"),
-    *("closing", "caveats"),
+    *("status", "needs_change", "outlook", "plans", "closing", "caveats"),
 )
 _DOCUMENT = """<!doctype html>
 <meta charset="utf-8">
@@ -126,43 +126,40 @@ def letter_of(factors: Factors | None, advice: Advice | None, **heading: Any) ->
         if factors
         else [],
         # A letter says nothing of reversal, which is all that factors can leave unfinished.
-        "caveats": either._warnings() if advice else either._stated_caveats(),
+        "caveats": advice._letter().warnings if advice else either._stated_caveats(),
         **_advice_part(advice),
     }
 
 
 def _advice_part(advice: Advice | None) -> dict[str, Any]:
-    sections = advice._sections() if advice else []
-    plans = advice.plans if advice else ()
-    heading, obstacles = sections[0] if sections and not plans else ("", [])
+    if advice is None:
+        return {"status": "", "needs_change": False, "outlook": "", "plans": [], "closing": []}
+    letter = advice._letter()
     return {
-        "status": advice.status if advice else "",
-        "needs_change": bool(advice and advice.needs_change),
-        "outlook": advice._outlook() if advice else "",
+        "status": advice.status,
+        "needs_change": advice.needs_change,
+        "outlook": advice._outlook(in_letter=True),
         "plans": [
-            {"heading": title} | _plan(advice, plan)
-            for (title, _), plan in zip(sections, plans, strict=False)
-            if advice
+            {"heading": heading} | _plan(advice, plan)
+            for (heading, _), plan in zip(letter.sections, advice.plans, strict=True)
         ],
-        "obstacles": obstacles,
-        "obstacles_heading": heading,
-        "closing": advice._closing() if advice and advice.needs_change else [],
+        "closing": letter.closing,
     }
 
 
 def _plan(advice: Advice, plan: Plan) -> dict[str, Any]:
-    steps = []
+    steps, words = [], StepWording(advice)
     for step in plan.steps:
-        old, new, far = advice._rounded(step)
+        old, new, far = words.rounded(step)
         is_open = isinstance(far, float) and math.isinf(far)
         steps.append(
             {
                 "column": step.feature,
                 "name": advice.wording.name(step.feature),
-                "old": advice._amount(step.feature, old),
-                "new": advice._amount(step.feature, new),
-                "far": "" if is_open else advice._amount(step.feature, far),
-                "sentence": advice._sentence(step),
+                "old": words.amount(step.feature, old),
+                "new": words.amount(step.feature, new),
+                "far": "" if is_open else words.amount(step.feature, far),
+                "sentence": words.sentence(step),
             }
         )
     return {"decision": advice.wording.label(plan.prediction), "steps": steps}

@@ -14,8 +14,9 @@ from matplotlib.patches import Patch
 from whycert.display import counted, show
 from whycert.errors import InputError, require_count
 from whycert.features.domain import Numeric, is_boolean
-from whycert.trees.results.advice import Advice, Step
+from whycert.trees.results.advice import Advice
 from whycert.trees.results.counterfactuals import Counterfactual
+from whycert.trees.results.plans import Step
 from whycert.trees.results.question import RecourseQuestion
 
 _NOW, _AFTER, _WORKS, _ALLOWED = "#555555", "#0072b2", "#a9d3ef", "#e6e6e6"

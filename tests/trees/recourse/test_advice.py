@@ -142,6 +142,7 @@ def test_the_letter_gives_amounts_percentages_and_ranges(lender):
         '  - Change <home> from "rented" to "$own$ <b>".',
         "",
         "Take all the steps of a plan together.",
+        "Going beyond the values given may not work.",
         CAVEAT,
     ]
     page = advice.letter_html("<i>")
@@ -153,7 +154,7 @@ def test_the_letter_gives_amounts_percentages_and_ranges(lender):
 
 def test_or_more_is_said_only_of_a_range_proved_without_end(lender):
     options = {"mutable": ["income", "debt"], "bounds": {"income": (0, math.inf)}}
-    advice = lender[0].advice(ROW, **options)
+    advice = lender[0].advice(ROW, "approved", **options)
     assert advice.plans[0].ranges == {"income": (55_000, math.inf), "debt": (0, 0.2)}
     assert "Any value of 55,000 or more works." in str(advice)
     assert Advice.from_dict(json.loads(json.dumps(advice.to_dict(), allow_nan=False))) == advice
@@ -176,21 +177,41 @@ def test_or_more_is_said_only_of_a_range_proved_without_end(lender):
         ({"immutable": [], "max_changes": 1}, "at most 1 feature may change"),
     ],
 )
-def test_an_impossible_letter_names_what_is_in_the_way(lender, options, obstacle):
+def test_the_analyst_reads_what_is_in_the_way_and_the_applicant_does_not(lender, options, obstacle):
     row = ROW | {"savings": 100}
     advice = lender[0].advice(row, "approved", **options)
     assert (advice.status, advice.plans) == ("impossible", ())
     assert "No allowed change would lead to approved.\n\nThese limits" in str(advice)
     assert [str(each) for each in advice.obstacles] == [obstacle]
+    assert "These limits" in advice._repr_html_()
+    sent = "The model's decision is declined. No change that we can advise would make it approved."
+    assert advice.letter() == sent
+    assert "limits" not in advice.letter_html()
 
 
-def test_a_letter_says_when_the_budget_left_its_obstacles_unproved(lender):
+def test_without_a_target_no_view_tells_anyone_what_to_do(lender):
+    table = lender[0].advice_table([ROW | {"income": 90_000, "debt": 0}], mutable=["debt"])
+    case = "would be declined if debt were from 0.3 to 0.5, instead of 0"
+    assert (table[0].summary, table.to_frame().advice.item()) == (f"it {case}", f"It {case}.")
+    assert table[0].letter().splitlines() == [
+        "The model's decision is approved. It would be different in this case.",
+        "",
+        "Case 1: it would be declined if",
+        "  - debt were from 0.3 to 0.5, instead of 0",
+        "",
+        CAVEAT,
+    ]
+    assert "Increase" not in table[0].letter_html() + str(table) + table[0]._repr_html_()
+
+
+def test_advice_says_when_the_budget_left_its_obstacles_unproved(lender):
     row, options = ROW | {"savings": 100}, {"immutable": [], "max_changes": 1}
     seen = set()
     for budget in (2000, 8000, 30_000, 100_000, None):
         advice = lender[0].advice(row, "approved", budget=budget, **options)
         assert advice.status == "impossible"
         assert advice.obstacles_proved == ("could tell which" not in str(advice))
+        assert "limits" not in advice.letter()
         assert len(advice.obstacles) == 1 or not advice.obstacles_proved
         assert Advice.from_dict(advice.to_dict()) == advice
         seen.add(advice.obstacles_proved)

@@ -88,6 +88,28 @@ def test_a_number_that_is_best_in_the_middle_moves_towards_it():
     assert (low.plans[0].row, high.plans[0].row) == ({"x": 42}, {"x": 58})
 
 
+def test_a_number_with_no_trend_may_fall_from_a_harmful_height_but_never_rise():
+    """Small and large loans are alike in needing more years, and a middling one helps a little."""
+    X = table(loan=range(100), years=range(40))
+    y = X.years >= np.where(abs(X.loan - 50) < 25, 18, 20)
+    explainer = whycert.TreeExplainer(DecisionTreeClassifier(random_state=0).fit(X, y), data=X)
+    rows = [[90, 19], [10, 19], [60, 0]]
+    large, small, middling = explainer.advice_table(rows, True, mutable=["loan"])
+    assert large.plans[0].changes == {"loan": (90, 74)}
+    assert of_kind(large, "trend")[("loan",)][0] == "towards"
+    assert of_kind(small, "trend") == of_kind(middling, "trend") == {("loan",): ("none",)}
+    assert {explainer.verify(each).status for each in (large, small)} == {"confirmed"}
+
+
+def test_an_amount_that_is_never_near_zero_at_most_doubles():
+    X = pd.DataFrame({"income": range(10_000, 200_001, 1000)})
+    model = DecisionTreeClassifier().fit(X, X.income >= 40_000)
+    explainer = whycert.TreeExplainer(model, data=X)
+    low, enough = explainer.advice_table([[15_000], [20_000]], True, immutable=[])
+    assert [each.kind for each in low.obstacles] == ["usual_rise"]
+    assert enough.plans[0].row == {"income": 40_000}
+
+
 def test_one_outlier_does_not_make_a_column_cheap_nor_show_in_a_letter():
     X = table(income=range(0, 100_000, 1000), debt=range(0, 100, 5))
     X.loc[0, "income"] = 6_000_000
@@ -223,6 +245,28 @@ def test_a_page_without_a_target_advises_no_one(run, first):
     assert "--target" not in page
 
 
+@pytest.mark.parametrize("first", ["advice", "reasons"])
+def test_nor_do_the_terminal_and_a_table(run, first):
+    Path("all.toml").write_text('derived = {lti = "loan / income"}\nup_to = {loan = 30}')
+    options = "--mutable=loan", "--constraints=all.toml"
+    text = run(*options, first=first).out
+    assert "Case 1: it would be False if\n  - loan were from 27 to 39, instead of 10\n" in text
+    assert run(*options, "--out=a.csv", first=first).code == 0
+    cells = pd.read_csv("a.csv").advice.tolist()
+    assert cells[-1] == "It would be False if loan were from 27 to 39, instead of 10."
+    assert not re.search("Increase|Reduce|Plan|this plan", " ".join([text, *cells]))
+
+
+def test_a_letter_names_no_obstacle(run):
+    Path("all.toml").write_text('derived = {lti = "loan / income"}\nup_to = {loan = 1}')
+    options = "--mutable=loan", "--constraints=all.toml"
+    assert "loan may change by at most 1" in run(*options).out
+    assert run(*options, "--letters=post").code == 0
+    letter = Path("post/row-1.html").read_text(encoding="utf-8")
+    assert "No change that we can advise would make it True." in letter
+    assert not re.search("may change|in the way", letter)
+
+
 def test_the_command_takes_the_limits_as_options_or_from_a_file(run):
     typed = ["--mutable=loan", "--derived", "lti = loan / income", "--up-to=loan=75%", "--margin=0"]
     typed += ["--also=strict.skops", "--linear=loan >= 6", "--scale=iqr", "--either-way=loan"]
@@ -291,11 +335,16 @@ def test_advice_leads_to_no_category_that_only_says_that_a_value_is_not_known():
 
 @pytest.mark.parametrize(
     ("own", "sentence"),
-    [(2, "reduce code by 3, from 2 to -1"), (-3, "increase code by 2, from -3 to -1")],
+    [
+        (20, "reduce code by 21, from 20 to -1"),
+        (-3, "increase code by 2, from -3 to -1"),
+        (2, "reduce code by 1, from 2 to 1"),
+    ],
 )
-def test_a_step_below_zero_has_no_percentage(own, sentence):
+def test_a_step_below_zero_or_in_a_small_count_has_no_percentage(own, sentence):
     X = pd.DataFrame({"code": [-3, -2, -1, 0, 1, 2] * 5})
-    explainer = whycert.TreeExplainer(DecisionTreeClassifier().fit(X, X.code == -1), data=X)
+    model = DecisionTreeClassifier().fit(X, X.code == (1 if own == 2 else -1))
+    explainer = whycert.TreeExplainer(model, data=X)
     assert explainer.advice({"code": own}, True, immutable=[], either_way=True).summary == sentence
 
 

@@ -139,7 +139,7 @@ def test_values_are_of_the_datas_precision_and_read_as_such():
     for found in library.explainer.counterfactuals(library.X[:8]):
         assert all(float(np.float32(new)) == new for _, new in found.changes.values())
     row = library.X[(library.X.income == np.float32(-0.3))][:1]
-    assert "from -0.3 to " in str(library.explainer.advice(row, mutable=["income"]))
+    assert "instead of -0.3\n" in str(library.explainer.advice(row, mutable=["income"]))
 
 
 def test_an_unseen_label_and_an_ignored_column_keep_their_values():

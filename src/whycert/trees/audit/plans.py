@@ -14,8 +14,8 @@ from whycert.trees.audit.reach import Reach
 from whycert.trees.audit.regions import Options, Region
 from whycert.trees.audit.verifier import Verifier
 from whycert.trees.model.arrays import Floats
-from whycert.trees.results.advice import Plan
 from whycert.trees.results.constraints import Constraint
+from whycert.trees.results.plans import Plan
 
 _ENDLESS = 1e30  # a bound past this counts as none
 

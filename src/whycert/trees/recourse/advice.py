@@ -15,8 +15,9 @@ from whycert.trees.recourse.obstacles import obstacles_of
 from whycert.trees.recourse.options import RecourseOptions
 from whycert.trees.recourse.problem import Problem, Solution
 from whycert.trees.recourse.ranges import far_ends
-from whycert.trees.results.advice import Advice, Plan, Step
+from whycert.trees.results.advice import Advice
 from whycert.trees.results.base import Changes
+from whycert.trees.results.plans import Plan, Step
 from whycert.trees.search.budget import Budget
 
 _SEARCHES_A_PLAN = 8  # for each plan after the first: most searches only find a plan again
@@ -37,15 +38,15 @@ def find_advice(options: RecourseOptions, most: int, query: Query) -> Advice:
     first = None if budget.spent and full.margins else method(problem, budget.share(2))
     if first is None or (first.row is None and full.margins):
         problem, first = _with_less_margin(options, query, bare, method)
-    asked = options.question_fields(query, problem)
     if first.status == "impossible":
+        asked = options.question_fields(query, problem)
         obstacles, proved = obstacles_of(problem, budget)
         binding = tuple(each for each in obstacles if each in asked["constraints"])
         return Advice(
             **asked, status=first.status, plans=(), obstacles=binding, obstacles_proved=proved
         )
     found = _distinct(problem, first, budget.share(2), method, most)
-    original = tuple(zip(query.domain.names, asked["values"], strict=True))
+    original = tuple(zip(query.domain.names, query.domain.decode_row(query.row), strict=True))
     # A range asks for nothing, so it may run past the rise that a plan could ask for.
     limits = [each for each in problem.actions.constraints if each.kind != "usual_rise"]
     is_same = len(limits) == len(problem.actions.constraints)
@@ -56,6 +57,7 @@ def find_advice(options: RecourseOptions, most: int, query: Query) -> Advice:
     )
     best = Solution(found[0][1], found[0][0], first.bound) if found else first
     unmet = full.margins if plans and problem is not full else ()
+    asked = options.question_fields(query, problem)  # Its caveats cover the rows cited by now.
     return Advice(**asked, status=best.status, plans=plans, obstacles=unmet)
 
 

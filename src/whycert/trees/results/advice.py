@@ -4,16 +4,13 @@ import html
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from decimal import Context, Decimal
-from functools import partial
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, get_args
 
 from whycert import stored
 from whycert.display import html_card, json_value, show
-from whycert.features.domain import Numeric, is_boolean, with_nan
-from whycert.trees.model.precision import decimal
 from whycert.trees.results.base import Changes
 from whycert.trees.results.constraints import Constraint, clauses
+from whycert.trees.results.plans import Plan, Step, StepWording
 from whycert.trees.results.portfolio import groups_of, outcome_of, portfolio
 from whycert.trees.results.question import RecourseQuestion, Status
 from whycert.trees.results.tables import ResultTable
@@ -26,63 +23,18 @@ _UNSURE = "The search ended before it could tell which of these limits, if any, 
 _DISCLAIMER = (
     "This is what the model would decide if all else stayed the same. It is not a promise."
 )
+_NO_FURTHER = "Going beyond the values given may not work."
 _NARROW = "{} little to spare, so a small change elsewhere could undo it."
 _UNFINISHED = "The search was not finished."
-_EXACT = Context(prec=700)
-
-
-@dataclass(frozen=True)
-class Step:
-    """One feature's change in a plan, with None for missing.
-
-    Every value from `new` to `far` works too. `far` is `new` for a category, and is infinite where
-    every greater, or every lesser, value works.
-    """
-
-    feature: str
-    old: Any
-    new: Any
-    far: Any
-
-
-@dataclass(frozen=True)
-class Plan:
-    """Steps that together get the label `prediction`, anywhere within all their ranges at once.
-
-    `derived` has the new values of the columns that follow from the steps.
-    """
-
-    steps: tuple[Step, ...]
-    distance: float
-    prediction: Any
-    original: Changes = field(repr=False)
-    derived: Changes = ()
-
-    @property
-    def row(self) -> dict[str, Any]:
-        """The whole row once the plan is followed, with NaN for missing."""
-        return with_nan(self._cells)
-
-    @property
-    def _cells(self) -> dict[str, Any]:
-        return dict(self.original + self.derived) | {step.feature: step.new for step in self.steps}
-
-    @property
-    def changes(self) -> dict[str, tuple[Any, Any]]:
-        """Each changed feature's old and new value."""
-        old = with_nan(dict(self.original))
-        return {step.feature: (old[step.feature], step.new) for step in self.steps}
-
-    @property
-    def ranges(self) -> dict[str, tuple[Any, Any]]:
-        """Each changed feature's least and greatest value that is proved to work."""
-        ends = {step.feature: (step.new, step.far) for step in self.steps}
-        return {name: (a, b) if a == b or a < b else (b, a) for name, (a, b) in ends.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Advice(RecourseQuestion):
-    """Plans that a person can follow to get another decision. Its `str` is a letter.
+    """Plans that a person can follow to get another decision.
+
+    Its `letter` is for that person, and its `str` also names any limits that are in the way.
+    Without a target, another decision may be a worse one. So the plans then read as cases, which
+    ask nothing of anyone.
 
     Attributes
     ----------
@@ -118,26 +70,22 @@ class Advice(RecourseQuestion):
     @property
     def summary(self) -> str:
         """The cheapest plan on one line."""
-        if self.plans:
-            return "; ".join(self._instruction(step) for step in self.plans[0].steps)
-        return "no change" if self.status == "optimal" else "no plan"
+        if not self.plans:
+            return "no change" if self.status == "optimal" else "no plan"
+        if self.target is None:
+            return self._case(self.plans[0])
+        return "; ".join(map(StepWording(self).instruction, self.plans[0].steps))
 
     def letter(self, to: str | None = None) -> str:
-        """The advice as a letter in plain text, addressed `to` someone if given."""
-        lines = [*self._greeting(to), self._headline()]
-        for heading, sentences in self._sections():
-            lines += ["", heading, *(f"  - {sentence}" for sentence in sentences)]
-        return "\n".join([*lines, "", *self._warnings(), *self._closing()])
+        """The advice as a letter in plain text, addressed `to` someone if given.
+
+        It names no obstacle, since that can be a person's age or the sender's own setting.
+        """
+        return self._letter(to).text()
 
     def letter_html(self, to: str | None = None) -> str:
         """The letter as a piece of HTML, in which the user's names and values are escaped."""
-        card = html_card(" ".join([*self._greeting(to), self._headline()]), (), ())
-        parts = []
-        for heading, sentences in self._sections():
-            items = "".join(f"<li>{html.escape(sentence)}</li>" for sentence in sentences)
-            parts.append(f"<p><strong>{html.escape(heading)}</strong></p><ul>{items}</ul>")
-        parts += (f"<p>{html.escape(line)}</p>" for line in self._warnings() + self._closing())
-        return card.removesuffix("</div>") + "".join(parts) + "</div>"
+        return self._letter(to).html()
 
     def to_dict(self) -> dict[str, Any]:
         """The advice as strict JSON, with null for missing and for a range's open end."""
@@ -181,10 +129,22 @@ class Advice(RecourseQuestion):
             )
 
     def __str__(self) -> str:
-        return self.letter()
+        return self._account().text()
 
     def _repr_html_(self) -> str:
-        return self.letter_html()
+        return self._account().html()
+
+    def _account(self) -> "_Text":
+        """For the analyst."""
+        return _Text([self._headline()], self._sections(), self._warnings(), self._closing())
+
+    def _letter(self, to: str | None = None) -> "_Text":
+        """For the applicant."""
+        opening = [] if to is None else [f"Dear {show(to)},"]
+        if self.status != "impossible":
+            return self._account()._replace(opening=[*opening, self._headline()])
+        opening.append(self._headline(in_letter=True))
+        return _Text(opening, [], self._stated_caveats(), self._closing())
 
     def _records(self) -> list[dict[str, Any]]:
         own = {"prediction": self.prediction, "status": self.status, "narrow": self.narrow}
@@ -193,7 +153,7 @@ class Advice(RecourseQuestion):
         return [
             own
             | {"plan": number, "new_prediction": plan.prediction, "distance": plan.distance}
-            | {"advice": " ".join(map(self._sentence, plan.steps))}
+            | {"advice": self._in_full(plan)}
             | {"changes": plan.changes, "ranges": plan.ranges}
             for number, plan in enumerate(self.plans, start=1)
         ] or [own | {"plan": 0, "advice": self._headline(), "changes": {}, "ranges": {}}]
@@ -206,32 +166,30 @@ class Advice(RecourseQuestion):
     def _brief(self) -> tuple[str, str]:
         return self.summary, self.status
 
-    def _greeting(self, to: str | None) -> list[str]:
-        return [] if to is None else [f"Dear {show(to)},"]
+    def _headline(self, *, in_letter: bool = False) -> str:
+        decision = self._label if self.needs_change else f"already {self._label}"
+        return f"The model's decision is {decision}. {self._outlook(in_letter=in_letter)}"
 
-    def _headline(self) -> str:
-        already = "" if self.needs_change else "already "
-        return f"The model's decision is {already}{self._label}. {self._outlook()}"
-
-    def _outlook(self) -> str:
+    def _outlook(self, *, in_letter: bool = False) -> str:
         """What a change would do, in a sentence."""
         wanted = "another decision" if self.target is None else self.wording.label(self.target)
         wanted += " by the required margin" * self._has_margin
         if self.status == "impossible":
-            cause = (
-                "No allowed change"
-                if self.obstacles or not self.obstacles_proved
-                else "No change to any known value"
-            )
+            if in_letter and self.target is not None:
+                return f"No change that we can advise would make it {wanted}."
+            is_limited = self.obstacles or not self.obstacles_proved
+            cause = "No allowed change" if is_limited else "No change to any known value"
             return f"{cause} would lead to {wanted}."
         if self.status == "unknown":
-            return f"No plan that leads to {wanted} was found, though one may exist."
+            return f"No change that leads to {wanted} was found, though one may exist."
         if not self.plans:
             return "Nothing needs to change."
+        if self.target is None:
+            cases = "this case" if len(self.plans) == 1 else "each of these cases"
+            return f"It would be different in {cases}."
         plans = "this plan" if len(self.plans) == 1 else "any one of these plans"
-        labels = {plan.prediction for plan in self.plans}
-        wanted = self.wording.label(self.plans[0].prediction) if len(labels) == 1 else "different"
-        if self.plans[0].prediction == self.prediction:
+        wanted = self.wording.label(self.target)
+        if self.target == self.prediction:
             wanted += " by the required margin" if self._has_margin else " within all the limits"
         return f"It would be {wanted} after {plans}."
 
@@ -240,35 +198,26 @@ class Advice(RecourseQuestion):
             return [(_UNSURE, clauses(self.obstacles, brief=True, words=self.wording))]
         if self.obstacles and not self.plans:
             return [("These limits are in the way:", clauses(self.obstacles, words=self.wording))]
-        is_mixed = len({plan.prediction for plan in self.plans}) > 1
+        words, numbered = StepWording(self), enumerate(self.plans, start=1)
+        if self.target is not None:
+            return [(f"Plan {at}", [*map(words.sentence, plan.steps)]) for at, plan in numbered]
         return [
-            (
-                f"Plan {number}" + f", for {self.wording.label(plan.prediction)}" * is_mixed,
-                [self._sentence(step) for step in plan.steps],
-            )
-            for number, plan in enumerate(self.plans, start=1)
+            (f"Case {at}: {self._outcome(plan)}", [*map(words.supposition, plan.steps)])
+            for at, plan in numbered
         ]
 
-    def _suppositions(self) -> list[tuple[str, list[str]]]:
-        """The plans as facts about the model, which ask nothing of anyone."""
-        return [
-            (
-                f"Plan {number}: it would be {self.wording.label(plan.prediction)} if",
-                [self._supposition(step) for step in plan.steps],
-            )
-            for number, plan in enumerate(self.plans, start=1)
-        ]
+    def _outcome(self, plan: Plan) -> str:
+        return f"it would be {self.wording.label(plan.prediction)} if"
 
-    def _supposition(self, step: Step) -> str:
-        (old, new, far), amount = self._rounded(step), partial(self._amount, step.feature)
-        if far == new:
-            values = amount(new)
-        elif math.isinf(far):
-            values = f"{amount(new)} or {'more' if far > 0 else 'less'}"
-        else:
-            values = f"from {amount(min(new, far))} to {amount(max(new, far))}"
-        own = "missing" if old is None else amount(old)
-        return f"{self.wording.name(step.feature)} were {values}, instead of {own}"
+    def _case(self, plan: Plan) -> str:
+        conditions = "; and ".join(map(StepWording(self).supposition, plan.steps))
+        return f"{self._outcome(plan)} {conditions}"
+
+    def _in_full(self, plan: Plan) -> str:
+        """A plan with its ranges, on one line."""
+        if self.target is None:
+            return f"I{self._case(plan)[1:]}."
+        return " ".join(map(StepWording(self).sentence, plan.steps))
 
     def _unfinished(self) -> list[str]:
         if self.status == "feasible":
@@ -278,71 +227,42 @@ class Advice(RecourseQuestion):
         return [] if self.obstacles_proved else [f"{_UNFINISHED} Fewer limits may be in the way."]
 
     def _stated_caveats(self) -> list[str]:
-        one, many = "This plan is narrow: it leaves", "These plans are narrow: each leaves"
+        noun = "case" if self.target is None else "plan"
+        one, many = f"This {noun} is narrow: it leaves", f"These {noun}s are narrow: each leaves"
         narrow = _NARROW.format(one if len(self.plans) == 1 else many)
         return [narrow] * self.narrow + super()._stated_caveats()
 
     def _closing(self) -> list[str]:
         has_steps = any(len(plan.steps) > 1 for plan in self.plans)
-        return ["Take all the steps of a plan together."] * has_steps + [_DISCLAIMER]
+        if self.target is None:
+            notes = ["All the lines of a case must hold together."] * has_steps
+        else:
+            steps = (step for plan in self.plans for step in plan.steps)
+            notes = ["Take all the steps of a plan together."] * has_steps
+            notes += [_NO_FURTHER] * any(map(StepWording(self).has_end, steps))
+        return notes + [_DISCLAIMER] * bool(self.plans)
 
-    def _sentence(self, step: Step) -> str:
-        text = self._instruction(step)
-        text = f"{text[0].upper()}{text[1:]}."
-        _, new, far = self._rounded(step)
-        if far == new:
-            return text
-        if math.isinf(far):
-            start = self._amount(step.feature, new)
-            return f"{text} Any value of {start} or {'more' if far > 0 else 'less'} works."
-        low, high = (self._amount(step.feature, end) for end in sorted([new, far]))
-        return f"{text} Any value from {low} to {high} works."
 
-    def _instruction(self, step: Step) -> str:
-        (old, new, _), column = self._rounded(step), step.feature
-        name = self.wording.name(column)
-        if old is None:
-            return f"give {name}, which is missing, as {self._amount(column, new)}"
-        path = f"from {self._amount(column, old)} to {self._amount(column, new)}"
-        if (feature := self._number(column)) is None:
-            return f"change {name} {path}"
-        before = Decimal(repr(old))
-        size = _EXACT.subtract(Decimal(repr(new)), before).copy_abs()
-        # A percentage means nothing on a scale that goes below 0, as codes and balances do.
-        share = f" ({_percentage(100 * size / before)})" if before > 0 <= new else ""
-        about = "" if old == float(decimal(step.old, feature.bits)) else "about "
-        amount = self._amount(column, float(f"{size:.12g}"))
-        if amount.endswith("%"):
-            amount, share = f"{amount[:-1]} percentage points", ""
-        return f"{'increase' if new > old else 'reduce'} {name} by {about}{amount}{share}, {path}"
+class _Text(NamedTuple):
+    """The parts of a letter, or of the analyst's account."""
 
-    def _rounded(self, step: Step) -> tuple[Any, Any, Any]:
-        """A step's three values as they print. The ends of its range are only rounded inwards."""
-        if (feature := self._number(step.feature)) is None:
-            return step.old, step.new, step.far
-        old, new, far = (
-            own if own is None or math.isinf(own) else float(decimal(own, feature.bits))
-            for own in (step.old, step.new, step.far)
-        )
-        new = self.wording.rounded(step.feature, new, towards=far)
-        near = self.wording.rounded(step.feature, old)
-        is_on_its_side = old is not None and (new - near) * (new - old) > 0
-        far = self.wording.rounded(step.feature, far, towards=new)
-        return near if is_on_its_side else old, new, far
+    opening: list[str]
+    sections: list[tuple[str, list[str]]]  # headings, each with its list
+    warnings: list[str]
+    closing: list[str]
 
-    def _number(self, name: str) -> Numeric | None:
-        """A feature, if it is a quantity."""
-        feature = self.domain.features[self.domain.names.index(name)]
-        return feature if isinstance(feature, Numeric) and not is_boolean(feature) else None
+    def text(self) -> str:
+        blocks = [[heading, *(f"  - {own}" for own in items)] for heading, items in self.sections]
+        blocks = [self.opening, *blocks, self.warnings + self.closing]
+        return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
-    def _amount(self, name: str, value: Any) -> str:
-        column = self.wording.columns.get(name)
-        is_plain = self._number(name) is None and not (
-            isinstance(value, str) or (column and column.values)
-        )
-        return (
-            self.shown(name, value) if is_plain else self.wording.value(name, value, grouping=True)
-        )
+    def html(self) -> str:
+        card, parts = html_card(" ".join(self.opening), (), ()), []
+        for heading, sentences in self.sections:
+            items = "".join(f"<li>{html.escape(sentence)}</li>" for sentence in sentences)
+            parts.append(f"<p><strong>{html.escape(heading)}</strong></p><ul>{items}</ul>")
+        parts += (f"<p>{html.escape(line)}</p>" for line in self.warnings + self.closing)
+        return card.removesuffix("</div>") + "".join(parts) + "</div>"
 
 
 class AdviceTable(ResultTable[Advice]):
@@ -379,10 +299,3 @@ def _restored_plan(saved: Mapping[str, Any], original: Changes, following: set[s
                 far = math.inf if low == new else -math.inf
             steps.append(Step(name, old, new, far))
     return Plan(tuple(steps), saved["distance"], saved["prediction"], original, tuple(derived))
-
-
-def _percentage(share: Decimal) -> str:
-    if share >= 100:
-        return f"{share:,.0f}%" if share < 10**9 else f"{share:.1e}%"
-    # Below 100, rounding must not suggest that the whole value goes.
-    return f"{min(Context(3).plus(share), Decimal('99.9')).normalize():f}%"
