@@ -36,11 +36,17 @@ class MadeCase:
             require_labels=lambda: None,
             predictions=lambda _, labels: [int(label) for label in labels],
             interval=None,
+            forest=made.forest,
             original=SimpleNamespace(predict=predict),
         )
         forests = Forests(made.forest, made.forest, made.forest)
         self.model = SimpleNamespace(
-            imported=imported, schema=self.schema, forests=forests, data=self.data, derived=()
+            imported=imported,
+            schema=self.schema,
+            forests=forests,
+            data=self.data,
+            derived=(),
+            possible_markers=None,
         )
         self.kind = made.domain.names.index("kind")
         self.known = made.rows[:, self.kind] != len(made.domain.features[self.kind].categories)

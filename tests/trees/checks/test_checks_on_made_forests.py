@@ -52,6 +52,7 @@ class Checker(CheckMethods):
             imported=imported,
             schema=schema,
             data_positions=None,
+            possible_markers=None,
             data=made.rows[data] if data.any() else None,
         )
 
