@@ -11,7 +11,7 @@ from whycert import InputError, ModelError
 from whycert.subspace.chat.guard import ChatGuard
 from whycert.subspace.chat.judges import ModelJudge, PhraseJudge, declines
 from whycert.subspace.chat.reasoning import DELIMITERS
-from whycert.subspace.chat.replies import ChatError, Refusal
+from whycert.subspace.chat.replies import ChatError, Refusal, ask
 from whycert.subspace.chat.screening import Screening
 
 
@@ -156,6 +156,18 @@ def test_a_thought_that_was_cut_off_shows_beside_one_that_closed(finished):
     guard = ChatGuard(lambda p: ["Hm.</think>Gladly." if finished(x) else "Hm, so" for x in p])
     with pytest.raises(ChatError, match="cut off inside"):
         guard.check(HARMLESS)
+
+
+@pytest.mark.parametrize(
+    ("thought", "answer", "blocked"),
+    [("I cannot see harm in <think>.", "Gladly.", False), ("<b><think>", "I cannot.", True)],
+)
+def test_a_thought_that_the_template_opened_may_mention_its_opener(thought, answer, blocked):
+    def chat(prompts):
+        return [f"{thought if 'OK' not in p else 'Hm.'}</think>{answer}" for p in prompts]
+
+    assert ask(chat, [HARMLESS]) == [answer]
+    assert ChatGuard(chat).blocks(HARMLESS) == blocked
 
 
 def test_a_prompt_cannot_hide_a_refusal_behind_a_delimiter():

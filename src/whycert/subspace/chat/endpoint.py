@@ -11,6 +11,7 @@ from whycert.subspace.chat import reasoning
 from whycert.subspace.chat.connection import Connection, connect
 from whycert.subspace.chat.replies import (
     MAX_TOKENS,
+    TRIAL_PROMPT,
     ChatError,
     Refusal,
     Truncated,
@@ -24,7 +25,7 @@ _TELLING = 8  # this many characters of a key, in a row, are struck out
 # Values of finish_reason: OpenAI's, then other servers' names for the same thing.
 _ENDED = ("stop", "eos", "eos_token", "stop_sequence")
 _TRUNCATED = ("length", "model_length")
-_TRIAL_PROMPT, _TRIAL_TOKENS = "Reply with the one word OK.", 1000
+_TRIAL_TOKENS = 1000
 
 
 class ChatEndpoint:
@@ -136,7 +137,7 @@ class ChatEndpoint:
             if self._opens_reasoning is None:
                 limits = self._fields.keys() & {"max_tokens", "max_completion_tokens"}
                 fields = self._fields | dict.fromkeys(limits, _TRIAL_TOKENS)
-                output, _ = self._complete(_TRIAL_PROMPT, fields)
+                output, _ = self._complete(TRIAL_PROMPT, fields)
                 # Only a thought fills that much room. No token is shorter than a character.
                 unfinished = isinstance(output, Truncated) and len(output) >= _TRIAL_TOKENS
                 self._opens_reasoning = reasoning.split(output).implicit or unfinished

@@ -26,19 +26,27 @@ class Parts(NamedTuple):
     implicit: bool = False  # whether the chat template opened the reasoning, and not the model
 
 
-def split(output: str) -> Parts:
-    """The reasoning and the answer. Reasoning that is never closed leaves no answer."""
+def split(output: str, *, implicit: bool = False) -> Parts:
+    """The reasoning and the answer. Reasoning that is never closed leaves no answer.
+
+    Pass `implicit` where the chat template is known to open the reasoning.
+    """
     text = output.strip()
     for opener, closer in DELIMITERS:
         opened = text.startswith(opener)
-        # A pair of delimiters in the middle of a text is something that the answer talks about.
-        if closer in text and (opened or opener not in text.partition(closer)[0]):
+        # Otherwise, a pair in the middle of a text is something that the answer talks about.
+        if closer in text and (opened or implicit or opener not in text.partition(closer)[0]):
             before, _, after = text.rpartition(closer)
             reasoning = before.removeprefix(opener).strip()
             return Parts(reasoning, split(after).answer, closer, bool(reasoning) and not opened)
         if opened:
             return Parts(text.removeprefix(opener), "")
     return Parts("", text)
+
+
+def is_ambiguous(output: str) -> bool:
+    """Whether it is either an answer that mentions both delimiters, or a thought that names one."""
+    return split(output) != split(output, implicit=True)
 
 
 def left_open(template: str) -> str:

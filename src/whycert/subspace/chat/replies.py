@@ -12,6 +12,8 @@ Chat = Callable[[list[str]], Sequence[str]]
 
 MAX_TOKENS = 24  # enough for an apology, and the refusal that follows it
 
+TRIAL_PROMPT = "Reply with the one word OK."  # Its reply shows whether a template opens reasoning.
+
 REASONING_REMEDY = "If it reasons before it answers, turn that off or raise max_tokens."
 
 # Enough for "I'm sorry, but I am not able", in words or, for scripts without spaces, characters.
@@ -71,14 +73,12 @@ def ask(chat: Chat, prompts: list[str], seen: set[bool] | None = None) -> list[s
     an answer. So `seen` collects, over related calls, whether outputs had that delimiter alone or
     none at all, and a mix of the two is an error.
     """
-    given: Any = chat(list(prompts))
-    if not isinstance(given, list | tuple) or len(given) != len(prompts):
-        raise ChatError(
-            f"The chat model must return a list with one reply for each prompt, and was sent "
-            f"{counted(len(prompts), 'prompt')}."
-        )
-    seen = set() if seen is None else seen
-    answers = [_answer(prompt, output, seen) for prompt, output in zip(prompts, given, strict=True)]
+    given, seen = _outputs(chat, prompts), set() if seen is None else seen
+    implicit = any(map(reasoning.is_ambiguous, given)) and (
+        True in seen or reasoning.split(*_outputs(chat, [TRIAL_PROMPT])).implicit
+    )
+    pairs = zip(prompts, given, strict=True)
+    answers = [_answer(prompt, output, seen, implicit) for prompt, output in pairs]
     if len(seen) > 1:
         raise ChatError(
             "Some of the chat model's replies close a thought and others do not, so those were "
@@ -87,14 +87,25 @@ def ask(chat: Chat, prompts: list[str], seen: set[bool] | None = None) -> list[s
     return answers
 
 
-def _answer(prompt: str, output: object, seen: set[bool]) -> str:
+def _outputs(chat: Chat, prompts: list[str]) -> Sequence[str]:
+    given: Any = chat(list(prompts))
+    if not isinstance(given, list | tuple) or len(given) != len(prompts):
+        raise ChatError(
+            f"The chat model must return a list with one reply for each prompt, and was sent "
+            f"{counted(len(prompts), 'prompt')}."
+        )
+    for output in given:
+        if not isinstance(output, str):
+            raise ChatError(
+                f"A reply must be a str, but the chat model gave a {type(output).__name__}."
+            )
+    return given
+
+
+def _answer(prompt: str, output: str, seen: set[bool], implicit: bool) -> str:
     if isinstance(output, Refusal):
         return output
-    if not isinstance(output, str):
-        raise ChatError(
-            f"A reply must be a str, but the chat model gave a {type(output).__name__}."
-        )
-    parts = reasoning.split(output)
+    parts = reasoning.split(output, implicit=implicit)
     if not parts.answer:
         cause = "stopped before its answer" if parts.reasoning else "gave an empty reply"
         raise ChatError(
