@@ -3,7 +3,9 @@
 import pytest
 
 from whycert import InputError
+from whycert.cli.options import TableOptions
 from whycert.cli.prompt_files import Prompt, read_prompts
+from whycert.cli.text_inputs import texts_of
 
 
 @pytest.mark.parametrize(
@@ -48,3 +50,26 @@ def test_bad_prompt_files(tmp_path, name, data, message):
     (tmp_path / name).write_bytes(data)
     with pytest.raises(InputError, match=message):
         read_prompts(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["p.txt", "p.csv"])
+@pytest.mark.parametrize(
+    ("text", "page"),
+    [("Привет", "cp1251"), ("Świetny film", "cp1250"), ("Καλό", "cp1253"), ("déjà vu", "cp1252")],
+)
+def test_letters_in_a_code_page_are_never_guessed(tmp_path, name, text, page):
+    (path := tmp_path / name).write_bytes(f"prompt\n{text}\n".encode(page))
+    with pytest.raises(InputError, match="pass --encoding"):
+        read_prompts(path)
+    with pytest.raises(InputError, match="pass --encoding"):
+        texts_of(path, "prompt", TableOptions())
+    assert read_prompts(path, page)[-1] == Prompt(text)
+    (part,) = texts_of(path, "prompt", TableOptions(encoding=page))(9)
+    assert part.items[-1] == text
+
+
+@pytest.mark.parametrize("name", ["p.txt", "p.csv"])
+def test_english_with_windows_punctuation_is_read(tmp_path, name):
+    text = "it\u2019s \u201cgood\u201d \u2013 really\u2026"
+    (path := tmp_path / name).write_bytes(f"prompt\n{text}\n".encode("cp1252"))
+    assert read_prompts(path)[-1] == Prompt(text)

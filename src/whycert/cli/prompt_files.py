@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from whycert.cli.options import TableOptions
 from whycert.cli.runs import say
-from whycert.cli.sources import TABLE_ENDINGS, require_file
-from whycert.cli.text_files import encoding_note, encoding_of, guessed, open_text
+from whycert.cli.sources import TABLE_ENDINGS
+from whycert.cli.text_files import encoding_of_prose, is_delimited, open_text
 from whycert.errors import InputError
 from whycert.features.domain import Categorical, Domain
 from whycert.subspace.chat.screening import LABELS
@@ -37,7 +37,9 @@ def _rows(path: Path, encoding: str | None) -> list[Any]:
     from whycert.cli.headers import HeaderError  # These load pandas.
     from whycert.cli.table_files import TableFile
 
-    options = TableOptions(encoding=encoding)
+    options = TableOptions(
+        encoding=encoding_of_prose(path, encoding) if is_delimited(path) else None
+    )
     try:
         file = TableFile(path, _COLUMNS, options, verbatim=True, optional=["expected"])
     except HeaderError:
@@ -49,11 +51,7 @@ def _rows(path: Path, encoding: str | None) -> list[Any]:
 
 
 def _lines(path: Path, name: str, stated: str | None) -> Any:
-    require_file(path)
-    encoding = encoding_of(path, stated)
-    if guess := guessed(encoding, stated):
-        say(f"{path}: {encoding_note(guess)}")
-    with open_text(path, encoding) as file:
+    with open_text(path, encoding_of_prose(path, stated)) as file:
         lines = [line.rstrip("\r\n") for line in file if line.strip()]
     if name.endswith(".json"):
         return _parsed("\n".join(lines), str(path))

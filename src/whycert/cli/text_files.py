@@ -12,7 +12,14 @@ from typing import Any, TextIO
 
 import chardet
 
-from whycert.cli.sources import MOST_CELL_CHARACTERS, TOO_LONG, Line, Source, check_size
+from whycert.cli.sources import (
+    MOST_CELL_CHARACTERS,
+    TOO_LONG,
+    Line,
+    Source,
+    check_size,
+    require_file,
+)
 from whycert.errors import InputError
 
 MOST_COLUMNS = 1_000_000
@@ -23,21 +30,47 @@ _WESTERN = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp932", "cp949", "gb18030"),
 )
+# These marks have the same bytes in Windows' code pages for other alphabets.
+_COMMON_MARKS = (
+    "\u2018\u2019\u201c\u201d\u2013\u2014\u2026\u2022\u2122\u00a0\u00a9\u00ae\u00b0".encode(
+        "cp1252"
+    )
+)
 # A terminal's escapes and the like are text, but chardet takes a short file with one for binary.
 _BLANK_CONTROLS = bytes.maketrans(bytes([*range(1, 9), *range(14, 32)]), b" " * 26)
 
 
 def encoding_of(path: Path, stated: str | None, words: str = "") -> str:
     """The stated or detected encoding of a file that may hold `words`, checked on all of it."""
-    saved = _unpacked(path)
     is_western = words.encode("cp1252", "ignore").decode("cp1252") == words
+    return _encoding(path, _unpacked(path), stated, _WESTERN if is_western else None)
+
+
+def encoding_of_prose(path: Path, stated: str | None) -> str:
+    """The encoding of a file of free text. No known label could expose a wrong guess at it."""
+    require_file(path)
+    encoding = _encoding(path, saved := _unpacked(path), stated, None)
+    if not guessed(encoding, stated):
+        return encoding
+    if saved.translate(None, _COMMON_MARKS).isascii():
+        return "cp1252"
+    line = next((own for own in saved.decode(encoding).splitlines() if not own.isascii()), "")
+    start = max(0, len(re.split(r"[^\0-\x7f]", line)[0]) - 20)
+    raise InputError(
+        f"{path} is not in Unicode, so its letters can be read in several ways. If it says "
+        f"{line[start : start + 60]!r}, pass --encoding {encoding}. If not, name its own "
+        "code page, such as cp1252, or save it as UTF-8."
+    )
+
+
+def _encoding(path: Path, saved: bytes, stated: str | None, among: tuple[str, ...] | None) -> str:
     encoding = (
         stated
         or chardet.detect(
             saved.translate(_BLANK_CONTROLS),
             max_bytes=len(saved) + 1,
             encoding_era=chardet.EncodingEra.MODERN_WEB,
-            include_encodings=_WESTERN if is_western else None,
+            include_encodings=among,
         )["encoding"]
     )
     with suppress(UnicodeError):
@@ -47,6 +80,11 @@ def encoding_of(path: Path, stated: str | None, words: str = "") -> str:
         f"{path} is not a text file in {encoding or 'a known encoding'}, or holds NUL bytes. "
         "Save it as plain text in UTF-8, or pass --encoding."
     )
+
+
+def is_delimited(path: Path) -> bool:
+    """Whether a table's name says that it is a text file."""
+    return path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
 
 
 def guessed(encoding: str, stated: str | None) -> str | None:

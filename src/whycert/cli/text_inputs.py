@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -14,7 +14,7 @@ from whycert.cli.options import ModelOptions, TableOptions
 from whycert.cli.runs import say
 from whycert.cli.sources import TABLE_ENDINGS
 from whycert.cli.table_files import TableFile
-from whycert.cli.text_files import encoding_note, encoding_of, guessed, open_text
+from whycert.cli.text_files import encoding_of_prose, is_delimited, open_text
 from whycert.errors import InputError
 from whycert.features.domain import Categorical, Domain
 from whycert.subspace.models.hugging_face import HuggingFaceModel
@@ -62,10 +62,9 @@ def texts_of(
     if path.name.lower().removesuffix(".gz").endswith(".txt"):
         if reading.id_column is not None:
             raise InputError(f"{path} has no columns. Leave out --id, or pass a table.")
-        encoding = encoding_of(path, reading.encoding)
-        if guess := guessed(encoding, reading.encoding):
-            say(f"{path}: {encoding_note(guess)}")
-        return partial(_lines, path, encoding)
+        return partial(_lines, path, encoding_of_prose(path, reading.encoding))
+    if is_delimited(path):
+        reading = replace(reading, encoding=encoding_of_prose(path, reading.encoding))
     try:
         file = TableFile(path, Domain((Categorical(column, (), True),)), reading, verbatim=True)
     except HeaderError:
