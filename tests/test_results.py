@@ -62,6 +62,7 @@ def test_reasons_are_a_sequence_with_a_frame():
     reasons = dose_reason()
     assert list(reasons[1:]) == [reasons[-1]]
     assert reasons.to_frame().to_dict("list") == {
+        "score": [1.0, 0.0],
         "prediction": ["low", "high"],
         "features": [("dose",), ("dose",)],
         "conditions": ["dose = 1", "dose = 9"],

@@ -33,6 +33,11 @@ def show(value: object) -> str:
     return printable(str(value))
 
 
+def figures(number: float, count: int) -> str:
+    """A number rounded to so many significant figures: 12300, and not 1.23e+04."""
+    return show(float(f"{number:.{count}g}"))
+
+
 def listing(values: Iterable[object], *, most: int = 8) -> str:
     """Quote the first few values, for an error message."""
     quoted = [repr(native(value)) for value in values]

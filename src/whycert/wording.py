@@ -1,17 +1,22 @@
 """The user's words for columns, values and labels. A format never changes what a result claims."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
-from whycert.display import show
+from whycert.display import figures, show
 
 NUMBER_FORMAT = re.compile(r"(?P<grouping>,?)\.(?P<decimals>\d)(?P<type>[f%])")
 
 _EXACT = Context(prec=700)  # digits, enough for any float
-_MOST_TYPED, _DIGITS_KEPT = 10, 4  # A number with more digits was computed, and is shortened.
+_MOST_TYPED, _DIGITS_KEPT = 10, 4  # of a number that was typed, and of one that is shortened
+
+
+def is_computed(number: float | Decimal) -> bool:
+    """Whether a number has more digits than a person would type."""
+    return len(Decimal(str(number)).normalize(_EXACT).as_tuple().digits) > _MOST_TYPED
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ class ColumnWording:
         """Those to which a number may be rounded, if any."""
         if self.format:
             return int(self.format[-2]) + 2 * self.format.endswith("%")
-        if len(number.normalize(_EXACT).as_tuple().digits) > _MOST_TYPED:
+        if is_computed(number):
             return max(2, _DIGITS_KEPT - 1 - number.adjusted())
         return None
 
@@ -53,24 +58,32 @@ _UNNAMED = ColumnWording()
 class Wording:
     """How results read. Columns are keyed by name, and labels and categories by their `show`.
 
-    For a `reader`, categories have quotes and computed numbers are shortened.
+    For a `reader`, categories have quotes and computed numbers are shortened. `retyped` turns a
+    column's number back into what the user's table shows, such as True for 1.
     """
 
     columns: Mapping[str, ColumnWording] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
     reader: bool = False
+    retyped: Callable[[str, float], float] | None = field(default=None, repr=False, compare=False)
+
+    def plain(self, column: str, value: Any) -> Any:
+        """A value as the user's table shows it."""
+        return self.retyped(column, value) if self.retyped and isinstance(value, float) else value
 
     def name(self, column: str) -> str:
         """The name of a column, or of a factor."""
         return show(self.columns.get(column, _UNNAMED).name or column)
 
     def label(self, label: Any) -> str:
-        """The name of a label."""
+        """The name of a label, or a regressor's number to the precision of a float32."""
+        if isinstance(label, float) and is_computed(label):
+            return figures(label, 7)
         return show(self.labels.get(show(label), label))
 
     def value(self, column: str, value: Any, *, grouping: bool = False) -> str:
         """A value in a sentence. It is exact, so it may be the bound of a claim."""
-        own = self.columns.get(column, _UNNAMED)
+        own, value = self.columns.get(column, _UNNAMED), self.plain(column, value)
         if value is None or not (self.reader or own is not _UNNAMED):
             return show(value)
         if isinstance(named := own.values.get(show(value), value), str):
@@ -85,7 +98,7 @@ class Wording:
         """
         if not self.reader or not isinstance(value, float):
             return value
-        exact = Decimal(repr(value))
+        exact = Decimal(repr(float(self.plain(column, value))))
         decimals = exact.is_finite() and self.columns.get(column, _UNNAMED).decimals(exact)
         if decimals is None or decimals is False:
             return value

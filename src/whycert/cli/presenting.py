@@ -15,6 +15,7 @@ from whycert.cli.table_files import Chunk
 from whycert.cli.wording_files import WordingFile, read_wording
 from whycert.report.letters import LetterTemplate
 from whycert.trees.explainer import TreeExplainer
+from whycert.trees.factors.raw_scores import own_scores
 from whycert.trees.kernels.evaluation import decide, locate
 from whycert.trees.results.factors import scale_of_factors
 from whycert.wording import VERBATIM, Wording
@@ -50,16 +51,13 @@ class Extras:
         if not self.score:
             yield from [{}] * len(chunk.lines)
             return
-        scores = explainer.raw_score(chunk.table)
-        if scores.ndim > 1:
-            labels = explainer.predict(chunk.table).tolist()
-            scores = scores[np.arange(len(scores)), list(map(explainer.labels.index, labels))]
+        scores = own_scores(explainer._models.read(chunk.table))
         options = {"factors": {"codes": self.codes}, "short_rule": {}}
         found = {
             kind: getattr(explainer, _METHODS[kind])(chunk.table, budget=budget, **options[kind])
             for kind in self.kinds
         }
-        for at, score in enumerate(scores.tolist()):
+        for at, score in enumerate(scores):
             yield {"extras": {"score": score} | {kind: found[kind][at].to_dict() for kind in found}}
 
 

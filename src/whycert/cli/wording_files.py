@@ -74,7 +74,7 @@ def _column(feature: Feature, given: Any) -> ColumnWording:
     if isinstance(feature, Categorical):
         values = {show(own): show(own) for own in feature.categories}
     elif is_boolean(feature):
-        values = {"false": "0", "true": "1"}
+        values = {"false": "False", "true": "True"}
     numeric = ("format", "prefix", "unit")
     own = _table(key, given, ("name", *(numeric if values is None else ["values"])))
     texts = {name: _text((*key, name), text) for name, text in own.items() if name != "values"}

@@ -122,6 +122,12 @@ class Domain:
         """The features' names, in the model's order."""
         return tuple(feature.name for feature in self.features)
 
+    @cached_property
+    def narrow(self) -> dict[str, Numeric]:
+        """By name, the features whose columns hold booleans, or floats of under 64 bits."""
+        numbers = (feature for feature in self.features if isinstance(feature, Numeric))
+        return {own.name: own for own in numbers if own.bits < 64 or is_boolean(own)}
+
     def name_of(self, key: Any) -> str:
         """The name that an option means. Of a frame with the columns 0, 1, ..., 3 means x3."""
         name = str(key)
@@ -219,9 +225,9 @@ class Domain:
             text += f"; missing only in {', '.join(missing)}" if missing else ", except missing"
         if any(isinstance(feature, Numeric) and feature.whole for feature in self.features):
             whole = [f for f in self.features if isinstance(f, Numeric) and f.whole]
-            booleans = all(map(is_boolean, whole))
-            text += "; only 0 or 1 in boolean columns" if booleans else "; only whole numbers in "
-            text += "" if booleans else ", ".join(show(feature.name) for feature in whole)
+            if all(map(is_boolean, whole)):
+                return f"{text}; only False or True in boolean columns"
+            text += f"; only whole numbers in {', '.join(show(own.name) for own in whole)}"
         return text
 
 

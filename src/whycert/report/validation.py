@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from whycert.display import show
+from whycert.display import figures, show
 from whycert.report.page import from_template
-from whycert.trees.results.checks import STAND_INS, Check, ScoreRange, rounded
+from whycert.trees.results.checks import STAND_INS, Check, ScoreRange
 
 _MOST_PICTURES = 60  # A survey of a wide model has hundreds of failures.
 
@@ -28,16 +28,16 @@ class Finding:
     @property
     def columns(self) -> tuple[list[str], list[tuple[str, list[str], bool]]]:
         """A heading for each row shown; and each feature, its values, and whether they vary."""
-        headings, rows = list[str](), list[tuple[object, ...]]()
+        headings, rows = list[str](), list[list[str]]()
         marked = set(self.result.claim.features)
         for key, example in self.result.examples.items():
             title = key.removesuffix("_example").replace("data_", "in data, ").replace("_", " ")
             endings = [": from", ": to"] if len(example.values) > 1 else [""]
             headings += [title.capitalize() + ending for ending in endings]
-            rows += example.values
+            rows += example.texts
         marked |= {condition.feature for condition in self.result.claim.conditions}
         return headings, [
-            (show(name), [show(row[at]) for row in rows], name in marked)
+            (show(name), [row[at] for row in rows], name in marked)
             for at, name in enumerate(self.result.domain.names)
         ]
 
@@ -69,10 +69,11 @@ class SurveyLine:
             own = f"{count.broken:,} of {count.counted:,}" if count.counted else "not counted"
             cells["Rows of data affected"] = own
             cells["Greatest change in data"] = (
-                f"{check.data_worst or 0:.4g}" if count.counted else "?"
+                figures(check.data_worst or 0, 4) if count.counted else "?"
             )
-        bound = rounded(check.bound or 0.0, up=True)
-        anywhere = f"{check.worst:.4g} found, at most {bound}" if check.bound else "0 (proved)"
+        bound = check._rounded(check.bound or 0.0, up=True)
+        worst = figures(check.worst or 0, 4)
+        anywhere = f"{worst} found, at most {bound}" if check.bound else "0 (proved)"
         return cells | {"Greatest change anywhere": anywhere, "Monotone": self._direction}
 
     @staticmethod

@@ -30,3 +30,13 @@ def test_a_frame_keeps_the_index_and_its_names(loans, call, index):
     pd.testing.assert_index_equal(found.to_frame().index, index)
     pd.testing.assert_index_equal(found[1:].to_frame().index, index[1:])
     assert found[:0].to_frame().index.names == index.names
+
+
+@pytest.mark.parametrize("call", [*CALLS, "short_rules"])
+def test_a_frame_has_each_rows_raw_score(loans, call):
+    model, X = loans
+    explainer = whycert.TreeExplainer(model, data=X)
+    found = getattr(explainer, call)(X[:3], **CALLS.get(call, {}))
+    assert found.to_frame().score.tolist() == explainer.raw_score(X[:3]).tolist()
+    assert found[1:].to_frame().score.tolist() == explainer.raw_score(X[1:3]).tolist()
+    assert "score" not in type(found).from_dict(found.to_dict()).to_frame()

@@ -73,7 +73,10 @@ def read_claim(
     if kind == "monotone":
         feature = domain.features[domain.names.index(names[0])]
         claim = replace(
-            claim, increasing=flag("increasing", increasing), order=_order(feature, order)
+            claim,
+            conditions=_within_sentinels(conditions, model, feature),
+            increasing=flag("increasing", increasing),
+            order=_order(feature, order),
         )
     _require_two_values(claim, region)
     if rival:  # A policy's mistakes are all to show before any claim is run.
@@ -147,6 +150,21 @@ def _range_condition(feature: Feature, given: Mapping[str, Any], what: str) -> C
     if low > high:
         raise InputError(f"{what} runs from {low} down to {high}, so the region is empty.")
     return Condition(feature.name, (low, high), missing=missing)
+
+
+def _within_sentinels(
+    conditions: tuple[Condition, ...], model: PreparedModel, feature: Feature
+) -> tuple[Condition, ...]:
+    """Missing values have no place in an order, and nor have the numbers taken for them."""
+    grid, at = model.imported.forest.grid, model.schema.free.names.index(feature.name)
+    named = {condition.feature: condition for condition in conditions}
+    for cell in (cell for own, cell in grid.sentinel_cells if own == at):
+        given = named.get(feature.name, Condition(feature.name, (-math.inf, math.inf)))
+        (low, high), (lows, highs) = given.bounds or (math.inf, -math.inf), grid.edges(at)
+        bounds = (low, min(high, highs[-2].item())) if cell else (max(low, lows[1].item()), high)
+        if bounds[0] < bounds[1]:
+            named[feature.name] = replace(given, bounds=bounds)
+    return tuple(named.values())
 
 
 def _codes(feature: Categorical, labels: list[Any], what: str) -> list[int]:

@@ -8,7 +8,7 @@ from whycert.errors import InputError, require_count
 from whycert.features.tables import as_one_row, as_table
 from whycert.trees.factors.codes import Codes, read_players
 from whycert.trees.factors.principal import FactorOptions, factor_tasks
-from whycert.trees.factors.raw_scores import RawScore
+from whycert.trees.factors.raw_scores import RawScore, own_scores
 from whycert.trees.factors.references import Against
 from whycert.trees.importers.prepared import PreparedModels, Rows
 from whycert.trees.kernels.evaluation import locate, sums_of
@@ -170,7 +170,7 @@ class FactorMethods:
             )
         task = partial(find_short_rule, ShortRuleOptions(float(precision), most))
         found = run(task, rows, read_budget(budget, timeout), n_jobs)
-        return ShortRules.of(found, table)
+        return ShortRules.of(found, table, own_scores(rows))
 
 
 def read_against(models: PreparedModels, against: Any) -> Against:

@@ -12,6 +12,7 @@ from whycert.trees.api.factors import read_against
 from whycert.trees.factors.codes import read_players
 from whycert.trees.factors.importance import importance_of_factors, importance_of_rows
 from whycert.trees.factors.principal import FactorOptions
+from whycert.trees.factors.raw_scores import own_scores
 from whycert.trees.importers.prepared import PreparedModels, Rows
 from whycert.trees.kernels.evaluation import decide, locate
 from whycert.trees.queries.cache import cached
@@ -108,7 +109,7 @@ class ReasonMethods:
         options = _options(rows, solver, widen, smallest, prefer, avoid)
         task = _within(tolerance, rows, partial(find_reason, options))
         found = run(task, rows, read_budget(budget, timeout), n_jobs)
-        return Reasons.of(found, table)
+        return Reasons.of(found, table, own_scores(rows))
 
     def alternatives(
         self,
@@ -182,7 +183,7 @@ class ReasonMethods:
         )
         task = partial(find_dependence, _options(rows, solver, widen), seen)
         found = run(task, rows, read_budget(budget, timeout), n_jobs)
-        return Dependences.of(found, table)
+        return Dependences.of(found, table, own_scores(rows))
 
     def importance(
         self,

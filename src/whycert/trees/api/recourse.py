@@ -15,6 +15,7 @@ from whycert.trees.api.constraints import (
 )
 from whycert.trees.api.recourse_options import Given, read_options
 from whycert.trees.api.requirements import OtherModels
+from whycert.trees.factors.raw_scores import own_scores
 from whycert.trees.importers.intervals import within
 from whycert.trees.importers.prepared import PreparedModels, Rows
 from whycert.trees.queries.cache import cached
@@ -160,7 +161,7 @@ class RecourseMethods:
         given = Given("counterfactual", limited, target, method, norm, scale, weights, seed)
         task = partial(find_counterfactual, read_options(rows, given, self._others))
         found = _run(task, rows, budget, timeout, n_jobs)
-        return Counterfactuals.of(found, table)
+        return Counterfactuals.of(found, table, own_scores(rows))
 
     def radius(self, row: Any, **options: Any) -> Radius:
         """Prove how far a row is from every other label, over every value that the model accepts.
@@ -203,7 +204,7 @@ class RecourseMethods:
         given = Given("radius", {}, None, "exact", norm, scale, weights, 0, missing)
         task = partial(find_radius, read_options(rows, given, self._others))
         found = _run(task, rows, budget, timeout, n_jobs)
-        return Radii.of(found, table)
+        return Radii.of(found, table, own_scores(rows))
 
     def advice(self, row: Any, target: Any = None, **options: Any) -> Advice:
         """Find plans that a person can follow: round steps, each with a range proved to work.
@@ -273,7 +274,7 @@ class RecourseMethods:
         options = read_options(rows, given, self._others)
         task = partial(find_advice, options, require_count("plans", plans, least=1))
         found = _run(task, rows, budget, timeout, n_jobs)
-        return AdviceTable.of(found, table)
+        return AdviceTable.of(found, table, own_scores(rows))
 
 
 def _run(

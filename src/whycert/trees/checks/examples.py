@@ -12,6 +12,7 @@ from whycert.trees.claims.comparison import AlignedClaim
 from whycert.trees.claims.replay import replayed
 from whycert.trees.kernels.evaluation import locate
 from whycert.trees.model.arrays import MISSING_CELL, Floats, Ints
+from whycert.trees.model.sentinels import with_missing_for_sentinels
 from whycert.trees.queries.runner import CONTRADICTED
 from whycert.trees.results.claims import Example
 
@@ -44,6 +45,12 @@ class Examples:
         """Each point's example, told as a change to the real row at a position if it has one."""
         if not points:
             return {}
+        forests = [side.forest for side in self._comparison.sides]
+        missing = np.array([flags[MISSING_CELL] for flags in self._comparison.region.flags])
+        points = {
+            name: (place, with_missing_for_sentinels(forests, point, missing))
+            for name, (place, point) in points.items()
+        }
         rows = np.array([self._row(*found) for found in points.values()])
         if (examples := replayed(self._comparison, rows)) is None:
             raise ModelError(CONTRADICTED)
@@ -59,7 +66,11 @@ class Examples:
         """
         comparison, (at,) = self._comparison, self._comparison.varied
         cells = comparison.order if len(comparison.order) else comparison.region.cells(at)
-        cells, feature = cells[cells != MISSING_CELL], comparison.domain.features[at]
+        hidden = [
+            MISSING_CELL,
+            *(cell for own, cell in comparison.grid.sentinel_cells if own == at),
+        ]
+        cells, feature = cells[~np.isin(cells, hidden)], comparison.domain.features[at]
         points = np.tile(point, (len(cells), 1))
         points[:, at] = cells
         scores = comparison.sides[0].scores(points, [label])[:, 0]

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
-from whycert.trees.kernels.evaluation import sums_of
+import numpy as np
+
+from whycert.trees.importers.prepared import Rows
+from whycert.trees.kernels.evaluation import decide, locate, sums_of
 from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.forest import Forest
 from whycert.trees.model.leaf_sums import score_weights, scores_of
@@ -54,6 +57,15 @@ class RawScore:
             is_second = cutoff.output in (-1, len(rule.base) - 1)
             sign *= cutoff.sign if is_second == (rule.scale > 0) else -cutoff.sign
         return sign
+
+
+def own_scores(rows: Rows) -> list[float]:
+    """The score that a table shows for each row: the model's only one, or its own label's."""
+    forest = rows.model.imported.forest
+    points = locate(forest.grid, rows.checked.values)
+    if forest.has_one_score:
+        return list(RawScore.of(forest, 1).at(points).tolist())
+    return list(sums_of(forest, points)[np.arange(len(points)), decide(forest, points)].tolist())
 
 
 def score_label(forest: Forest, own: int, asked: int | None) -> int:

@@ -19,6 +19,7 @@ from whycert.trees.model.arrays import (
     Floats,
     Ints,
 )
+from whycert.trees.model.precision import ZERO, is_sentinel
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,17 @@ class Grid:
     def spaced_cells(self) -> Ints:
         """A line of eight evenly spaced cells for each feature."""
         return np.outer(self.sizes, (np.arange(8) + 0.5) / 8).astype(np.int32)
+
+    @cached_property
+    def sentinel_cells(self) -> set[tuple[int, int]]:
+        """Each feature and cell that lies beyond a sentinel."""
+        ends = ((at, cuts) for at, cuts in enumerate(self.cuts) if len(cuts))
+        return {
+            (at, cell)
+            for at, cuts in ends
+            for cell, bound in ((0, -cuts[0]), (len(cuts), cuts[-1]))
+            if is_sentinel(float(bound))
+        }
 
     @property
     def upper_edges(self) -> tuple[Floats, NDArray[np.intp]]:
@@ -116,11 +128,15 @@ class Grid:
             return float(cell)
         low = math.nextafter(cuts[cell - 1], math.inf) if cell else feature.low
         high = float(cuts[cell]) if cell < len(cuts) else feature.high
+        if cell and (at, 0) in self.sentinel_cells:  # The cell beside a sentinel is an end cell.
+            cell, cuts = cell - 1, cuts[1:]
+        if cell < len(cuts) and (at, self.sizes[at] - 1) in self.sentinel_cells:
+            cuts = cuts[:-1]
         if not len(cuts):
             return min(0.0 if low <= 0 else float(math.ceil(low)), high)
         # An end cell is all but unbounded. Stay on the scale of the feature's thresholds.
         reach = max(abs(float(cuts[0])), abs(float(cuts[-1])))
-        reach = max(1.0, reach) if feature.whole or reach < 1e-30 else 1.001 * reach
+        reach = max(1.0, reach) if feature.whole or reach < ZERO else 1.001 * reach
         if cell == 0:
             return _shortest(high, max(low, high - reach))
         if cell == len(cuts):

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import NamedTuple, Self
 
 from whycert.display import show
+from whycert.wording import is_computed
 
 
 class Interval(NamedTuple):
@@ -30,6 +32,17 @@ class Interval(NamedTuple):
     def position(self) -> int:
         """The place of its own band."""
         return int(math.isfinite(self.low))
+
+    def in_short(self) -> str:
+        """Its text, with any computed end rounded outward by under 0.1% of its width."""
+        if not 0 < (width := self.high - self.low) < math.inf:
+            return str(self)
+        last, exact = Decimal(1).scaleb(Decimal(width).adjusted() - 3), Context(prec=700)
+        low, high = (
+            float(Decimal(str(end)).quantize(last, way, exact)) if is_computed(end) else end
+            for end, way in ((self.low, ROUND_FLOOR), (self.high, ROUND_CEILING))
+        )
+        return str(Interval(low, high))
 
     def band_of(self, value: float) -> str:
         """The name of a number's band."""

@@ -8,7 +8,17 @@ import numpy as np
 from whycert.trees.model.arrays import Floats
 
 PRECISIONS: dict[int, type[np.floating[Any]]] = {16: np.float16, 32: np.float32, 64: np.float64}
+NOISE = 2.0**-21  # of a bound: how far a float32 cast moves a round threshold
+ZERO = 1e-30  # libraries put a threshold of 0 at most this far from it
 EXACT_DECIMALS = 2.0**50  # below this, a value times a power of ten rounds safely to a whole number
+
+
+def is_sentinel(bound: float) -> bool:
+    """Whether a threshold, perhaps rounded, is there only to tell missing values from numbers.
+
+    CatBoost puts it at the greatest float32 or at minus that, and LightGBM at 1e300.
+    """
+    return 3.4e38 <= bound <= 3.41e38 or 1e300 <= bound <= 1.01e300
 
 
 def in_precision(values: Floats, bits: int) -> Floats:

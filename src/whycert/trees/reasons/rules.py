@@ -14,6 +14,7 @@ from whycert.features.domain import Categorical, Domain, Numeric
 from whycert.trees.model.arrays import MISSING_CELL, Floats
 from whycert.trees.model.forest import round_down
 from whycert.trees.model.grid import Grid
+from whycert.trees.model.precision import NOISE, ZERO
 from whycert.trees.queries.data_scans import scan_work
 from whycert.trees.queries.query import Query
 from whycert.trees.reasons.boxes import all_cells
@@ -22,8 +23,6 @@ from whycert.trees.results.rules import Condition, Rule
 from whycert.trees.search.budget import UNLIMITED
 
 _LOSS = 0.01  # of the feature's scale: how far rounding may move a bound inward
-_NOISE = 2.0**-21  # of a bound: how far a float32 cast moves a round threshold
-_ZERO = 1e-30  # libraries put a threshold of 0 at most this far from it
 _MOST_DIGITS = 17  # tell any two float64 apart
 _CONTEXT = Context(prec=2 * _MOST_DIGITS)
 
@@ -57,10 +56,13 @@ def _is_among(column: Floats, codes: tuple[int, ...]) -> NDArray[np.bool_]:
 
 def rule_of(query: Query, box: InflatedBox) -> Rule:
     """The rule of a row's inflated box."""
+    imported = query.model.imported
     return rounded_rule(
         _ranges_of(box, query.forest.grid, query.domain, query.row),
         box.unproved,
-        prediction=query.model.imported.label(query.label),
+        prediction=imported.interval.in_short()
+        if imported.interval
+        else imported.label(query.label),
         row=query.row,
         domains=(query.domain, query.schema.usual),
         data=query.model.data,
@@ -167,9 +169,9 @@ def _printed(
 
     def room(bound: float) -> float:
         scale = min(float(np.fmax(abs(bound), abs(own))), proved.spread)
-        if abs(bound) < _ZERO:  # Its size says nothing of the feature's scale.
-            scale = max(scale, min(1.0, proved.spread) if proved.spread > _ZERO else 1.0)
-        return max(1.0 if whole else _LOSS * scale, _NOISE * abs(bound))
+        if abs(bound) < ZERO:  # Its size says nothing of the feature's scale.
+            scale = max(scale, min(1.0, proved.spread) if proved.spread > ZERO else 1.0)
+        return max(1.0 if whole else _LOSS * scale, NOISE * abs(bound))
 
     if math.isfinite(high):
         kept = float(inside.max(initial=max(low, feature.low)))
@@ -197,5 +199,5 @@ def _round_down(bound: float, least: float) -> float:
     for decimals in range(first, _MOST_DIGITS - digits):
         if (short := rounded(decimals)) >= least:
             longer = rounded(decimals + 1)
-            return longer if bound - longer <= _NOISE * abs(bound) < bound - short else short
+            return longer if bound - longer <= NOISE * abs(bound) < bound - short else short
     return bound

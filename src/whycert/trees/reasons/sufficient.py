@@ -7,6 +7,7 @@ import numpy as np
 
 from whycert.trees.kernels.evaluation import locate
 from whycert.trees.model.arrays import Floats
+from whycert.trees.model.sentinels import with_missing_for_sentinels
 from whycert.trees.queries.oracle import Oracle, SearchOracle
 from whycert.trees.queries.query import Query, witness_row
 from whycert.trees.reasons.cores import Core, shrink_core
@@ -108,8 +109,11 @@ def reason_of(
 def _witness_rows(query: Query, core: Core, needed: list[int], budget: Budget) -> Floats:
     """A witness with a fraction or a NaN where the data has none gives way to one without."""
     row, usual = query.row, query.schema.usual
-    points = np.array([core.witnesses[at] for at in needed], np.int32).reshape(-1, len(row))
-    rows = query.row_at(points)
+    missing = usual.limits.missing
+    points = [
+        with_missing_for_sentinels([query.forest], core.witnesses[at], missing) for at in needed
+    ]
+    rows = query.row_at(np.array(points, np.int32).reshape(-1, len(row)))
     if unusual := (~usual.holds_each(rows)).nonzero()[0].tolist():
         forest = query.model.forests.over(usual)
         origin = locate(forest.grid, row[None, :])[0]
@@ -118,5 +122,6 @@ def _witness_rows(query: Query, core: Core, needed: list[int], budget: Budget) -
             others = core.kept & (np.arange(len(row)) != needed[at])
             found = oracle.search_fixed(others, budget.renewed(budget.left // len(unusual)))
             if found.witness is not None:
-                rows[at] = witness_row(forest.grid, row, origin, found.witness)
+                point = with_missing_for_sentinels([forest], found.witness, missing)
+                rows[at] = witness_row(forest.grid, row, origin, point)
     return rows

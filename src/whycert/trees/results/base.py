@@ -1,12 +1,15 @@
 """What all results share: how they are shown, and what they say of their row and model."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from whycert.display import html_card, json_value
-from whycert.features.domain import Domain
+from whycert.features.domain import Domain, is_boolean
 from whycert.trees.model.intervals import Interval
+from whycert.trees.model.precision import decimal
 from whycert.trees.results.caveats import Caveat, restored_caveats
 from whycert.wording import VERBATIM, Wording
 
@@ -28,6 +31,10 @@ class Result:
 
     def _repr_html_(self) -> str:
         return html_card(self._headline(), *self._table(), [*self._notes(), *self._warnings()])
+
+    def _set(self, **fields: Any) -> None:
+        """For `__post_init__` alone."""
+        vars(self).update(fields)
 
     def _warnings(self) -> list[str]:
         """The sentences that every view of the result must show."""
@@ -89,6 +96,14 @@ class RowResult(Result):
     wording: Wording = field(default=VERBATIM, repr=False, compare=False)
     interval: Interval | None = field(default=None, repr=False)
 
+    def __post_init__(self) -> None:
+        if self.domain.narrow:
+            self._set(wording=wording_over(self.domain, self.wording))
+            self._reword(wording_over(self.domain))
+
+    def _reword(self, words: Wording) -> None:
+        """Give the parts that print by themselves the words to do so."""
+
     @property
     def caveats(self) -> tuple[Caveat, ...]:
         """What a reader must know before trusting the result, such as an unseen category."""
@@ -117,6 +132,15 @@ class RowResult(Result):
     def _cells(self, changes: Changes = ()) -> dict[str, Any]:
         return dict(zip(self.domain.names, self.values, strict=True)) | dict(changes)
 
+    def _as_booleans(self, pairs: Mapping[str, tuple[Any, Any]]) -> dict[str, tuple[Any, Any]]:
+        """Two values of each feature, with False and True in a boolean one. No other is changed."""
+        flags = {name for name in pairs if isinstance(self.wording.plain(name, 1.0), bool)}
+        return dict(pairs) | {
+            name: (self.wording.plain(name, one), self.wording.plain(name, other))
+            for name, (one, other) in pairs.items()
+            if name in flags
+        }
+
     def _stored_row(self, changes: Changes = ()) -> dict[str, Any]:
         return {name: json_value(value) for name, value in self._cells(changes).items()}
 
@@ -137,6 +161,19 @@ class RowResult(Result):
             "interval": Interval.from_list(saved["interval"]) if "interval" in saved else None,
             "model_caveats": tuple(c for c in restored_caveats(saved) if c.kind != "unseen"),
         }
+
+
+def wording_over(domain: Domain, words: Wording = VERBATIM) -> Wording:
+    """The wording that prints a domain's booleans as such, and a float32 without its noise."""
+    return replace(words, retyped=partial(_retyped, domain))
+
+
+def _retyped(domain: Domain, name: str, number: float) -> float:
+    if (feature := domain.narrow.get(name)) is None or not math.isfinite(number):
+        return number
+    if is_boolean(feature) and number in (0, 1):
+        return bool(number)
+    return float(decimal(number, feature.bits))
 
 
 def stored_changes(domain: Domain, row: Mapping[str, Any], other: Mapping[str, Any]) -> Changes:

@@ -1,16 +1,17 @@
 """What checking a claim about a whole model shows."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any, Literal, Self
 
 from whycert import stored
-from whycert.display import counted, json_value, show
+from whycert.display import counted, figures, json_value, show
 from whycert.features.domain import Domain
-from whycert.trees.results.base import HtmlTable, Result
+from whycert.trees.results.base import HtmlTable, Result, wording_over
 from whycert.trees.results.caveats import Caveat, restored_caveats
 from whycert.trees.results.claims import Claim, Example
+from whycert.trees.results.rules import open_ends, reworded
 
 TOLERANCE = 0.01  # The search stops once a bound is within this share of the value found.
 STAND_INS = "This is about direct influence: another feature may stand in for these."
@@ -73,6 +74,11 @@ class ModelResult(Result):
     model_fingerprint: str = field(repr=False)
     model_caveats: tuple[Caveat, ...] = field(default=(), repr=False)
 
+    def __post_init__(self) -> None:
+        words = wording_over(self.domain)
+        self._set(claim=replace(self.claim, conditions=reworded(self.claim.conditions, words)))
+        self._set(**{name: replace(own, wording=words) for name, own in self.examples.items()})
+
     @property
     def caveats(self) -> tuple[Caveat, ...]:
         """What a reader must know before trusting the result."""
@@ -87,7 +93,8 @@ class ModelResult(Result):
     def scope(self) -> str:
         """The domain as a sentence: nothing is proved of a row outside it."""
         opening = "Within the conditions, the" if self.claim.conditions else "The"
-        return f"{opening} features may take {self.domain}."
+        sentence = f"{opening} features may take {self.domain}."
+        return " ".join([sentence, *open_ends(self.claim.conditions)])
 
     def _facts(self) -> list[tuple[str, str]]:
         raise NotImplementedError
@@ -111,6 +118,15 @@ class ModelResult(Result):
         is_pair = len(example.values) > 1
         measure = "prediction" if example.label is None else f"P({show(example.label)})"
         return f"{measure} {'from' if is_pair else '='} {self._both(texts)}"
+
+    def _possible(self, bound: float) -> float:
+        """A bound without any allowance for rounding that takes a probability past 0 or 1."""
+        return min(max(0.0, bound), 1.0) if self.scale == "probability" else bound
+
+    def _rounded(self, bound: float, *, up: bool) -> str:
+        """A bound to four figures, rounded so that it is still one."""
+        context = Context(prec=4, rounding=ROUND_CEILING if up else ROUND_FLOOR)
+        return figures(float(context.create_decimal(repr(self._possible(bound)))), 4)
 
     def _both(self, texts: Iterable[str]) -> str:
         return (" against " if self.claim.kind == "agreement" else " to ").join(texts)
@@ -237,13 +253,13 @@ class Check(ModelResult):
             return [*facts, (f"Greatest {noun} anywhere", "proved to be 0")]
         if (own := self.data_worst_example) is not None:
             facts.append((f"Greatest {noun} in data", self._change(own)))
-        bound = f"; proved at most {rounded(self.bound, up=True)}"
+        bound = f"; proved at most {self._rounded(self.bound, up=True)}"
         return [*facts, (f"Greatest {noun} anywhere", self._change(self.worst_example) + bound)]
 
     def _change(self, example: Example) -> str:
         if not example.change:
             return "0"
-        return f"{example.change:.4g} ({self._probability(example)})"
+        return f"{figures(example.change, 4)} ({self._probability(example)})"
 
     def _whose_score(self) -> list[str]:
         """A direction means the opposite for the other of two labels."""
@@ -308,7 +324,8 @@ class ScoreRange(ModelResult):
     @property
     def closed(self) -> bool:
         """Whether each bound is within 1% of the score found."""
-        return _close(self.least, self.lower_bound) and _close(self.greatest, self.upper_bound)
+        low, high = self._possible(self.lower_bound), self._possible(self.upper_bound)
+        return _close(self.least, low) and _close(self.greatest, high)
 
     @property
     def status(self) -> CheckStatus:
@@ -328,7 +345,8 @@ class ScoreRange(ModelResult):
             return cls(**cls._restored(saved), **bounds)
 
     def _headline(self) -> str:
-        low, high = rounded(self.lower_bound, up=False), rounded(self.upper_bound, up=True)
+        low = self._rounded(self.lower_bound, up=False)
+        high = self._rounded(self.upper_bound, up=True)
         return f"Proved: {self.claim} lies from {low} to {high}."
 
     def _facts(self) -> list[tuple[str, str]]:
@@ -349,19 +367,13 @@ class ScoreRange(ModelResult):
         return notes
 
 
-def rounded(bound: float, *, up: bool) -> str:
-    """A bound to four figures, rounded so that it is still one."""
-    context = Context(prec=4, rounding=ROUND_CEILING if up else ROUND_FLOOR)
-    return f"{float(context.create_decimal(repr(bound))):.4g}"
-
-
 def _close(found: float, bound: float) -> bool:
     return abs(bound - found) <= TOLERANCE * abs(found)
 
 
 def _apart(numbers: tuple[float, ...]) -> list[str]:
     """Numbers with three figures, or as many more as tell them apart."""
-    figures = 3
-    while len({f"{n:.{figures}g}" for n in numbers}) < len(set(numbers)):
-        figures += 1
-    return [f"{number:.{figures}g}" for number in numbers]
+    count = 3
+    while len({figures(number, count) for number in numbers}) < len(set(numbers)):
+        count += 1
+    return [figures(number, count) for number in numbers]

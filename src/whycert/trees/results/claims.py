@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from whycert.display import json_value, show
 from whycert.features.domain import with_nan
 from whycert.trees.results.rules import Condition
+from whycert.wording import VERBATIM, Wording
 
 ClaimKind = Literal["influence", "monotone", "rule", "agreement", "range"]
 _KINDS = ("influence", "monotone", "rule", "agreement", "range")
@@ -139,11 +140,17 @@ class Example:
     probabilities: tuple[float, ...]
     data_row: int | None = None
     changed: tuple[str, ...] = ()
+    wording: Wording = field(default=VERBATIM, repr=False, compare=False)
 
     @property
     def rows(self) -> tuple[dict[str, Any], ...]:
         """The rows as dicts, with NaN for missing."""
         return tuple(with_nan(dict(zip(self.names, own, strict=True))) for own in self.values)
+
+    @property
+    def texts(self) -> list[list[str]]:
+        """The `values` as they print."""
+        return [list(map(self.wording.value, self.names, row)) for row in self.values]
 
     @property
     def change(self) -> float:
@@ -160,15 +167,20 @@ class Example:
         """Where it comes from, in words."""
         if self.data_row is None:
             return "a made-up row"
-        own = dict(zip(self.names, self.values[0], strict=True))
-        changes = ", ".join(f"{show(name)} = {show(own[name])}" for name in self.changed)
+        own = dict(zip(self.names, self.texts[0], strict=True))
+        changes = ", ".join(f"{show(name)} = {own[name]}" for name in self.changed)
         return f"row {self.data_row:,} of data" + (f", but with {changes}" if changes else "")
 
     @property
     def move(self) -> str:
         """How the second row of a pair differs from the first, in words."""
-        pairs = zip(self.names, self.values[0], self.values[-1], strict=True)
-        return ", ".join(f"{show(n)} from {show(a)} to {show(b)}" for n, a, b in pairs if a != b)
+        pairs, text = (
+            zip(self.names, self.values[0], self.values[-1], strict=True),
+            self.wording.value,
+        )
+        return ", ".join(
+            f"{show(n)} from {text(n, a)} to {text(n, b)}" for n, a, b in pairs if a != b
+        )
 
     @property
     def measure(self) -> str:
@@ -190,12 +202,14 @@ class Example:
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any], names: tuple[str, ...]) -> Self:
         """The example that `to_dict` stored."""
+        keys = ("predictions", "scores", "probabilities", "changed")
+        lists: dict[str, Any] = {key: tuple(saved[key]) for key in keys}
         return cls(
             names=names,
             values=tuple(tuple(row[name] for name in names) for row in saved["rows"]),
             label=saved["label"],
             data_row=saved["data_row"],
-            **{k: tuple(saved[k]) for k in ("predictions", "scores", "probabilities", "changed")},
+            **lists,
         )
 
 

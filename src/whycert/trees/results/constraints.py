@@ -193,7 +193,9 @@ def clauses(
     for each in constraints:
         if each.kind == "immutable" or each.features not in fixed:
             values = () if brief and each.kind in _DATA_RANGES else each.values
-            has_units = values and any(name in words.columns for name in each.features)
+            has_units = values and any(
+                name in words.columns or words.plain(name, 1.0) is True for name in each.features
+            )
             is_own = len(each.features) > 1 or each.kind == "linear" or has_units
             apart = each.features if is_own else ()
             groups.setdefault((each.kind, values, apart), []).append(each)

@@ -7,13 +7,15 @@ from decimal import ROUND_FLOOR, Context
 from typing import Any, Self, get_args
 
 from whycert import stored
-from whycert.display import json_value, show
+from whycert.display import figures, json_value, show
 from whycert.features.domain import Categorical, is_ignored, with_nan
+from whycert.trees.model.precision import NOISE, ZERO
 from whycert.trees.results.base import Changes, HtmlTable, Result, stored_changes
 from whycert.trees.results.caveats import Caveat
 from whycert.trees.results.constraints import clauses
 from whycert.trees.results.question import RecourseQuestion, Status
 from whycert.trees.results.tables import ResultTable
+from whycert.wording import is_computed
 
 _CHANGES_SHOWN = 30
 
@@ -56,7 +58,8 @@ class Counterfactual(RecourseQuestion):
     def changes(self) -> dict[str, tuple[Any, Any]]:
         """Each changed feature's old and new value."""
         old = self.original
-        return {name: (old[name], new) for name, new in with_nan(dict(self.new_values)).items()}
+        new = with_nan(dict(self.new_values))
+        return self._as_booleans({name: (old[name], new[name]) for name in new})
 
     @property
     def summary(self) -> str:
@@ -107,26 +110,36 @@ class Counterfactual(RecourseQuestion):
     def _table(self) -> HtmlTable:
         old = self._cells()
         return ("Feature", "From", "To"), [
-            (show(name), self.shown(name, old[name]), self.shown(name, new))
+            (show(name), self.shown(name, old[name]), self._new(name, new))
             for name, new in self.new_values[:_CHANGES_SHOWN]
         ]
+
+    def _new(self, name: str, value: Any) -> str:
+        """A new value. The first float past a round threshold prints as just that."""
+        value = self.wording.plain(name, value)
+        if isinstance(value, float) and is_computed(value):
+            for near in (0.0, *(float(figures(value, count)) for count in range(1, 8))):
+                if abs(value - near) <= max(NOISE * abs(value), ZERO):
+                    return f"just {'above' if value > near else 'below'} {show(near)}"
+        return show(value)
 
     def _hidden(self) -> list[str]:
         hidden = len(self.new_values) - _CHANGES_SHOWN
         return [f"and {hidden:,} more"] * (hidden > 0)
 
     def _headline(self) -> str:
-        now = show(self.prediction)
+        now = self._label
         if self.status == "impossible":
             return f"The model predicts {now}, and no allowed change gives {self._wanted()}."
         if self.status == "unknown":
             return f"The model predicts {now}. No change that gives {self._wanted()} was found."
         if not self.new_values:
             return f"The model already predicts {now}, so nothing needs to change."
-        return f"The model predicts {now}, and would predict {show(self.new_prediction)} with:"
+        new = self.wording.label(self.new_prediction)
+        return f"The model predicts {now}, and would predict {new} with:"
 
     def _notes(self) -> list[str]:
-        limits = "; ".join(clauses(self.constraints, brief=True))
+        limits = "; ".join(clauses(self.constraints, brief=True, words=self.wording))
         if self.status == "impossible":
             return [f"Proved under these limits: {limits}." if limits else "Proved."]
         if self.distance is None:

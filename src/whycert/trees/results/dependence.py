@@ -62,8 +62,8 @@ class Dependence(RowResult):
     @property
     def changes(self) -> dict[str, tuple[Any, Any]]:
         """The old and the new value of each feature that the witness changes."""
-        row = self.row
-        return {name: (row[name], new) for name, new in with_nan(dict(self.flip)).items()}
+        old, new = self.row, with_nan(dict(self.flip))
+        return self._as_booleans({name: (old[name], new[name]) for name in new})
 
     def to_dict(self) -> dict[str, Any]:
         """The answer as strict JSON, with null for missing."""
@@ -119,14 +119,15 @@ class Dependence(RowResult):
         if not self.flip:
             return self.status, "the budget ran out"
         ending = " (not seen in data)" if self.outside_data else ""
-        return self.status, f"{show(self.witness_prediction)} if {in_words(self.flip)}{ending}"
+        changes = in_words(self.flip, self.wording)
+        return self.status, f"{show(self.witness_prediction)} if {changes}{ending}"
 
     def _lines(self) -> list[str]:
         return [f"{name} goes from {old} to {new}" for name, old, new in self._table()[1]]
 
     def _table(self) -> HtmlTable:
-        cells = self._cells()
-        moves = [(show(name), show(cells[name]), show(new)) for name, new in self.flip]
+        cells, text = self._cells(), self.wording.value
+        moves = [(show(name), text(name, cells[name]), text(name, new)) for name, new in self.flip]
         return ("Feature", "This row", "Witness"), moves
 
     def _headline(self) -> str:

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from whycert.display import json_value, show
-from whycert.features.domain import Numeric, is_boolean, with_nan
-from whycert.trees.model.precision import decimal
+from whycert.features.domain import with_nan
 from whycert.trees.results.base import RowResult
 from whycert.trees.results.constraints import Constraint
 from whycert.trees.results.metric import Metric
@@ -62,12 +61,7 @@ class RecourseQuestion(RowResult):
 
     def shown(self, name: str, value: Any) -> str:
         """A value as its column holds it: True or False, or a number of the column's precision."""
-        feature = self.domain.features[self.domain.names.index(name)]
-        if value is None or not isinstance(feature, Numeric):
-            return show(value)
-        return (
-            str(bool(value)) if is_boolean(feature) else show(float(decimal(value, feature.bits)))
-        )
+        return show(self.wording.plain(name, value))
 
     @property
     def _has_margin(self) -> bool:

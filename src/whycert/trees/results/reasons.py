@@ -1,15 +1,22 @@
 """Reasons, as frozen values."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from whycert import stored
 from whycert.display import counted, json_value, show
 from whycert.features.domain import Categorical, with_nan
-from whycert.trees.results.base import Changes, HtmlTable, Result, RowResult, stored_changes
+from whycert.trees.results.base import (
+    Changes,
+    HtmlTable,
+    Result,
+    RowResult,
+    stored_changes,
+    wording_over,
+)
 from whycert.trees.results.caveats import Caveat
-from whycert.trees.results.rules import Condition, Rule, premise_of
+from whycert.trees.results.rules import Condition, Rule, open_ends, premise_of, reworded
 from whycert.trees.results.tables import ResultTable
 from whycert.wording import VERBATIM, Wording
 
@@ -27,9 +34,10 @@ class Flip:
     feature: str
     changes: Changes
     prediction: Any
+    wording: Wording = field(default=VERBATIM, repr=False, compare=False)
 
     def __str__(self) -> str:
-        return self.said(VERBATIM)
+        return self.said(self.wording)
 
     def said(self, words: Wording) -> str:
         """The witness in the user's words."""
@@ -99,7 +107,7 @@ class Reason(RowResult):
     @property
     def outcome(self) -> Any:
         """What is proved of the prediction: its label, or its `interval` in words."""
-        return str(self.interval) if self.interval else self.prediction
+        return self.interval.in_short() if self.interval else self.prediction
 
     @property
     def conditions(self) -> str:
@@ -121,9 +129,8 @@ class Reason(RowResult):
             else:
                 bounds = None if value is None else (value, value)
                 conditions.append(Condition(feature.name, bounds, missing=value is None))
-        return Rule(
-            self.outcome, tuple(conditions), self.features, None, None, self.strongest_first
-        )
+        held = reworded(conditions, wording_over(self.domain))
+        return Rule(self.outcome, held, self.features, None, None, self.strongest_first)
 
     def to_dict(self) -> dict[str, Any]:
         """The reason as strict JSON, with null for missing."""
@@ -158,7 +165,7 @@ class Reason(RowResult):
                 saved["features"]
             ):  # They print, so they must be the proved.
                 order = ()
-            outcome = str(shared["interval"]) if shared["interval"] else saved["prediction"]
+            outcome = shared["interval"].in_short() if shared["interval"] else saved["prediction"]
             rule = saved.get("rule") and Rule.from_entry(saved["rule"], outcome, order)
             named = {*saved["features"], *(c.feature for c in (rule.conditions if rule else ()))}
             if unknown := named - set(domain.names):
@@ -178,6 +185,11 @@ class Reason(RowResult):
                 strongest_first=order,
                 has_data=bool(saved.get("has_data")),
             )
+
+    def _reword(self, words: Wording) -> None:
+        self._set(flips=tuple(replace(flip, wording=words) for flip in self.flips))
+        if rule := self.widened:
+            self._set(widened=replace(rule, conditions=reworded(rule.conditions, words)))
 
     def _records(self) -> list[dict[str, Any]]:
         record = {name: getattr(self, name) for name in (*Reasons.columns, "smallest")}
@@ -202,8 +214,9 @@ class Reason(RowResult):
     def _table(self) -> HtmlTable:
         cells, examples = self._cells(), {flip.feature: str(flip) for flip in self.flips}
         allowed = {condition.feature: condition.allowed for condition in self.rule.printed}
+        own = {name: self.wording.value(name, cells[name]) for name in allowed}
         rows = [
-            (show(name), text, show(cells[name]), examples.get(name, "not proved needed"))
+            (show(name), text, own[name], examples.get(name, "not proved needed"))
             for name, text in allowed.items()
         ]
         return ("Feature", "Is", "This row", "Witness"), rows
@@ -218,11 +231,12 @@ class Reason(RowResult):
         return f"{self._opening()} {ending}"
 
     def _opening(self) -> str:
-        stays = f" here, and {self.interval}" if self.interval else ""
+        stays = f" here, and {self.outcome}" if self.interval else ""
         return f"The model predicts {self._label}{stays}"
 
     def _notes(self) -> list[str]:
-        notes = self.widened._coverage() if self.widened else []
+        rule = self.widened
+        notes = [*rule._coverage(), *open_ends(rule.conditions)] if rule else []
         if free := len(self.values) - len(self.features):
             others = counted(free, "other feature" if self.features else "feature")
             notes.append(f"The {others} may take {self._scope}.")

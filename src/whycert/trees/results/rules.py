@@ -3,12 +3,15 @@
 import math
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from whycert.display import counted, json_value, show
 from whycert.features.domain import Categorical
+from whycert.trees.model.precision import is_sentinel
 from whycert.wording import VERBATIM, Wording
+
+_EXTREMES = "An open end leaves out the most extreme floats, which the model takes for missing."
 
 
 @dataclass(frozen=True)
@@ -20,8 +23,8 @@ class Condition:
     feature
         The feature's name.
     bounds
-        The least and the greatest number allowed, as printed, and infinite at an open end. None for
-        a categorical feature, and for one that must be missing.
+        The least and the greatest number allowed, and infinite at an open end. None for a
+        categorical feature, and for one that must be missing.
     categories, excluded
         The categories allowed, and the other ones that the model knows.
     missing
@@ -36,6 +39,7 @@ class Condition:
     excluded: tuple[Any, ...] = ()
     missing: bool = False
     unseen: Any = None
+    wording: Wording = field(default=VERBATIM, repr=False, compare=False)
 
     @classmethod
     def of_categories(cls, feature: Categorical, codes: Collection[int], missing: bool) -> Self:
@@ -60,7 +64,7 @@ class Condition:
     @property
     def allowed(self) -> str:
         """The values in words, such as 'at most 92.5 or missing'."""
-        return self._allowed(VERBATIM)
+        return self._allowed(self.wording)
 
     def said(self, words: Wording) -> str:
         """The condition in the user's words."""
@@ -77,8 +81,10 @@ class Condition:
             return words.value(self.feature, value)
 
         label = written if words.reader else _label
-        if self.bounds is not None:
-            choices = [_range(*self.bounds, written)]
+        if self.bounds is not None and words.plain(self.feature, 1.0) is True:
+            choices = [written(number) for number in (0.0, 1.0) if self.allows(number)]
+        elif self.bounds is not None:
+            choices = [_range(*self._ends, written)] if self._ends else []
         elif len(self.categories) > max(3, 2 * len(self.excluded)):
             others = f" (except {', '.join(map(label, self.excluded))})" if self.excluded else ""
             choices = [f"any known category{others}"]
@@ -86,6 +92,18 @@ class Condition:
             choices = [label(category) for category in self.categories]
         choices += [] if self.unseen is None else [label(self.unseen)]
         return " or ".join(choices + ["missing"] * self.missing)
+
+    @property
+    def _ends(self) -> tuple[float, float] | None:
+        """The bounds as they print. A library's sentinel stands for no bound, or for no number."""
+        if self.bounds is None:
+            return None
+        low, high = self.bounds
+        if self.missing and (is_sentinel(low) or is_sentinel(-high)):
+            return None
+        if low == high:  # a row's own value
+            return low, high
+        return -math.inf if is_sentinel(-low) else low, math.inf if is_sentinel(high) else high
 
     def to_entry(self) -> dict[str, Any]:
         """The condition as it stands in a stored rule."""
@@ -114,7 +132,7 @@ class Condition:
         )
 
     def __str__(self) -> str:
-        return self.said(VERBATIM)
+        return self.said(self.wording)
 
 
 @dataclass(frozen=True)
@@ -162,7 +180,7 @@ class Rule:
 
     def notes(self) -> list[str]:
         """Sentences on what the rule covers, and on what might be wider."""
-        return [*self._coverage(), *self._unfinished(VERBATIM)]
+        return [*self._coverage(), *open_ends(self.conditions), *self._unfinished(VERBATIM)]
 
     def _coverage(self) -> list[str]:
         if self.covered is None or self.data_rows is None:
@@ -202,13 +220,24 @@ class Rule:
         return f"{self.premise}: always {show(self.prediction)}"
 
 
-def premise_of(conditions: Sequence[Condition], words: Wording = VERBATIM) -> str:
+def premise_of(conditions: Sequence[Condition], words: Wording | None = None) -> str:
     """Some conditions on one line."""
-    texts = (
-        f"({own.said(words)})" if len(conditions) > 1 and " or " in own.allowed else own.said(words)
-        for own in conditions
-    )
-    return " and ".join(texts) or "any row"
+
+    def text(own: Condition) -> str:
+        said = own.said(words or own.wording)
+        return f"({said})" if len(conditions) > 1 and " or " in own.allowed else said
+
+    return " and ".join(map(text, conditions)) or "any row"
+
+
+def reworded(conditions: Sequence[Condition], words: Wording) -> tuple[Condition, ...]:
+    """The same conditions, which print in other words."""
+    return tuple(replace(condition, wording=words) for condition in conditions)
+
+
+def open_ends(conditions: Sequence[Condition]) -> list[str]:
+    """A sentence, if any of the conditions prints a sentinel as an open end."""
+    return [_EXTREMES] * any(own._ends not in (None, own.bounds) for own in conditions)
 
 
 def _label(category: Any) -> str:

@@ -13,8 +13,9 @@ from whycert.display import counted, json_value, percent, show
 from whycert.features.domain import with_nan
 from whycert.trees.results.base import HtmlTable, RowResult
 from whycert.trees.results.covering import OneHot, rows_meeting
-from whycert.trees.results.rules import Condition, premise_of
+from whycert.trees.results.rules import Condition, premise_of, reworded
 from whycert.trees.results.tables import ResultTable
+from whycert.wording import Wording
 
 Status = Literal["proved", "reached", "not reached", "too few rows"]
 
@@ -132,6 +133,9 @@ class ShortRule(RowResult):
                 raise KeyError(*unknown)
             return rule
 
+    def _reword(self, words: Wording) -> None:
+        self._set(conditions=reworded(self.conditions, words))
+
     def _records(self) -> list[dict[str, Any]]:
         columns = ShortRules.columns
         return [{name: getattr(self, "premise" if name == "rule" else name) for name in columns}]
@@ -152,8 +156,11 @@ class ShortRule(RowResult):
         return [own.beside(cells[own.feature], self.wording) for own in self.conditions]
 
     def _table(self) -> HtmlTable:
-        cells = self._cells()
-        lines = [(show(c.feature), c.allowed, show(cells[c.feature])) for c in self.conditions]
+        cells, text = self._cells(), self.wording.value
+        lines = [
+            (show(own.feature), own.allowed, text(own.feature, cells[own.feature]))
+            for own in self.conditions
+        ]
         return ("Feature", "Is", "This row"), lines
 
     def _notes(self) -> list[str]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar, overload
 
@@ -54,6 +55,7 @@ class ResultTable(Result, Sequence[Item]):
     index_names: tuple[Any, ...] = field(
         default=(), compare=False
     )  # one for each level; not stored
+    raw_scores: tuple[float, ...] = field(default=(), compare=False)  # by row; not stored
 
     kind: ClassVar[str]  # in the stored form
     item_type: ClassVar[Any]
@@ -63,9 +65,10 @@ class ResultTable(Result, Sequence[Item]):
     _line: ClassVar[str] = "{}: {} ({})"  # a format for those three cells
 
     @classmethod
-    def of(cls, items: Iterable[Item], table: "Table") -> Self:
-        """The results of a user's table."""
-        return cls(tuple(items), table.row_labels, tuple(getattr(table.index, "names", ())))
+    def of(cls, items: Iterable[Item], table: "Table", scores: Iterable[float] = ()) -> Self:
+        """The results of a user's table, and its rows' raw scores if the results lack them."""
+        names = tuple(getattr(table.index, "names", ()))
+        return cls(tuple(items), table.row_labels, names, tuple(scores))
 
     @overload
     def __getitem__(self, index: int) -> Item: ...
@@ -73,7 +76,8 @@ class ResultTable(Result, Sequence[Item]):
     def __getitem__(self, index: slice) -> Self: ...
     def __getitem__(self, index: int | slice) -> Item | Self:
         if isinstance(index, slice):
-            return replace(self, items=self.items[index], row_labels=self.row_labels[index])
+            labels, scores = self.row_labels[index], self.raw_scores[index]
+            return replace(self, items=self.items[index], row_labels=labels, raw_scores=scores)
         return self.items[index]
 
     def __len__(self) -> int:
@@ -88,17 +92,18 @@ class ResultTable(Result, Sequence[Item]):
         return CaveatCounter(caveat for item in self for caveat in item.caveats).merged()
 
     def to_frame(self) -> "pd.DataFrame":
-        """A pandas frame of the results, each under its row's own label."""
+        """A pandas frame of the results, each under its row's own label, with its raw `score`."""
         import pandas as pd
 
-        labelled = zip(self.row_labels, self.items, strict=True)
+        labelled = zip_longest(self.row_labels, self.items, self.raw_scores)
         lines = [
-            (at, record | {"caveats": " ".join(item._warnings())})
-            for at, item in labelled
+            (at, {"score": score} | record | {"caveats": " ".join(item._warnings())})
+            for at, item, score in labelled
             for record in item._records()
         ]
         records = [record for _, record in lines]
-        columns = self._columns() + ["caveats"] * any(record["caveats"] for record in records)
+        columns = self._columns() + ["score"] * bool(self.raw_scores)
+        columns += ["caveats"] * any(record["caveats"] for record in records)
         labels, names = [at for at, _ in lines], self.index_names
         if len(names) > 1:
             index: pd.Index[Any] = pd.MultiIndex.from_tuples(labels, names=names)
