@@ -9,7 +9,6 @@ from whycert.trees.checks.prover import OutOfWorkError, Question
 from whycert.trees.claims.blends import BlendClaim, BlendDemand
 from whycert.trees.claims.comparison import AlignedClaim, Objective
 from whycert.trees.model.arrays import Floats, Ints
-from whycert.trees.model.blends import Blend
 from whycert.trees.model.regions import Region
 from whycert.trees.search.blends.driver import CrossingSearch, position_bounds
 from whycert.trees.search.blends.relaxation import Crossing
@@ -56,7 +55,9 @@ class BlendMaximum(Maximum):
         self._claim, self._by_members, points = BlendClaim(comparison), math.inf, list[Ints]()
         blend = comparison.sides[0].forest.arithmetic.blend
         if blend and comparison.varied and comparison.score_cases:
-            self._by_members, points = _bound_by_members(comparison, blend, start, budget.share(2))
+            members = member_maxima(comparison, start, budget.share(2))
+            self._by_members = blend.greatest_change([own.bound for own in members])
+            points = [own.point for own in members]
         super().__init__(comparison, objectives, values, start, budget)
         for point in points:
             self.offer(point)
@@ -81,17 +82,13 @@ class BlendMaximum(Maximum):
         """The search's own tangents already climb."""
 
 
-def _bound_by_members(
-    comparison: AlignedClaim, blend: Blend, start: Ints, budget: Budget
-) -> tuple[float, list[Ints]]:
-    """A bound on the change between two rows, and the pair that changes each member most."""
-    rises, points, count = [], [], len(blend.members)
+def member_maxima(comparison: AlignedClaim, start: Ints, budget: Budget) -> list[Maximum]:
+    """For each member of a blend, its greatest change between two rows."""
+    found, count = [], len(comparison.sides[0].forest.members)
     for at in range(count):
         own, share = comparison.of_member(at), budget.share(count - at)
-        maximum = Maximum(own, own.objectives, own.greatest_changes, start, share)
+        found.append(maximum := Maximum(own, own.objectives, own.greatest_changes, start, share))
         if own.claim.limit == 0:
             maximum.settle(0.0, share.part(7 * share.left // 8))
         maximum.close(share)
-        rises += [blend.tables.greatest_rise(at, maximum.bound)] if maximum.bound > 0 else []
-        points.append(maximum.point)
-    return (sum(rises) + 2 * blend.tables.slack * bool(rises)) / blend.divisor, points
+    return found

@@ -1,7 +1,7 @@
 """A blend: a model whose label follows a sum of monotone functions of several members' sums."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -149,6 +149,11 @@ class Blend:
         for curve, at in zip(self.curves, self.last_outputs, strict=True) if len(outputs) else ():
             value += curve(outputs[:, at])
         return value / self.divisor + self.offset
+
+    def greatest_change(self, changes: Iterable[float]) -> float:
+        """A bound on the change in the raw score, from one on that in each member's output."""
+        rises = [self.tables.greatest_rise(at, own) for at, own in enumerate(changes) if own > 0]
+        return (sum(rises) + 2 * self.tables.slack * bool(rises)) / self.divisor
 
     def decide(self, outputs: Floats) -> Indices:
         """The position of each label. The model's own steps are slow, and get only close calls."""
