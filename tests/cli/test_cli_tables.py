@@ -5,6 +5,7 @@ import io
 import re
 import zipfile
 from datetime import date, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +23,11 @@ from support.commands import CLEAN, records, save
 from xgboost import XGBClassifier
 
 from whycert import InputError
-from whycert.cli import sources, table_files
+from whycert.cli import regular_lines, sources, table_files
 from whycert.cli.cells import plain_numbers, reader_of
+from whycert.cli.options import TableOptions
 from whycert.cli.text_files import encoding_of, open_text
-from whycert.features.domain import Categorical, Numeric
+from whycert.features.domain import Categorical, Domain, Numeric
 
 VALUES = [[50, 0.25, 40, 1], [150, None, 61, 0]]
 
@@ -491,16 +493,88 @@ def test_parquet_columns_are_scaled_in_the_dtypes_that_pandas_reads(cli, dtype, 
     assert [record["prediction"] for record in found] == labels
 
 
+@pytest.mark.parametrize("column", [list, pa.array])
 @pytest.mark.parametrize("mark", [".", ",", None])
-def test_a_column_read_at_once_has_the_numbers_of_its_cells(mark):
+def test_a_column_read_at_once_has_the_numbers_of_its_cells(mark, column):
     read_cell = reader_of(Numeric("n", -1, 1, True), mark, stated=False, guessed_encoding=None)
     random, taken = np.random.default_rng(0), 0
     for length in random.integers(0, 7, 3000):
         cell = "".join(random.choice(list("001123-+eE.,._ n"), length))
-        if (found := plain_numbers([cell, "1"], mark)) is not None:
+        if (found := plain_numbers(column([cell, "1"]), mark)) is not None:
             taken += 1
             assert np.array_equal(found, [read_cell(cell), 1], equal_nan=True), cell
     assert taken > 600
+
+
+def test_arrow_rounds_numbers_as_python_does():
+    random = np.random.default_rng(0)
+    doubles = random.integers(0, 2**62, 2000).view(float).tolist()
+    halfway = (f"{(Decimal(each) + Decimal(np.nextafter(each, 9))) / 2:e}" for each in doubles)
+    cells = [*map(repr, doubles), *halfway, "9007199254740993", "-0", "1" * 300]
+    found = plain_numbers(pa.array(cells), ".")
+    assert found.tobytes() == np.array(list(map(float, cells))).tobytes()
+
+
+def quickly_and_by_lines(monkeypatch, path, domain, options):
+    """Whether a file is read in its source's own blocks, which must give what its lines do."""
+    outcomes = []
+    for least in (10**9, 1):
+        monkeypatch.setattr(table_files, "_LEAST_QUICK_ROWS", least)
+        try:
+            file = table_files.TableFile(path, domain, options)
+            chunks = [(c.first, c.lines, c.ids, repr(c.rows.to_dict())) for c in file.chunks(3)]
+            outcomes.append((file.count, file.notes, chunks))
+        except InputError:  # Of two faults, either may be the first.
+            file = None
+            outcomes.append(None)
+    assert outcomes[0] == outcomes[1], path.read_bytes()
+    return file is not None and file._is_quick
+
+
+def test_a_long_parquet_file_means_what_a_short_one_does(tmp_path, monkeypatch):
+    texts = pa.array(["a", None, "B", "7", "a"])
+    labels = [texts, texts.dictionary_encode(), texts.cast(pa.large_string()), texts.cast("binary")]
+    numbers = [pa.array([1, 7, 0, 2, 7], kind) for kind in ("int8", "float32")]
+    numbers += [pa.array([None, *own]) for own in ([1, 2, 3, 7], [0.5] * 4, [True, False] * 2)]
+    numbers += [pa.array(["1", None, cell, "NA", "2"]) for cell in ("0,5", "1.5", "true")]
+    columns = {f"n{at}": own for at, own in enumerate(numbers[:-3])}
+    columns |= {f"k{at}": own for at, own in enumerate([*labels, *numbers])}
+    for number, path in zip(
+        numbers[-3:], map(tmp_path.joinpath, ("a.pq", "b.pq", "c.pq")), strict=True
+    ):
+        pq.write_table(table := pa.table(columns | {"n": number}), path, row_group_size=2)
+        features = (
+            Numeric(name, -9, 9, True) if "n" in name else Categorical(name, ("a", "b", 7), True)
+            for name in table.column_names
+        )
+        options = TableOptions(id_column="n1")
+        assert quickly_and_by_lines(monkeypatch, path, Domain((*features,)), options)
+
+
+def test_a_long_text_file_means_what_a_short_one_does(tmp_path, monkeypatch):
+    domain = Domain((Numeric("n", -1e9, 1e9, True), Categorical("k", ("a", "b c"), True)))
+    numbers = ["1", "-2.5", "1e3", "", "NA", '"7"', "+3", "1.250", '"0,5"', "inf", "true", "1_0"]
+    labels = ["a", "A", "b c", '"b c"', "", "NA", '"a,;""b"', "é", "a ", "null"]
+    odd = [" 1", ' "a"', 'a"b', '"a"b', '"a\nb"', '"', "\ufeff1", "\r", "\n", " ", ",", "\n,,\n"]
+    random, path, taken = np.random.default_rng(0), tmp_path / "rows.csv", 0
+    monkeypatch.setattr(regular_lines, "_CHARACTERS_A_BLOCK", 12)
+    for _ in range(80):
+        delimiter, end = str(random.choice(list(",;\t|"))), str(random.choice(["\n", "\r\n"]))
+        rows = [[random.choice(own) for own in (numbers[:-1], labels, labels)] for _ in range(4)]
+        if random.random() < 0.5:
+            rows[random.integers(4)][random.integers(3)] = random.choice([*odd, numbers[-1]])
+        lines = ["A title", "", *map(delimiter.join, [["n", "k", "id"], *rows])]
+        path.write_bytes((end.join(lines) + end * random.integers(4)).encode())
+        options = TableOptions(delimiter=delimiter, encoding="utf-8", id_column="id")
+        taken += quickly_and_by_lines(monkeypatch, path, domain, options)
+    assert taken > 12
+
+
+def test_a_bad_cell_of_a_long_file_keeps_its_line(tmp_path):
+    (path := tmp_path / "a.csv").write_text("Title\n\nn,m\n" + "5,1\n" * 1200 + "5%,1\n" * 2)
+    file = table_files.TableFile(path, Domain((Numeric("n", 0, 9, True),)), TableOptions())
+    with pytest.raises(InputError, match="line 1204, column 'n': '5%'"):
+        list(file.chunks(500))
 
 
 def test_a_table_is_the_same_in_blocks_and_a_bad_cell_keeps_its_line(cli, monkeypatch):

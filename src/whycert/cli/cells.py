@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from whycert.cli.sources import MOST_CELL_CHARACTERS, TOO_LONG, Unusable
@@ -84,8 +86,22 @@ def first_shown_mark(cells: Iterable[Any]) -> str | None:
     return next(filter(None, map(shown_mark, dict.fromkeys(texts))), None)
 
 
+def may_show_mark(cells: Sequence[Any]) -> bool:
+    """Whether any text of a column has a point or a comma."""
+    if isinstance(cells, pa.Array):
+        return any_matches(cells, "[.,]")
+    return any(isinstance(cell, str) and ("." in cell or "," in cell) for cell in cells)
+
+
+def any_matches(texts: Any, pattern: str) -> bool:
+    """Whether a regular expression is found in any of an Arrow array's texts."""
+    return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
+
+
 def plain_numbers(cells: Sequence[Any], mark: str | None) -> NDArray[np.float64] | None:
     """A column's numbers all at once, unless a cell needs the closer look of `reader_of`."""
+    if isinstance(cells, pa.Array):
+        return _plain_in_arrow(cells, mark)
     kinds = set(map(type, cells))
     with suppress(ValueError, OverflowError):
         if kinds <= {int, float, type(None)}:
@@ -94,6 +110,20 @@ def plain_numbers(cells: Sequence[Any], mark: str | None) -> NDArray[np.float64]
             texts = [cell.replace(",", ".") for cell in cells] if mark == "," else cells
             texts = [text or "nan" for text in texts] if "" in texts else texts
             return np.fromiter(map(float, texts), np.float64, len(texts))
+    return None
+
+
+def _plain_in_arrow(texts: Any, mark: str | None) -> NDArray[np.float64] | None:
+    """Arrow rounds as `float` does. Of the texts that give a finite number, it takes no others."""
+    if mark != "." and any_matches(texts, "[.]"):
+        return None
+    texts = pc.replace_substring(texts, ",", ".") if mark == "," else texts
+    if pc.any(is_absent := pc.is_in(pc.ascii_lower(texts), pa.array(_MISSING))).as_py():
+        texts = pc.if_else(is_absent, None, texts)
+    with suppress(ValueError):
+        numbers = texts.cast(pa.float64())
+        if pc.all(pc.is_finite(numbers), min_count=0).as_py():
+            return np.asarray(numbers.to_numpy(zero_copy_only=False))
     return None
 
 

@@ -1,6 +1,8 @@
 """Opens a Parquet file."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
-from whycert.cli.sources import Line, Source, Unusable
+from whycert.cli.sources import Block, Line, Source, Unusable
 from whycert.errors import InputError
 
 _ROWS_A_BATCH = 1024
+_CELLS_A_BLOCK, _MOST_ROWS_A_BLOCK = 1_000_000, 16_384  # A row may hold a long text.
 _NESTED = Unusable("it holds a list or a record. Give each value a column of its own.")
 _NOT_TEXT = Unusable("its bytes are not text in UTF-8. Decode the column, and save it as text.")
 _OUT_OF_RANGE = Unusable("the column holds a date or text that cannot be read. Save it again.")
@@ -23,24 +26,30 @@ def open_parquet(path: Path) -> Source:
     def damaged(error: Exception) -> InputError:
         return InputError(f"{path} will not open as Parquet ({error!s:.200}). Save it again.")
 
-    def lines() -> Iterator[Line]:
-        yield 0, list(schema.names)
-        number = 0
+    def batches(height: int) -> Iterator[Any]:
         try:
             with ParquetFile(path) as file:
-                for batch in file.iter_batches(_ROWS_A_BATCH, use_threads=False):
-                    for cells in zip(*map(_cells, batch), strict=True):
-                        number += 1
-                        yield number, list(cells)
+                yield from file.iter_batches(height, use_threads=False)
         except (pa.ArrowException, OSError) as error:
             raise damaged(error) from None
+
+    def lines() -> Iterator[Line]:
+        yield 0, list(schema.names)
+        rows = (zip(*map(_cells, batch), strict=True) for batch in batches(_ROWS_A_BATCH))
+        yield from enumerate(map(list, chain.from_iterable(rows)), start=1)
+
+    def blocks(after: int, width: int) -> Iterator[Block]:
+        for batch in batches(max(_ROWS_A_BATCH, min(_MOST_ROWS_A_BLOCK, _CELLS_A_BLOCK // width))):
+            columns = [own if at in dtypes else _texts(own) for at, own in enumerate(batch)]
+            yield range(after + 1, after + 1 + len(batch)), columns
+            after += len(batch)
 
     try:
         with ParquetFile(path) as file:
             schema, dtypes = file.schema_arrow, _dtypes(file)
     except (pa.ArrowException, OSError, ValueError) as error:
         raise damaged(error) from None
-    return Source(str(path), lines, dtypes=dtypes, typed=True)
+    return Source(str(path), lines, dtypes=dtypes, typed=True, blocks=blocks)
 
 
 def _dtypes(file: ParquetFile) -> dict[int, str]:
@@ -64,6 +73,16 @@ def _dtypes(file: ParquetFile) -> dict[int, str]:
         if column.null_count
     }
     return {at: dtype for at, dtype in dtypes.items() if schema.names[at] not in with_nulls}
+
+
+def _texts(column: Any) -> Any:
+    """A column of valid text as Arrow's array of it, and any other as its cells."""
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if kind in (pa.string(), pa.large_string()):
+        with suppress(pa.ArrowException):
+            (texts := column.cast(pa.string())).validate(full=True)
+            return texts
+    return _cells(column)
 
 
 def _cells(column: Any) -> list[Any]:

@@ -1,7 +1,7 @@
 """What every table format gives: lines of cells, each as it was saved. And the limits on them."""
 
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,11 @@ MOST_CELL_CHARACTERS = 1_000_000
 TOO_LONG = f"a cell has over {MOST_CELL_CHARACTERS:,} characters, which is the limit. Shorten it."
 
 Line = tuple[int, list[Any]]  # its number in the file, and its cells
+Block = tuple[Sequence[int], Sequence[Any]]  # the numbers of some lines, and their cells by column
+
+
+class NotInBlocksError(Exception):
+    """A table has a line that can only be read as one of its `lines`."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,9 @@ class Source:
     dtypes: Mapping[int, str] = field(default_factory=dict)  # NumPy's, where a column has one
     typed: bool = False  # whether it has a schema, and so no titles or empty lines
     guessed_encoding: str | None = None
+    # A quick way to the rows after a line, given their width. A column may be an array of Arrow's,
+    # if it is of text or is in `dtypes`. It may raise NotInBlocksError.
+    blocks: Callable[[int, int], Iterator[Block]] | None = None
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,27 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from whycert.cli.cells import first_shown_mark, holds_text, plain_numbers, reader_of, usable_text
+from whycert.cli.cells import (
+    first_shown_mark,
+    holds_text,
+    may_show_mark,
+    plain_numbers,
+    reader_of,
+    usable_text,
+)
 from whycert.cli.headers import best_line, find_header, is_filled, match_names
 from whycert.cli.options import TableOptions
-from whycert.cli.sources import Covered, Line, Source, require_file
+from whycert.cli.sources import Block, Covered, Line, NotInBlocksError, Source, require_file
 from whycert.cli.text_files import encoding_note, open_delimited
 from whycert.display import counted, listing
 from whycert.errors import InputError
@@ -22,6 +31,7 @@ from whycert.features.rows import respelled
 from whycert.features.tables import Table, as_table
 
 _CELLS_A_BLOCK = 50_000  # A long chunk is converted in blocks, as text takes ten times the memory.
+_LEAST_QUICK_ROWS = 1000  # A shorter table is quicker by its lines, as Arrow's calls cost more.
 
 
 @dataclass(frozen=True)
@@ -80,7 +90,10 @@ class TableFile:
         self.notes = [header.note] if header.note else []
         if guess := source.guessed_encoding:
             self.notes.append(encoding_note(guess))
-        self.count, mark = self._survey()
+        numeric = [header.columns[n] for n, f in self._features.items() if not holds_text(f)]
+        numeric = [at for at in numeric if at not in source.dtypes]
+        quick = self._quick_survey(numeric)
+        self._is_quick, (self.count, mark) = bool(quick), quick or self._survey(numeric)
         mark = options.decimal or mark or (None if source.delimiter == ";" else ".")
         self._mark = mark
         self._readers = {
@@ -94,11 +107,13 @@ class TableFile:
 
     def chunks(self, size: int) -> Iterator[Chunk]:
         """The rows, converted."""
-        body: Iterator[Line] = filter(self._is_row, self._body())
-        if not (self._source.delimiter or self._source.typed):
-            body = map(_uncovered, body)
-        for first in range(1, self.count + 1, size):
-            yield self._chunk(first, islice(body, size))
+        blocks = self._quick_blocks() if self._is_quick else self._blocks_of_lines()
+        chunks = groupby(_cut(blocks, size), itemgetter(0))
+        try:
+            for first in range(1, self.count + 1, size):
+                yield self._chunk(first, map(itemgetter(1), next(chunks, (0, ()))[1]))
+        except NotInBlocksError:
+            raise InputError(f"{self._source.title} changed during the run. Start again.") from None
 
     def cell_error(self, line: int, column: str, problem: str) -> InputError:
         """An error that says where in the file a cell is."""
@@ -127,11 +142,9 @@ class TableFile:
         # Parquet has no empty lines, and in one column of text, a quoted empty cell is missing.
         return self._source.typed or is_filled(line) or len(self._header.cells) == 1
 
-    def _survey(self) -> tuple[int, str | None]:
+    def _survey(self, numeric: list[int]) -> tuple[int, str | None]:
         """Count and check the rows, and find the decimal mark if any cell shows it."""
         title, width = self._source.title, len(self._header.cells)
-        numeric = [self._header.columns[n] for n, f in self._features.items() if not holds_text(f)]
-        numeric = [at for at in numeric if at not in self._source.dtypes]
         count, empty, mark = 0, 0, None
         for line in self._body():
             number, cells = line
@@ -152,19 +165,46 @@ class TableFile:
             self.notes.append(f"Skipped {counted(empty, 'line')} in which every cell is empty.")
         return count, mark
 
-    def _chunk(self, first: int, body: Iterator[Line]) -> Chunk:
+    def _quick_survey(self, numeric: list[int]) -> tuple[int, str | None] | None:
+        """The same from the source's own blocks; or None if they do not serve, or do not pay."""
+        count, has_marks = 0, False
+        try:
+            for numbers, columns in self._quick_blocks():
+                count += len(numbers)
+                has_marks = has_marks or any(may_show_mark(columns[at]) for at in numeric)
+        except NotInBlocksError:
+            return None
+        if count < _LEAST_QUICK_ROWS:
+            return None
+        marks = (first_shown_mark(map(cells.__getitem__, numeric)) for _, cells in self._body())
+        return count, next(filter(None, marks), None) if has_marks else None
+
+    def _quick_blocks(self) -> Iterator[Block]:
+        source, skipped = self._source, self._header.skipped
+        if not source.blocks or (source.typed and skipped != 1):  # Its names are not the header.
+            raise NotInBlocksError
+        after = max((number for number, _ in islice(source.lines(), skipped)), default=0)
+        return source.blocks(after, len(self._header.cells))
+
+    def _blocks_of_lines(self) -> Iterator[Block]:
+        body: Iterator[Line] = filter(self._is_row, self._body())
+        if not (self._source.delimiter or self._source.typed):
+            body = map(_uncovered, body)
+        while lines := list(islice(body, max(1, _CELLS_A_BLOCK // len(self._header.cells)))):
+            numbers, rows = zip(*lines, strict=True)
+            yield numbers, list(zip(*rows, strict=False))  # A line may end in empty cells.
+
+    def _chunk(self, first: int, body: Iterator[Block]) -> Chunk:
         numbers: list[int] = []
         blocks: dict[str, list[NDArray[Any]]] = {name: [] for name in self._titles}
         texts: dict[int, list[str]] = {n: [] for n in (self._id, self._decision) if n is not None}
-        while lines := list(islice(body, max(1, _CELLS_A_BLOCK // len(self._header.cells)))):
-            own, rows = zip(*lines, strict=True)
-            columns = list(zip(*rows, strict=False))  # A line may end in empty cells.
+        for own, columns in body:
             numbers += own
             for name, found in blocks.items():
                 found.append(self._column(name, own, columns[self._header.columns[name]]))
             for at, cells in texts.items():
-                read = self._read(self._header.cells[at], usable_text, own, columns[at])
-                cells += map(str.strip, read)
+                read, places = self._read(self._header.cells[at], usable_text, own, columns[at])
+                cells += (read[place].strip() for place in places.tolist())
         joined = {title: _joined(blocks.pop(name)) for name, title in self._titles.items()}
         ids, decisions = (None if at is None else texts[at] for at in (self._id, self._decision))
         frame = pd.DataFrame(joined, copy=False)
@@ -172,19 +212,15 @@ class TableFile:
 
     def _read(
         self, name: str, read: Callable[[Any], Any], numbers: Sequence[int], cells: Sequence[Any]
-    ) -> list[Any]:
-        """Convert the cells of some lines, and each text only once."""
-        are_texts = self._source.delimiter is not None or set(map(type, cells)) <= {str, type(None)}
-        distinct, values = list(dict.fromkeys(cells)) if are_texts else cells, []
+    ) -> tuple[list[Any], NDArray[np.integer]]:
+        """Convert each distinct cell of some lines. Return those values, and each cell's place."""
+        (distinct, places), values = _factorized(cells), []
         for at, cell in enumerate(distinct):
             try:
                 values.append(read(cell))
             except InputError as error:
-                number = numbers[cells.index(cell) if are_texts else at]
-                raise self.cell_error(number, name, str(error)) from None
-        if not are_texts:
-            return values
-        return list(map(dict(zip(distinct, values, strict=True)).__getitem__, cells))
+                raise self.cell_error(numbers[(places == at).argmax()], name, str(error)) from None
+        return values, places
 
     def _column(self, name: str, numbers: Sequence[int], cells: Sequence[Any]) -> NDArray[Any]:
         if not holds_text(self._features[name]):
@@ -192,10 +228,33 @@ class TableFile:
                 return np.array(cells, dtype)
             if (plain := plain_numbers(cells, self._mark)) is not None:
                 return plain
-        values = self._read(name, self._readers[name], numbers, cells)
+        values, places = self._read(name, self._readers[name], numbers, cells)
         if holds_text(self._features[name]) or bool in map(type, values):
-            return np.fromiter(values, object, len(values))
-        return np.array(values, np.float64)
+            return np.fromiter(values, object, len(values))[places]
+        return np.array(values, np.float64)[places]
+
+
+def _cut(blocks: Iterator[Block], size: int) -> Iterator[tuple[int, Block]]:
+    """Blocks, cut wherever a chunk of so many rows ends. Each comes with its chunk's position."""
+    done = 0
+    for numbers, columns in blocks:
+        for start in range(-(done % size), len(numbers), size):
+            part = slice(max(start, 0), start + size)
+            yield (done + start) // size, (numbers[part], [cells[part] for cells in columns])
+        done += len(numbers)
+
+
+def _factorized(cells: Sequence[Any]) -> tuple[Sequence[Any], NDArray[np.integer]]:
+    """A column's distinct cells in order of appearance, and the place of each cell among them."""
+    if isinstance(array := cast(Any, cells), pa.Array):
+        if array.type == pa.string():
+            coded = array.dictionary_encode(null_encoding="encode")
+            return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+        cells = array.to_pylist()
+    if not set(map(type, cells)) <= {str, type(None)}:  # 1, 1.0 and True would count as one.
+        return cells, np.arange(len(cells))
+    places = {cell: at for at, cell in enumerate(dict.fromkeys(cells))}
+    return list(places), np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
 
 
 def _uncovered(line: Line) -> Line:

@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -106,6 +107,8 @@ def open_text(path: Path, encoding: str) -> TextIO:
 
 def open_delimited(path: Path, delimiter: str | None, stated: str | None, words: str) -> Source:
     """The table of a CSV file or the like."""
+    from whycert.cli.regular_lines import regular_blocks  # A plain text needs no pandas or Arrow.
+
     encoding = encoding_of(path, stated, words)
     delimiter = delimiter or _delimiter_of(path, encoding)
 
@@ -125,7 +128,9 @@ def open_delimited(path: Path, delimiter: str | None, stated: str | None, words:
                 remedy = "check for an unclosed quote" if is_long else "Check its quotes"
                 raise InputError(f"{path}, line {reader.line_num}: {problem} {remedy}.") from None
 
-    return Source(str(path), lines, delimiter, guessed_encoding=guessed(encoding, stated))
+    blocks = partial(regular_blocks, partial(open_text, path, encoding), delimiter)
+    guess = guessed(encoding, stated)
+    return Source(str(path), lines, delimiter, guessed_encoding=guess, blocks=blocks)
 
 
 def _delimiter_of(path: Path, encoding: str) -> str:
