@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -96,9 +97,13 @@ def test_a_number_with_no_trend_may_fall_from_a_harmful_height_but_never_rise():
     rows = [[90, 19], [10, 19], [60, 0]]
     large, small, middling = explainer.advice_table(rows, True, mutable=["loan"])
     assert large.plans[0].changes == {"loan": (90, 74)}
-    assert of_kind(large, "trend")[("loan",)][0] == "towards"
+    assert of_kind(large, "trend") == {("loan",): ("down_to", 30)}
+    assert large.plans[0].ranges == {"loan": (30, 74)}
     assert of_kind(small, "trend") == of_kind(middling, "trend") == {("loan",): ("none",)}
     assert {explainer.verify(each).status for each in (large, small)} == {"confirmed"}
+    (plan,) = large.plans
+    past = replace(plan, steps=(replace(plan.steps[0], far=28.0),))
+    assert explainer.verify(replace(large, plans=(past,))).status == "refuted"
 
 
 def test_an_amount_that_is_never_near_zero_at_most_doubles():

@@ -208,6 +208,8 @@ class Moves:
         own, bits = self._row.item(at), self._bits.item(at)
         if math.isnan(own):
             return -math.inf, math.inf
+        if kind == "trend" and values[0] == "down_to":
+            return values[1], own
         if kind == "trend":
             bests = {"up": math.inf, "down": -math.inf, "none": own, "towards": values[-1]}
             best = bests[values[0]]

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
 
@@ -267,11 +267,13 @@ def _actions(
     directions = tuple(sign for sign in against if not given.keys() & {"immutable", against[sign]})
     fills = not given.keys() & {"immutable", "stays_missing"}
     if (trend := given.get("trend")) and isinstance(feature, Numeric):
-        way = {"up": UP, "down": DOWN, "none": 0}.get(trend[0])
+        way = {"up": UP, "down": DOWN, "down_to": DOWN, "none": 0}.get(trend[0])
         way = np.sign(trend[1] - own) if way is None else way
         directions = tuple(sign for sign in directions if sign == way)
     if isinstance(feature, Numeric):
         numbers = NumberSet.of(feature, constraints)
+        if trend and trend[0] == "down_to":
+            numbers = replace(numbers, low=max(numbers.low, trend[1]))
         if "up_to" in given and not math.isnan(own):
             numbers = numbers.within(own, *given["up_to"])
         if "usual_rise" in given and not math.isnan(own):

@@ -45,7 +45,7 @@ _JITTER = 0.03  # the standard deviation of a move, as a share of the column's r
 class NumberTrend:
     """Which way a number helps rows of the data towards a property, all else staying the same.
 
-    Where no way does from end to end, a high value may still fall if that helps from there. Such a
+    Where no way does from end to end, a high value may still fall to the best middle one. Such a
     number never rises: a loan is often safest at a middling size, and no one should borrow more.
     """
 
@@ -67,7 +67,7 @@ class NumberTrend:
         """The limit on a row with a value."""
         below = [value for value in self._highs if value <= own]
         if below and _clear_sign(self._leads(self._best) - self._leads(below[-1])) > 0:
-            return replace(self.overall, values=("towards", self._best))
+            return replace(self.overall, values=("down_to", self._best))
         return self.overall
 
 
