@@ -105,8 +105,13 @@ def _has_contrast(explainer: TreeExplainer) -> bool:
 
 def _about_score(explainer: TreeExplainer, words: Wording, label: Any) -> str:
     imported = explainer._models.reference.imported
-    if imported.regresses:
+    if imported.regresses and not imported.forest.arithmetic.blend:
         return "The score is what the regressor's trees add up to, before any link."
+    if imported.regresses:
+        return (
+            "The score is what the model makes of its members' predictions. Any factors are of "
+            f"{scale_of_factors(len(imported.forest.members))}."
+        )
     if imported.forest.has_bands:
         whose = "that the bands are cut from"
     elif label is None and not imported.forest.has_one_score:

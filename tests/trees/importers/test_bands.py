@@ -12,7 +12,7 @@ from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import PowerTransformer, QuantileTransformer, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import all_estimators
 from support.libraries import catboost, fitted, forest, in_bands, lightgbm, xgboost
@@ -53,13 +53,17 @@ REGRESSORS = {
     "hist": make_pipeline(StandardScaler(), hist()),
     "hist poisson": hist(loss="poisson"),
     "logged target": TransformedTargetRegressor(light(), func=np.log1p, inverse_func=np.expm1),
+    "powered target": TransformedTargetRegressor(light(), transformer=PowerTransformer()),
+    "ranked target": TransformedTargetRegressor(
+        light(), transformer=QuantileTransformer(n_quantiles=9, output_distribution="normal")
+    ),
     "xgboost": xgboost(xgb.XGBRegressor),
     "xgboost quantile": xgboost(
         xgb.XGBRegressor, objective="reg:quantileerror", quantile_alpha=0.4
     ),
     **{
         name: xgboost(xgb.XGBRegressor, objective=name)
-        for name in ("count:poisson", "reg:gamma", "reg:tweedie")
+        for name in ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox")
     },
     **{f"lightgbm {name}": light(objective=name) for name in ("l2", "poisson", "gamma", "tweedie")},
     "lightgbm sqrt": light(reg_sqrt=True),
@@ -111,7 +115,17 @@ def test_bands_on_a_probability_that_falls_as_the_sum_rises():
     assert_explained(model, X, real=real, threshold=[0.3, 0.6], labels=BANDS)
 
 
+def test_a_power_that_cannot_invert_every_sum_is_refused():
+    model = fitted(REGRESSORS["powered target"], X, AMOUNTS)
+    model.transformer_.lambdas_[:] = -2
+    with pytest.raises(whycert.ModelError, match="may predict NaN"):
+        whycert.TreeExplainer(model)
+
+
 def test_boosters_and_rates():
+    times = xgb.DMatrix(X, label_lower_bound=AMOUNTS, label_upper_bound=2 * AMOUNTS, nthread=1)
+    booster = xgb.train({"objective": "survival:aft", "nthread": 1}, times, 3)
+    np.testing.assert_array_equal(whycert.TreeExplainer(booster).predict(X), booster.predict(times))
     for model in (xgboost(xgb.XGBRegressor, objective="reg:gamma"), light(objective="poisson")):
         model = fitted(model, X, AMOUNTS)
         booster = model.booster_ if hasattr(model, "booster_") else model.get_booster()
@@ -213,7 +227,7 @@ SUPPORTED = {
     f"{kind}Regressor"
     for kind in (
         *("DecisionTree", "ExtraTree", "RandomForest", "ExtraTrees", "Bagging"),
-        *("GradientBoosting", "HistGradientBoosting", "TransformedTarget"),
+        *("GradientBoosting", "HistGradientBoosting", "TransformedTarget", "Voting"),
     )
 }
 
@@ -229,5 +243,5 @@ def test_each_of_scikit_learns_regressors_is_supported_or_refused(name, kind):
         model.fit(X, AMOUNTS)
         np.testing.assert_array_equal(whycert.TreeExplainer(model).predict(X), model.predict(X))
     else:
-        with pytest.raises(whycert.ModelError, match=f"{name} is not supported. Pass a fitted"):
+        with pytest.raises(whycert.ModelError, match=f"{name} is not supported. [A-Z]"):
             whycert.TreeExplainer(model)

@@ -4,8 +4,18 @@ import pickle
 
 import numpy as np
 import pytest
+from lightgbm import LGBMRegressor
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import HistGradientBoostingClassifier, StackingClassifier, VotingClassifier
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    BaggingClassifier,
+    BaggingRegressor,
+    HistGradientBoostingClassifier,
+    RandomForestRegressor,
+    StackingClassifier,
+    VotingClassifier,
+    VotingRegressor,
+)
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
@@ -14,6 +24,7 @@ from sklearn.tree import DecisionTreeClassifier
 from support.libraries import catboost, fitted, forest, in_bands, lightgbm, xgboost
 from support.steps import by_kind, one_hot
 from support.through_library import applicants, assert_explained, assert_nearest, numbers
+from xgboost import XGBRegressor
 
 import whycert
 
@@ -39,6 +50,7 @@ BLENDS = {
     ),
     "tied votes": VotingClassifier(named(grown(0), grown(1)), voting="soft"),
     "stack": StackingClassifier(named(forest(), xgboost(), lightgbm()), cv=2),
+    "bagged": BaggingClassifier(lightgbm(), 3, max_features=2, random_state=0),
     "stack of margins": StackingClassifier(
         named(*(HistGradientBoostingClassifier(max_iter=4, max_depth=at) for at in (1, 3))),
         stack_method="decision_function",
@@ -52,6 +64,46 @@ def test_a_blend(name):
     y = Y if name == "isotonic" else np.array(["no", "yes"])[Y]  # XGBoost takes only numbers.
     assert_explained(model := fitted(BLENDS[name], X, y), X, rows=6)
     assert_nearest(whycert.TreeExplainer(model, data=X), X, model, rows=2)
+
+
+def test_an_easy_ensemble():
+    kind = pytest.importorskip("imblearn.ensemble").EasyEnsembleClassifier
+    model = fitted(kind(2, AdaBoostClassifier(n_estimators=4), random_state=0), X, Y)
+    assert_explained(model, X, rows=3)
+
+
+REGRESSORS = named(
+    RandomForestRegressor(3, max_depth=3, random_state=0),
+    xgboost(XGBRegressor, n_estimators=4),
+    LGBMRegressor(n_estimators=4, num_leaves=4, objective="poisson", n_jobs=1, verbose=-1),
+)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        VotingRegressor(REGRESSORS, weights=[1, 2, 1]),
+        BaggingRegressor(REGRESSORS[1][1], 2, max_features=2, random_state=0),
+    ],
+)
+def test_a_blend_of_regressors(model):
+    model, row = fitted(model, X, numbers(6)[1]), X[:1]
+    cutoffs = np.quantile(values := model.predict(X), [0.3, 0.7], method="lower").tolist()
+    real = in_bands(model.predict, cutoffs, range(3))
+    assert_explained(model, X, real=real, rows=3, threshold=cutoffs)
+
+    explainer = whycert.TreeExplainer(model, data=X)
+    np.testing.assert_array_equal(explainer.predict(X), values)
+    assert explainer.raw_score(X) == pytest.approx(values)
+    reason = explainer.reason(row, tolerance=0.4)
+    assert (
+        abs(model.predict(X.assign(**row[list(reason.features)].iloc[0])) - values[0]).max() <= 0.4
+    )
+    found = explainer.counterfactual(X.iloc[values.argmin()], at_least=values.mean())
+    assert model.predict(explainer.model_input([found.row])) >= values.mean()
+    span = explainer.score_range()
+    assert span.lower_bound <= values.min() < values.max() <= span.upper_bound
+    assert (verdict := explainer.verify(reason)).status == "confirmed", verdict
 
 
 def test_a_member_that_counts_against_the_label():
@@ -119,7 +171,7 @@ def test_each_question_is_answered_or_refused_by_name():
         (
             VotingClassifier(named(LogisticRegression()), voting="soft"),
             2,
-            "LogisticRegression is not",
+            "A member of this VotingClassifier cannot be copied. LogisticRegression is not",
         ),
     ],
 )

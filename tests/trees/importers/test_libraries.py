@@ -414,10 +414,10 @@ class Overruled(xgb.XGBClassifier):
     ("model", "message"),
     [
         (GradientBoostingClassifier(init=LogisticRegression(), n_estimators=2), "custom init"),
-        (BaggingClassifier(LogisticRegression(), 2), "made of LogisticRegression"),
+        (BaggingClassifier(LogisticRegression(), 2), "member of this Bagging.* LogisticRegression"),
         (AdaBoostClassifier(forest(), n_estimators=2), "made of RandomForestClassifier"),
         (xgb.XGBClassifier(booster="gblinear", n_estimators=2), "gblinear"),
-        (xgb.XGBRegressor(n_estimators=2, objective="survival:cox"), "objective survival:cox"),
+        (xgb.XGBRegressor(n_estimators=2, objective="binary:hinge"), "objective binary:hinge"),
         (xgboost(Overruled), r"replaces predict_proba\(\)"),
         (lightgbm(linear_tree=True), "linear leaves"),
         (lightgbm(pred_early_stop=True), "pred_early_stop"),
@@ -468,7 +468,7 @@ SUPPORTED = {
     *("ExtraTreesClassifier", "BaggingClassifier", "AdaBoostClassifier"),
     *("GradientBoostingClassifier", "HistGradientBoostingClassifier", "CalibratedClassifierCV"),
     *("FixedThresholdClassifier", "TunedThresholdClassifierCV"),
-    *("VotingClassifier", "StackingClassifier"),
+    *("VotingClassifier", "StackingClassifier", "SelfTrainingClassifier"),
 }
 
 
@@ -488,5 +488,5 @@ def test_each_of_scikit_learns_classifiers_is_supported_or_refused(name, kind):
     if name in SUPPORTED:
         np.testing.assert_array_equal(whycert.TreeExplainer(model).predict(X), model.predict(X))
     else:
-        with pytest.raises(whycert.ModelError, match=f"{name} is not supported. Pass a fitted"):
+        with pytest.raises(whycert.ModelError, match=f"{name} is not supported. [A-Z]"):
             whycert.TreeExplainer(model)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.feature_selection import RFE, SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
@@ -15,6 +16,7 @@ from sklearn.preprocessing import (
     QuantileTransformer,
     StandardScaler,
 )
+from sklearn.semi_supervised import SelfTrainingClassifier
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import all_estimators
 from support.libraries import fitted, forest, lightgbm, xgboost
@@ -36,6 +38,7 @@ CURVES = {
     "log": FunctionTransformer(np.log),
     "log1p": FunctionTransformer(np.log1p),
     "sqrt": FunctionTransformer(np.sqrt),
+    "arcsinh": FunctionTransformer(np.arcsinh),
     "clip": FunctionTransformer(np.clip, kw_args={"a_min": 2.8, "a_max": 6}),
     "partial clip": FunctionTransformer(partial(np.clip, a_min=None, a_max=[4, 5])),
     "quantiles": QuantileTransformer(n_quantiles=50),
@@ -229,7 +232,8 @@ def coded(*steps):
 
 RARER = {
     **{
-        name: partial(encoder, name) for name in ("MEstimate", "JamesStein", "LeaveOneOut", "BaseN")
+        name: partial(encoder, name)
+        for name in ("MEstimate", "JamesStein", "LeaveOneOut", "BaseN", "Quantile", "Helmert")
     },
     "end tail": lambda: coded(
         engine("imputation", "EndTailImputer"),
@@ -252,6 +256,51 @@ def test_the_copy_of_a_rarer_step(name):
         model = make_pipeline(*RARER[name](), lightgbm()).fit(X, y)
         labels = model.predict(X)
     np.testing.assert_array_equal(whycert.TreeExplainer(model, data=X).predict(X), labels)
+
+
+def curve(name, column, **options):
+    return engine("transformation", f"{name}Transformer", variables=[column], **options)
+
+
+def wrapped(step, columns):
+    return engine("wrappers", "SklearnTransformerWrapper", transformer=step, variables=columns)
+
+
+ON_POSITIVE_NUMBERS = {
+    "curves": lambda: coded(
+        curve("YeoJohnson", "income"),
+        curve("LogCp", "loan size", C=2),
+        engine("selection", "DropDuplicateFeatures"),
+    ),
+    "wrapped": lambda: [
+        wrapped(StandardScaler(), ["loan size"]),
+        wrapped(one_hot(sparse_output=False), ["job"]),
+        wrapped(SelectKBest(k=2), ["job_a", "job_b", "job_c"]),
+        discretiser(
+            "DecisionTree",
+            variables=["income"],
+            regression=False,
+            cv=2,
+            param_grid={"max_depth": [2]},
+        ),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", ON_POSITIVE_NUMBERS)
+def test_feature_engines_curves_and_wrapper(name):
+    X, y = positive()
+    model = fitted(make_pipeline(*ON_POSITIVE_NUMBERS[name](), lightgbm()), X, y)
+    assert_explained(model, X, rows=2)
+    if name == "curves":
+        assert whycert.TreeExplainer(model).domain.features[2].low == np.nextafter(-2, 0)
+
+
+def test_wrappers_that_hand_some_columns_to_one_model():
+    X, y = numbers()
+    assert_explained(fitted(RFE(lightgbm(), n_features_to_select=2), X, y), X, rows=2)
+    unlabelled = np.where(np.arange(len(y)) % 3, y, -1)
+    assert_explained(fitted(SelfTrainingClassifier(forest(), max_iter=1), X, unlabelled), X, rows=2)
 
 
 def test_other_packages_steps_on_arrays_and_side_by_side():
@@ -313,5 +362,5 @@ def test_each_of_scikit_learns_transformers_is_supported_or_refused(name, kind):
         model = fitted(make_pipeline(step, tree), X, y)
         np.testing.assert_array_equal(whycert.TreeExplainer(model).predict(X), model.predict(X))
     else:  # It is refused by its class, so it need not be fitted.
-        with pytest.raises(whycert.ModelError, match=rf"holds .*{name}.*(derived=|reads text)"):
+        with pytest.raises(whycert.ModelError, match=rf"holds .*{name}.*(derived=|text|NaN)"):
             whycert.TreeExplainer(make_pipeline(step, tree.fit(X, y)))

@@ -111,7 +111,8 @@ class AlignedClaim:
                 self.region = self.region.narrowed(at, self.order)
         is_asked = claim.label is not None and (claim.kind != "rule" or len(own) > 2)
         self.scored = [self.position(claim.label)] if is_asked else own
-        self.scored = [1] if len(self.scored) == 2 or model.forest.has_bands else self.scored
+        if len(self.scored) == 2 or model.forest.has_bands:
+            self.scored = [min(1, len(own) - 1)]
         self._sums: dict[Objective, LeafSum] = {}
 
     def position(self, label: object) -> int:

@@ -1,4 +1,4 @@
-"""Models that combine several tree models: calibrated folds, soft votes and stacks."""
+"""Models that combine several tree models: calibrated folds, votes, stacks and bags."""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from whycert.errors import ModelError
-from whycert.trees.importers.ensemble import Coding, Column, Ensemble, Head
+from whycert.trees.importers.ensemble import NO_LABELS, Coding, Column, Ensemble, Head
 from whycert.trees.importers.reading import Reading
 from whycert.trees.model.arrays import AS_SUMMED, LEAF, Floats
 from whycert.trees.model.assembly import Joined, require_size
@@ -35,33 +35,36 @@ class Scoring(NamedTuple):
 
 
 def blended(
-    kind: str,
+    wrapper: Any,
     members: Sequence[Reading],
     wrap: Callable[[list[Any]], Any],
     responses: Sequence[Response],
-    labels: NDArray[Any],
     scoring: Scoring,
+    wrap_heads: Callable[[list[Any]], Any] | None = None,
 ) -> Reading:
     """The reading of a model whose label rises with the sum of one response from each member.
 
-    `wrap` puts the model's own wrapper around stand-ins for its members.
+    `wrap` puts the model's own wrapper around stand-ins for its members, and around their heads
+    too, unless `wrap_heads` does.
     """
+    kind, regresses = type(wrapper).__name__, not hasattr(wrapper, "classes_")
+    labels = NO_LABELS if regresses else np.array(wrapper.classes_)
     for member in members:
         own = member.ensemble
-        if own.regresses or len(own.labels) != 2 or own.arithmetic.link != AS_SUMMED:
+        if len(own.labels) != (1 if regresses else 2) or own.arithmetic.link != AS_SUMMED:
             raise ModelError(
                 f"This {kind} combines several models, which is supported for two labels and a "
                 "binary objective. Explain one of its members."
             )
         if isinstance(own, Blended):
             raise ModelError(
-                f"This {kind} holds a {own.kind} that combines several models itself. Fit a "
-                "CalibratedClassifierCV inside it with ensemble=False."
+                f"This {kind} holds a {own.kind} that combines several models itself. Calibrate "
+                "each single model, with ensemble=False, and combine them only once."
             )
         member.require_one_score()
     ensemble = Blended(kind, members, responses, labels, scoring)
     ensemble.model = wrap([member.model for member in members])
-    ensemble.wrapped_heads = wrap(ensemble.heads)
+    ensemble.wrapped_heads = (wrap_heads or wrap)(ensemble.heads)
     steps = (SideBySide(members),) if ensemble.has_steps else ()
     return Reading(ensemble.model, steps, ensemble, ensemble.wrapped_heads, labels, wrapped=True)
 
@@ -116,6 +119,7 @@ class Blended(Ensemble):
         self.kind, self.labels, self._responses = kind, labels, responses
         self._scoring, self.averages = scoring, scoring.is_probability
         self._parts = parts = [member.ensemble for member in members]
+        self.regresses = parts[0].regresses
         self.has_steps = any(member.steps for member in members)
         self.names = min(parts, key=lambda part: part.underscores_names).names
         self.width = sum(part.width for part in parts) if self.has_steps else parts[0].width
@@ -195,6 +199,11 @@ class Blended(Ensemble):
         tables = table if self.has_steps else [table] * len(self._parts)
         return np.hstack([part.encode(own) for part, own in zip(self._parts, tables, strict=True)])
 
+    @property
+    def predicts_its_score(self) -> bool:
+        """See `Ensemble`."""
+        return self.regresses
+
     def owner(self, column: int) -> tuple[Ensemble, int]:
         """See `Ensemble`."""
         at = next(at for at, span in enumerate(self._columns) if column < span.stop)
@@ -250,7 +259,7 @@ class Blended(Ensemble):
             divisor=self._scoring.divisor,
             is_probability=self.averages,
             offset=self._scoring.offset,
-            levels=np.array(levels),
+            levels=np.reshape(levels, (-1, 2)),
             kind=self.kind,
             digest=digest,
         )
@@ -279,8 +288,15 @@ class _OnOutputs:
         return self.method(outputs[:, self.outputs])
 
 
-def _on_outputs(member: Reading, outputs: slice) -> Head:
+@dataclass(frozen=True, eq=False)
+class _Term:
+    predict: _OnOutputs
+
+
+def _on_outputs(member: Reading, outputs: slice) -> Head | _Term:
     """A member's head, on the whole blend's outputs."""
+    if member.ensemble.regresses:
+        return _Term(_OnOutputs(member.head.predict, outputs))
     margins = getattr(member.head, "decision_function", None)
     probabilities = _OnOutputs(member.head.predict_proba, outputs)
     return Head(member.labels, probabilities, margins and _OnOutputs(margins, outputs))

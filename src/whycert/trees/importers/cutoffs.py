@@ -30,6 +30,8 @@ Test = Callable[[Longs], NDArray[Any]]  # on the ranks of sums
 
 def with_cutoff(forest: Forest, reading: Reading) -> Forest:
     """The forest that decides as the model does, if that is by one output and not the greatest."""
+    if reading.target_transformed:
+        _require_predictions(forest, reading)
     if isinstance(reading.ensemble, Blended):
         with quietly():
             return reading.ensemble.with_levels(forest, reading)
@@ -46,6 +48,19 @@ def with_cutoff(forest: Forest, reading: Reading) -> Forest:
         raise ModelError(_WAVERS)
     cutoff = replace(cutoffs[0], sign=signs.pop(), further=tuple(cutoffs[1:]))
     return replace(forest, arithmetic=replace(rule, cutoff=cutoff))
+
+
+def _require_predictions(forest: Forest, reading: Reading) -> None:
+    """Refuse a power whose inverse is undefined for some sums, where no order holds."""
+    plain = replace(forest, arithmetic=replace(forest.arithmetic, cutoff=None, blend=None))
+    with quietly():
+        ends = reading.head.predict_proba(np.array(plain.sum_ranges()) / plain.arithmetic.divisor)
+    if np.isnan(ends).any():
+        raise ModelError(
+            "This TransformedTargetRegressor may predict NaN: its trees' leaves can add up to more "
+            "than its transformer inverts. Use func=np.log1p and inverse_func=np.expm1, or a "
+            "QuantileTransformer."
+        )
 
 
 def _along(output: int, forest: Forest, reading: Reading) -> Cutoff:

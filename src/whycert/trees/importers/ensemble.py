@@ -100,6 +100,11 @@ class Ensemble(ABC):
         """How many columns the trees number."""
         return self.width
 
+    @property
+    def predicts_its_score(self) -> bool:
+        """Whether it is a regressor with no link."""
+        return isinstance(link := self.head(), Link) and link.inverse is None
+
     def owner(self, column: int) -> tuple["Ensemble", int]:
         """The ensemble that knows the sets of a column's splits, and its number for the column."""
         return self, column

@@ -16,6 +16,7 @@ from whycert.features.forms import FLOAT64, Form, dtypes_of, narrow
 from whycert.features.layout import NO_MEMBER
 from whycert.features.rows import as_label, is_missing, respelled
 from whycert.features.tables import Table
+from whycert.trees.importers.blends import Tables
 from whycert.trees.importers.cutoffs import with_cutoff
 from whycert.trees.importers.ensemble import Coding, Unrecorded
 from whycert.trees.importers.fidelity import check_copy
@@ -162,7 +163,8 @@ class Importer:
         except Exception:  # The model does not take the table as it is.
             return False
         last = np.asarray(last) if type(last) is list else last
-        return getattr(last, "dtype", FLOAT64).kind in "iu"
+        tables = last if isinstance(last, Tables) else [last]
+        return any(getattr(own, "dtype", FLOAT64).kind in "iu" for own in tables)
 
     def copy(self, form: Form) -> Imported:
         """Copy the model, and raise ModelError unless the copy agrees with it."""

@@ -11,6 +11,16 @@ SUPPORTED = (
     "or CatBoost, alone or in a Pipeline"
 )
 
+# For the models that are made of trees, and still have no exact copy.
+_INSTEAD = {
+    "AdaBoostRegressor": "It takes a median of its trees, not a sum. Use gradient boosting.",
+    "StackingRegressor": "The last digits of its prediction depend on the other rows in the table. "
+    "Fit a VotingRegressor, with the stack's coefficients as its weights.",
+    "OneVsRestClassifier": "Explain each of its estimators_, or fit one model on all the labels.",
+    "MultiOutputClassifier": "Explain each of its estimators_.",
+    "MultiOutputRegressor": "Explain each of its estimators_.",
+}
+
 _DECIDING = re.compile(
     r"(?!_?fit|set_|inverse_|staged_|_?(get|compute)_oob)"
     r".*(predict|decision_function|transform|preprocess|check_X|validate_input|hstack|concatenate"
@@ -20,7 +30,8 @@ _DECIDING = re.compile(
 
 def unsupported(model: Any) -> ModelError:
     """The refusal of a model of an unknown kind."""
-    return ModelError(f"{type(model).__name__} is not supported. Pass {SUPPORTED}.")
+    name = type(model).__name__
+    return ModelError(f"{name} is not supported. {_INSTEAD.get(name, f'Pass {SUPPORTED}.')}")
 
 
 def require_unchanged(part: Any, kind: type) -> None:

@@ -89,9 +89,15 @@ class Lineage:
         self.computed.update(trace.source for trace in traces)
         return [replace(s, shape=Shape.RISING) if s.shape is Shape.SAME else s for s in traces]
 
-    def curve(self, step: Any, traces: Traces, floor: float | None = None) -> Traces:
-        """As `compute`, for a function that rounds inexactly and may need numbers above a floor."""
-        varying = {at: s.source for at, s in enumerate(traces) if s.shape is not Shape.CONSTANT}
+    def curve(
+        self, step: Any, traces: Traces, floor: float | None = None, first: int = 0
+    ) -> Traces:
+        """As `compute`, for a function that rounds inexactly and may need numbers above a floor.
+
+        The traces are the step's input columns from its `first` on.
+        """
+        placed = enumerate(traces, first)
+        varying = {at: s.source for at, s in placed if s.shape is not Shape.CONSTANT}
         if floor is not None:
             columns = {at: (own, [floor]) for at, own in varying.items()}
             self.floors.append(Bends(step, columns, frozenset(self.curved)))

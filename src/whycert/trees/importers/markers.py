@@ -132,7 +132,7 @@ def possible_markers(imported: Imported, data: Floats | None) -> PossibleMarkers
 def _changes(forest: Forest, rows: Floats, others: Floats) -> Mask:
     points = [locate(forest.grid, own) for own in (rows, others)]
     changed: Mask = decide(forest, points[0]) != decide(forest, points[1])
-    changed[0] = not np.array_equal(*(outputs_of(forest, own[:1]) for own in points))
+    changed[0] = (outputs_of(forest, points[0][:1]) != outputs_of(forest, points[1][:1])).any()
     return changed
 
 

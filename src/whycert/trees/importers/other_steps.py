@@ -24,6 +24,8 @@ class Use(NamedTuple):
     clips: bool = False
     added: Sequence[Any] = ()  # the names of new columns made from it, each constant by cell
     partial: bool = False  # training had more labels than these, which it treats as unseen
+    curves: bool = False  # it applies a function that rises, to the numbers above any `floor`
+    floor: float | None = None
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class _Kind:
     uses: Callable[[Any], Iterator[Use]]
     fitted: str = "n_features_in_"
     outputs: Callable[[Any], Sequence[Any]] = lambda step: step.get_feature_names_out()
+    wraps: bool = False  # one of scikit-learn's steps
 
 
 def kind_of(step: Any) -> type | None:
@@ -49,8 +52,14 @@ def input_names(step: Any) -> Any:
     return getattr(step, "variable_names" if is_binning else "feature_names_in_", None)
 
 
-def follow(step: Any, kind: type, traces: Traces, lineage: Lineage) -> Traces:
-    """The traces that leave a step of a known kind."""
+def follow(
+    step: Any,
+    kind: type,
+    traces: Traces,
+    lineage: Lineage,
+    through: Callable[[Any, Traces, Lineage], Traces],
+) -> Traces:
+    """The traces that leave a step of a known kind. `through` follows a step that it wraps."""
     entry = _KINDS[_key(kind)]
     require_unchanged(step, kind)
     require_fitted(step, entry.fitted)
@@ -64,11 +73,18 @@ def follow(step: Any, kind: type, traces: Traces, lineage: Lineage) -> Traces:
         lineage.read.add(trace.source)
         if use.labels is not None:
             lineage.look_up(trace, use.labels, partial=use.partial)
+        elif use.curves:
+            (made[use.name],) = lineage.curve(step, [trace], use.floor, names.index(use.name))
         elif use.clips or use.edges is not None:
             (made[use.name],) = lineage.compute([trace])
         if use.labels is not None or (use.edges is not None and not use.clips):
             made[use.name] = trace.constant
         made |= dict.fromkeys(use.added, trace.constant)
+    if entry.wraps:
+        inner, taken = step.transformer_, list(step.variables_)
+        own = through(inner, [given[name] for name in taken], lineage)
+        renames = hasattr(inner, "get_support") or type(inner).__name__ == "OneHotEncoder"
+        made.update(zip(inner.get_feature_names_out(taken) if renames else taken, own, strict=True))
     edges = {use.name: use.edges for use in uses if use.edges is not None}
     lineage.bend(step, traces, [edges.get(name, ()) for name in names])
     return [made[name] for name in entry.outputs(step)]
@@ -146,6 +162,28 @@ def _discretised(step: Any) -> Iterator[Use]:
     return (Use(name, edges=_finite(edges)) for name, edges in step.binner_dict_.items())
 
 
+def _split_by_trees(step: Any) -> Iterator[Use]:
+    for name, own in step.binner_dict_.items():
+        tree = own.best_estimator_.tree_ if step.bin_output == "prediction" else None
+        yield Use(name, edges=_finite(own if tree is None else tree.threshold[tree.feature >= 0]))
+
+
+def _logged(step: Any) -> Iterator[Use]:
+    """A logarithm or a Box-Cox power, maybe of the number plus a constant."""
+    added = getattr(step, "C_", 0)
+    for name in step.variables_:
+        floor = -float(added[name] if isinstance(added, dict) else added)
+        yield Use(name, curves=True, floor=floor + 0.0)
+
+
+def _powered(step: Any) -> Iterator[Use]:
+    return (Use(name, curves=True) for name in step.variables_)
+
+
+def _unchanged(step: Any) -> Iterator[Use]:
+    return iter(())
+
+
 def _binned(step: Any) -> Iterator[Use]:
     """Optbinning's BinningProcess."""
     for name in step.get_support(names=True):
@@ -180,11 +218,21 @@ _FEATURE_ENGINE: dict[Callable[[Any], Iterator[Use]], tuple[str, ...]] = {
         f"{way}Discretiser"
         for way in ("EqualFrequency", "EqualWidth", "GeometricWidth", "Arbitrary")
     ),
-    lambda step: iter(()): ("DropFeatures", "DropConstantFeatures", "DropCorrelatedFeatures"),
+    _split_by_trees: ("DecisionTreeDiscretiser",),
+    _logged: ("LogTransformer", "LogCpTransformer", "BoxCoxTransformer"),
+    _powered: ("YeoJohnsonTransformer",),
+    _unchanged: (
+        *(f"Drop{way}Features" for way in ("", "Constant", "Correlated", "Duplicate", "HighPSI")),
+        *(f"SelectBy{way}" for way in ("InformationValue", "Shuffling")),
+        *(f"SelectBy{way}Performance" for way in ("SingleFeature", "TargetMean")),
+        *(f"RecursiveFeature{way}" for way in ("Addition", "Elimination")),
+        *("SmartCorrelatedSelection", "ProbeFeatureSelection", "MRMR"),
+    ),
 }
 _CATEGORY_ENCODERS = (
     *("WOE", "Target", "MEstimate", "JamesStein", "CatBoost", "LeaveOneOut"),
-    *("Ordinal", "Count", "OneHot", "BaseN"),
+    *("Ordinal", "Count", "OneHot", "BaseN", "Quantile", "GLMM"),
+    *("Helmert", "Sum", "Polynomial", "BackwardDifference"),
 )
 # By package and class.
 _KINDS = {
@@ -192,6 +240,7 @@ _KINDS = {
     **{
         ("feature_engine", n): _Kind(uses) for uses, names in _FEATURE_ENGINE.items() for n in names
     },
+    ("feature_engine", "SklearnTransformerWrapper"): _Kind(_imputed, wraps=True),
     ("optbinning", "BinningProcess"): _Kind(
         _binned, "_support", lambda step: step.get_support(names=True)
     ),

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whycert.errors import ModelError, WhycertError
-from whycert.trees.importers.ensemble import Ensemble, Link
+from whycert.trees.importers.ensemble import Ensemble
 from whycert.trees.importers.kinds import SUPPORTED, unsupported
 from whycert.trees.importers.other_steps import input_names
 
@@ -68,8 +68,7 @@ class Reading:
     @property
     def predicts_its_sum(self) -> bool:
         """Whether it is a regressor with no link, so that its raw score is its prediction."""
-        link = self.ensemble.head()
-        return isinstance(link, Link) and link.inverse is None and not self.target_transformed
+        return self.ensemble.predicts_its_score and not self.target_transformed
 
     @property
     def _first_step(self) -> Any:
@@ -88,6 +87,10 @@ class Reading:
         """The reading inside a wrapper that decides anew from its scores."""
         self.require_one_score()
         return replace(self, model=model, head=head, wrapped=True)
+
+    def after(self, step: Any, model: Any) -> "Reading":
+        """The reading of a model that puts its table through a step, and then to this one."""
+        return replace(self, model=model, steps=(step, *self.steps))
 
     def require_one_score(self) -> None:
         """Refuse a model whose output is more than one number that can be cut."""

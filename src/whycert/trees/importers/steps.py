@@ -23,13 +23,15 @@ from whycert.trees.importers.blends import SideBySide
 from whycert.trees.importers.kinds import require_fitted, require_unchanged
 from whycert.trees.importers.lineage import Lineage, Shape, Trace, Traces
 from whycert.trees.importers.reading import Reading
+from whycert.trees.importers.taken import TakenColumns
 
 _SUPPORTED = (
     "the usual encoders, imputers, scalers, bins and selectors; QuantileTransformer and "
-    "PowerTransformer; or a FunctionTransformer of NumPy's log, log1p, sqrt or clip"
+    "PowerTransformer; or a FunctionTransformer of NumPy's log, log1p, sqrt, arcsinh or clip"
 )
-# Functions that rise, each with the greatest number that is too small for it.
-_FUNCTIONS: dict[Any, float] = {
+# Functions that rise, each with the greatest number that is too small for it, if any.
+_FUNCTIONS: dict[Any, float | None] = {
+    **dict.fromkeys((np.arcsinh, np.cbrt, np.tanh)),
     **dict.fromkeys((np.log, np.log2, np.log10), 0.0),
     np.log1p: -1.0,
     np.sqrt: math.nextafter(0.0, -1.0),
@@ -67,7 +69,7 @@ def _through(step: Any, traces: Traces, lineage: Lineage) -> Traces:
             lineage.makes_narrow_floats |= made.kind == "f" and made.itemsize < 8
             return follow(step, traces, lineage)
     if (known := other_steps.kind_of(step)) is not None:
-        return other_steps.follow(step, known, traces, lineage)
+        return other_steps.follow(step, known, traces, lineage, _through)
     name, module = type(step).__name__, type(step).__module__
     if module == "sklearn.feature_extraction.text":
         raise ModelError(
@@ -75,13 +77,19 @@ def _through(step: Any, traces: Traces, lineage: Lineage) -> Traces:
             "columns. Apply the step yourself, and explain the rest of the Pipeline in terms of "
             "its output; or score the words with whycert.SubspaceEnsemble."
         )
+    if name in ("KNNImputer", "IterativeImputer"):
+        raise ModelError(
+            f"The Pipeline holds {name}, which fills each column from the others. Fit it with a "
+            "SimpleImputer, or let the trees take NaN. Or apply the step yourself, and explain the "
+            "rest of the Pipeline on the filled rows."
+        )
     raise _refusal(name, f"That class is from {module.partition('.')[0]}. ")
 
 
-def _refusal(name: str, origin: str = "") -> ModelError:
+def _refusal(name: str, note: str = "") -> ModelError:
     return ModelError(
         f"The Pipeline holds {name}, which mixes columns or is not known to keep their order. "
-        f"{origin}Steps may be {_SUPPORTED}. For a column made from others, such as a ratio, "
+        f"{note}Steps may be {_SUPPORTED}. For a column made from others, such as a ratio, "
         "add it to the table before the Pipeline, and pass its formula as derived= or --derived, "
         "so that counterfactuals and advice keep it true."
     )
@@ -169,6 +177,11 @@ def _selector(step: Any, traces: Traces, lineage: Lineage) -> Traces:
     return [traces[at] for at in step.get_support(indices=True)]
 
 
+def _taken(step: Any, traces: Traces, lineage: Lineage) -> Traces:
+    lineage.read.update(trace.source for trace in traces)
+    return [traces[at] for at in step.places]
+
+
 def _function(step: Any, traces: Traces, lineage: Lineage) -> Traces:
     function, options = step.func, step.kw_args or {}
     if function is None:
@@ -181,7 +194,10 @@ def _function(step: Any, traces: Traces, lineage: Lineage) -> Traces:
     if isinstance(function, np.ufunc) and function in _FUNCTIONS and not options:
         lineage.bend(step, traces, [[0.0]] * len(traces), only_if_sparse=True)
         return lineage.curve(step, traces, _FUNCTIONS[function])
-    raise _refusal(f"a FunctionTransformer of {getattr(function, '__name__', 'a function')}")
+    raise _refusal(
+        f"a FunctionTransformer of {getattr(function, '__name__', 'a function')}",
+        "If it only sets dtypes or names, apply it yourself, and explain the steps after it. ",
+    )
 
 
 def _side_by_side(step: Any, parts: Iterable[tuple[str, Any, Traces]], lineage: Lineage) -> Traces:
@@ -222,6 +238,7 @@ def _pipeline(step: Any, traces: Traces, lineage: Lineage) -> Traces:
 _STEPS: dict[type, Callable[[Any, Traces, Lineage], Traces]] = {
     Pipeline: _pipeline,
     SideBySide: _members,
+    TakenColumns: _taken,
     ColumnTransformer: _by_columns,
     FeatureUnion: _union,
     FrozenEstimator: lambda step, traces, lineage: _through(step.estimator, traces, lineage),

@@ -101,7 +101,7 @@ class Blend:
     """How a blend's outputs become a label. Its *value* is the sum of its members' curves.
 
     Its raw score is that over `divisor`, plus `offset`: a probability for calibrated folds and for
-    votes, and log-odds for a stack.
+    votes, log-odds for a stack, and the prediction for regressors.
     """
 
     members: tuple[Member, ...]
@@ -136,10 +136,11 @@ class Blend:
     def weights(self) -> Floats:
         """How strongly each member's output moves the value at the cut-off, as signed shares.
 
-        With bands, that is halfway between the outer cut-offs.
+        With bands, that is halfway between the outer cut-offs; with none, between the ends.
         """
         tables, lows = self.tables, np.zeros(len(self.members), np.intp)
-        level = np.clip(self.levels, *tables.heights[:, [0, -1]].sum(axis=0))[[0, -1]].mean()
+        ends = tables.heights[:, [0, -1]].sum(axis=0)
+        level = (np.clip(self.levels, *ends)[[0, -1]] if len(self.levels) else ends).mean()
         slopes = tables.slopes(tables.on_level(level, lows, lows, lows + PIECES - 1))
         return np.asarray(tables.signs * slopes / (slopes.sum() or 1))
 

@@ -206,9 +206,9 @@ class Forest:
 
     @property
     def has_bands(self) -> bool:
-        """Whether several cut-offs divide one raw score."""
+        """Whether several cut-offs divide one raw score. A blend with none is a single band."""
         if blend := self.arithmetic.blend:
-            return len(blend.levels) > 1
+            return len(blend.levels) != 1
         return self.arithmetic.cutoff is not None and bool(self.arithmetic.cutoff.further)
 
     @property

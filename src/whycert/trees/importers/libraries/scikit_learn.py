@@ -41,7 +41,7 @@ from whycert.trees.importers.ensemble import (
 )
 from whycert.trees.importers.floats import LARGEST_FLOAT64, before_cast
 from whycert.trees.importers.kinds import require_fitted, require_one_output, require_unchanged
-from whycert.trees.importers.libraries.wrappers import read_wrapper, without_samplers
+from whycert.trees.importers.libraries.wrappers import read_bagged, read_wrapper, without_samplers
 from whycert.trees.importers.reading import Reading
 from whycert.trees.model.arrays import Floats
 from whycert.trees.model.assembly import NO_CHILD, Tree, join, scoring_one
@@ -58,8 +58,15 @@ def read(model: Any) -> Reading:
             require_unchanged(model, kind)
             require_fitted(model, fitted)
             require_one_output(model, getattr(model, "n_outputs_", 1))
+            if reader is _Bagging and not _is_of_trees(model):
+                return read_bagged(model)
             return Reading.of(reader(model))
     return read_wrapper(model)
+
+
+def _is_of_trees(bagging: Any) -> bool:
+    first = without_samplers(bagging.estimators_[0])
+    return isinstance(first, DecisionTreeClassifier | DecisionTreeRegressor)
 
 
 class _Trees(Ensemble):

@@ -8,21 +8,36 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
+from sklearn import preprocessing
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.ensemble import StackingClassifier, VotingClassifier, VotingRegressor
+from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.semi_supervised import SelfTrainingClassifier
 
 from whycert.errors import ModelError
 from whycert.trees.importers.blends import Blended, Scoring, blended
 from whycert.trees.importers.kinds import require_fitted, require_unchanged, unsupported
 from whycert.trees.importers.reading import Reading, read_model
+from whycert.trees.importers.taken import TakenColumns
 from whycert.trees.model.arrays import Floats
+
+# Of a regressor's target. Each inverse rises.
+_TARGET_STEPS = (
+    *(
+        getattr(preprocessing, f"{kind}Scaler")
+        for kind in ("Standard", "MinMax", "MaxAbs", "Robust")
+    ),
+    preprocessing.PowerTransformer,
+    preprocessing.QuantileTransformer,
+)
+_TARGET_INVERSES = (None, np.exp, np.exp2, np.expm1, np.sinh, expit)
 
 
 def read_wrapper(model: Any) -> Reading:
@@ -137,8 +152,7 @@ def _read_calibrated(wrapper: Any) -> Reading:
     if len(members) == 1 and not isinstance(members[0].ensemble, Blended):
         return members[0].inside(wrap([members[0].model]), wrap([members[0].head]))
     responses = [partial(_calibrated_response, fold) for fold in folds]
-    scoring = Scoring(divisor=len(folds))
-    return blended(type(wrapper).__name__, members, wrap, responses, wrapper.classes_, scoring)
+    return blended(wrapper, members, wrap, responses, Scoring(divisor=len(folds)))
 
 
 def _calibrated_response(fold: Any, head: Any, outputs: Floats) -> Floats:
@@ -147,11 +161,13 @@ def _calibrated_response(fold: Any, head: Any, outputs: Floats) -> Floats:
 
 def _read_voting(wrapper: Any) -> Reading:
     require_fitted(wrapper, "estimators_")
-    if wrapper.voting != "soft":
+    regresses = isinstance(wrapper, VotingRegressor)
+    if not regresses and wrapper.voting != "soft":
         raise ModelError("This VotingClassifier counts hard votes. Fit it with voting='soft'.")
     weights = np.array(wrapper._weights_not_none or [1] * len(wrapper.estimators_), np.float64)
-    methods = ["predict_proba"] * len(weights)
-    return _read_weighted(wrapper, weights / weights.sum(), methods, Scoring())
+    methods = ["predict" if regresses else "predict_proba"] * len(weights)
+    scoring = Scoring(is_probability=not regresses)
+    return _read_weighted(wrapper, weights / weights.sum(), methods, scoring)
 
 
 def _read_stacking(wrapper: Any) -> Reading:
@@ -170,12 +186,38 @@ def _read_stacking(wrapper: Any) -> Reading:
 
 
 def _read_weighted(wrapper: Any, weights: Any, methods: Sequence[str], scoring: Scoring) -> Reading:
-    members = [read_model(member) for member in wrapper.estimators_]
+    members = _read_members(wrapper)
     responses = [partial(_weighted_response, *own) for own in zip(weights, methods, strict=False)]
-    name, labels = type(wrapper).__name__, np.array(wrapper.classes_)
-    return blended(
-        name, members, lambda parts: _with(wrapper, estimators_=parts), responses, labels, scoring
-    )
+    return blended(wrapper, members, partial(_with_members, wrapper), responses, scoring)
+
+
+def read_bagged(wrapper: Any) -> Reading:
+    """Read a Bagging model whose members are not single trees."""
+    regresses, count = not hasattr(wrapper, "classes_"), len(wrapper.estimators_)
+    members = [
+        member.after(TakenColumns(wrapper, places, None), member.model)
+        for member, places in zip(_read_members(wrapper), wrapper.estimators_features_, strict=True)
+    ]
+    models = _with(wrapper, n_jobs=1, verbose=0)  # Threads would add the members in another order.
+    width = sum(len(member.ensemble.arithmetic.base) for member in members)
+    heads = _with(models, n_features_in_=width, estimators_features_=[np.arange(width)] * count)
+    vars(heads).pop("feature_names_in_", None)
+    wrap, wrap_heads = (partial(_with_members, own) for own in (models, heads))
+    response = partial(_weighted_response, 1 / count, "predict" if regresses else "predict_proba")
+    return blended(wrapper, members, wrap, [response] * count, Scoring(not regresses), wrap_heads)
+
+
+def _read_members(wrapper: Any) -> list[Reading]:
+    try:
+        return [read_model(without_samplers(member)) for member in wrapper.estimators_]
+    except ModelError as error:
+        raise ModelError(
+            f"A member of this {type(wrapper).__name__} cannot be copied. {error}"
+        ) from error
+
+
+def _with_members(wrapper: Any, parts: list[Any]) -> Any:
+    return _with(wrapper, estimators_=parts)
 
 
 def _weighted_response(weight: float, method: str, head: Any, outputs: Floats) -> Floats:
@@ -186,19 +228,32 @@ def _weighted_response(weight: float, method: str, head: Any, outputs: Floats) -
 def _read_transformed_target(wrapper: Any) -> Reading:
     require_fitted(wrapper, "regressor_")
     inner, step = read_model(wrapper.regressor_), copy.deepcopy(wrapper.transformer_)
-    is_logged = type(step) is FunctionTransformer and step.inverse_func in (np.exp, np.expm1)
-    if not inner.ensemble.regresses or not (
-        type(step) is StandardScaler or (is_logged and not step.inv_kw_args)
-    ):
+    is_function = type(step) is preprocessing.FunctionTransformer and not step.inv_kw_args
+    rises = step.inverse_func in _TARGET_INVERSES if is_function else type(step) in _TARGET_STEPS
+    if not (inner.ensemble.regresses and rises):
         raise ModelError(
             f"This {type(wrapper).__name__} is not known to keep the order of its predictions. "
-            "Use np.exp or np.expm1 as inverse_func, or a StandardScaler; or explain regressor_."
+            "Use np.exp, np.expm1, np.sinh or expit as inverse_func, or a scaler, PowerTransformer "
+            "or QuantileTransformer; or explain regressor_."
         )
     require_unchanged(step, type(step))
     model, head = (
         _with(wrapper, regressor_=one, transformer_=step) for one in (inner.model, inner.head)
     )
     return replace(inner, model=model, head=head, target_transformed=True)
+
+
+def _read_eliminating(wrapper: Any) -> Reading:
+    require_fitted(wrapper, "estimator_")
+    inner, selector = read_model(wrapper.estimator_), copy.deepcopy(_with(wrapper, estimator_=None))
+    return inner.after(selector, _with(selector, estimator_=inner.model))
+
+
+def _read_self_training(wrapper: Any) -> Reading:
+    require_fitted(wrapper, "estimator_")
+    inner = read_model(wrapper.estimator_)
+    step = TakenColumns(wrapper, range(wrapper.n_features_in_), "numeric")
+    return inner.after(step, _with(wrapper, estimator_=inner.model))
 
 
 _WRAPPERS: dict[type, Callable[[Any], Reading]] = {
@@ -208,7 +263,10 @@ _WRAPPERS: dict[type, Callable[[Any], Reading]] = {
     TunedThresholdClassifierCV: _read_threshold,
     CalibratedClassifierCV: _read_calibrated,
     VotingClassifier: _read_voting,
+    VotingRegressor: _read_voting,
     StackingClassifier: _read_stacking,
+    RFE: _read_eliminating,
+    SelfTrainingClassifier: _read_self_training,
     TransformedTargetRegressor: _read_transformed_target,
     FrozenEstimator: lambda frozen: read_model(frozen.estimator),
 }

@@ -48,7 +48,7 @@ _OBJECTIVES = (*_LOGISTIC, "binary:logitraw", "binary:hinge", "multi:softprob", 
 _UNLINKED = tuple(
     f"reg:{loss}error" for loss in ("squared", "squaredlog", "pseudohuber", "absolute", "quantile")
 )
-_LOG_LINKED = ("count:poisson", "reg:gamma", "reg:tweedie")
+_LOG_LINKED = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
 _LEAST_MARGIN = np.float32(-88.7)  # where XGBoost's sigmoid stops falling
 
 
@@ -303,7 +303,7 @@ def _check(model: Any, learner: Any, *, regresses: bool) -> None:
         raise ModelError(
             f"This {name} has the objective {objective}, which is not supported. Fit a classifier "
             "with binary:logistic or multi:softprob, or a regressor with reg:squarederror, "
-            "count:poisson, reg:gamma or reg:tweedie."
+            "count:poisson, reg:gamma, reg:tweedie or survival:cox."
         )
 
 

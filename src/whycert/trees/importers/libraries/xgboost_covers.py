@@ -48,7 +48,7 @@ class Covers:
             return np.ones((rows.num_row(), 1))
         margins = self._predict(rows, rounds, output_margin=True).astype(np.float64)
         if kind == "count":
-            return np.exp(margins - margins.max())
+            return np.asarray(np.exp(margins - margins.max()))
         chances = softmax(margins, axis=1) if kind == "multi" else expit(margins)
         return np.asarray(chances * (1 - chances))
 
@@ -68,5 +68,5 @@ def _leaf_covers(tree: Mapping[str, Any]) -> Floats:
     return np.where(is_used & (left == NO_CHILD), tree["sum_hessian"], 0.0)
 
 
-def _shares(covers: Floats) -> Floats:
+def _shares(covers: NDArray[Any]) -> Floats:
     return np.asarray(covers / (covers.sum() or 1))
