@@ -105,7 +105,7 @@ def test_without_a_policy_each_feature_is_surveyed(whycert):
     assert done.code == 0
     assert lines["income"].endswith("monotone: rising (proved).")
     assert lines["unused"].startswith("changes a decision: never (proved)")
-    assert "The raw score is that of yes. This is about direct influence" in done.out
+    assert "The raw score is that of the label yes. This is about direct influence" in done.out
     assert "Survey of the features" in Path("survey.html").read_text(encoding="utf-8")
 
 

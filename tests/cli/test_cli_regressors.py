@@ -3,6 +3,7 @@
 import joblib
 import lightgbm as lgb
 import numpy as np
+import pandas as pd
 import pytest
 import skops.io
 import xgboost as xgb
@@ -15,6 +16,8 @@ from sklearn.preprocessing import FunctionTransformer, PowerTransformer, Quantil
 from support.commands import records, save
 from support.libraries import catboost, fitted, forest, lightgbm, xgboost
 from support.through_library import applicants, numbers
+
+import whycert
 
 X, Y = numbers()
 AMOUNTS = 1.0 + numbers(labels=6)[1]
@@ -99,3 +102,20 @@ def test_catboosts_statistics_in_its_files(cli, kind):
     model = catboost(cat_features=["job"], max_ctr_complexity=2).fit(rows, y)
     model.save_model("model", format=kind)
     assert explained(cli, "model", rows) == model.predict(rows[:4]).tolist()
+
+
+@pytest.mark.parametrize("command", ["reasons", "factors"])
+@pytest.mark.parametrize("column", ["probability", "predicted_value"])
+def test_a_table_has_the_number_that_the_cut_offs_are_on(cli, command, column):
+    if column == "probability":
+        (model := xgboost().fit(X, Y)).save_model("model.json")
+        values = model.predict_proba(X)[:, 1]
+    else:
+        values = (model := regressor_in("model.json")).predict(X)
+    cutoff, rows = float(np.median(np.unique(values))), save("rows.csv", X[:3].to_csv(index=False))
+    options = ["--data", save("data.csv", X.to_csv(index=False)), "--threshold", f"{cutoff}"]
+    done = cli(command, "model.json", rows, *options, "--out", "out.csv")
+    assert done.code == 0, done.err
+    assert pd.read_csv("out.csv")[column].tolist() == pytest.approx(values[:3])
+    frame = whycert.TreeExplainer(model, data=X, threshold=cutoff).reasons(X[:3]).to_frame()
+    assert frame[column].tolist() == values[:3].tolist()

@@ -162,7 +162,13 @@ def _factors_run(
         "codes": read_toml("codes", factors.codes) if factors.codes else codes,
         "label": label,
     }
-    job = _Job(explainer, ("factors_table", options), None, budget, Extras())
+    job = _Job(
+        explainer,
+        ("factors_table", options),
+        None,
+        budget,
+        Extras.wanted(explainer, running, (), None),
+    )
     run = _prepare(job, model, table, reading, running, None)
     run = replace(run, files={**run.files, **files}, rows_a_chunk=_FACTORS_A_CHUNK)
     return explainer, run, presentation

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from whycert.cli.presentation import Presentation
+from whycert.cli.presentation import DECIDING_NUMBERS, Presentation
 from whycert.cli.runs import Record, digest
 from whycert.cli.views import RunCounts, view_of
 from whycert.display import counted, show
@@ -167,6 +167,7 @@ def _headings(first: Record, kinds: set[str]) -> dict[str, str]:
     if "interval" in first:  # A regressor's predictions are too many to filter by.
         return {"score": "Prediction", "factors": factors}
     score = "Score" if "score" in kinds or "score" in first else ""
+    score = next((own for name, own in DECIDING_NUMBERS.items() if name in kinds), score)
     return {"label": "Decision", "score": score, "factors": factors}
 
 

@@ -11,6 +11,9 @@ from whycert.wording import FOR_READERS, VERBATIM, Wording
 if TYPE_CHECKING:
     from whycert.report.letters import LetterTemplate
 
+# A table has these beside the raw score. A page has them in its place, under these headings.
+DECIDING_NUMBERS = {"probability": "Probability", "predicted_value": "Prediction"}
+
 
 @dataclass(frozen=True)
 class Presentation:

@@ -15,7 +15,7 @@ from whycert.cli.table_files import Chunk
 from whycert.cli.wording_files import WordingFile, read_wording
 from whycert.report.letters import LetterTemplate
 from whycert.trees.explainer import TreeExplainer
-from whycert.trees.factors.raw_scores import own_scores
+from whycert.trees.factors.raw_scores import deciding_number, own_scores
 from whycert.trees.kernels.evaluation import decide, locate
 from whycert.trees.results.factors import scale_of_factors
 from whycert.wording import VERBATIM, Wording
@@ -57,8 +57,8 @@ class Extras:
             kind: getattr(explainer, _METHODS[kind])(chunk.table, budget=budget, **options[kind])
             for kind in self.kinds
         }
-        for at, score in enumerate(scores):
-            yield {"extras": {"score": score} | {kind: found[kind][at].to_dict() for kind in found}}
+        for at, own in enumerate(scores):
+            yield {"extras": own | {kind: found[kind][at].to_dict() for kind in found}}
 
 
 def presentation_of(
@@ -88,7 +88,8 @@ def presentation_of(
         names=cells.pop(0) if cells and own.to else (),
         addresses=cells,
         sender=own.sender,
-        score=_about_score(explainer, own.wording, score_label),
+        score=_about_deciding(explainer, own.wording)
+        + _about_score(explainer, own.wording, score_label),
         files={"the wording": path, "the template": running.template},
     )
     return presentation, own.codes
@@ -103,6 +104,17 @@ def _has_contrast(explainer: TreeExplainer) -> bool:
     return len(np.unique(decide(forest, locate(forest.grid, model.data)))) > 1
 
 
+def _about_deciding(explainer: TreeExplainer, words: Wording) -> str:
+    imported = explainer._models.reference.imported
+    if deciding_number(imported) is None:
+        return ""
+    if imported.regresses:
+        return "The bands are cut from the prediction. "
+    is_shared = imported.forest.has_one_score
+    whose = f"the label {words.label(imported.score_name(1))}" if is_shared else "the decision"
+    return f"The probability is the model's own, of {whose}. "
+
+
 def _about_score(explainer: TreeExplainer, words: Wording, label: Any) -> str:
     imported = explainer._models.reference.imported
     if imported.regresses and not imported.forest.arithmetic.blend:
@@ -113,7 +125,7 @@ def _about_score(explainer: TreeExplainer, words: Wording, label: Any) -> str:
             f"{scale_of_factors(len(imported.forest.members))}."
         )
     if imported.forest.has_bands:
-        whose = "that the bands are cut from"
+        whose = "that the bands share"
     elif label is None and not imported.forest.has_one_score:
         whose = "for the row's own decision"
     else:

@@ -3,7 +3,9 @@
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from whycert.cli.presentation import DECIDING_NUMBERS
 from whycert.cli.runs import Record
+from whycert.display import figures
 from whycert.report.letters import letter_of
 from whycert.report.page import Bar, Entry, Passage
 from whycert.report.statuses import STATUSES, Status
@@ -39,6 +41,7 @@ class TreeView:
         self._advice, self._reason = opened("advice", Advice), opened("reason", Reason)
         self._kind, self._words, self._label = record["kind"], wording, record["prediction"]
         self._score: float | None = record.get("score", parts.get("score"))
+        self._deciding = {name: parts[name] for name in DECIDING_NUMBERS if name in parts}
         self._has_label = "interval" not in record  # A regressor predicts a number instead.
 
     def text(self) -> str:
@@ -46,7 +49,7 @@ class TreeView:
         if factors := self._factors:
             names, shares = factors._brief()
             return " ".join(
-                [f"{names} (raw score {factors.score:.3g}, {shares}).", *self._caveats()]
+                [f"{names} (raw score {figures(factors.score, 3)}, {shares}).", *self._caveats()]
             )
         text = "\n".join(str(own) for own in (self._reason, self._rule, self._advice) if own)
         return text.replace("factors() or short_rule()", "whycert factors or --short")
@@ -65,7 +68,8 @@ class TreeView:
             (line,) = self._factors._records()
             named = {key: name for key, name in line.items() if key.startswith("factor_")}
             lines = [line | {key: self._words.name(name or "") for key, name in named.items()}]
-        ending = {"score": self._score, "caveats": " ".join(self._caveats(extras=False))}
+        caveats = " ".join(self._caveats(extras=False))
+        ending = {"score": self._score, **self._deciding, "caveats": caveats}
         return [self._with_named_labels(line) | ending for line in lines]
 
     def entry(self, number: int, name: str) -> Entry:
@@ -83,7 +87,9 @@ class TreeView:
             number,
             name,
             label=self._words.label(self._label) if self._has_label else "",
-            score=self._score if self._has_label else self._label,
+            score=next(
+                iter(self._deciding.values()), self._score if self._has_label else self._label
+            ),
             factors=[(self._words.name(own), "") for own in self._leading()],
             statuses=statuses + [STATUSES["caveat"]] * bool(caveats),
             caveats=caveats,

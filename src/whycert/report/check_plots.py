@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from whycert.display import show
+from whycert.display import figures, show
 from whycert.errors import InputError
 from whycert.trees.results.checks import Check
 from whycert.trees.results.claims import Example
@@ -61,6 +61,8 @@ def _draw_curve(check: Check, example: Example, ax: Axes) -> None:
         room = 0.04 * (high - low) or 0.5
         ax.stairs(scores, [low - room, *values[:-1], high + room], baseline=None, color=_BLUE, lw=2)
         places = moved
+        if isinstance(example.wording.plain(check.claim.features[0], 1.0), bool):
+            ax.set_xticks([0, 1], ["False", "True"])
     else:
         ax.plot(range(len(values)), scores, "o", color=_BLUE)
         slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len(values) > 5 else {}
@@ -75,7 +77,7 @@ def _draw_curve(check: Check, example: Example, ax: Axes) -> None:
     told = zip(ends, example.predictions, example.probabilities, strict=True)
     for end, label, probability in told:
         is_upper = end[1] == max(example.scores)
-        number = f"{probability:{'.4g' if example.label is None else '.1%'}}"
+        number = figures(probability, 4) if example.label is None else f"{probability:.1%}"
         ax.annotate(
             f"{show(label)[:24]} ({number})" if example.has_decisions else number,
             end,
@@ -110,7 +112,7 @@ def _draw_probabilities(check: Check, ax: Axes) -> None:
             )
             is_left = probability < max(example.probabilities)
             ax.annotate(
-                f"gets {show(label)[:24]}" if example.has_decisions else f"{probability:.4g}",
+                f"gets {show(label)[:24]}" if example.has_decisions else figures(probability, 4),
                 (probability, line),
                 (-8 if is_left else 8, 0),
                 textcoords="offset points",

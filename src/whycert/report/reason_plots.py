@@ -15,7 +15,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from whycert.display import counted, listing, show
+from whycert.display import counted, figures, listing, show
 from whycert.errors import InputError, require_count
 from whycert.features.domain import Categorical, Numeric
 from whycert.features.tables import as_table
@@ -166,6 +166,10 @@ def _draw_numbers(
             return 0.5 if number == least else float(number > least)
         return min(1.0, max(0.0, (number / 2 - least / 2) / (most / 2 - least / 2)))
 
+    def text(number: float) -> str:
+        plain = condition.wording.plain(condition.feature, number)
+        return str(plain) if isinstance(plain, bool) else f"{float(figures(number, 6)):,.15g}"
+
     ax.barh(line, 1, _BAR, color=_RANGE)
     if condition.bounds is not None:
         low, high = map(place, condition.bounds)
@@ -174,13 +178,13 @@ def _draw_numbers(
             if math.isinf(bound):
                 ax.plot(end, line, marker, color=_PROVED, markersize=8)
     if len(column):
-        _caption(ax, 0, line + _BAR / 2, f"{least:,.6g}", ha="left", va="top")
-        _caption(ax, 1, line + _BAR / 2, f"{most:,.6g}", ha="right", va="top")
+        _caption(ax, 0, line + _BAR / 2, text(least), ha="left", va="top")
+        _caption(ax, 1, line + _BAR / 2, text(most), ha="right", va="top")
     if value is None:
         _caption(ax, 0.5, line - _BAR / 2, "missing in this row", ha="center", va="bottom")
     else:
         ax.plot(place(value), line, "o", color=_INK)
-        _caption(ax, place(value), line - _BAR / 2, f"{value:,.6g}", ha="center", va="bottom")
+        _caption(ax, place(value), line - _BAR / 2, text(value), ha="center", va="bottom")
 
 
 def _draw_categories(

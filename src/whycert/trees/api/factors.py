@@ -111,7 +111,7 @@ class FactorMethods:
         )
         task = InBlocks(partial(factor_tasks, options))
         found = run(task, rows, read_budget(budget, timeout), n_jobs)
-        return FactorsTable.of(found, table)
+        return FactorsTable.of(found, table, own_scores(rows))
 
     def short_rule(
         self,

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from whycert.trees.importers.imported import Imported
 from whycert.trees.importers.prepared import Rows
-from whycert.trees.kernels.evaluation import decide, locate, sums_of
+from whycert.trees.kernels.evaluation import decide, locate, outputs_of, sums_of
 from whycert.trees.model.arrays import Floats, Ints
 from whycert.trees.model.forest import Forest
 from whycert.trees.model.leaf_sums import score_weights, scores_of
@@ -59,13 +60,36 @@ class RawScore:
         return sign
 
 
-def own_scores(rows: Rows) -> list[float]:
-    """The score that a table shows for each row: the model's only one, or its own label's."""
-    forest = rows.model.imported.forest
+def own_scores(rows: Rows) -> list[dict[str, float]]:
+    """By column, the numbers that a table shows for each row.
+
+    The score is the model's only one, or that of the row's own label.
+    """
+    forest = (imported := rows.model.imported).forest
     points = locate(forest.grid, rows.checked.values)
+    lines = np.arange(len(points))
     if forest.has_one_score:
-        return list(RawScore.of(forest, 1).at(points).tolist())
-    return list(sums_of(forest, points)[np.arange(len(points)), decide(forest, points)].tolist())
+        column, scores = np.ones_like(lines), RawScore.of(forest, 1).at(points)
+    else:
+        scores = sums_of(forest, points)[lines, column := decide(forest, points)]
+    shown = {"score": scores.tolist()}
+    if name := deciding_number(imported):
+        shown[name] = imported.original.link(outputs_of(forest, points))[lines, column].tolist()
+    return [dict(zip(shown, line, strict=True)) for line in zip(*shown.values(), strict=True)]
+
+
+def deciding_number(imported: Imported) -> str | None:
+    """The column for what a cut-off or calibration decides by, if the raw score may not show it."""
+    blend = imported.forest.arithmetic.blend
+    if (
+        not imported.original.reading.wrapped
+        or imported.interval
+        or (blend and blend.is_probability)
+    ):
+        return None
+    if not imported.regresses:
+        return "probability"
+    return "predicted_value" if imported.has_labels and imported.scale != "prediction" else None
 
 
 def score_label(forest: Forest, own: int, asked: int | None) -> int:

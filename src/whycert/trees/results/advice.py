@@ -154,7 +154,7 @@ class Advice(RecourseQuestion):
             own
             | {"plan": number, "new_prediction": plan.prediction, "distance": plan.distance}
             | {"advice": self._in_full(plan)}
-            | {"changes": plan.changes, "ranges": plan.ranges}
+            | {"changes": self._as_booleans(plan.changes), "ranges": self._as_booleans(plan.ranges)}
             for number, plan in enumerate(self.plans, start=1)
         ] or [own | {"plan": 0, "advice": self._headline(), "changes": {}, "ranges": {}}]
 

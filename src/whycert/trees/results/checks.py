@@ -266,7 +266,7 @@ class Check(ModelResult):
         own = self.worst_example
         if self.claim.kind != "monotone" or own is None or own.label is None:
             return []
-        return [f"The raw score is that of {show(own.label)}."]
+        return [f"The raw score is that of the label {show(own.label)}."]
 
     def _notes(self) -> list[str]:
         notes = []

@@ -145,7 +145,7 @@ class Counterfactual(RecourseQuestion):
         if self.distance is None:
             return []
         proof = " Proved nearest." * (self.status == "optimal")
-        note = f"The {self.metric} distance is {self.distance:.4g}.{proof}"
+        note = f"The {self.metric} distance is {figures(self.distance, 4)}.{proof}"
         return [*self._hidden(), note] if self.new_values else []
 
     def _unfinished(self) -> list[str]:
@@ -247,7 +247,7 @@ class Radius(Result):
         near, notes = self.nearest, []
         if near.distance is not None:
             label = show(near.new_prediction)
-            notes.append(f"At {near.distance:.4g} it predicts {label}: {near.summary}.")
+            notes.append(f"At {figures(near.distance, 4)} it predicts {label}: {near.summary}.")
         features = [f for f in near.domain.features if not is_ignored(f)]
         if (self.missing and not all(f.missing for f in features)) or any(
             isinstance(f, Categorical) for f in features

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar, overload
 
@@ -55,7 +55,7 @@ class ResultTable(Result, Sequence[Item]):
     index_names: tuple[Any, ...] = field(
         default=(), compare=False
     )  # one for each level; not stored
-    raw_scores: tuple[float, ...] = field(default=(), compare=False)  # by row; not stored
+    row_scores: tuple[dict[str, float], ...] = field(default=(), compare=False)  # not stored
 
     kind: ClassVar[str]  # in the stored form
     item_type: ClassVar[Any]
@@ -65,8 +65,8 @@ class ResultTable(Result, Sequence[Item]):
     _line: ClassVar[str] = "{}: {} ({})"  # a format for those three cells
 
     @classmethod
-    def of(cls, items: Iterable[Item], table: "Table", scores: Iterable[float] = ()) -> Self:
-        """The results of a user's table, and its rows' raw scores if the results lack them."""
+    def of(cls, items: Iterable[Item], table: "Table", scores: Iterable[dict[str, float]]) -> Self:
+        """The results of a user's table, and each row's scores by column."""
         names = tuple(getattr(table.index, "names", ()))
         return cls(tuple(items), table.row_labels, names, tuple(scores))
 
@@ -76,8 +76,8 @@ class ResultTable(Result, Sequence[Item]):
     def __getitem__(self, index: slice) -> Self: ...
     def __getitem__(self, index: int | slice) -> Item | Self:
         if isinstance(index, slice):
-            labels, scores = self.row_labels[index], self.raw_scores[index]
-            return replace(self, items=self.items[index], row_labels=labels, raw_scores=scores)
+            labels, scores = self.row_labels[index], self.row_scores[index]
+            return replace(self, items=self.items[index], row_labels=labels, row_scores=scores)
         return self.items[index]
 
     def __len__(self) -> int:
@@ -95,14 +95,14 @@ class ResultTable(Result, Sequence[Item]):
         """A pandas frame of the results, each under its row's own label, with its raw `score`."""
         import pandas as pd
 
-        labelled = zip_longest(self.row_labels, self.items, self.raw_scores)
+        labelled = zip_longest(self.row_labels, self.items, self.row_scores)
         lines = [
-            (at, {"score": score} | record | {"caveats": " ".join(item._warnings())})
-            for at, item, score in labelled
+            (at, (scores or {}) | record | {"caveats": " ".join(item._warnings())})
+            for at, item, scores in labelled
             for record in item._records()
         ]
         records = [record for _, record in lines]
-        columns = self._columns() + ["score"] * bool(self.raw_scores)
+        columns = list(dict.fromkeys(chain(self._columns(), *self.row_scores[:1])))
         columns += ["caveats"] * any(record["caveats"] for record in records)
         labels, names = [at for at, _ in lines], self.index_names
         if len(names) > 1:
