@@ -76,16 +76,18 @@ def _trim(column: Record, positions: Records, needed: int) -> bool:
 
 
 @inlined
-def _share_shortfalls(runs: Records, positions: Records, column: Record, greatest: int) -> None:
+def _share_shortfalls(runs: Records, scratch: Scratch, column: Record, greatest: int) -> None:
     """Divide each total's shortfall from the greatest among the runs there that can be raised.
 
-    Those are the runs that lack the best position. A position's `after` must be 0 on entry. Its
-    `before` and `after` become the least shares up to it and from it onwards.
+    Those are the runs that lack the best position, and each takes as many shares as its tree
+    weighs. A position's `after` must be 0 on entry. Its `before` and `after` become the least
+    shares up to it and from it onwards.
     """
+    positions = scratch.positions
     for run in runs:
         can_rise = (run.last < column.argmax) | (run.first > column.argmax)
-        positions[run.first].after += can_rise
-        positions[run.last + 1].after -= can_rise
+        positions[run.first].after += can_rise * scratch.trees[run.tree].weight
+        positions[run.last + 1].after -= can_rise * scratch.trees[run.tree].weight
     count, least = 0, _INFINITE
     for position in positions[column.first : column.last + 1]:
         count += position.after
@@ -98,18 +100,18 @@ def _share_shortfalls(runs: Records, positions: Records, column: Record, greates
 
 @inlined
 def _raise_runs(runs: Records, values: Records, scratch: Scratch) -> None:
-    """Add to each run no more than its share at any of its positions.
+    """Add to each run no more than its shares at any of its positions.
 
     No total then exceeds the greatest. The run's leaves get larger multipliers, and so look worse
     to the other columns. Each tree's `least` becomes that of its runs' values.
     """
     positions = scratch.positions
     for index, run in enumerate(runs):
-        own = values[index]
+        own, tree = values[index], scratch.trees[run.tree]
         if own.value != _NO_LEAF:
             # Both running minima take in the whole run, so no share in it is below the greater.
-            own.value += max(positions[run.last].before, positions[run.first].after)
-            scratch.trees[run.tree].least = min(scratch.trees[run.tree].least, own.value)
+            own.value += tree.weight * max(positions[run.last].before, positions[run.first].after)
+            tree.least = min(tree.least, own.value)
 
 
 @inlined
@@ -144,7 +146,7 @@ def update_block(table: LeafTable, scratch: Scratch, at: int, slack: int) -> tup
     if not _trim(column, positions, needed):
         return -1, work
 
-    _share_shortfalls(runs, positions, column, greatest)
+    _share_shortfalls(runs, scratch, column, greatest)
     _raise_runs(runs, values, scratch)
     _set_multipliers(table, scratch, table.entries[column.entries : following.entries])
     column.term = greatest

@@ -16,6 +16,7 @@ import numpy as np
 from whycert.compiler import inlined, subroutine
 from whycert.trees.kernels.boxes import copy_first
 from whycert.trees.model.arrays import Floats, Ints, Longs, Records, Trees
+from whycert.trees.search.feasibility import tuning
 
 
 def _record(values: str, indices: str) -> np.dtype[np.void]:
@@ -35,10 +36,10 @@ COLUMN = _record("term", "runs entries first last low high argmax")
 LEVEL = _record("slack", "leaves runs entries first_column")  # where its parts and updates start
 
 # Scratch records. `restored` is a reduced value with some multipliers added back, and `index` is
-# where a leaf or run moves to when the table is compacted.
+# where a leaf or run moves to when the table is compacted. `prune_table` explains a `weight`.
 _LEAF_SCRATCH = _record("restored multiplier stamp", "count index")
 _RUN_SCRATCH = _record("value", "index")
-_TREE_SCRATCH = _record("least stamp", "count")
+_TREE_SCRATCH = _record("least stamp weight", "count")
 _POSITION_SCRATCH = _record("total before after", "")
 
 TOP, NEAR_TIES = 1, 2  # in TableStack.state, after WORK
@@ -158,15 +159,18 @@ def _compact_leaves(table: LeafTable, scratch: Scratch) -> bool:
     end, start = 0, 0
     for tree in range(len(table.trees) - 1):
         stop, best = table.trees[tree + 1].leaves, LEAST_VALUE
-        table.trees[tree].leaves = end
+        table.trees[tree].leaves, least, most = end, -LEAST_VALUE, LEAST_VALUE
         for at in range(start, stop):
             leaf, copy = scratch.leaves[at], table.leaves[end]
             if leaf.index != _DROPPED:
                 copy.reduced, copy.margin, copy.tree = leaf.restored, table.leaves[at].margin, tree
                 leaf.index, end, best = end, end + 1, max(best, leaf.restored)
+                least, most = min(least, copy.margin), max(most, copy.margin)
         if end == table.trees[tree].leaves:
             return False
         table.trees[tree].best, start = best, stop
+        own = scratch.trees[tree]
+        own.weight, own.count = 1 + (most - least) // tuning.UNITS_A_WEIGHT, 0
     table.trees[-1].leaves = end
     return True
 
@@ -176,6 +180,7 @@ def _compact_columns(table: LeafTable, scratch: Scratch) -> None:
     """Keep the entries that still restrict a leaf, and the runs of the trees that have some.
 
     Every item is copied, and the next overwrites one that does not stay: a branch would be slower.
+    A tree's `count`, which is 0 on entry, becomes the number of columns in which it has runs.
     """
     run_end, entry_end, run_start, entry_start = 0, 0, 0, 0
     for at in range(len(table.columns) - 1):
@@ -193,6 +198,7 @@ def _compact_columns(table: LeafTable, scratch: Scratch) -> None:
             run, copy = table.runs[index], table.runs[run_end]
             first, last = max(run.first, column.low), min(run.last, column.high)
             stays = (first <= last) & (scratch.trees[run.tree].stamp == stamp)
+            scratch.trees[run.tree].count += stays & (first == column.low)
             copy.tree, copy.first, copy.last = run.tree, first, last
             scratch.runs[index].index, run_end = run_end if stays else _DROPPED, run_end + stays
         for entry in entries:
@@ -209,6 +215,9 @@ def prune_table(table: LeafTable, scratch: Scratch, slack: int) -> int:
     """Drop the leaves outside the box, and those that lose more than the slack.
 
     The second rule is reduced-cost fixing. Returns the new slack: negative if the box is refuted.
+
+    It also gives each tree a `weight`, for how much it ties columns together: the spread of its
+    margins, or 0 if it has only one column. Any weights from 0 up would be sound.
     """
     for at, leaf in enumerate(table.leaves[: table.trees[-1].leaves]):
         own = scratch.leaves[at]
@@ -222,8 +231,9 @@ def prune_table(table: LeafTable, scratch: Scratch, slack: int) -> int:
     if not _compact_leaves(table, scratch):
         return -1
     _compact_columns(table, scratch)
-    for tree in table.trees[:-1]:
+    for at, tree in enumerate(table.trees[:-1]):
         slack += tree.best
+        scratch.trees[at].weight *= scratch.trees[at].count > 1
     return slack
 
 
