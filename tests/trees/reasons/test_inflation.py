@@ -18,8 +18,8 @@ def unreliable(seed, misses, failures):
     class Unreliable(SearchOracle):
         is_probing, failed, missed = False, 0, 0
 
-        def probe(self, box, budget):
-            self.is_probing, found = True, super().probe(box, budget)
+        def probe(self, box, budget, maxima):
+            self.is_probing, found = True, super().probe(box, budget, maxima)
             if random.random() >= misses:
                 return found
             Unreliable.missed += found.witness is not None

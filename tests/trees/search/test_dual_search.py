@@ -21,7 +21,7 @@ from whycert.trees.kernels.status import (
     REFUTED,
     WORK,
 )
-from whycert.trees.model.arrays import Goal
+from whycert.trees.model.arrays import LEAF, Goal
 from whycert.trees.model.assembly import CellSets, Tree
 from whycert.trees.model.forest import Arithmetic, Cutoff
 from whycert.trees.queries.oracle import SearchOracle
@@ -139,7 +139,9 @@ def test_the_dual_keeps_a_point_that_wins_with_nothing_to_spare(seed):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_a_restriction_adds_up_as_the_forest_does_bit_for_bit(seed):
+def test_a_restriction_adds_up_as_the_forest_does_bit_for_bit(seed, monkeypatch):
+    if seed % 2:
+        monkeypatch.setattr(tuning, "FIRST_NODES", 1)
     made, random = made_forest(seed), np.random.default_rng(seed)
     origin, totals = random.choice(made.points), totals_of(made.forest, made.points)
     local = Restriction(made.forest.trees, origin)
@@ -152,7 +154,45 @@ def test_a_restriction_adds_up_as_the_forest_does_bit_for_bit(seed):
         fill_totals(local.trees, points, own)
         np.testing.assert_array_equal(own, totals[[made.row_of(point) for point in points]])
     local.move_to(made.forest.grid.point_box(origin))
-    assert local.trees.roots.tolist() == list(range(len(made.trees)))  # a leaf for each tree
+    assert (local.trees.nodes["feature"][local.trees.roots] == LEAF).all()
+
+
+def open_part(trees, at, box, origin):
+    """A tree as nested tuples, without the splits that a box and the origin decide."""
+    node = trees.nodes[at]
+    if (feature := node["feature"]) == LEAF:
+        return node["leaf"]
+    cells = np.append(box[feature], origin[feature]) if box else np.empty(0, int)
+    words = trees.left_sets[node["cut"] + cells // 31] if node["categorical"] else 0
+    left = words >> cells % 31 & 1 if node["categorical"] else cells <= node["cut"]
+    sides = set(np.where(cells < 0, node["missing_left"], left)) or {0, 1}
+    children = [open_part(trees, node[["right", "left"][int(own)]], box, origin) for own in sides]
+    return (*node.item()[:4], *children) if len(sides) == 2 else children[0]
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_restriction_follows_a_box_that_changes_in_one_feature_at_a_time(seed, monkeypatch):
+    monkeypatch.setattr(tuning, "FIRST_NODES", 1 if seed % 2 else 1000)
+    made, random = made_forest(seed), np.random.default_rng(seed)
+    grid, trees, origin = made.forest.grid, made.forest.trees, random.choice(made.points)
+    local, box, held = Restriction(trees, origin), grid.point_box(origin), list(origin[:, None])
+    for at in random.integers(4, size=30).tolist():
+        cells = all_cells(grid, made.domain, at)
+        start, stop = sorted(random.choice(len(cells) + 1, 2, replace=False))
+        held[at] = np.union1d(cells[start:stop], cells[cells < 0][: random.integers(2)])
+        if at in grid.by_sets and random.integers(2):  # Only the set's own words tell these apart.
+            held[at] = np.union1d(cells[[0, -1]], cells[random.random(len(cells)) < 0.3])
+        local.move_to(box := with_cells(grid, box, at, held[at]))
+        copies = [open_part(local.trees, root, None, None) for root in local.trees.roots]
+        assert copies == [open_part(trees, root, held, origin) for root in trees.roots]
+
+
+def test_a_restriction_takes_room_for_what_the_box_reaches_and_not_for_the_forest(monkeypatch):
+    monkeypatch.setattr(tuning, "FIRST_NODES", 1)
+    made = crowded_forest(0)
+    local = Restriction(made.forest.trees, made.points[0])
+    local.move_to(made.forest.grid.point_box(made.points[0]))
+    assert len(local.trees.nodes) == len(made.trees)
 
 
 @pytest.mark.parametrize("seed", range(20))

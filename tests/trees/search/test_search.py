@@ -10,15 +10,16 @@ from numba.core import event
 from support.made_forests import made_forest
 from support.search_cases import assert_answers, box_of, label_changes, questions, stumps
 
+from whycert.trees.kernels.arithmetic import fill_totals
 from whycert.trees.kernels.evaluation import decide, outputs_of
-from whycert.trees.kernels.status import FOUND
-from whycert.trees.model.arrays import Goal
+from whycert.trees.kernels.status import FOUND, OPEN
+from whycert.trees.model.arrays import AS_SUMMED, Goal
 from whycert.trees.queries.oracle import SearchOracle
 from whycert.trees.queries.z3_oracle import Z3Oracle
 from whycert.trees.search import workspace
-from whycert.trees.search.budget import Budget
+from whycert.trees.search.budget import UNLIMITED, Budget
 from whycert.trees.search.feasibility import tuning
-from whycert.trees.search.feasibility.coordinate_ascent import ascend, new_ascent
+from whycert.trees.search.feasibility.coordinate_ascent import LOCAL_MAXIMA, ascend, new_ascent
 from whycert.trees.search.feasibility.driver import GoalSearch, find_point
 
 
@@ -75,11 +76,30 @@ def test_ascent_alone_finds_most_witnesses_and_only_true_ones():
             inside, box = made.matching(at, fixed), box_of(made, at, fixed)
             ascent = new_ascent(trees, goal)
             possible += (made.labels[inside] == target).any()
-            if ascend(trees, goal, box, made.points[at], ascent, 20_000) == FOUND:
+            if ascend(trees, goal, box, made.points[at], UNLIMITED, ascent, 20_000) == FOUND:
                 found += 1
                 assert inside[made.row_of(ascent.point)]
                 assert made.labels[made.row_of(ascent.point)] == target
     assert found > 0.8 * possible > 50
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_an_ascent_stops_where_no_one_feature_can_raise_the_margin(seed):
+    """It skips the trees whose paths a move keeps to, and must not skip any other."""
+    made = made_forest(seed)
+    trees = made.forest.trees._replace(link=AS_SUMMED, float32=False, divisor=1.0)
+    sums = np.empty((len(made.points), len(trees.base)))
+    trees = trees._replace(base=np.append(1e4, np.zeros(len(trees.base) - 1)))
+    trees.base.flags.writeable = False
+    fill_totals(trees, made.points, sums)
+    margins, goal = sums[:, 1] - sums[:, 0], Goal(1, np.array([0], np.int32))
+    for at, fixed in questions(made, seed, 4):
+        ascent, box = new_ascent(trees, goal), box_of(made, at, fixed)
+        assert ascend(trees, goal, box, made.points[at], 3, ascent, 10**7) == OPEN
+        assert ascent.state[LOCAL_MAXIMA] < 3
+        near = made.matching(at, fixed) & ((made.points != ascent.point).sum(axis=1) <= 1)
+        heights = [margins[made.row_of(ascent.point)], margins[near].max()]
+        np.testing.assert_allclose(heights, ascent.margins[0], atol=1e-7, rtol=0)
 
 
 def test_a_search_without_memory_is_unsettled_and_never_a_proof(monkeypatch):

@@ -14,7 +14,7 @@ from whycert.trees.model.leaf_sums import conjunction
 from whycert.trees.model.regions import Region
 from whycert.trees.queries.oracle import QUESTION_WORK
 from whycert.trees.results.checks import TOLERANCE
-from whycert.trees.search.budget import Budget
+from whycert.trees.search.budget import UNLIMITED, Budget
 from whycert.trees.search.feasibility.coordinate_ascent import ascend, new_ascent
 from whycert.trees.search.feasibility.rival_bounds import bound_rivals
 from whycert.trees.search.workspace import Workspace
@@ -135,7 +135,7 @@ class Maximum:
         )
         trees, best, point = forest.trees, -math.inf, self.point
         space, one_pass = Workspace(new_ascent(trees, goal)), len(trees.roots) * (trees.depth + 1)
-        kernel = partial(ascend, trees, goal, region.box, self.point)
+        kernel = partial(ascend, trees, goal, region.box, self.point, UNLIMITED)
         for _ in range(min(_ASCENT_PASSES, len(trees.nodes) // 16 + 1)):
             status = space.run(kernel, one_pass, budget)
             if space.arrays.margins[0] > best:

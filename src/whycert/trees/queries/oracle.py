@@ -1,7 +1,8 @@
 """Oracles. Given a box and a budget, one answers with a witness, a refutation or neither."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from whycert.trees.model.arrays import Ints, Mask
 from whycert.trees.queries.properties import Property
 from whycert.trees.search.blends.driver import LabelChange
 from whycert.trees.search.budget import Budget
-from whycert.trees.search.feasibility.driver import GoalSearch, find_point
+from whycert.trees.search.feasibility.driver import GoalSearch, find_point, guess_point
 from whycert.trees.search.feasibility.restriction import Restriction
 from whycert.trees.search.feasibility.rival_bounds import bound_rivals
 from whycert.trees.search.outcome import Outcome
@@ -37,8 +38,8 @@ class Oracle(ABC):
     def search(self, box: Ints, budget: Budget) -> Outcome:
         """Search a box. A witness may have the origin's cell, not the box's, for some features."""
 
-    def probe(self, box: Ints, budget: Budget) -> Outcome:
-        """Search a box as `search` does, but with the budget going to a witness, not a proof."""
+    def probe(self, box: Ints, budget: Budget, maxima: int) -> Outcome:
+        """Search a box as `search` does, but give up once an ascent reaches so many `maxima`."""
         return self.search(box, budget)
 
     def search_fixed(self, fixed: Mask, budget: Budget) -> Outcome:
@@ -78,21 +79,23 @@ class SearchOracle(Oracle):
 
     def search(self, box: Ints, budget: Budget) -> Outcome:
         """See `Oracle.search`."""
-        return self._find(box, budget, probes=False)
+        return self._find(find_point, box, budget)
 
-    def probe(self, box: Ints, budget: Budget) -> Outcome:
+    def probe(self, box: Ints, budget: Budget, maxima: int) -> Outcome:
         """See `Oracle.probe`."""
-        return self._find(box, budget, probes=True)
+        return self._find(partial(guess_point, maxima=maxima), box, budget)
 
-    def _find(self, box: Ints, budget: Budget, *, probes: bool) -> Outcome:
+    def _find(self, method: Callable[..., Outcome], box: Ints, budget: Budget) -> Outcome:
         if self._blend:
             return self._blend.search(box, budget)
         live, work = self._searches, self._local.move_to(box)
+        for search in live:
+            search.trees = self._local.trees
         if self._screens and budget.left > 0:
             leads, screening = bound_rivals(self._local.trees, self.wanted.label, box)
             live = [search for search in live if leads[search.goal.winner] >= 0]
             live.sort(key=lambda search: -leads[search.goal.winner])
             work += screening
-        found = find_point(live, box, budget, probes=probes)
+        found = method(live, box, budget)
         budget.charge(work)  # only now, so that a small budget still buys some search
         return found

@@ -28,8 +28,9 @@ _STEP_PARTS = 4  # Once a witness stops a side, it steps by one such part of the
 _SLIDE_STOPS = 12  # A witness is tried at so many cells nearer the box: cheaper than a search.
 _PASS_DIVISORS = (4, 1)  # of a turn's even share of the work: the first pass saves for stuck sides
 _STEP_CUT = 4  # A step that proved too hard is divided by this, since a thinner slab is easier.
-_PROBE_PASSES = 10  # over the trees, with three questions' work more: the least work of a probe
-# That is multiplied by the first number for each missed witness, and by the second for each step,
+_PROBE_MAXIMA = 6  # A probe ends at so many local maxima of the ascent,
+_PROBE_PASSES = 10  # or after so many passes over the trees and three questions' work.
+# Both are multiplied by the first number for each missed witness, and by the second for each step,
 # so about one step in ten is undone. Work beyond so many probes goes to the full search.
 _MISS_FACTOR, _STEP_FACTOR, _MOST_PROBES = 1.3, 0.97, 3
 _GUESS_PORTION = 1 / 4  # of the budget that is left: guesses are worth nothing without a proof
@@ -178,7 +179,8 @@ class _Growth:
 
     def _probe(self, slab: Ints, budget: Budget) -> Outcome:
         work, most = int(self._probes * self._probe_work), _MOST_PROBES * self._probe_work
-        found = self._oracle.probe(slab, budget.part(min(work, most)))
+        maxima = min(int(self._probes * _PROBE_MAXIMA), UNLIMITED)
+        found = self._oracle.probe(slab, budget.part(min(work, most)), maxima)
         if not found.settled and work > most:
             found = self._oracle.search(slab, budget.part(work - most))
         budget.charge(QUESTION_WORK)

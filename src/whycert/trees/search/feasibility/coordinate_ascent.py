@@ -45,8 +45,8 @@ STEPS, IDLE, LOCAL_MAXIMA, TREES, TESTS, MOVABLE, WITNESSES = range(2, 9)
 _NO_TEST = -1
 
 # The first node on a tree's path that tests a feature. `previous` chains that feature's tests, so
-# that a move revisits only the trees that it can affect.
-_TEST = np.dtype([("node", "i4"), ("tree", "i4"), ("previous", "i4")])
+# that a move revisits only the trees that it can affect. Cells `low` to `high` keep to the path.
+_TEST = np.dtype([(name, "i4") for name in ("node", "tree", "previous", "low", "high")])
 # The leaf that a tree's path ends at, and where its tests start. Its earlier ones are out of date.
 _PATH = np.dtype([("leaf", "i4"), ("tests", "i4")])
 
@@ -99,9 +99,17 @@ def _trace_tree(trees: Trees, ascent: Ascent, tree: int) -> None:
     while node.feature != LEAF:
         test, last = ascent.tests[count], last_tests[node.feature]
         test.node, test.tree, test.previous = at, tree, last
+        test.low, test.high = 0, trees.most_cells
         if last < path.tests:
             last_tests[node.feature], count = count, count + 1
-        at = node.left if goes_left(trees, node, point[node.feature]) else node.right
+        test, cell = ascent.tests[last_tests[node.feature]], point[node.feature]
+        left = goes_left(trees, node, cell)
+        if node.categorical or cell == MISSING_CELL:
+            test.low = test.high = cell
+        else:
+            test.low = max(test.low, (node.cut + 1) * (not left))
+            test.high = min(test.high, node.cut + (trees.most_cells + 1) * (not left))
+        at = node.left if left else node.right
         node = trees.nodes[at]
     ascent.state[WORK] += 2 * (count - path.tests) + 1
     path.leaf, ascent.state[TESTS] = node.leaf, count
@@ -125,7 +133,7 @@ def _trace(trees: Trees, goal: Goal, ascent: Ascent) -> None:
 
 @subroutine
 def _move(trees: Trees, goal: Goal, ascent: Ascent, feature: int, cell: int) -> None:
-    """Change a feature of the point, and follow that in the trees whose paths test it."""
+    """Change a feature of the point, and follow that in the trees whose paths it leaves."""
     ascent.point[feature], at = cell, ascent.last_tests[feature]
     if 2 * ascent.state[TESTS] >= len(ascent.tests):
         _trace(trees, goal, ascent)  # That clears out the tests that are out of date.
@@ -133,14 +141,17 @@ def _move(trees: Trees, goal: Goal, ascent: Ascent, feature: int, cell: int) -> 
     ascent.last_tests[feature] = _NO_TEST
     while at != _NO_TEST:
         test = ascent.tests[at]
-        path = ascent.paths[test.tree]
-        if at >= path.tests:
+        path, previous = ascent.paths[test.tree], test.previous
+        if at >= path.tests and test.low <= cell <= test.high:
+            test.previous, ascent.last_tests[feature] = ascent.last_tests[feature], at
+        elif at >= path.tests:
             old = path.leaf
             _trace_tree(trees, ascent, test.tree)
             for margin in range(len(goal.losers)):
                 before = leaf_margin(trees, goal, old, margin)
                 ascent.margins[margin] += leaf_margin(trees, goal, path.leaf, margin) - before
-        at = test.previous
+        at = previous
+        ascent.state[WORK] += 1
 
 
 @inlined
@@ -163,8 +174,8 @@ def _add_gains(trees: Trees, goal: Goal, ascent: Ascent, feature: int, low: int,
     """Add to `deltas` what each tree gains at cells `low` to `high`, a run of cells at a time."""
     point, deltas, at, work = ascent.point, ascent.deltas, ascent.last_tests[feature], 0
     while at != _NO_TEST:
-        test, first = ascent.tests[at], low
-        path = ascent.paths[test.tree]
+        test, work = ascent.tests[at], work + 1
+        path, first = ascent.paths[test.tree], low if low < test.low else max(low, test.high + 1)
         while first <= high and at >= path.tests:
             last, node = high, trees.nodes[test.node]
             while node.feature != LEAF:
@@ -181,7 +192,10 @@ def _add_gains(trees: Trees, goal: Goal, ascent: Ascent, feature: int, low: int,
                 gain = leaf_margin(trees, goal, node.leaf, margin) - own
                 deltas[first - low, margin] += gain
                 deltas[last + 1 - low, margin] -= gain * (last < high)
-            ascent.run_ends[last - low], first = True, last + 1
+            ascent.run_ends[max(0, first - 1 - low)] = ascent.run_ends[last - low] = True
+            first = (
+                test.high + 1 if last + 1 == test.low else last + 1
+            )  # Its own run gains nothing.
         at = test.previous
     ascent.state[WORK] += work
 
@@ -261,10 +275,13 @@ def _perturb(trees: Trees, goal: Goal, box: Ints, ascent: Ascent) -> None:
 
 
 @kernel
-def ascend(trees: Trees, goal: Goal, box: Ints, start: Ints, ascent: Ascent, limit: int) -> int:
+def ascend(
+    trees: Trees, goal: Goal, box: Ints, start: Ints, maxima: int, ascent: Ascent, limit: int
+) -> int:
     """Ascend until `ascent.point` meets the goal, or the work reaches `limit`.
 
-    An ascent with no STEPS begins near `start`. It ends OPEN if the box leaves nothing to move.
+    An ascent with no STEPS begins near `start`. It ends OPEN once it has reached so many local
+    `maxima`, or if the box leaves nothing to move.
     """
     state, point, totals = ascent.state, ascent.point, ascent.totals
     moved = state[STEPS] == 0
@@ -281,6 +298,8 @@ def ascend(trees: Trees, goal: Goal, box: Ints, start: Ints, ascent: Ascent, lim
             moved = _line_search(trees, goal, box, ascent, feature, point[feature], np.inf)
             state[STEPS] += 1
             state[IDLE] = 1 if moved else state[IDLE] + 1
+        elif state[LOCAL_MAXIMA] + 1 >= maxima:
+            return OPEN
         else:
             _perturb(trees, goal, box, ascent)
             moved = True

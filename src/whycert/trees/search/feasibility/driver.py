@@ -8,7 +8,7 @@ import numpy as np
 
 from whycert.trees.kernels.status import FOUND, OPEN, OUT_OF_MEMORY, PAUSED, REFUTED, WORK
 from whycert.trees.model.arrays import HIGH, LOW, RANGE_WORDS, Goal, Ints, Trees
-from whycert.trees.search.budget import Budget
+from whycert.trees.search.budget import UNLIMITED, Budget
 from whycert.trees.search.feasibility import branch_and_bound, dual_search, tuning
 from whycert.trees.search.feasibility.coordinate_ascent import (
     LOCAL_MAXIMA,
@@ -23,16 +23,13 @@ from whycert.trees.search.feasibility.leaf_table import TableStack, new_scratch
 from whycert.trees.search.feasibility.propagation import Stack
 from whycert.trees.search.feasibility.tabulation import tabulate
 from whycert.trees.search.outcome import Outcome
-from whycert.trees.search.workspace import Workspace, slices
+from whycert.trees.search.workspace import LONGEST_SLICE, Workspace, slices
 
 
-def find_point(
-    searches: Sequence["GoalSearch"], box: Ints, budget: Budget, *, probes: bool = False
-) -> Outcome:
+def find_point(searches: Sequence["GoalSearch"], box: Ints, budget: Budget) -> Outcome:
     """Look for a point of the box that meets the goal of any of the searches.
 
-    They take turns, so that a hard goal cannot hide an easy one. One that `probes` gives up on a
-    proof after the first turn, and spends the rest of the budget on the ascent.
+    They take turns, so that a hard goal cannot hide an easy one.
     """
     for search in searches:
         search.enter(box)
@@ -40,8 +37,7 @@ def find_point(
     for length in slices(tuning.FIRST_SLICE):
         if not (live := [search for search in searches if not search.refuted]):
             break
-        ascends = probes and length > tuning.FIRST_SLICE
-        for turn in turns + [search.ascend if ascends else search.advance for search in live]:
+        for turn in turns + [search.advance for search in live]:
             if budget.spent:
                 return Outcome()
             if (witness := turn(length, budget)) is not None:
@@ -50,20 +46,33 @@ def find_point(
     return Outcome(refuted=True)
 
 
+def guess_point(
+    searches: Sequence["GoalSearch"], box: Ints, budget: Budget, maxima: int
+) -> Outcome:
+    """Look as `find_point` does, but by the ascent alone, up to so many local maxima a goal."""
+    for done, search in enumerate(searches):
+        if budget.spent:
+            break
+        search.enter(box)
+        length = min(budget.left // (len(searches) - done), LONGEST_SLICE)
+        if (witness := search.ascend(length, budget, maxima)) is not None:
+            return Outcome(witness)
+    return Outcome(refuted=not searches)
+
+
 class GoalSearch:
     """The search for one goal, in one box after another.
 
     The plain search goes first, and the dual search takes over if that proves slow. Each of their
     slices is followed by a shorter one of coordinate ascent. A witness is kept near to `origin`,
-    and may have the origin's cell in place of the box's for some features.
+    and may have the origin's cell in place of the box's for some features. Between boxes, `trees`
+    may be replaced by another restriction of the same forest.
     """
 
     def __init__(self, trees: Trees, goal: Goal, origin: Ints) -> None:
         self.trees, self.goal, self.origin = trees, goal, origin
         self.last_found: Ints | None = None
         self._point = np.empty_like(origin)  # where the complete searches write theirs
-        self._plain_kernel = partial(branch_and_bound.search, trees, goal, origin, self._point)
-        self._revert_changes = partial(revert_changes, trees, goal, origin)
 
     def enter(self, box: Ints) -> None:
         """Leave the last box, and begin on this one."""
@@ -102,6 +111,10 @@ class GoalSearch:
     def _ascent(self) -> Workspace[Ascent]:
         return Workspace(new_ascent(self.trees, self.goal))
 
+    def _plain_kernel(self, stack: Stack, limit: int) -> int:
+        trees, goal, origin = self.trees, self.goal, self.origin
+        return branch_and_bound.search(trees, goal, origin, self._point, stack, limit)
+
     def _begin_plain(self, length: int, budget: Budget) -> int:
         """Run the plain search's first slice, and decide how long it may go on."""
         branch_and_bound.reset(self._plain.arrays, self._box)
@@ -136,14 +149,14 @@ class GoalSearch:
             self._start = self._point
         return status
 
-    def ascend(self, length: int, budget: Budget) -> Ints | None:
-        """Do about `length` more work of the ascent alone."""
+    def ascend(self, length: int, budget: Budget, maxima: int = UNLIMITED) -> Ints | None:
+        """Do about `length` more work of the ascent alone, or stop at so many local maxima."""
         start, self._start = self._start, None
         if start is None:
             start = self.origin  # An ascent that carries on does not read it.
         else:
             self._ascent.arrays.state[STEPS] = 0
-        kernel = partial(ascend, self.trees, self.goal, self._box, start)
+        kernel = partial(ascend, self.trees, self.goal, self._box, start, maxima)
         if self._ascent.run(kernel, min(length, budget.left) + 1, budget) != FOUND:
             return None
         return self._witness(self._ascent.arrays.point, budget, is_traced=True)
@@ -152,7 +165,9 @@ class GoalSearch:
         """A point that meets the goal, less the differences from the origin that it can spare."""
         ascent, self.last_found = self._ascent.arrays, point.copy()
         before = ascent.state.item(WORK)
-        self._revert_changes(self._box, self.last_found, ascent, is_traced)
+        revert_changes(
+            self.trees, self.goal, self.origin, self._box, self.last_found, ascent, is_traced
+        )
         budget.charge(ascent.state.item(WORK) - before)
         return ascent.point.copy()
 
