@@ -176,7 +176,7 @@ def test_kept_proofs_are_checked_with_numpy_alone(kept):
 def test_the_checker_is_short_and_shares_no_code():
     sources = [path.read_text("utf-8") for path in Path(checker.__file__).parent.glob("*.py")]
     code = re.sub(r'(?s)""".*?"""|#[^\n]*', "", "".join(sources))
-    assert sum(bool(line.strip()) for line in code.splitlines()) <= 540
+    assert sum(bool(line.strip()) for line in code.splitlines()) <= 535
     nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     assert all(name.startswith("whycert.checker.") for name in modules if "whycert" in name)

@@ -59,10 +59,8 @@ def _in_words(statement: Statement, saved: Arrays) -> Iterator[str]:
 
 def _texts(saved: Arrays, name: str, count: int) -> list[str]:
     """So many short texts, however many or long a file's are."""
-    return [
-        *(own[:200] for own in (saved[name].flat[:count] if name in saved else ())),
-        *[""] * count,
-    ]
+    given = saved[name].flat[:count] if name in saved else ()
+    return [own[:200] for own in given] + [""] * count
 
 
 if __name__ == "__main__":

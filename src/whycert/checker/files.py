@@ -4,7 +4,7 @@ import hashlib
 import io
 import struct
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
@@ -38,18 +38,6 @@ def digest(arrays: Arrays) -> str:
     return found.hexdigest()[:32]
 
 
-def packed(steps: Sequence[ProofStep]) -> Arrays:
-    """Steps as two arrays: each one's cut, side and number of keys; and all its other numbers."""
-    heads = [(step.cut, step.upper_first, len(step.keys)) for step in steps]
-    numbers = [np.empty(0, np.int64)]
-    for step in steps:
-        numbers += step.weights, step.prices, np.diff(step.keys, prepend=0), step.multipliers
-    return {
-        "steps": np.array(heads, np.int64).reshape(-1, 3),
-        "numbers": np.concatenate(numbers),
-    }
-
-
 def check(path: Path) -> tuple[Statement, Arrays]:
     """Return a proof file's statement and arrays if it is valid, and otherwise raise."""
     try:
@@ -64,7 +52,7 @@ def check(path: Path) -> tuple[Statement, Arrays]:
             size += sum(array.nbytes for array in arrays_of(models[-1]).values())
             limit(size, MOST_BYTES, "bytes of models")
         refutation, numbers = Refutation(statement, models), saved["numbers"]
-        for cut, upper_first, keys in saved["steps"]:
+        for cut, upper_first, keys in saved["steps"]:  # Each step's other numbers lie end to end.
             ends = np.cumsum([len(statement.goals), len(statement.costs), keys, keys - 1])
             weights, prices, gaps, values, numbers = np.split(numbers, ends)
             refutation.apply(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from whycert.checker.ranges import Floats, Longs, Mask, complement, is_first, limit, require
 
@@ -51,8 +52,14 @@ class Model:
         require(self.divisor.item() > 0 <= self.tolerance.item(), "the arithmetic is impossible")
         require(np.diff(self.cut_starts, prepend=0) >= 0, "the features are out of order")
         require(self.cut_starts[[0, -1]] == [0, len(self.cuts)], "cuts are missing")
-        unsorted = np.flatnonzero(~(self.cuts[1:] > self.cuts[:-1])) + 1
-        require(np.isin(unsorted, self.cut_starts), "the cuts are out of order")
+        require(~np.isnan(self.cuts), "a cut is no number")
+        require(self.keys[1:] > self.keys[:-1], "the cuts are out of order")
+
+    @cached_property
+    def keys(self) -> NDArray[np.complex128]:
+        """The cuts of all the features, as one sorted list."""
+        counts = np.diff(self.cut_starts)
+        return _keys(np.arange(len(counts)).repeat(counts), self.cuts)
 
     @cached_property
     def cell_starts(self) -> Longs:
@@ -251,14 +258,17 @@ class Statement:
     def cells(self, model: Model) -> Longs:
         """The model's cell for each option of its features."""
         require(len(self.starts) >= len(model.cut_starts), "the model has other features")
-        ends = np.stack([self.lows, self.highs])[:, : self.starts[len(model.cut_starts) - 1]]
-        found = np.empty(ends.shape, np.int64)
-        for at in range(len(model.cut_starts) - 1):
-            own = slice(*self.starts[at : at + 2])
-            cuts = model.cuts[model.cut_starts[at] : model.cut_starts[at + 1]]
-            found[:, own] = 1 + cuts.searchsorted(ends[:, own])
-        found[np.isnan(ends)] = 0
-        cells, others = model.cell_starts[self.features[: ends.shape[1]]] + found
+        own = slice(self.starts[len(model.cut_starts) - 1])
+        features, ends = self.features[own], np.stack([self.lows[own], self.highs[own]])
+        found = 2 * features + 1 + model.keys.searchsorted(_keys(features, ends))
+        cells, others = np.where(np.isnan(ends), model.cell_starts[features], found)
         require(cells == others, "an option spans two cells")
         require(np.diff(cells) >= 0, "the options are out of order")
         return np.asarray(cells)
+
+
+def _keys(features: Longs, values: Floats) -> NDArray[np.complex128]:
+    """Keys that sort by feature and then by value, as complex numbers do by their two parts."""
+    keys = np.empty(values.shape, np.complex128)
+    keys.real, keys.imag = features, values
+    return keys

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -81,7 +82,7 @@ class Prover:
 
         It is offered rows that meet every goal up to rounding. Raises UnsettledError if neither.
         """
-        limits, values = limits or RowLimits(), Options.joined(region).values
+        limits, values = limits or RowLimits(), _joined(tuple(region))[0].values
         plain = [goal.without_bands() for goal in goals if not goal.forest.arithmetic.blend]
         blends = [self._blend(goal) for goal in goals if goal.forest.arithmetic.blend]
         is_tighter = False
@@ -150,9 +151,15 @@ class Prover:
             "names": np.array(names),
             "models": np.array([_DIGESTS[model] for model in models]),
         }
-        arrays = {**about, **files.arrays_of(proved), **files.packed(steps)}
+        arrays = {**about, **files.arrays_of(proved), **_packed(steps)}
         self.kept.append(f"proof-{self.name}-{len(self.kept) + 1}.npz")
         _write(folder / self.kept[-1], arrays)
+
+
+@lru_cache(maxsize=2)  # Each rival label has a statement about the same region.
+def _joined(region: tuple[Options, ...]) -> tuple[Options, Longs]:
+    """All of a region's options, and the feature of each."""
+    return Options.joined(region), np.arange(len(region)).repeat(list(map(len, region)))
 
 
 def _stated(
@@ -162,7 +169,7 @@ def _stated(
     goals = [(model_of(forest), winner, loser) for forest, winner, loser in plain]
     lines, tables = [*limits.shares], [(0, table) for table in limits.tables]
     tables += [(0, table) for blend in blends for table in blend.exclusions(region)]
-    region, size = [*region], sum(map(len, region))
+    region, size = [*region], len(_joined(tuple(region))[1])
     for blend in blends:
         lines.append(np.concatenate([np.zeros(size), *blend.shares()]))
         for model, floors in zip(blend.models, blend.floors(), strict=True):
@@ -174,7 +181,7 @@ def _stated(
     if not all(len(table.charges) for _, table in tables):
         return None
 
-    shares, options = np.zeros((len(lines), size)), Options.joined(region)
+    shares, (options, features) = np.zeros((len(lines), size)), _joined(tuple(region))
     for own, line in zip(shares, lines, strict=True):
         own[: len(line)] = line
     counts = [len(table.charges) for _, table in tables]
@@ -185,7 +192,7 @@ def _stated(
     owners = np.array([[goal for goal, _ in tables], range(len(tables))], np.int64)
     models = list(dict.fromkeys(model for model, _, _ in goals))
     statement = Statement(
-        features=np.arange(len(region)).repeat([len(own) for own in region]),
+        features=features,
         lows=options.lows,
         highs=options.highs,
         costs=(np.minimum(shares * (1 - _COST_ROUNDING), 2) * COST_LIMIT).astype(np.int64),
@@ -196,6 +203,18 @@ def _stated(
         ranges=np.hstack([np.empty((3, 0), np.int64), *ranges]),
     )
     return statement, models
+
+
+def _packed(steps: Sequence[ProofStep]) -> files.Arrays:
+    """Steps as two arrays: each one's cut, side and number of keys; and all its other numbers."""
+    heads = [(step.cut, step.upper_first, len(step.keys)) for step in steps]
+    numbers = [np.empty(0, np.int64)]
+    for step in steps:
+        numbers += step.weights, step.prices, np.diff(step.keys, prepend=0), step.multipliers
+    return {
+        "steps": np.array(heads, np.int64).reshape(-1, 3),
+        "numbers": np.concatenate(numbers),
+    }
 
 
 def _write(path: Path, arrays: files.Arrays) -> None:

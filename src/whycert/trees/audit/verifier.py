@@ -212,5 +212,5 @@ def _is_usual(claimed: Feature, own: Feature) -> bool:
         return (claimed.categories, claimed.extra) == (known, own.extra) and takes_it
     if isinstance(claimed, Numeric) and isinstance(own, Numeric):
         own = replace(own, name=claimed.name, missing=claimed.missing)
-        return claimed in (own, replace(own, low=0.0, high=1.0, whole=True))
+        return claimed == own or claimed == replace(own, low=0.0, high=1.0, whole=True)
     return False

@@ -175,7 +175,7 @@ def _laid_out(
         tops=np.empty(len(every) - 1),
         payments=np.empty(len(tested)),
         margins_reached=np.empty((2, count)),
-        leaves=np.zeros((3, len(trees))),
+        leaves=np.zeros((4, len(trees))),
         options=np.empty((3, width + 1)),
     )
     return own, keys, lasting

@@ -20,7 +20,7 @@ _TREE, _FIRST_RUN, _STOP_RUN, _FIRST_RANGE, _STOP_RANGE = range(5)  # of a block
 _LEAF, _IS_FIRST = 0, 3  # of a range, around its runs; whether it is its leaf's first in the block
 _VALUE, _STRIDE, _SIGN, _BEST = range(4)  # of a weight or price
 _TOTAL, _BEFORE, _AFTER = range(3)  # of an option
-_REDUCED, _RESTORED, _STAMP = range(3)  # of a leaf
+_REDUCED, _RESTORED, _STAMP, _WEIGHT = range(4)  # of a leaf
 _WORST = -1e30
 
 
@@ -245,15 +245,19 @@ def minimise(own: Relaxation, first_feature: int, least_rounds: int) -> tuple[fl
 def choose_cut(own: Relaxation, slack: float, cuttable: int) -> int:
     """The branching rule, among so many first features. It also fills in `margins_reached`.
 
-    It cuts a feature with large multipliers where each half loses many promising leaves. The cut 0
-    leaves the box whole.
+    It cuts a feature with large multipliers where each half loses heavy leaves. A leaf is heavy if
+    it is promising, and its margin is far above its tree's best reduced value: the multipliers must
+    cover that excess. The cut 0 leaves the box whole.
     """
     reduced, promise, missed = own.leaves[_REDUCED], own.leaves[_RESTORED], own.leaves[_STAMP]
-    for tree in range(len(own.goals)):
+    weights = own.leaves[_WEIGHT]
+    for tree, goal in enumerate(own.goals):
         best = reduced[_best_leaf(own, tree)]
         for leaf in range(own.tree_starts[tree], own.tree_starts[tree + 1]):
             share = 1 - (best - reduced[leaf]) / (slack + 1)
             promise[leaf], missed[leaf] = share**4 if share > 0 else 0.0, 0.0
+            excess = own.factors[goal, _VALUE] * own.margins[leaf] - best
+            weights[leaf] = promise[leaf] * (1 + max(excess, 0.0))
     totals, ending, starting = own.options[_TOTAL], own.options[_BEFORE], own.options[_AFTER]
     cut, most = 0, -1.0
     for feature in range(len(own.tops)):
@@ -270,9 +274,9 @@ def choose_cut(own: Relaxation, slack: float, cuttable: int) -> int:
                 )
             for leaf, low, high, is_first in own.ranges[block[_FIRST_RANGE] : block[_STOP_RANGE]]:
                 start, end = own.run_starts[low], own.run_stops[high - 1]
-                starting[start] += promise[leaf]
-                ending[end] += promise[leaf]
-                above += promise[leaf]
+                starting[start] += weights[leaf]
+                ending[end] += weights[leaf]
+                above += weights[leaf]
                 missed[leaf] += is_first - (start <= chosen < end)
         floor, has_lower = _gains(own, feature) - slack, False
         while totals[stop - 1] < floor:
@@ -280,7 +284,7 @@ def choose_cut(own: Relaxation, slack: float, cuttable: int) -> int:
         for option in range(first + 1, stop if len(blocks) and feature < cuttable else first):
             below, above = below + ending[option], above - starting[option - 1]
             has_lower |= totals[option - 1] >= floor
-            score = term * (below + 1e-3) * (above + 1e-3)
+            score = np.sqrt(term) * (below + 1) * (max(above, 0.0) + 1)
             if has_lower and score > most:
                 cut, most = option, score
     for tree in range(len(own.goals)):
