@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,9 @@ class _Side(NamedTuple):
     feature: int
     rounded: list[int]  # those that its bound may have lost to rounding, nearest first
     beyond: int | None  # the next one after those
+
+
+_Grown = tuple[list[Options], list[tuple[int, int]]]  # a box, and the options that must be stopped
 
 
 def region_of(conditions: Sequence[Condition], row: Floats, verifier: Verifier) -> list[Options]:
@@ -63,9 +67,11 @@ def check_rule(reason: Reason, rule: Rule, row: Floats, verifier: Verifier) -> N
         with verifier.claim("how many rows the rule covers"):
             _recount(rule, verifier)
     with verifier.claim("that the rule is enough"):
-        verifier.require_sufficient(region, reason.prediction, "the rule")
+        is_proved = False
         with verifier.claim("that the rule is widest"):
-            _require_widest(reason, rule, row, region, verifier)
+            is_proved = _require_widest(reason, rule, row, region, verifier)
+        if not is_proved:
+            verifier.require_sufficient(region, reason.prediction, "the rule")
 
 
 def _codes(condition: Condition, at: int, verifier: Verifier) -> list[float]:
@@ -110,10 +116,13 @@ def _recount(rule: Rule, verifier: Verifier) -> None:
 
 def _require_widest(
     reason: Reason, rule: Rule, row: Floats, region: list[Options], verifier: Verifier
-) -> None:
-    """Find a box that is enough, that witnesses stop on every side, and that rounds to the rule."""
+) -> bool:
+    """Find a box that is enough, that witnesses stop on every side, and that rounds to the rule.
+
+    Return whether that took a proof, which then covers the rule too: the box holds its region.
+    """
     if not set(reason.features) - set(rule.unproved):
-        return
+        return False
     if rule.data_rows is not None:  # Its bounds were rounded to suit the data.
         _data_of(rule, verifier)
     held, every, sides = {}, {}, []
@@ -132,16 +141,15 @@ def _require_widest(
     def is_enough(claim: str, box: list[Options]) -> bool:
         return verifier.other_label(claim, box, reason.prediction) is None
 
-    def unrounded(
-        first: list[_Side], others: list[_Side]
-    ) -> tuple[list[Options], list[tuple[int, int]]]:
+    def unrounded(first: list[_Side]) -> _Grown:
         """Let sides take back what rounding may have cost them: some at once, the others in turn.
 
         A witness stops a side for good, since the box only grows. Return the box, and the next
         option of each side that no witness stopped.
         """
         box, taken, ends = list(region), {at: own.copy() for at, own in held.items()}, []
-        for waiting in (*(deque([side]) for side in first), deque(others)):
+        others = deque(side for side in sides if side not in first)
+        for waiting in (*(deque([side]) for side in first), others):
             while waiting:
                 at, rounded, _ = side = waiting.popleft()
                 if rounded and not witnesses.changes(at, slab(box, at, rounded[0])):
@@ -153,14 +161,17 @@ def _require_widest(
         return box, ends
 
     # One side's gain can stop another too early, so each rounded side gets a turn at going first.
-    for first in [[], *([side] for side in sides if side.rounded)]:
-        grown, ends = unrounded(first, [side for side in sides if side not in first])
+    firsts = [[], *([side] for side in sides if side.rounded)]
+    hinted = [_hinted(rule, region, every, held, sides, verifier)] if rule.hints else []
+    for grown, ends in chain(hinted, map(unrounded, firsts)):
         unstopped = [
             (at, end) for at, end in ends if not witnesses.changes(at, slab(grown, at, end))
         ]
         witnesses.replay()
-        if not unstopped and (grown == region or is_enough("the unrounded rule is enough", grown)):
-            return
+        if not unstopped and grown == region:
+            return False
+        if not unstopped and is_enough("the unrounded rule is enough", grown):
+            return True
     for at, rounded, _ in sides:  # Refute it only if a side could grow however the others were cut.
         held[at][rounded] = True
         grown[at] = every[at][held[at]]
@@ -168,6 +179,31 @@ def _require_widest(
         fault = f"the rule is not widest: {verifier.domain.names[at]!r} can take more values."
         require(not is_enough("a wider rule is enough", slab(grown, at, end)), fault)
     raise UnsettledError("no widest box was found that its bounds could be rounded from.")
+
+
+def _hinted(
+    rule: Rule,
+    region: list[Options],
+    every: dict[int, Options],
+    held: dict[int, Mask],
+    sides: list[_Side],
+    verifier: Verifier,
+) -> _Grown:
+    """Let each side take back what its hint says, as far as rounding may have cost it that."""
+    box, taken, ends = list(region), {at: own.copy() for at, own in held.items()}, []
+    hints = dict(rule.hints)
+    for at, rounded, beyond in sides:
+        low, high = hints.get(name := verifier.domain.names[at], (math.inf, -math.inf))
+        stop = beyond
+        for option in rounded:
+            if not (low <= every[at].highs[option] and every[at].lows[option] <= high):
+                stop = option
+                break
+            taken[at][option] = True
+            box[at] = every[at][taken[at]]
+        if stop is not None and name not in rule.unproved:
+            ends.append((at, stop))
+    return box, ends
 
 
 def _sides(

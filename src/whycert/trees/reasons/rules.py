@@ -105,7 +105,7 @@ def rounded_rule(
     """
     free, usual = domains
     covered = None if data is None else _covered(ranges, free, data, work)
-    conditions = []
+    conditions, hints = [], []
     for at, proved in ranges.items():
         feature, like_data = free.features[at], usual.features[at]
         if isinstance(feature, Categorical):
@@ -117,12 +117,15 @@ def rounded_rule(
         whole = isinstance(like_data, Numeric) and like_data.whole
         bounds = _printed(proved, feature, float(row[at]), inside[~np.isnan(inside)], whole)
         conditions.append(Condition(feature.name, bounds, missing=proved.missing))
+        if proved.bounds is not None and proved.bounds != bounds:
+            hints.append((feature.name, proved.bounds))
     return Rule(
         prediction,
         tuple(conditions),
         unproved=tuple(free.names[at] for at in unproved),
         covered=None if covered is None else len(covered),
         data_rows=None if data is None else len(data),
+        hints=tuple(hints),
     )
 
 

@@ -11,6 +11,8 @@ from whycert.features.domain import Categorical
 from whycert.trees.model.precision import is_sentinel
 from whycert.wording import VERBATIM, Wording
 
+Bounds = tuple[float, float]
+
 _EXTREMES = "An open end leaves out the most extreme floats, which the model takes for missing."
 
 
@@ -109,7 +111,7 @@ class Condition:
         """The condition as it stands in a stored rule."""
         return {
             "feature": self.feature,
-            "bounds": self.bounds and [None if math.isinf(end) else end for end in self.bounds],
+            "bounds": self.bounds and _stored(self.bounds),
             "categories": [json_value(category) for category in self.categories],
             "excluded": [json_value(category) for category in self.excluded],
             "missing": self.missing,
@@ -119,13 +121,7 @@ class Condition:
     @classmethod
     def from_entry(cls, entry: Mapping[str, Any]) -> Self:
         """The condition that `to_entry` stored."""
-        bounds = None
-        if entry["bounds"] is not None:
-            low, high = entry["bounds"]
-            bounds = (
-                -math.inf if low is None else float(low),
-                math.inf if high is None else float(high),
-            )
+        bounds = None if entry["bounds"] is None else _restored(*entry["bounds"])
         categories, excluded = tuple(entry["categories"]), tuple(entry["excluded"])
         return cls(
             entry["feature"], bounds, categories, excluded, entry["missing"], entry["unseen"]
@@ -153,6 +149,8 @@ class Rule:
         large to go through within the budget.
     strongest_first
         The features in the order in which their conditions print, if not the model's.
+    hints
+        Features with their bounds before rounding. They claim nothing: `verify` tries them first.
     """
 
     prediction: Any
@@ -161,6 +159,7 @@ class Rule:
     covered: int | None
     data_rows: int | None
     strongest_first: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    hints: tuple[tuple[str, Bounds], ...] = field(default=(), repr=False, compare=False)
 
     @property
     def widest(self) -> bool:
@@ -205,7 +204,7 @@ class Rule:
             "unproved": list(self.unproved),
             "covered": self.covered,
             "data_rows": self.data_rows,
-        }
+        } | ({"hints": {name: _stored(own) for name, own in self.hints}} if self.hints else {})
 
     @classmethod
     def from_entry(
@@ -214,7 +213,9 @@ class Rule:
         """The rule that `to_entry` stored."""
         conditions = tuple(map(Condition.from_entry, entry["conditions"]))
         unproved = tuple(entry["unproved"])
-        return cls(prediction, conditions, unproved, entry["covered"], entry["data_rows"], order)
+        hints = tuple((name, _restored(*own)) for name, own in entry.get("hints", {}).items())
+        counts = entry["covered"], entry["data_rows"]
+        return cls(prediction, conditions, unproved, *counts, order, hints)
 
     def __str__(self) -> str:
         return f"{self.premise}: always {show(self.prediction)}"
@@ -238,6 +239,14 @@ def reworded(conditions: Sequence[Condition], words: Wording) -> tuple[Condition
 def open_ends(conditions: Sequence[Condition]) -> list[str]:
     """A sentence, if any of the conditions prints a sentinel as an open end."""
     return [_EXTREMES] * any(own._ends not in (None, own.bounds) for own in conditions)
+
+
+def _stored(bounds: Bounds) -> list[float | None]:
+    return [None if math.isinf(end) else end for end in bounds]
+
+
+def _restored(low: float | None, high: float | None) -> Bounds:
+    return -math.inf if low is None else float(low), math.inf if high is None else float(high)
 
 
 def _label(category: Any) -> str:
