@@ -1,6 +1,7 @@
 """Sentences and verdicts at the edges of their scope, each against the real model."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -76,6 +77,34 @@ def test_advice_reaches_a_whole_number_from_a_fraction():
     assert explainer.advice(X[1:2], mutable=["years"], whole=["years"]).plans[0].row == {"years": 6}
 
 
+@pytest.mark.parametrize(
+    ("kind", "name", "values"),
+    [("trend", "pay", ("none",)), ("trend", "job", ("among",)), ("usual_rise", "pay", (1.0,))],
+)
+def test_advice_that_an_invented_limit_makes_impossible_is_not_confirmed(kind, name, values):
+    X = pd.DataFrame({"pay": np.arange(100.0).repeat(2), "job": ["clerk", "judge"] * 100})
+    columns = make_column_transformer((OneHotEncoder(), ["job"]), remainder="passthrough")
+    model = make_pipeline(columns, DecisionTreeClassifier(random_state=0))
+    model.fit(X, (X.pay > 45) | (X.job == "judge"))
+    explainer = whycert.TreeExplainer(model, data=X)
+    advice = explainer.advice({"pay": 20, "job": "clerk"}, True, mutable=[name])
+    assert advice.plans
+    assert (verdict := explainer.verify(stored(advice))).status == "confirmed"
+    assert not verdict.caveats
+
+    limits = [
+        replace(own, values=values) if (own.kind, own.features) == (kind, (name,)) else own
+        for own in advice.constraints
+        if own.kind != "margin"
+    ]
+    nothing = {"status": "impossible", "plans": (), "obstacles": (), "obstacles_proved": False}
+    forged = replace(advice, constraints=tuple(limits), **nothing)
+    assert f"this data gives {name!r} another" in explainer.verify(forged).detail
+    verdict = whycert.TreeExplainer(model).verify(forged)
+    assert verdict.status == "confirmed"
+    assert "and trends that it took from data" in str(verdict)
+
+
 def test_a_filled_in_value_steps_from_the_median_of_the_data():
     X = pd.DataFrame({"income": [np.nan, np.nan, 10_300, 21_700, 33_100, 64_900, 75_300]})
     model, explainer = explained(X, X.income > 50_000)
@@ -121,7 +150,7 @@ def test_an_unreachable_margin_is_not_an_unreachable_label():
     X = pd.DataFrame({"a": np.repeat([0, 10], 4)})
     _, explainer = explained(X, [0] * 5 + [1] * 3)
     letter = explainer.advice(X[7:], target=1, mutable=["a"], probability=0.9).letter()
-    assert "would lead to 1 by the required margin" in letter
+    assert "would make it 1 by the required margin" in letter
 
 
 @pytest.mark.parametrize("target", [pd.NA, [1, [2]], {}])

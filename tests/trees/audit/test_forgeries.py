@@ -14,6 +14,8 @@ from support.twin_recourse import random_options
 
 import whycert
 from whycert.checker.__main__ import main
+from whycert.trees.audit import shapley
+from whycert.trees.factors.shapley import Shapley
 from whycert.trees.model.forest import Forest
 from whycert.trees.results.constraints import Constraint
 from whycert.trees.search.proving import driver
@@ -228,6 +230,36 @@ def test_a_search_with_an_unsound_bound_is_caught(monkeypatch):
         assert (status == "confirmed") == is_enough
     assert "refuted" in verdicts[:20]
     assert "refuted" in verdicts[20:]
+
+
+def test_a_fault_in_the_shapley_values_is_caught_or_else_not_ruled_out(monkeypatch):
+    case, of = real_case(2), Shapley.of
+    assert "too slow" not in case.explainer.verify(case.explainer.factors(case.twin.data[0])).detail
+    monkeypatch.setattr(Shapley, "of", lambda *given: 1.001 * of(*given))
+    found = case.explainer.factors(case.twin.data[0])
+    assert "its score for" in case.explainer.verify(found).detail
+    monkeypatch.setattr(shapley, "_MOST_STEPS", 0)
+    assert "too slow to recount apart" in case.explainer.verify(found).detail
+
+
+def test_a_rules_hints_save_proofs_and_decide_nothing(tmp_path):
+    random, titles = np.random.default_rng(0), set()
+    X = random.random((600, 3))
+    model = ExtraTreesClassifier(20, max_depth=6, random_state=0).fit(X, X.sum(axis=1) > 1.5)
+    explainer = whycert.TreeExplainer(model, data=X)
+    for reason in explainer.reasons(X[:4], widen=True):
+        (name,) = explainer.verify(reason.to_dict(), proofs=tmp_path).proofs
+        titles.add(str(np.load(tmp_path / name)["claim"]))
+        rule, first = reason.widened, reason.widened.conditions[0]
+        own = reason.row[first.feature]
+        endless = tuple((name, (-math.inf, math.inf)) for name, _ in rule.hints)
+        verdict = explainer.verify(replace(reason, widened=replace(rule, hints=endless)))
+        assert verdict.status != "refuted"
+        for bounds in ((own, own), (-math.inf, math.inf)):
+            conditions = replace(first, bounds=bounds), *rule.conditions[1:]
+            forged = replace(rule, conditions=conditions, covered=None)
+            assert explainer.verify(replace(reason, widened=forged)).status != "confirmed"
+    assert "the unrounded rule is enough" in titles
 
 
 def test_a_proof_search_that_closes_every_box_is_not_believed(monkeypatch):

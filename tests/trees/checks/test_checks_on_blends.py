@@ -1,11 +1,15 @@
 """Claims about blends, against every cell and pair of cells as the library itself scores them."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
 from support.blends import BLENDS, X, explainer_of, model_of
+
+import whycert
+from whycert.checker.files import check as check_proof
 
 INSIDE = {"income": (3, 5), "loan": (2, 4), "age": (2, 4), "debts": (0, 2)}
 # Every threshold is a whole number or a half, but for how each library rounds it.
@@ -116,3 +120,20 @@ def test_verify_takes_a_check_of_a_blend():
     wider = influence.to_dict()
     wider["claim"]["conditions"] = []
     assert explainer.verify(wider).status == "refuted"
+
+
+@pytest.mark.parametrize("name", ["calibrated", "stack"])
+def test_verify_bounds_a_change_member_by_member(name, tmp_path, monkeypatch):
+    explainer, worst = (
+        whycert.TreeExplainer(model_of(name)),
+        np.ptp(along(decided(name)[1], "debts"), axis=-1).max(),
+    )
+    found = explainer.check_influence("debts", where=INSIDE, budget=1)
+    assert found.worst < 0.99 * worst
+    verdict = explainer.verify(replace(found, bound=4 * worst), proofs=tmp_path)
+    assert verdict.status == "confirmed"
+    assert {len(check_proof(tmp_path / own)[0].goals) for own in verdict.proofs} == {1}
+    monkeypatch.setattr(
+        "whycert.trees.audit.checks._MEMBER_WORK", 0
+    )  # It then suggests too little.
+    assert "bound is false" in explainer.verify(replace(found, bound=0.999 * worst)).detail

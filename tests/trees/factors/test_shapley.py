@@ -7,6 +7,7 @@ from support.made_forests import _scores, made_forest
 from support.twin_factors import by_enumeration
 
 from whycert import TreeExplainer
+from whycert.trees.audit.shapley import shapley_by_walk
 from whycert.trees.factors import shapley
 from whycert.trees.factors.mixtures import Mixtures
 from whycert.trees.factors.shapley import Shapley
@@ -39,6 +40,9 @@ def test_values_equal_enumeration_on_made_forests(seed, monkeypatch):
     expected = [by_enumeration(score, row, references, groups) for row in rows[:3]]
     found = values_of(made.forest, players, rows, references)
     np.testing.assert_allclose(found[:3], expected, atol=1e-9)
+    point, *points = locate(made.forest.grid, np.vstack([rows[0], references]))
+    given = made.forest, made.forest.scores[:, -1], np.array(players), point, points
+    np.testing.assert_allclose(shapley_by_walk(*given), expected[0], atol=1e-9)
 
     # One row takes the method of pairs, and without room the references are counted afresh.
     for room in (0, 10, 10**6):

@@ -44,7 +44,8 @@ def _recounted(
 ) -> Verdict:
     """Count a certificate's label and exact radius again, apart from the code that gave them."""
     # In an open set, a first label stands for every answer that no subset gave.
-    unseen, detail = int(rule.is_open), "its certificate follows from the stored votes."
+    unseen = int(rule.is_open)
+    detail = "the code that gave its certificate gives it again from the stored votes."
     recount = Recount(masks, votes + unseen, len(rule.labels) + unseen, rule.threshold)
     if recount.winner - unseen != rule.winner(votes):
         return Verdict("refuted", "a recount of its votes gives another label.")

@@ -55,7 +55,6 @@ class ConstraintOptions(TypedDict, total=False):
 
 
 _KEYS = tuple(ConstraintOptions.__annotations__)
-_NOT_KNOWN = re.compile(r"unknown|missing|(\?|n/a|)$", re.IGNORECASE)  # at the start of a label
 _OPPOSITES = [
     ("mutable", "immutable"),
     ("increase_only", "decrease_only"),
@@ -187,8 +186,8 @@ def _of_feature(
     if "allowed" in given:
         found.append(Constraint("allowed", name, _allowed(feature, given["allowed"])))
     elif for_advice and column and isinstance(feature, Categorical) and "immutable" not in listed:
-        usual = _usual_categories(feature, column)
-        if 0 < len(usual) < len(feature.categories):
+        usual = column.usual_categories(feature)
+        if len(usual) < len(feature.categories):
             found.append(Constraint("allowed", name, usual))
     if isinstance(feature, Numeric):
         # A list of values says all that the data would.
@@ -202,13 +201,6 @@ def _of_feature(
                 "Widen one; fractional= lifts the rule on whole numbers."
             )
     return found
-
-
-def _usual_categories(feature: Categorical, column: ColumnSummary) -> tuple[Any, ...]:
-    """Those that are common in the data, unlike an imputer's filler, and that state a fact."""
-    held = set(column.usual_codes)
-    labels = (label for at, label in enumerate(feature.categories) if at in held)
-    return tuple(label for label in labels if not _NOT_KNOWN.match(str(label).strip()))
 
 
 def _of_number(

@@ -14,18 +14,23 @@ from whycert.trees.audit.errors import RefutedError, UnsettledError, require
 from whycert.trees.audit.proofs import Beats
 from whycert.trees.audit.regions import Options
 from whycert.trees.audit.verifier import Verifier, code_of
+from whycert.trees.checks.blends import member_maxima
 from whycert.trees.checks.data_rows import DataRows, count_rows, row_scores
 from whycert.trees.checks.examples import Examples
+from whycert.trees.checks.maximum import Maximum
 from whycert.trees.claims.blends import BlendClaim, BlendDemand
 from whycert.trees.claims.comparison import AlignedClaim, Case, Objective
 from whycert.trees.claims.replay import replayed
 from whycert.trees.kernels.evaluation import locate
 from whycert.trees.model.arrays import Floats, Ints
+from whycert.trees.model.blends import Blend
 from whycert.trees.model.leaf_sums import LeafSum, conjunction
 from whycert.trees.model.regions import Region
 from whycert.trees.results.checks import Check, Count, ModelResult, ScoreRange
 from whycert.trees.results.claims import Claim, Example
 from whycert.trees.search.budget import Budget
+
+_MEMBER_WORK = 20_000_000  # on the search for the rows that change a blend's members most
 
 
 def check_claim(check: Check, verifier: Verifier) -> str:
@@ -57,8 +62,9 @@ def check_claim(check: Check, verifier: Verifier) -> str:
         if check.status == "holds" and claim.limit is not None:
             require(bound <= claim.limit, "its bound is above the claim's limit.")
         with verifier.claim("its bound"):
-            for objective in comparison.objectives:
-                _prove_bound(comparison, objective, bound, comparison.changes, verifier)
+            if not _holds_by_members(comparison, bound, points["worst_example"], verifier):
+                for objective in comparison.objectives:
+                    _prove_bound(comparison, objective, bound, comparison.changes, verifier)
     if check.status == "holds" and claim.limit is None:
         with verifier.claim("that it holds"):
             _prove_decisions(comparison, verifier)
@@ -194,17 +200,70 @@ def _prove_bound(
     verifier: Verifier,
 ) -> None:
     """Refute the result unless an objective never exceeds a bound."""
+    if (point := _beyond(comparison, objective, bound, values, verifier)) is not None:
+        value = abs(float(values(point[None, :]).max()))
+        raise RefutedError(f"its bound is false: some row reaches {value}.")
+
+
+def _holds_by_members(
+    comparison: AlignedClaim, bound: float, start: Ints, verifier: Verifier
+) -> bool:
+    """Whether a bound on a blend's change follows from proved bounds on its members' changes.
+
+    Two rows' trees cancel in a member, so these proofs are far smaller than the whole blend's. The
+    ordinary search only suggests how to share the bound among the members.
+    """
+    blend = comparison.sides[0].forest.arithmetic.blend
+    if not (blend and comparison.varied and comparison.score_cases):
+        return False
+    maxima = member_maxima(comparison, start, verifier.prover.budget.part(_MEMBER_WORK))
+    members = [comparison.of_member(at) for at in range(len(maxima))]
+    proved = np.full(len(members), np.inf)
+    while (levels := _shared_out(blend, maxima, bound)) is not None:
+        for at in np.flatnonzero(levels < proved).tolist():
+            own, level = members[at], levels.item(at)
+            found = (_beyond(own, each, level, own.changes, verifier) for each in own.objectives)
+            if (point := next((each for each in found if each is not None), None)) is not None:
+                maxima[at].offer(point)
+                break
+            proved[at] = level
+        else:
+            break
+    return blend.greatest_change(proved) <= bound
+
+
+def _shared_out(blend: Blend, maxima: Sequence[Maximum], bound: float) -> Floats | None:
+    """By member, a change as far above its worst known as keeps the blend's within a bound."""
+    worsts = np.array([own.worst for own in maxima]).clip(0)
+    if blend.greatest_change(worsts) > bound:
+        return None
+    levels, step = worsts, np.array([own.worst or own.bound for own in maxima]).clip(0) * 8
+    for _ in range(20):
+        levels = levels + step if blend.greatest_change(levels + step) <= bound else levels
+        step /= 2
+    return levels
+
+
+def _beyond(
+    comparison: AlignedClaim,
+    objective: Objective,
+    bound: float,
+    values: Callable[[Ints], Floats],
+    verifier: Verifier,
+) -> Ints | None:
+    """A point whose value exceeds a bound, or None if an objective provably never does."""
     cases = comparison.score_cases
     if not cases:
-        return
+        return None
     if comparison.has_blend:
         goals = _demanded(BlendClaim(comparison).exceeding(objective, bound))
     else:
         goals = _goals(comparison.exceeding(objective, bound))
     for region in _regions(cases):
         for point in _candidates(comparison, region, goals, "the bound is never passed", verifier):
-            value = float(values(point[None, :]).max())
-            require(value <= bound, f"its bound is false: some row reaches {abs(value)}.")
+            if not values(point[None, :]).max() <= bound:
+                return point
+    return None
 
 
 def _prove_decisions(comparison: AlignedClaim, verifier: Verifier) -> None:

@@ -9,6 +9,7 @@ from whycert.display import json_value
 from whycert.trees.audit.dependence import check_witness, outside_data
 from whycert.trees.audit.errors import UnsettledError, require
 from whycert.trees.audit.rules import covers, region_of
+from whycert.trees.audit.shapley import shapley_by_walk
 from whycert.trees.audit.verifier import Verifier
 from whycert.trees.factors.codes import read_players
 from whycert.trees.factors.principal import FactorOptions
@@ -62,11 +63,12 @@ def check_factors(found: Factors, verifier: Verifier) -> str:
         with verifier.claim("that its factors never reverse the decision"):
             region = verifier.holding(row, ~np.isin(verifier.domain.names, found.features))
             verifier.require_sufficient(region, found.prediction, "the rest of the row")
+    is_apart = False
     with verifier.claim("its scores and shares"):
         table = verifier.given.against if found.reference.kind == "table" else None
         if found.reference.kind == "table" and table is None:
             raise UnsettledError("that needs its reference rows: pass against=, or --against.")
-        _recount(found, row, table, verifier)
+        is_apart = _recount(found, row, table, verifier)
         if found.reversible:  # A value of a reference row need not be named, even if data lacks it.
             sources = [own for own in (verifier.model.data, table) if own is not None]
             outside = [set(outside_data(found, witness, verifier, own)) for own in sources]
@@ -75,11 +77,14 @@ def check_factors(found: Factors, verifier: Verifier) -> str:
             if not is_right:
                 verifier.data()
             require(is_right, "it misstates which values the data has.")
-    return "its scores, shares and word on reversing the decision are right."
+    shared = " Its scores were too slow to recount apart from the code that gave them."
+    return (
+        f"its scores, shares and word on reversing the decision are right.{shared * (not is_apart)}"
+    )
 
 
-def _recount(found: Factors, row: Floats, table: Floats | None, verifier: Verifier) -> None:
-    """The scores come from the code that first gave them. The shares come from the real model."""
+def _recount(found: Factors, row: Floats, table: Floats | None, verifier: Verifier) -> bool:
+    """Check the scores and shares. Return whether separate code worked out the scores."""
     if table is None:
         verifier.data()
     players = read_players({code: list(own) for code, own in found.codes} or None, verifier.domain)
@@ -96,8 +101,12 @@ def _recount(found: Factors, row: Floats, table: Floats | None, verifier: Verifi
     ).reference.rows != found.reference.rows:
         raise UnsettledError("it was counted on another number of reference rows.")
     point = locate(verifier.forest.grid, row[None, :])
-    scores = dict(zip(players.names, own.shapley.of(point)[0].tolist(), strict=True))
-    noise = 1e-9 * max(map(abs, [*scores.values(), own.reference.score]))
+    leaves = own.raw.direction(label, own.reference.score) * own.raw.leaf_values
+    references = pool.points[pool.chosen_for(label, own.raw)]
+    walked = shapley_by_walk(own.raw.summed, leaves, players.of_features, point[0], references)
+    values = own.shapley.of(point)[0] if walked is None else walked
+    scores = dict(zip(players.names, values.tolist(), strict=True))
+    noise = 1e-9 * max(map(abs, [*scores.values(), own.reference.score, np.abs(leaves).max()]))
     weights, given = own.raw.member_weights, found.member_weights
     is_close = len(given) == len(weights) and np.allclose(given, weights, rtol=0, atol=1e-9)
     require(is_close, "it misstates the weights of the model's members.")
@@ -120,6 +129,7 @@ def _recount(found: Factors, row: Floats, table: Floats | None, verifier: Verifi
         ("without", found.without, (count - kept) / count),
     ):
         require(math.isclose(stated, value), f"its {name} should be {value}.")
+    return walked is not None
 
 
 def _count(rows: Floats, label: Any, verifier: Verifier) -> int:

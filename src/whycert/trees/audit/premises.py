@@ -1,25 +1,42 @@
 """Compares the limits that a result stores with the data, and with what was passed beside it."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from whycert.display import listing
+from whycert.display import json_value, listing
 from whycert.features.derived import Derived
+from whycert.features.domain import Categorical
 from whycert.trees.audit.errors import RefutedError, UnsettledError
 from whycert.trees.audit.reach import Reach
 from whycert.trees.audit.verifier import Verifier
 from whycert.trees.model.arrays import Floats
-from whycert.trees.recourse.columns import columns_of
+from whycert.trees.queries.cache import cached
+from whycert.trees.queries.properties import HasLabel
+from whycert.trees.recourse.columns import ColumnSummary, columns_of
+from whycert.trees.recourse.defaults import CategoryTrend, NumberTrend
+from whycert.trees.recourse.options import trend_goal
 from whycert.trees.results.constraints import Constraint
+from whycert.trees.results.question import RecourseQuestion
+
+_FROM_DATA = dict.fromkeys(("data_range", "usual_range", "usual_rise"), "ranges")
+_FROM_DATA["trend"] = "trends"
 
 
-def check_premises(reach: Reach, verifier: Verifier) -> None:
+def check_premises(question: RecourseQuestion, reach: Reach, verifier: Verifier) -> None:
     """Check the limits that speak of the data, and note what was passed and is not among them."""
     with verifier.claim("its formulas"):
         _require_formulas(reach.derived, reach.row, verifier)
-    with verifier.claim("its ranges from the data"):
-        _require_ranges(reach.constraints, verifier)
+    limits = [each for each in reach.constraints if each.kind in _FROM_DATA]
+    if limits and verifier.model.data is None:
+        kinds = " and ".join(dict.fromkeys(_FROM_DATA[each.kind] for each in limits))
+        verifier.caveats.append(f"It assumes that the {kinds} that it took from data are right.")
+    elif limits:
+        with verifier.claim("its limits from the data"):
+            _recount(limits, question, reach, verifier)
 
     names, stored = verifier.domain.names, {own.at: own.formula for own in reach.derived}
     if free := [names[c.at] for c in verifier.model.derived if stored.get(c.at) != c.formula]:
@@ -48,18 +65,60 @@ def _require_formulas(derived: Sequence[Derived], row: Floats, verifier: Verifie
             raise UnsettledError(f"that of {column.feature.name!r} does not fit this data.")
 
 
-def _require_ranges(constraints: Sequence[Constraint], verifier: Verifier) -> None:
-    limits = [each for each in constraints if each.kind in ("data_range", "usual_range")]
-    if limits and verifier.model.data is None:
-        verifier.caveats.append("It assumes that the ranges that it took from data are right.")
-        return
+def _recount(
+    limits: Sequence[Constraint], question: RecourseQuestion, reach: Reach, verifier: Verifier
+) -> None:
+    """Count each limit again, by the code that defines it. Other data refutes nothing."""
     places = {name: at for at, name in enumerate(verifier.domain.names)}
+    columns = columns_of(verifier.model)
     for limit in limits:
-        column = columns_of(verifier.model)[at := places[name := limit.features[0]]]
-        if column is not None:
-            own = (column.low, column.high) if limit.kind == "data_range" else column.usual_range
-            # A range is stored in its column's precision, and data may have passed through text.
-            bits = min(getattr(verifier.domain.features[at], "bits", 32), 32)
-            if np.allclose(limit.values, own, 2 * float(np.finfo(f"float{bits}").eps), 0):
-                continue
-        raise UnsettledError(f"this data gives {name!r} another. Pass the data it was made with.")
+        own: tuple[Any, ...] = ()
+        if (column := columns[at := places[name := limit.features[0]]]) is not None:
+            match limit.kind:
+                case "data_range":
+                    own = column.low, column.high
+                case "usual_range":
+                    own = column.usual_range
+                case "usual_rise":
+                    own = (column.usual_rise,)
+                case _:
+                    verifier.prover.require_budget()
+                    own = _trend(at, column, question, reach, verifier)
+        # A number is stored in its column's precision, and data may have passed through text.
+        bits = min(getattr(verifier.domain.features[at], "bits", 32), 32)
+        if not _are_close(limit.values, own, 2 * float(np.finfo(f"float{bits}").eps)):
+            raise UnsettledError(
+                f"this data gives {name!r} another {limit.kind.replace('_', ' ')}. Pass the data "
+                "it was made with, to the version of whycert that made it."
+            )
+
+
+def _trend(
+    at: int, column: ColumnSummary, question: RecourseQuestion, reach: Reach, verifier: Verifier
+) -> tuple[Any, ...]:
+    """The values of the row's trend in a feature, if it has one."""
+    model, feature = verifier.model, verifier.domain.features[at]
+    own, is_any = verifier.position(question.prediction), question.target is None
+    label = own if is_any else verifier.position(question.target)
+    if (goal := trend_goal(HasLabel(model.imported, verifier.forest, label, is_any), own)) is None:
+        return ()
+    key = at, goal.label, goal.negated, *((each.at, each.text) for each in reach.derived)
+    known: dict[Any, NumberTrend | CategoryTrend] = cached(model, "trends", dict)
+    if key not in known:
+        model = replace(model, derived=tuple(reach.derived))
+        if isinstance(feature, Categorical):
+            codes = [feature.codes[each] for each in column.usual_categories(feature)]
+            known[key] = CategoryTrend(model, goal, at, feature, codes)
+        else:
+            known[key] = NumberTrend(model, goal, at, feature.name, column)
+    limit = known[key].limit(reach.row.item(at))
+    return limit.values if limit else ()
+
+
+def _are_close(stated: Sequence[Any], own: Sequence[Any], tolerance: float) -> bool:
+    def is_close(one: Any, other: Any) -> bool:
+        if isinstance(one, float) and isinstance(other, float):
+            return math.isclose(one, other, rel_tol=tolerance)
+        return bool(json_value(one) == json_value(other))
+
+    return len(stated) == len(own) and all(map(is_close, stated, own))

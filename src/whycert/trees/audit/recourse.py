@@ -27,7 +27,7 @@ _TOLERANCE, _UNDERFLOW = 1e-9, 1e-149  # how much nearer than an optimum a row m
 def check_counterfactual(found: Counterfactual, verifier: Verifier) -> str:
     """Check a counterfactual, and say what that confirms."""
     check = _RecourseCheck(found, verifier)
-    check_premises(check.reach, verifier)
+    check_premises(found, check.reach, verifier)
     check.require_none_nearer(check.bound_of(found))
     if found.distance is None:
         return (
@@ -57,7 +57,7 @@ def check_radius(radius: Radius, verifier: Verifier) -> str:
 def check_advice(advice: Advice, verifier: Verifier) -> str:
     """Check advice, and say what that confirms."""
     check, plans = _RecourseCheck(advice, verifier), advice.plans
-    check_premises(check.reach, verifier)
+    check_premises(advice, check.reach, verifier)
     unmet = [each for each in advice.obstacles if not (plans and each.kind == "margin")]
     require(advice.status == "impossible" or not unmet, "it is possible, with obstacles.")
     if advice.status == "impossible":  # Its letter says that no change at all gets the label.

@@ -1,12 +1,15 @@
 """What the training data says of each column's size and grain."""
 
 import math
+import re
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from whycert.features.domain import Categorical
 from whycert.trees.importers.prepared import PreparedModel
 from whycert.trees.model.arrays import Floats
 from whycert.trees.queries.cache import cached
@@ -16,6 +19,7 @@ _MOST_DECIMALS = 6  # A column with more was computed, not recorded, so it has n
 _TAIL = 0.01  # the share of rows at each end of a column that advice does not lead into
 _COMMON = 0.05  # A value that this share of rows hold, as 0 often is, is no one's extreme.
 _FEW_VALUES = 20  # A column with no more is a count or a scale, and not an amount.
+_NOT_KNOWN = re.compile(r"unknown|missing|(\?|n/a|)$", re.IGNORECASE)  # at the start of a label
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +91,13 @@ class ColumnSummary:
         # Among hundreds of categories, each is rare.
         least = min(_TAIL * counts.sum(), counts.mean() / 2)
         return [int(code) for code in codes[counts >= least]]
+
+    def usual_categories(self, feature: Categorical) -> tuple[Any, ...]:
+        """Those that are common, unlike an imputer's filler, and state a fact; or else all."""
+        held = set(self.usual_codes)
+        labels = (label for at, label in enumerate(feature.categories) if at in held)
+        usual = tuple(label for label in labels if not _NOT_KNOWN.match(str(label).strip()))
+        return usual or feature.categories
 
     @cached_property
     def _sorted(self) -> Floats:

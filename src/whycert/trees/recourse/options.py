@@ -104,7 +104,7 @@ class RecourseOptions:
         return HasLabel(query.model.imported, query.forest, self.target)
 
     def _limits_for(self, query: Query, wanted: Property) -> _Limits:
-        helped = _helped(wanted, query.label) if self.trending else None
+        helped = trend_goal(wanted, query.label) if self.trending else None
         if (key := (wanted.label, wanted.negated, helped and helped.label)) not in self._limits:
             model = query.model
             actions, trends = self._trends(model, helped) if helped else (self.actions, {})
@@ -162,7 +162,7 @@ def _binding(limits: _Limits, query: Query, actions: ActionSet) -> tuple[Constra
     return tuple(c for c in actions.constraints if c.kind != "stays_missing" or c.features in held)
 
 
-def _helped(wanted: Property, own: int) -> Property | None:
+def trend_goal(wanted: Property, own: int) -> Property | None:
     """The property that a trend must help. For bands, that is to move towards the wanted one."""
     if not wanted.forest.has_bands:
         return wanted
