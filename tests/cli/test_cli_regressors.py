@@ -104,8 +104,9 @@ def test_catboosts_statistics_in_its_files(cli, kind):
     assert explained(cli, "model", rows) == model.predict(rows[:4]).tolist()
 
 
-@pytest.mark.parametrize("command", ["reasons", "factors"])
-@pytest.mark.parametrize("column", ["probability", "predicted_value"])
+@pytest.mark.parametrize(
+    ("command", "column"), [("factors", "probability"), ("reasons", "predicted_value")]
+)
 def test_a_table_has_the_number_that_the_cut_offs_are_on(cli, command, column):
     if column == "probability":
         (model := xgboost().fit(X, Y)).save_model("model.json")

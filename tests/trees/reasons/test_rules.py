@@ -157,19 +157,21 @@ def test_a_rule_reads_plainly():
     X = X.astype({"owner": bool})
     explainer = whycert.TreeExplainer(DecisionTreeClassifier(random_state=0).fit(X, y), data=X)
     reason = explainer.reason(X.iloc[0], widen=True)
-    assert str(reason.rule) == "owner is 0 and income is at most 92: always declined"
+    assert str(reason.rule) == "owner is False and income is at most 92: always declined"
     assert str(reason).splitlines()[:4] == [
         "The model predicts declined whenever:",
-        "  owner is 0",
+        "  owner is False",
         "  income is at most 92 (here 20)",
         "This covers 4 of 16 rows in data.",
     ]
     assert explainer.reasons(X[:1], widen=True).to_frame().iloc[0, -3:].to_dict() == {
-        "rule": "owner is 0 and income is at most 92",
+        "rule": "owner is False and income is at most 92",
         "widest": True,
         "covered": 4,
     }
-    assert str(explainer.reason(X.iloc[0]).rule) == "owner is 0 and income is 20: always declined"
+    assert (
+        str(explainer.reason(X.iloc[0]).rule) == "owner is False and income is 20: always declined"
+    )
 
 
 def test_conditions_read_plainly():

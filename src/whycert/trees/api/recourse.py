@@ -13,7 +13,7 @@ from whycert.trees.api.constraints import (
     Source,
     merged,
 )
-from whycert.trees.api.recourse_options import Given, read_options
+from whycert.trees.api.recourse_options import RecourseCall, read_options
 from whycert.trees.api.requirements import OtherModels
 from whycert.trees.factors.raw_scores import own_scores
 from whycert.trees.importers.intervals import within
@@ -158,7 +158,7 @@ class RecourseMethods:
                 rows, model=cached(rows.model, key, lambda: within(rows.model, interval))
             )
             target = str(interval)
-        given = Given("counterfactual", limited, target, method, norm, scale, weights, seed)
+        given = RecourseCall("counterfactual", limited, target, method, norm, scale, weights, seed)
         task = partial(find_counterfactual, read_options(rows, given, self._others))
         found = _run(task, rows, budget, timeout, n_jobs)
         return Counterfactuals.of(found, table, own_scores(rows))
@@ -201,7 +201,7 @@ class RecourseMethods:
             pairs = zip(rows.schema.free.features, rows.schema.accepted.features, strict=True)
             free = Domain(tuple(replace(own, missing=widest.missing) for own, widest in pairs))
             rows = replace(rows, schema=replace(rows.schema, free=free))
-        given = Given("radius", {}, None, "exact", norm, scale, weights, 0, missing)
+        given = RecourseCall("radius", {}, None, "exact", norm, scale, weights, 0, missing)
         task = partial(find_radius, read_options(rows, given, self._others))
         found = _run(task, rows, budget, timeout, n_jobs)
         return Radii.of(found, table, own_scores(rows))
@@ -270,7 +270,7 @@ class RecourseMethods:
                 "Advice takes its steps and ranges from the training rows. "
                 "Pass them: TreeExplainer(model, data=X)."
             )
-        given = Given("advice", limited, target, method, norm, scale, weights, seed)
+        given = RecourseCall("advice", limited, target, method, norm, scale, weights, seed)
         options = read_options(rows, given, self._others)
         task = partial(find_advice, options, require_count("plans", plans, least=1))
         found = _run(task, rows, budget, timeout, n_jobs)

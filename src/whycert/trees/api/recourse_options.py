@@ -33,7 +33,7 @@ _EXACT_ONLY = (
 )
 
 
-class Given(NamedTuple):
+class RecourseCall(NamedTuple):
     """A call's options as the user gave them, apart from its budget and workers."""
 
     kind: Literal["counterfactual", "radius", "advice"]
@@ -47,7 +47,7 @@ class Given(NamedTuple):
     missing: bool = False
 
 
-def read_options(rows: Rows, given: Given, further: OtherModels) -> RecourseOptions:
+def read_options(rows: Rows, given: RecourseCall, further: OtherModels) -> RecourseOptions:
     """Check the options. That costs more than a small search, so each set is checked once."""
     rows.model.imported.require_labels()
     limits = given.limits
@@ -63,7 +63,7 @@ def read_options(rows: Rows, given: Given, further: OtherModels) -> RecourseOpti
     return options
 
 
-def _checked(rows: Rows, given: Given, others: list[Imported]) -> RecourseOptions:
+def _checked(rows: Rows, given: RecourseCall, others: list[Imported]) -> RecourseOptions:
     model, domain, columns = rows.model, rows.schema.free, columns_of(rows.model)
     limits, for_advice = given.limits, given.kind == "advice"
     seed, derived = require_count("seed", given.seed, least=0), model.derived
@@ -106,7 +106,7 @@ def _checked(rows: Rows, given: Given, others: list[Imported]) -> RecourseOption
     )
 
 
-def _check_method(given: Given, *, has_data: bool, has_derived: bool) -> None:
+def _check_method(given: RecourseCall, *, has_data: bool, has_derived: bool) -> None:
     """Refuse a method that would have to ignore the norm or a constraint."""
     name, norm, limits = given.method, given.norm, given.limits
     if not isinstance(name, str) or name not in METHODS:
