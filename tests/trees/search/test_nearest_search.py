@@ -14,11 +14,11 @@ import whycert
 from whycert.trees.kernels.evaluation import fill_totals, locate
 from whycert.trees.model.arrays import LEAF
 from whycert.trees.search.budget import Budget
-from whycert.trees.search.nearest import tuning
+from whycert.trees.search.nearest import branch_and_bound, tuning
 from whycert.trees.search.nearest.branch_and_bound import BranchAndBound
 from whycert.trees.search.nearest.driver import NearestSearch
 from whycert.trees.search.nearest.heuristics import NeighbourhoodSearch
-from whycert.trees.search.nearest.stack import EXCLUDED, PROPAGATED, ROOT
+from whycert.trees.search.nearest.stack import EXCLUDED, PROPAGATED, ROOT, take_stack
 
 
 @pytest.fixture
@@ -278,3 +278,22 @@ def test_an_optimum_among_many_thresholds_stays_when_unused_features_are_fixed(n
         fixed = explainer.counterfactual(row, norm=norm, mutable=list(free.changes))
         assert free.status == fixed.status == "optimal"
         assert free.distance == pytest.approx(fixed.distance, rel=1e-9)
+
+
+def test_a_spare_stack_serves_one_search_and_leaves_no_trace(monkeypatch):
+    model, X = noisy_model(0)
+    explainer, taken = whycert.TreeExplainer(model, data=X), []
+    expected = explainer.counterfactuals(X[:8])
+
+    def scrambled(sizes):
+        taken.append(stack := take_stack(sizes))
+        for array in stack[2:]:
+            array.view(np.uint8)[...] = 0x55
+        stack.round["frontier"] = stack.round["ceiling"] = 1e-9
+        return stack
+
+    monkeypatch.setattr(branch_and_bound, "take_stack", scrambled)
+    assert explainer.counterfactual(X[0]) == expected[0]
+    assert len(set(map(id, taken))) == len(taken) == 3  # one for each rival
+    assert explainer.counterfactuals(X[:8]) == expected
+    assert len(set(map(id, taken))) == 3

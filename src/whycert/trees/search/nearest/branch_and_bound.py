@@ -46,7 +46,9 @@ from whycert.trees.search.nearest.stack import (
     PROPAGATED,
     ROOT,
     CostStack,
-    new_stack,
+    StackSizes,
+    spare_stacks,
+    take_stack,
 )
 from whycert.trees.search.nearest.subgradient import minimise_bound
 
@@ -247,6 +249,12 @@ class BranchAndBound:
             if not (is_partial and self._add_violated_loser(stack.solution)):
                 return stack.solution.copy()
 
+    def release(self) -> None:
+        """Leave its stack to a later search. It cannot go on after this."""
+        sizes, stack = self._taken
+        del self._taken, self._workspace
+        spare_stacks(sizes).append(stack)
+
     def _call(
         self, until_solution: bool, until_branching: bool, stack: CostStack, pause_at: int
     ) -> int:
@@ -271,8 +279,10 @@ class BranchAndBound:
         return True
 
     def _impose(self, losers: Ints) -> None:
-        width, sizes = len(self._candidates.domains), (tuning.FIRST_NODES, workspace.FIRST_LEVELS)
-        stack = new_stack(self._trees, width, len(losers), *sizes)
+        trees, room = self._trees, (tuning.FIRST_NODES, workspace.FIRST_LEVELS)
+        forest = trees.depth, trees.set_starts.item(-1), len(trees.base)
+        sizes = StackSizes(*forest, len(self._candidates.domains), len(losers), *room)
+        self._taken = sizes, (stack := take_stack(sizes))
         self._imposed = Goal(self._goal.winner, losers)
         by_level = "domains", "starts", "slack", "multipliers"
         self._workspace = workspace.Workspace(stack, by_node=["nodes"], by_level=by_level)

@@ -54,6 +54,8 @@ class NearestSearch:
             length, bound = next(self._slices), self.lower_bound
             work = min(length, -(-budget.left // 2))  # A small budget leaves some for heuristics.
             self._prove(work)
+            while self.settled and searches:
+                searches.pop().release()
             if self.settled or budget.spent:
                 return incumbent.assignment is None and not self.settled
             if self.lower_bound > bound:

@@ -188,20 +188,18 @@ def _load(trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack) ->
         stack.multipliers[ROOT, MARGINS + margin] = 1 / len(goal.losers)
         size, sizes = abs(trees.base[winner]) + abs(trees.base[loser]), 0.0  # of the two sums
         for tree, at in enumerate(trees.roots):
+            if not (trees.scored[tree, winner] or trees.scored[tree, loser]):
+                stack.state[WORK] += 1
+                continue
             root, depth, cost, changes, work, largest = end, 0, least_cost, least_changes, 0, 0.0
-            is_scored = trees.scored[tree, winner] or trees.scored[tree, loser]
             while at != _NO_NODE:
                 if end == len(nodes):
                     return NEEDS_NODES
-                node, value, work = trees.nodes[at], 0, work + 1
-                if node.feature == LEAF or not is_scored:
-                    if is_scored:
-                        ahead, behind = (
-                            trees.scores[node.leaf, winner],
-                            trees.scores[node.leaf, loser],
-                        )
-                        value = margin_units(trees, ahead, behind)
-                        largest = max(largest, abs(ahead) + abs(behind))
+                node, work = trees.nodes[at], work + 1
+                if node.feature == LEAF:
+                    ahead, behind = trees.scores[node.leaf, winner], trees.scores[node.leaf, loser]
+                    value = margin_units(trees, ahead, behind)
+                    largest = max(largest, abs(ahead) + abs(behind))
                     at, end, depth, cost, changes = _copy_leaf(stack, value, end, depth)
                     continue
                 split, cursor = nodes[end], (node.left, end, depth, cost, changes)
@@ -216,7 +214,7 @@ def _load(trees: Trees, goal: Goal, candidates: Candidates, stack: CostStack) ->
             stack.state[WORK] += work + work // 2  # The whole forest is slower to read.
             slack, end = slack + nodes[root].best, root if nodes[root].feature == LEAF else end
             size += largest
-            sizes += size * is_scored
+            sizes += size
         slack -= _spare_allowance(trees, sizes + 2 * size)
         stack.round.frontier, stack.slack[ROOT, margin] = frontier, slack
         if slack < 0:

@@ -6,12 +6,15 @@ Invariant: every solution lies in the domains of some level from ROOT to `round.
 level's subforest it reaches no EXCLUDED leaf.
 """
 
+from collections import deque
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from whycert.trees.kernels.subforests import SUBFOREST_FIELDS
-from whycert.trees.model.arrays import Floats, Ints, Longs, Record, Records, Trees
+from whycert.trees.model.arrays import Floats, Ints, Longs, Record, Records
+from whycert.trees.search.nearest import tuning
 
 FOREST, ROOT = 0, 1  # Level 0 has the question's own domains, and the whole forest.
 EXCLUDED = -(2**31) + 1  # the `best` of a subtree that no solution reaches
@@ -80,8 +83,35 @@ class CostStack(NamedTuple):
     totals: Floats
 
 
-def new_stack(trees: Trees, width: int, margins: int, nodes: int, levels: int) -> CostStack:
-    """A stack for rows of `width` features, with room for so many nodes and levels."""
+class StackSizes(NamedTuple):
+    """All that the shapes of a stack's arrays depend on."""
+
+    depth: int  # of the trees
+    box_words: int
+    labels: int
+    features: int
+    margins: int
+    nodes: int
+    levels: int
+
+
+def take_stack(sizes: StackSizes) -> CostStack:
+    """A stack that no other search has. Making one costs about as much as an easy round."""
+    try:
+        return spare_stacks(sizes).pop()
+    except IndexError:
+        return _new_stack(*sizes)
+
+
+@lru_cache(tuning.KEPT_STACK_SIZES)
+def spare_stacks(sizes: StackSizes) -> deque[CostStack]:
+    """Those that searches are done with. Threads may share a deque."""
+    return deque(maxlen=tuning.KEPT_STACKS)
+
+
+def _new_stack(
+    depth: int, box_words: int, labels: int, width: int, margins: int, nodes: int, levels: int
+) -> CostStack:
     cheapest, trial, solution, required, point = np.empty((5, width), np.int32)
     return CostStack(
         state=np.zeros(1, np.int64),
@@ -96,9 +126,9 @@ def new_stack(trees: Trees, width: int, margins: int, nodes: int, levels: int) -
         solution=solution,
         required=required,
         path_domains=np.empty((width, 2), np.int32),
-        path=np.empty(trees.depth + 1, OPEN_SPLIT),
+        path=np.empty(depth + 1, OPEN_SPLIT),
         point=point,
-        box=np.empty(trees.set_starts[-1], np.int32),
-        pending=np.empty(trees.depth + 2, np.int32),
-        totals=np.empty(len(trees.base)),
+        box=np.empty(box_words, np.int32),
+        pending=np.empty(depth + 2, np.int32),
+        totals=np.empty(labels),
     )

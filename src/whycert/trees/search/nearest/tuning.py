@@ -21,6 +21,7 @@ LOWERING_PROGRESS = 1.15  # That limit must beat the lower bound by this, or the
 # Memory
 FIRST_NODES = 1 << 14  # enough for most rows, and still quick to allocate
 KEPT_DUALS = 16  # for all threads together, at about 2 MB each
+KEPT_STACK_SIZES, KEPT_STACKS = 4, 64  # of each size: one for each rival, at about 0.4 MB
 MOST_DUAL_NODES = 1 << 19  # Past this, the dual's arrays outgrow the caches; the search branches.
 
 # The subgradient method
