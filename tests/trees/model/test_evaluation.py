@@ -12,6 +12,7 @@ from whycert.trees.model.margins import with_margin
 def test_a_swept_table_gets_the_same_sums_and_labels(seed, monkeypatch):
     made = made_forest(seed)
     forests = made.forest, with_margin(made.forest, 1, 0.3)
+    monkeypatch.setattr(evaluation, "_LEAST_SWEPT", len(made.points) + 1)
     sums = evaluation.sums_of(made.forest, made.points)
     labels = made.labels, evaluation.totals_of(forests[1], made.points).argmax(axis=1)
     monkeypatch.setattr(evaluation, "_LEAST_SWEPT", 1)

@@ -16,7 +16,8 @@ from whycert.trees.model.grid import Grid
 
 _WORK_A_CALL = 2**23  # visits to nodes: few enough for Ctrl-C to act promptly
 _ROWS_A_BLOCK = 1024  # of a copy that stays in the cache
-_LEAST_SWEPT, _LEAST_SWEPT_WALKS = 1024, 500_000  # points, and points times trees
+_LEAST_SWEPT, _LEAST_SWEPT_WALKS = 128, 50_000  # points, and points times trees
+_NODES_A_WALK = 8  # A sweep's set-up reads so many in the time of one point's walk down a tree.
 
 
 def locate(grid: Grid, rows: Floats) -> Ints:
@@ -63,9 +64,10 @@ def decide(forest: Forest, points: Ints) -> NDArray[np.intp]:
 
 def _suits_sweeps(forest: Forest, points: Ints) -> bool:
     """Whether it pays to send the points down each tree together, and gives the same bits."""
-    rule = forest.arithmetic
-    if len(points) < _LEAST_SWEPT or len(points) * len(forest.roots) < _LEAST_SWEPT_WALKS:
+    least_walks = max(_LEAST_SWEPT_WALKS, len(forest.nodes) // _NODES_A_WALK)
+    if len(points) < _LEAST_SWEPT or len(points) * len(forest.roots) < least_walks:
         return False
+    rule = forest.arithmetic
     terms = forest.scores, np.array(rule.base)
     return not rule.blend and all((own.astype(rule.precision) == own).all() for own in terms)
 
