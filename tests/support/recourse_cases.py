@@ -66,6 +66,8 @@ def real_case(seed):
 class MadeModel:
     """Stands in for a library, by the evaluator of the made forests."""
 
+    reading = SimpleNamespace(wrapped=False)
+
     def __init__(self, made):
         self.made = made
 
@@ -88,6 +90,7 @@ class MadeSubjects:
             label=int,
             fingerprint="",
             labels_are_positions=False,
+            forest=forest,
             original=MadeModel(made),
             interval=None,
             regresses=False,
@@ -113,6 +116,7 @@ def made_case(seed):
         np.arange(len(categories[f.name])) if f.name in categories else HALVES for f in features
     ]
     explainer = object.__new__(whycert.TreeExplainer)
+    explainer._others = None  # No case has a further model.
     explainer._models = MadeSubjects(made, data)
     twin = Twin(list(made.domain.names), data, axes, categories)
     return Case(explainer, twin, MadeModel(made).predict, list(range(len(made.forest.trees.base))))
