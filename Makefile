@@ -26,9 +26,10 @@ test-lowest:
 		--only-binary :all: --requirements pyproject.toml --extra dask --extra openai
 	$(LOWEST)/bin/pip freeze > $(LOWEST)/bounds.txt
 	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/bounds.txt --editable ".[test]"
+	$(LOWEST)/bin/whycert compile
 	$(LOWEST)/bin/pytest -q -n 2 --dist loadfile -W ignore tests/features tests/trees/audit \
 		tests/cli/test_cli_tables.py tests/report/test_reason_plots.py \
-		tests/subspace/chat/test_endpoint.py
+		tests/subspace/chat/test_endpoint.py tests/test_compiler.py
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -119,7 +119,7 @@ def _number_vars(stack: CostStack, dual: Dual, level: int) -> None:
                 # A cut with only stumps gets the stand-in tree. Any other overwrites this.
                 dual.cuts[var], dual.tree_of[var] = cut, dual.counts.trees
                 dual.multipliers[BELOW, var] = dual.multipliers[ABOVE, var] = 0.0
-                buckets[cut], var = var, var + max(buckets[cut], dual.stump_gains[cut] != 0)
+                buckets[cut], var = var, var + max(buckets[cut], int(dual.stump_gains[cut] != 0))
             block.stop, blocks = var, blocks + (var > block.first)  # Stumps may cancel.
             stack.state[WORK] += (feature.high - feature.low) // 4
     dual.counts.vars, dual.counts.blocks = var, blocks
