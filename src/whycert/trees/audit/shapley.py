@@ -54,7 +54,7 @@ def shapley_by_walk(
                 waiting.append((far, apart, joined, absent | {player}))
             if apart and player not in absent:
                 waiting.append((near, apart, joined | {player}, absent))
-    return np.array(scores) / len(references)
+    return np.array([score / len(references) for score in scores])
 
 
 def _parted(forest: Forest, at: int, cells: Ints) -> tuple[bool, int]:
