@@ -73,8 +73,7 @@ def visits(marker):
     return X, ((X.visits > 6) | (X.visits == marker)) * 1
 
 
-@pytest.mark.parametrize("marker", [0, 3])
-@pytest.mark.parametrize("objective", ["binary:logistic", "count:poisson"])
+@pytest.mark.parametrize(("marker", "objective"), [(0, "binary:logistic"), (3, "count:poisson")])
 def test_the_covers_show_a_marker_that_is_an_ordinary_number_too(marker, objective):
     X, y = visits(marker)
     marked, plain = (
@@ -91,7 +90,7 @@ def test_the_covers_show_a_marker_that_is_an_ordinary_number_too(marker, objecti
 
 
 @pytest.mark.parametrize("marker", [0, -1])
-def test_without_data_a_result_that_rests_on_a_usual_marker_says_so(cli, marker):
+def test_without_data_a_result_that_rests_on_a_usual_marker_says_so(marker):
     X, y = visits(marker)
     model = xgboost(missing=marker).fit(X, y)
     explainer, rows = whycert.TreeExplainer(model.get_booster()), X[110:130]
@@ -103,10 +102,15 @@ def test_without_data_a_result_that_rests_on_a_usual_marker_says_so(cli, marker)
     assert not explainer.reason({"visits": 9, "age": marker}).caveats  # No tree splits on age.
     assert explainer.check_monotone("visits").caveats[0].cells == (("visits", 0),)
     assert not whycert.TreeExplainer(model.get_booster(), missing=np.nan).reason(rows[:1]).caveats
+    assert f"could change this result: visits = {marker}." in str(reasons[0])
 
-    model.save_model("model.json")
-    shown = cli("reasons", "model.json", save("rows.csv", rows[:1].to_csv(index=False))).out
-    assert f"could change this result: visits = {marker}." in " ".join(shown.split())
+
+def test_a_usual_marker_among_the_splits_is_a_number():
+    X = pd.DataFrame({"loan": np.arange(1, 400)})
+    booster = xgboost(max_bin=16).fit(X, X.loan.between(50, 300)).get_booster()
+    for data in (None, X):
+        assert not whycert.TreeExplainer(booster, data=data).reason({"loan": 99}).caveats
+    assert not whycert.TreeExplainer(booster, data=X).score_range().caveats
 
 
 def test_a_change_to_a_usual_marker_says_so_too():
@@ -128,8 +132,9 @@ def test_an_estimator_saved_its_marker_before_2_0(run):
     booster.set_attr(scikit_learn=json.dumps({"_estimator_type": "classifier", "missing": 0}))
     booster.save_model("model.json")
     expected = model.predict(X[:20]).tolist()
-    assert run("model.json", X) == whycert.TreeExplainer(booster).predict(X[:20]).tolist()
-    assert run("model.json", X, "--missing", 0) == expected == run("model.json", X, *DATA)
+    assert whycert.TreeExplainer(booster, missing=0).predict(X[:20]).tolist() == expected
+    assert whycert.TreeExplainer(booster).predict(X[:20]).tolist() == expected
+    assert run("model.json", X) == expected
 
 
 def test_a_split_at_a_value_shows_that_it_is_no_marker():

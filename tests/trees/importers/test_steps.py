@@ -38,14 +38,15 @@ CURVES = {
     "log": FunctionTransformer(np.log),
     "log1p": FunctionTransformer(np.log1p),
     "sqrt": FunctionTransformer(np.sqrt),
-    "arcsinh": FunctionTransformer(np.arcsinh),
     "clip": FunctionTransformer(np.clip, kw_args={"a_min": 2.8, "a_max": 6}),
     "partial clip": FunctionTransformer(partial(np.clip, a_min=None, a_max=[4, 5])),
     "quantiles": QuantileTransformer(n_quantiles=50),
     "normal quantiles": QuantileTransformer(n_quantiles=50, output_distribution="normal"),
     "yeo-johnson": PowerTransformer(),
     "box-cox": PowerTransformer("box-cox"),
-    "scaled log": make_pipeline(FunctionTransformer(np.log), StandardScaler()),
+    "scaled log": make_pipeline(
+        FunctionTransformer(np.log), StandardScaler(), FunctionTransformer(np.arcsinh)
+    ),
     "binned log": make_pipeline(FunctionTransformer(np.log1p), bins(encode="ordinal")),
 }
 

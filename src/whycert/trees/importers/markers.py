@@ -82,7 +82,13 @@ class PossibleMarkers:
             cells = locate(grid, np.where(self._is_number, value, 0.0)[None, :])[0]
             differs = (cells[splits["feature"]] <= splits["cut"]) != splits["missing_left"]
             found = np.unique(splits["feature"][differs]).tolist()
-            self._features[value] = [at for at in found if not _is_threshold(value, grid.cuts[at])]
+            is_likely = value in (0, -1, *self.expected)  # Another is a number among the splits.
+            self._features[value] = [
+                at
+                for at in found
+                if not _is_threshold(value, cuts := grid.cuts[at])
+                and (is_likely or not 0 < cuts.searchsorted(value) < len(cuts))
+            ]
         return self._features[value]
 
     @cached_property
@@ -107,9 +113,9 @@ def possible_markers(imported: Imported, data: Floats | None) -> PossibleMarkers
     if data is None:
         return PossibleMarkers(forest, (), (0.0,))
     rows, is_number = data[:: -(-len(data) // _MOST_ROWS)], _split_numbers(forest)
-    values, counts = np.unique(_single(rows[:, is_number]), return_counts=True)
+    values, counts = np.unique(cells := _single(rows[:, is_number]), return_counts=True)
     commonest = values[np.argsort(-counts * ~np.isnan(values), kind="stable")[:_COMMONEST]]
-    present = np.intersect1d(values, _USUAL)
+    present = [own for own in np.intersect1d(values, _USUAL) if _stands_out(own, cells)]
 
     def misfits(marker: float) -> Floats:
         found = original.run(partial(original.reading.ensemble.misfits, marker=marker), rows)
@@ -127,6 +133,12 @@ def possible_markers(imported: Imported, data: Floats | None) -> PossibleMarkers
         numbers += [value] * _wins(plain, marked, _NUMBER_SHARE)
     expected = np.setdiff1d(present, numbers).tolist()
     return PossibleMarkers(forest, tuple(numbers), tuple(expected))
+
+
+def _stands_out(value: float, cells: NDArray[np.float32]) -> bool:
+    """Whether a value is common in some column, or at its end. Any may turn up by chance."""
+    is_end = (np.fmin.reduce(cells) == value) | (np.fmax.reduce(cells) == value)
+    return bool((is_end | ((cells == value).mean(axis=0) >= _LEAST_SHARE)).any())
 
 
 def _changes(forest: Forest, rows: Floats, others: Floats) -> Mask:
