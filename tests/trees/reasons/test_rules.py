@@ -164,7 +164,7 @@ def test_a_rule_reads_plainly():
         "  income is at most 92 (here 20)",
         "This covers 4 of 16 rows in data.",
     ]
-    assert explainer.reasons(X[:1], widen=True).to_frame().iloc[0, -3:].to_dict() == {
+    assert explainer.reasons(X[:1], widen=True).to_frame().iloc[0, -4:-1].to_dict() == {
         "rule": "owner is False and income is at most 92",
         "widest": True,
         "covered": 4,
