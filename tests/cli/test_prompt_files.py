@@ -55,21 +55,29 @@ def test_bad_prompt_files(tmp_path, name, data, message):
 @pytest.mark.parametrize("name", ["p.txt", "p.csv"])
 @pytest.mark.parametrize(
     ("text", "page"),
-    [("Привет", "cp1251"), ("Świetny film", "cp1250"), ("Καλό", "cp1253"), ("déjà vu", "cp1252")],
+    [("Привет", "cp1251"), ("Świetny film gorąco polecam", "cp1250"), ("Καλό", "cp1253")],
 )
-def test_letters_in_a_code_page_are_never_guessed(tmp_path, name, text, page):
-    (path := tmp_path / name).write_bytes(f"prompt\n{text}\n".encode(page))
+@pytest.mark.parametrize("english", ["", "This is one of the best films of the year\n" * 50])
+def test_another_code_page_is_never_guessed(tmp_path, name, text, page, english):
+    (path := tmp_path / name).write_bytes(f"prompt\n{english}{text}\n".encode(page))
     with pytest.raises(InputError, match="pass --encoding"):
         read_prompts(path)
     with pytest.raises(InputError, match="pass --encoding"):
         texts_of(path, "prompt", TableOptions())
     assert read_prompts(path, page)[-1] == Prompt(text)
-    (part,) = texts_of(path, "prompt", TableOptions(encoding=page))(9)
+    (part,) = texts_of(path, "prompt", TableOptions(encoding=page))(99)
     assert part.items[-1] == text
 
 
 @pytest.mark.parametrize("name", ["p.txt", "p.csv"])
-def test_english_with_windows_punctuation_is_read(tmp_path, name):
-    text = "it\u2019s \u201cgood\u201d \u2013 really\u2026"
+@pytest.mark.parametrize(
+    "text",
+    [
+        "it\u2019s \u201cgood\u201d \u2013 really\u2026",
+        "Un film très émouvant à voir absolument",
+        "Der Film war großartig und überraschend schön",
+    ],
+)
+def test_western_text_from_windows_is_read(tmp_path, name, text):
     (path := tmp_path / name).write_bytes(f"prompt\n{text}\n".encode("cp1252"))
     assert read_prompts(path)[-1] == Prompt(text)

@@ -31,12 +31,6 @@ _WESTERN = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp932", "cp949", "gb18030"),
 )
-# These marks have the same bytes in Windows' code pages for other alphabets.
-_COMMON_MARKS = (
-    "\u2018\u2019\u201c\u201d\u2013\u2014\u2026\u2022\u2122\u00a0\u00a9\u00ae\u00b0".encode(
-        "cp1252"
-    )
-)
 # A terminal's escapes and the like are text, but chardet takes a short file with one for binary.
 _BLANK_CONTROLS = bytes.maketrans(bytes([*range(1, 9), *range(14, 32)]), b" " * 26)
 
@@ -53,13 +47,15 @@ def encoding_of_prose(path: Path, stated: str | None) -> str:
     encoding = _encoding(path, saved := _unpacked(path), stated, None)
     if not guessed(encoding, stated):
         return encoding
-    if saved.translate(None, _COMMON_MARKS).isascii():
+    # Lines of plain English would outvote the others.
+    saved = b"\n".join(line for line in saved.splitlines() if not line.isascii())
+    encoding = _encoding(path, saved, None, None)
+    if (text := saved.decode(encoding)) == saved.decode("cp1252", "replace"):
         return "cp1252"
-    line = next((own for own in saved.decode(encoding).splitlines() if not own.isascii()), "")
-    start = max(0, len(re.split(r"[^\0-\x7f]", line)[0]) - 20)
+    start = max(0, len(re.split(r"[^\0-\x7f]", text)[0]) - 20)
     raise InputError(
         f"{path} is not in Unicode, so its letters can be read in several ways. If it says "
-        f"{line[start : start + 60]!r}, pass --encoding {encoding}. If not, name its own "
+        f"{text[start : start + 60]!r}, pass --encoding {encoding}. If not, name its own "
         "code page, such as cp1252, or save it as UTF-8."
     )
 
