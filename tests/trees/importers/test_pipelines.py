@@ -207,7 +207,7 @@ def test_balanced_bagging_is_its_members_trees(labels, oversamples):
     )
     assert_explained(fitted(model, X, y), X)
     model.set_params(estimator=make_pipeline(FunctionTransformer(np.negative), tree))
-    with pytest.raises(whycert.ModelError, match="of negative|combines several models"):
+    with pytest.raises(whycert.ModelError, match=r"of negative|combines several models"):
         whycert.TreeExplainer(fitted(model, X, y))
 
 
