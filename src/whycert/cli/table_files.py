@@ -230,8 +230,8 @@ class TableFile:
                 return plain
         values, places = self._read(name, self._readers[name], numbers, cells)
         if holds_text(self._features[name]) or bool in map(type, values):
-            return np.fromiter(values, object, len(values))[places]
-        return np.array(values, np.float64)[places]
+            return np.fromiter(values, object, len(values)).take(places)
+        return np.array(values, np.float64).take(places)
 
 
 def _cut(blocks: Iterator[Block], size: int) -> Iterator[tuple[int, Block]]:

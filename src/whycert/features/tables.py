@@ -48,6 +48,7 @@ class Table:
     is_array: bool = False
     sparse: bool = False
     stores_zeros: bool = False  # although it is sparse
+    is_lone_row: bool = False  # of a call that gives one result, and no table of them
 
     @property
     def row_labels(self) -> tuple[Any, ...]:
@@ -251,7 +252,7 @@ def _is_frame(rows: Any) -> bool:
 
 
 def _is_sparse(rows: Any) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
+    sparse = type(rows) not in _BARE and sys.modules.get("scipy.sparse")
     return bool(sparse and sparse.issparse(rows))
 
 

@@ -161,7 +161,7 @@ class RecourseMethods:
         given = RecourseCall("counterfactual", limited, target, method, norm, scale, weights, seed)
         task = partial(find_counterfactual, read_options(rows, given, self._others))
         found = _run(task, rows, budget, timeout, n_jobs)
-        return Counterfactuals.of(found, table, own_scores(rows))
+        return Counterfactuals.of(found, table, _scores(table, rows))
 
     def radius(self, row: Any, **options: Any) -> Radius:
         """Prove how far a row is from every other label, over every value that the model accepts.
@@ -204,7 +204,7 @@ class RecourseMethods:
         given = RecourseCall("radius", {}, None, "exact", norm, scale, weights, 0, missing)
         task = partial(find_radius, read_options(rows, given, self._others))
         found = _run(task, rows, budget, timeout, n_jobs)
-        return Radii.of(found, table, own_scores(rows))
+        return Radii.of(found, table, _scores(table, rows))
 
     def advice(self, row: Any, target: Any = None, **options: Any) -> Advice:
         """Find plans that a person can follow: round steps, each with a range proved to work.
@@ -274,7 +274,7 @@ class RecourseMethods:
         options = read_options(rows, given, self._others)
         task = partial(find_advice, options, require_count("plans", plans, least=1))
         found = _run(task, rows, budget, timeout, n_jobs)
-        return AdviceTable.of(found, table, own_scores(rows))
+        return AdviceTable.of(found, table, _scores(table, rows))
 
 
 def _run(
@@ -285,8 +285,12 @@ def _run(
     return tuple(run(task, rows, budget, n_jobs, restricted=False))
 
 
+def _scores(table: Table, rows: Rows) -> list[dict[str, float]]:
+    return [] if table.is_lone_row else own_scores(rows)  # Only a table of results shows them.
+
+
 def _one_row(row: Any, plural: str) -> Table:
     try:
-        return as_one_row(row)
+        return replace(as_one_row(row), is_lone_row=True)
     except InputError as error:
         raise InputError(str(error).replace("reasons()", f"{plural}()")) from None

@@ -36,8 +36,9 @@ def nearest(problem: Problem, budget: Budget, *, searches_ties: bool = True) -> 
     for at, case in enumerate(cases):
         solve = _solve_blends if has_blends(case) else _solve_case
         bound = min(bound, solve(case, best, budget.share(len(cases) - at)))
-    first = min(best.found.first_at, ended := time.thread_time())
-    return Solution.of(problem, best.found.row, bound, (first - started, ended - first))
+    row, distance, _, first = best.found
+    first = min(first, ended := time.thread_time())
+    return Solution(row, distance, min(bound, distance), (first - started, ended - first))
 
 
 class _Found(NamedTuple):
