@@ -81,12 +81,14 @@ def test_a_letter_states_a_limit_in_the_units_of_its_steps(kind, values, words):
     assert words in Constraint(kind, ("loan",), values).said(wording)
 
 
-def test_a_number_that_is_best_in_the_middle_moves_towards_it():
+def test_a_number_that_is_best_in_the_middle_rises_only_if_it_is_freed():
+    """So is german's loan under a small LightGBM model, and no letter may say to borrow more."""
     X = pd.DataFrame({"x": range(100)})
     explainer = whycert.TreeExplainer(DecisionTreeClassifier().fit(X, abs(X.x - 50) < 9), data=X)
     low, high = explainer.advice_table([[10], [90]], immutable=[])
-    assert of_kind(low, "trend") == {("x",): ("towards", 50)}
-    assert (low.plans[0].row, high.plans[0].row) == ({"x": 42}, {"x": 58})
+    assert (low.status, [each.kind for each in low.obstacles]) == ("impossible", ["trend"])
+    assert high.plans[0].ranges == {"x": (50, 58)}
+    assert explainer.advice([30], immutable=[], either_way=["x"]).plans[0].row == {"x": 42}
 
 
 def test_a_number_with_no_trend_may_fall_from_a_harmful_height_but_never_rise():

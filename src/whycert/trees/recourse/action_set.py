@@ -75,11 +75,7 @@ class ActionSet:
             _actions(feature, own[feature.name], value)
             for feature, value in zip(domain.features, values, strict=True)
         ]
-        self._is_relative = any(
-            each.kind in ("up_to", "usual_rise")
-            or (each.kind == "trend" and each.values[0] == "towards")
-            for each in self.constraints
-        )
+        self._is_relative = any(each.kind in ("up_to", "usual_rise") for each in self.constraints)
         # The features whose candidates depend on more of a row than its cell.
         self._unshared = {at for pair in self.links for at in pair} | {
             at
@@ -267,8 +263,7 @@ def _actions(
     directions = tuple(sign for sign in against if not given.keys() & {"immutable", against[sign]})
     fills = not given.keys() & {"immutable", "stays_missing"}
     if (trend := given.get("trend")) and isinstance(feature, Numeric):
-        way = {"up": UP, "down": DOWN, "down_to": DOWN, "none": 0}.get(trend[0])
-        way = np.sign(trend[1] - own) if way is None else way
+        way = {"up": UP, "down": DOWN, "down_to": DOWN, "none": 0}[trend[0]]
         directions = tuple(sign for sign in directions if sign == way)
     if isinstance(feature, Numeric):
         numbers = NumberSet.of(feature, constraints)

@@ -23,12 +23,9 @@ _TREND_ROWS, _MARGIN_ROWS = 400, 4000  # of the data, at most
 # A mean change is clear if it is this share of the changes' mean size: with so many rows, about
 # four standard errors.
 _CLEAR = 0.3
-# The change from end to end of a column, as a share of the greatest between any two of its values:
-# at least this much makes a trend, and at most that much a peak.
-_TREND, _PEAK = 0.5, 0.25
-# A boosted model has slight peaks everywhere. One counts from this many standard deviations of the
-# rows' own leads.
-_PEAK_HEIGHT = 0.5
+# The change from end to end of a column makes a trend from this share of the greatest between any
+# two of its values.
+_TREND = 0.5
 # A number with no trend is judged from the nearest of these quantiles below it.
 _HIGH_QUANTILES = (*(at / 20 for at in range(7, 20)), 0.99)
 # A margin is at least the first of these quantiles of the leads.
@@ -54,7 +51,7 @@ class NumberTrend:
     ) -> None:
         self._leads = leads_at = cache(_leads_with(model, wanted, at))
         self._best = max(column.quantiles(0.3, 0.5, 0.7), key=lambda own: leads_at(own).mean())
-        self.overall = Constraint("trend", (name,), _overall(leads_at, column, self._best))
+        self.overall = Constraint("trend", (name,), (_overall(leads_at, column),))
         highs = column.quantiles(*_HIGH_QUANTILES) if self.overall.values == ("none",) else []
         self._highs = [value for value in highs if value > self._best]
 
@@ -71,25 +68,19 @@ class NumberTrend:
         return self.overall
 
 
-def _overall(
-    lead_at: Callable[[float | None], Floats], column: ColumnSummary, best: float
-) -> tuple[str | float, ...]:
+def _overall(lead_at: Callable[[float], Floats], column: ColumnSummary) -> str:
     """The sign of the mean change in lead, from the column's 10th percentile to its 90th."""
-    middles = {value: lead_at(value) for value in column.quantiles(0.3, 0.5, 0.7)}
+    middles = [lead_at(value) for value in column.quantiles(0.3, 0.5, 0.7)]
     # A column that is mostly one value, or matters only in a tail, shows its trend farther out.
     for ends in (column.quantiles(0.1, 0.9), column.usual_range, (column.low, column.high)):
         low, high = map(lead_at, ends)
         net = abs((high - low).mean())
-        greatest = np.ptp([each.mean() for each in (low, high, *middles.values())])
+        greatest = np.ptp([each.mean() for each in (low, high, *middles)])
         if (way := _clear_sign(high - low)) and net >= _TREND * greatest:
-            return ("up" if way > 0 else "down",)
-        is_peak = _clear_sign(middles[best] - low) > 0 < _clear_sign(middles[best] - high)
-        is_peak = is_peak and net <= _PEAK * greatest
-        if is_peak and greatest >= _PEAK_HEIGHT * lead_at(None).std():
-            return "towards", best
+            return "up" if way > 0 else "down"
         if (high != low).any():
             break
-    return ("none",)
+    return "none"
 
 
 class CategoryTrend:
@@ -163,15 +154,13 @@ def rounded_margin(margin: float) -> float:
     return max(float(Context(3, ROUND_FLOOR).create_decimal(margin)), 0.0)
 
 
-def _leads_with(
-    model: PreparedModel, wanted: Property, at: int
-) -> Callable[[float | None], Floats]:
-    """The leads of some rows of the data, once a feature has a value; or their own for None."""
+def _leads_with(model: PreparedModel, wanted: Property, at: int) -> Callable[[float], Floats]:
+    """The leads of some rows of the data, once a feature has a value."""
     rows = _sample(model, _TREND_ROWS)
 
-    def lead_at(value: float | None) -> Floats:
+    def lead_at(value: float) -> Floats:
         moved = rows.copy()
-        moved[:, at] = rows[:, at] if value is None else value
+        moved[:, at] = value
         moved = recomputed(model.derived, rows, moved)
         return _leads(wanted.forest, moved, wanted.label) * (-1 if wanted.negated else 1)
 
