@@ -176,11 +176,13 @@ def test_letters_need_a_target(cli):
     assert (done.code, "Give --target" in done.err, Path("post").exists()) == (2, True, False)
 
 
-def test_a_regressors_page_explains_no_score_that_it_lacks(cli, loans):
+def test_a_regressors_page_explains_no_score_or_decision_that_it_lacks(cli, loans):
     skops.io.dump(DecisionTreeRegressor(max_depth=2).fit(loans[1], loans[1].income), "model.skops")
     for asked, has_score in (("--tolerance", False), ("--threshold", True)):
         assert cli("reasons", *TREES, asked, "90", "--out", "out.html").code == 0
-        assert ("The score is" in Path("out.html").read_text(encoding="utf-8")) == has_score
+        page = Path("out.html").read_text(encoding="utf-8")
+        assert ("The score is" in page) == has_score
+        assert bool(re.search("(the|its) decision", page)) == has_score
 
 
 def test_a_file_name_is_plain_and_never_shared():

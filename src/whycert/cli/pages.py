@@ -31,6 +31,10 @@ _TITLES = {
     "model attribution": "Attribution",
     "verdict": "Verification",
 }
+_PROOF = (
+    "A proof shows that the model {} every row that meets the conditions, whatever the other "
+    "features are within the stated scope. A witness is a row that shows one of them to be needed."
+)
 _ABOUT = {
     "factors": "A factor's score is its exact Shapley value: its part of the difference in the "
     "raw score between the row and the reference rows. The shares are counted on those rows.",
@@ -41,9 +45,8 @@ _ABOUT = {
     "changes": "Each case says what would change a row's decision, for better or worse, if all of "
     "it held and all else stayed the same. It is not advice, and no letter shows it. To advise "
     "only the rows that lack a decision, such as the declined, name the wanted one with --target.",
-    "reason": "A proof shows that the model gives its decision to every row that meets the "
-    "conditions, whatever the other features are within the stated scope. A witness is a row "
-    "that shows one of them to be needed.",
+    "reason": _PROOF.format("gives its decision to"),
+    "interval": _PROOF.format("predicts a number in the stated range for"),
     "attribution": "The ensemble votes on random subsets of each input. In a text or image, orange "
     "marks what draws votes to the label, and blue what draws them away. Each certificate says "
     "which edits it covers.",
@@ -72,9 +75,10 @@ def section_of(
     if "advice" in kinds and first.get("advice", first)["target"] is None:
         kinds = kinds - {"advice"} | {"changes"}
     title = _TITLES[first["kind"] if first["kind"] in kinds else "changes"]
+    topics = kinds - {"reason"} | {"interval"} if "interval" in first else kinds
     return Section(
         title=f"{title} for {counted(tally.statuses.total(), 'row')}",
-        about=[*filter(None, [score]), *(_ABOUT[k] for k in _ABOUT if k in kinds)],
+        about=[*filter(None, [score]), *(_ABOUT[k] for k in _ABOUT if k in topics)],
         headings=_headings(first, kinds),
         entries=_entries(records(), presentation, bool(kinds & {"factors", "advice"}), warnings),
         has_ids="id" in first,

@@ -8,7 +8,7 @@ from whycert.cli.runs import Record
 from whycert.display import figures
 from whycert.report.letters import letter_of
 from whycert.report.page import Bar, Entry, Passage
-from whycert.report.statuses import STATUSES, Status
+from whycert.report.statuses import STATUSES, Status, reason_status
 from whycert.trees.results.advice import Advice
 from whycert.trees.results.base import RowResult
 from whycert.trees.results.factors import Factors
@@ -175,7 +175,7 @@ def _reason_passage(reason: Reason) -> Passage:
     witnesses = [f"Without {words.name(own.feature)}: {own.said(words)}" for own in reason.flips]
     return Passage(
         "Proof",
-        STATUSES["minimal" if reason.minimal else "not proved minimal"],
+        reason_status(minimal=reason.minimal, has_label=reason.interval is None),
         reason._headline(),
         items=reason._lines(),
         notes=reason._notes(),

@@ -1,6 +1,6 @@
 """Each status that a report can show, with its colour and its meaning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 # Green is for good news that is proved or counted, amber for what is left open, and red for a
@@ -60,3 +60,10 @@ STATUSES = {
     for tone, meanings in _MEANINGS.items()
     for name, meaning in meanings.items()
 }
+
+
+def reason_status(*, minimal: bool, has_label: bool) -> Status:
+    """That of a proved reason. A regressor without bands has no label, and makes no decision."""
+    own = STATUSES["minimal" if minimal else "not proved minimal"]
+    ranged = own.meaning.replace("fix the decision", "keep the prediction in its range")
+    return own if has_label else replace(own, meaning=ranged)
