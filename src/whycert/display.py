@@ -38,6 +38,12 @@ def figures(number: float, count: int) -> str:
     return show(float(f"{number:.{count}g}"))
 
 
+def ordinal(position: int) -> str:
+    """A position from 0 as "1st" or "12th", which reads alike however the reader counts."""
+    ending = {1: "st", 2: "nd", 3: "rd"}.get((number := position + 1) % 10, "th")
+    return f"{number:,}{'th' if 11 <= number % 100 <= 13 else ending}"
+
+
 def listing(values: Iterable[object], *, most: int = 8) -> str:
     """Quote the first few values, for an error message."""
     quoted = [repr(native(value)) for value in values]

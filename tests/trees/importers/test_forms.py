@@ -50,7 +50,7 @@ def test_the_checks_on_import_notice_a_missed_bend_at_zero(monkeypatch):
         whycert.TreeExplainer(model)
     monkeypatch.setattr(importer, "check_copy", lambda imported: None)
     for data in (X, X[X.columns[::-1]].assign(extra=1), pl.from_pandas(X), X.to_dict("records")):
-        with pytest.raises(whycert.ModelError, match=r"decides row \d+ of data unlike"):
+        with pytest.raises(whycert.ModelError, match=r"decides row \d+ .* of data unlike"):
             whycert.TreeExplainer(model, data=data)
 
 

@@ -5,10 +5,12 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from whycert import TreeExplainer
+from whycert.display import ordinal
 from whycert.report.validation import Finding
 from whycert.trees.model.intervals import Interval
 from whycert.trees.results.rules import Condition, open_ends
@@ -63,6 +65,50 @@ def test_so_do_checks(owners):
     assert "where owner is False gets no" in views(
         explainer.check_rule("no", where={"owner": False})
     )
+
+
+def test_a_booleans_trend_names_its_value(owners):
+    explainer, _ = owners
+    stuck = explainer.advice(
+        {"owner": True, "debt": 0.1}, "no", mutable=["owner"], linear=["owner >= 1"]
+    )
+    assert stuck.status == "impossible"
+    (trend,) = (each for each in stuck.constraints if each.kind == "trend")
+    assert trend.said(stuck.wording).startswith("owner may change only to False, since")
+
+
+def test_a_row_of_data_is_named_by_its_ordinal(owners):
+    example = owners[0].check_rule("yes", where={"owner": False}).example
+    assert (example.data_row, example.source) == (1, "the 2nd row of data")
+    assert [*map(ordinal, (0, 2, 10, 20, 1111))] == ["1st", "3rd", "11th", "21st", "1,112th"]
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "start", "text"),
+    [
+        (50.5, 59.5, 50.5, "just above 55"),
+        (50.5, 59.5, 59.5, "about 55"),  # Just above 55 keeps the label.
+        (1_699_999_872.5, 1_700_000_256.5, 1_699_999_872.5, "1700000064"),
+    ],
+)
+def test_a_shortened_new_value_is_on_the_side_that_works(low, high, start, text):
+    explainer = TreeExplainer(DecisionTreeClassifier().fit([[low], [high]], [0, 1]))
+    assert f" to {text}" in explainer.counterfactual([start], scale=None).summary
+
+
+def test_lightgbms_zero_is_no_radius():
+    X = np.array([[0.0], [0.5]] * 30)
+    explainer = TreeExplainer(
+        LGBMClassifier(n_estimators=2, n_jobs=1, verbose=-1).fit(X, X[:, 0] > 0)
+    )
+    radius = explainer.radius([0.0], scale=None)
+    assert 0 < radius.radius < 1e-30
+    assert (
+        "lies on a threshold.\nAt almost 0 it predicts True: x0 from 0 to just above 0."
+        in views(radius)
+    )
+    assert radius.summary == "0"
+    assert "distance is almost 0." in views(radius.nearest)
 
 
 def test_a_probability_lies_from_0_to_1():

@@ -56,9 +56,10 @@ def check_on_data(imported: Imported, data: Table, rows: Floats) -> None:
         same |= np.isnan(rows[:, [c.feature for c in layout.inputs if c.strict_marker]]).any(axis=1)
     if not same.all():
         raise ModelError(
-            f"The model decides row {same.argmin()} of data unlike whycert's copy, as unusual "
-            "dtypes or mixed markers for missing values can cause. Give both float64 numbers and "
-            "plain labels, with NaN for missing; if you did, please report this."
+            f"The model decides row {same.argmin()} (counting from 0) of data unlike whycert's "
+            "copy, as unusual dtypes or mixed markers for missing values can cause. Give both "
+            "float64 numbers and plain labels, with NaN for missing; if you did, please report "
+            "this."
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from whycert.display import json_value, show
+from whycert.display import json_value, ordinal, show
 from whycert.features.domain import with_nan
 from whycert.trees.results.rules import Condition
 from whycert.wording import VERBATIM, Wording
@@ -169,7 +169,7 @@ class Example:
             return "a made-up row"
         own = dict(zip(self.names, self.texts[0], strict=True))
         changes = ", ".join(f"{show(name)} = {own[name]}" for name in self.changed)
-        return f"row {self.data_row:,} of data" + (f", but with {changes}" if changes else "")
+        return f"the {ordinal(self.data_row)} row of data" + f", but with {changes}" * bool(changes)
 
     @property
     def move(self) -> str:

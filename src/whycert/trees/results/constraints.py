@@ -118,6 +118,8 @@ class Constraint:
             case "trend" if values[0] == "among":
                 better = " or ".join(map(text, values[1:]))
                 return _TRENDS["among" if better else "best"].format(*names, better)
+            case "trend" if values[0] != "none" and words.plain(self.features[0], 1.0) is True:
+                return _TRENDS["among"].format(*names, text(float(values[0] == "up")))
             case "trend":
                 return _TRENDS[values[0]].format(*names, *map(text, values[1:]))
             case "margin":

@@ -18,6 +18,7 @@ from whycert.trees.results.tables import ResultTable
 from whycert.wording import is_computed
 
 _CHANGES_SHOWN = 30
+_MOST_LEFT_OUT = 0.005  # of a new value as it prints, however large: under half a cent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,16 +111,21 @@ class Counterfactual(RecourseQuestion):
     def _table(self) -> HtmlTable:
         old = self._cells()
         return ("Feature", "From", "To"), [
-            (show(name), self.shown(name, old[name]), self._new(name, new))
+            (show(name), self.shown(name, old[name]), self._new(name, old[name], new))
             for name, new in self.new_values[:_CHANGES_SHOWN]
         ]
 
-    def _new(self, name: str, value: Any) -> str:
-        """A new value. The first float past a round threshold prints as just that."""
+    def _new(self, name: str, old: Any, value: Any) -> str:
+        """A new value, without the noise of a round threshold.
+
+        It is "just above" that only after a rise, since the floats on the row's side do not work.
+        """
         value = self.wording.plain(name, value)
         if isinstance(value, float) and is_computed(value):
             for near in (0.0, *(float(figures(value, count)) for count in range(1, 8))):
-                if abs(value - near) <= max(NOISE * abs(value), ZERO):
+                if abs(value - near) <= min(max(NOISE * abs(value), ZERO), _MOST_LEFT_OUT):
+                    if old is None or not min(old, value) <= near <= max(old, value):
+                        return f"about {show(near)}"
                     return f"just {'above' if value > near else 'below'} {show(near)}"
         return show(value)
 
@@ -145,7 +151,7 @@ class Counterfactual(RecourseQuestion):
         if self.distance is None:
             return []
         proof = " Proved nearest." * (self.status == "optimal")
-        note = f"The {self.metric} distance is {figures(self.distance, 4)}.{proof}"
+        note = f"The {self.metric} distance is {_size(self.distance)}.{proof}"
         return [*self._hidden(), note] if self.new_values else []
 
     def _unfinished(self) -> list[str]:
@@ -237,6 +243,8 @@ class Radius(Result):
         return self.summary, self.status
 
     def _headline(self) -> str:
+        if self.upper_bound < ZERO:
+            return f"The model predicts {show(self.prediction)}, but the row lies on a threshold."
         distance = f"{_rounded_down(self.radius)} in {self.nearest.metric} distance"
         rows = "every row" if self.radius == math.inf else f"every row nearer than {distance}"
         which = "the same values" if None in self.nearest.values else "no value"
@@ -247,7 +255,7 @@ class Radius(Result):
         near, notes = self.nearest, []
         if near.distance is not None:
             label = show(near.new_prediction)
-            notes.append(f"At {figures(near.distance, 4)} it predicts {label}: {near.summary}.")
+            notes.append(f"At {_size(near.distance)} it predicts {label}: {near.summary}.")
         features = [f for f in near.domain.features if not is_ignored(f)]
         if (self.missing and not all(f.missing for f in features)) or any(
             isinstance(f, Categorical) for f in features
@@ -274,6 +282,11 @@ def _unbounded(value: float | None) -> float:
     return math.inf if value is None else float(value)
 
 
+def _size(distance: float) -> str:
+    """A distance in four digits. That from 0 to a library's threshold of 0 is only noise."""
+    return "almost 0" if 0 < distance < ZERO else figures(distance, 4)
+
+
 def _rounded_down(bound: float) -> str:
     """A lower bound in four digits, which is still one."""
-    return show(float(Context(4, ROUND_FLOOR).create_decimal(repr(bound))))
+    return "0" if bound < ZERO else show(float(Context(4, ROUND_FLOOR).create_decimal(repr(bound))))
