@@ -57,7 +57,7 @@ _TRENDS = {
     "down": "{0} may only decrease, since that is what helps on the whole",
     "towards": "{0} may move only towards {1}, since values near that do best on the whole",
     "down_to": "{0} may only decrease, as far as {1}, since values near that do best on the whole",
-    "none": "{0} may not change, since neither more nor less clearly helps",
+    "none": "{0} may not change, since neither its high nor its low values clearly do better",
     "among": "{0} may change only to {1}, since that helps on the whole",
     "best": "{0} may not change, since no value that could be advised helps on the whole",
 }
