@@ -161,7 +161,7 @@ def test_or_more_is_said_only_of_a_range_proved_without_end(lender):
 
     X = np.arange(10.0)[:, None]
     bump = whycert.TreeExplainer(DecisionTreeClassifier().fit(X, abs(X[:, 0] - 5) < 2), data=X)
-    advice = bump.advice([1], mutable=["x0"], bounds={"x0": (0, math.inf)})
+    advice = bump.advice([1], mutable=["x0"], either_way=True, bounds={"x0": (0, math.inf)})
     assert advice.plans[0].ranges == {"x0": (4, 6)}
 
 
