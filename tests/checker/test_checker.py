@@ -277,6 +277,8 @@ def test_a_changed_or_malformed_model_is_rejected(kept, tmp_path):
         {"children": model["children"][:, [0, 0]]},
         {"scores": model["scores"] * np.nan},
         {"cuts": model["cuts"][::-1].copy()},
+        # Their differences overflow to counts that are not negative, and crash `np.repeat`.
+        {"cut_starts": np.array([0, 2**63 - 1, -2, len(model["cuts"])])},
         {"lefts": model["lefts"] + [[0], [0], [10**6]]},
         {"divisor": np.array(-1.0)},
     ):

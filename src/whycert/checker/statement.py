@@ -50,7 +50,7 @@ class Model:
         require(self.scores.dtype == self.base.dtype, "the precisions differ")
         require(np.isfinite(np.append(self.scores, self.base)), "a score is not finite")
         require(self.divisor.item() > 0 <= self.tolerance.item(), "the arithmetic is impossible")
-        require(np.diff(self.cut_starts, prepend=0) >= 0, "the features are out of order")
+        require(self.cut_starts[1:] >= self.cut_starts[:-1], "the features are out of order")
         require(self.cut_starts[[0, -1]] == [0, len(self.cuts)], "cuts are missing")
         require(~np.isnan(self.cuts), "a cut is no number")
         require(self.keys[1:] > self.keys[:-1], "the cuts are out of order")
