@@ -125,6 +125,13 @@ def test_other_stored_results_are_refused(change, message):
             type(result).from_dict(result.to_dict() | change)
 
 
+def test_a_number_too_large_for_a_float_is_damage():
+    saved = other_results()[0].to_dict()
+    saved["rule"]["hints"] = {"dose": [None, 10**400]}
+    with pytest.raises(whycert.InputError, match="damaged"):
+        whycert.Reason.from_dict(saved)
+
+
 def test_a_stored_rule_must_name_the_models_features():
     saved = other_results()[0].to_dict()
     assert saved["rule"]["conditions"] == [

@@ -26,7 +26,7 @@ def opening(stored: Mapping[str, Any], kind: str) -> Iterator[None]:
         )
     try:
         yield
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(
             f"This stored {kind} is damaged ({error!r}). Pass what to_dict() returned, unedited."
         ) from error
