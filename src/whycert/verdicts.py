@@ -22,8 +22,8 @@ class Verdict:
     detail
         What was confirmed, what is false, or what is open.
     caveats
-        What the result took from data that is not there to show it, and what was passed beside it
-        that it was not made with.
+        What the result took from data that is not there to show it, what was passed beside it
+        that it was not made with, and any doubt about a marker or a blend's rounding.
     proofs
         The names of the files in which the proofs of a confirmed result were kept, if any were.
     """

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import VotingRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from skops.io import dump
 from support.commands import records
-from support.libraries import fitted, lightgbm
+from support.libraries import fitted, lightgbm, xgboost
 
 import whycert
 
@@ -158,3 +159,26 @@ def test_an_odd_target_is_named(target):
     X = pd.DataFrame({"a": [0, 1]})
     with pytest.raises(whycert.InputError, match="has no label"):
         explained(X, X.a)[1].counterfactual(X[:1], target)
+
+
+def test_a_verdict_doubts_a_marker_even_if_the_caveat_was_deleted():
+    X = pd.DataFrame({"visits": np.arange(200) % 10})
+    model = xgboost(missing=0).fit(X, ((X.visits > 6) | (X.visits == 0)) * 1)
+    unsure, told = (whycert.TreeExplainer(model.get_booster(), missing=m) for m in (None, np.nan))
+    reason = unsure.reason(X[:1])
+    assert reason.prediction != model.predict(X[:1])[0]
+    for result in (reason, unsure.check_monotone("visits")):
+        (doubt,) = (str(own) for own in result.caveats if own.kind == "marker")
+        for saved in (stored(result), {k: v for k, v in stored(result).items() if k != "caveats"}):
+            assert (verdict := unsure.verify(saved)).status == "confirmed"
+            assert doubt in verdict.caveats
+            assert doubt not in told.verify(saved).caveats
+
+
+def test_a_verdict_on_a_blends_scores_says_that_they_leave_out_rounding():
+    X = pd.DataFrame({"pay": np.arange(20.0)})
+    trees = [(str(depth), DecisionTreeRegressor(max_depth=depth)) for depth in (1, 2)]
+    explainer = whycert.TreeExplainer(VotingRegressor(trees).fit(X, X.pay), data=X)
+    for result in (explainer.score_range(), explainer.check_monotone("pay")):
+        verdict = explainer.verify({k: v for k, v in stored(result).items() if k != "caveats"})
+        assert (verdict.status, *verdict.caveats) == ("confirmed", str(result.caveats[0]))

@@ -15,6 +15,7 @@ from whycert.trees.audit.proofs import Beats
 from whycert.trees.audit.regions import Options
 from whycert.trees.audit.verifier import Verifier, code_of
 from whycert.trees.checks.blends import member_maxima
+from whycert.trees.checks.checking import claim_caveats
 from whycert.trees.checks.data_rows import DataRows, count_rows, row_scores
 from whycert.trees.checks.examples import Examples
 from whycert.trees.checks.maximum import Maximum
@@ -109,6 +110,8 @@ def _replay(result: ModelResult, comparison: AlignedClaim, verifier: Verifier) -
     """The point of each example, which must be one of the claim's and be as the real model says."""
     domain = comparison.domain
     _require_as_worded(result.claim, comparison, verifier)
+    other = verifier.other if result.claim.kind == "agreement" else None
+    verifier.caveats += map(str, claim_caveats(comparison, verifier.model, other))
     scales = {side.imported.scale for side in comparison.sides}
     require(result.scale == ("mixed" if len(scales) > 1 else scales.pop()), "its scale is false.")
     if not result.examples:

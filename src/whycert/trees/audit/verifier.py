@@ -46,6 +46,7 @@ class Verifier:
         self.labels = [json_value(label) for label in model.imported.labels]
         self.doubts: list[str] = []
         self.caveats: list[str] = []  # beyond the `assumptions`
+        self.cited: list[Floats] = []  # tables of the result's rows, with its own row first
         self._places = {name: at for at, name in enumerate(domain.names)}
         self._free: dict[Hashable, Options] = cached(model, "free options", dict)
         accepted = model.schema.accepted
@@ -125,7 +126,8 @@ class Verifier:
 
     def require_labels(self, claims: Sequence[tuple[str, Floats, Any]]) -> None:
         """Refute the result unless the real model gives each named row its label."""
-        labels = self.replay([row for _, row, _ in claims])
+        labels = self.replay(rows := [row for _, row, _ in claims])
+        self.cited.append(np.stack(rows))
         for (what, _, claimed), label in zip(claims, labels, strict=True):
             require(
                 label == claimed,

@@ -25,6 +25,7 @@ from whycert.trees.audit.recourse import check_advice, check_counterfactual, che
 from whycert.trees.audit.verifier import Given, Verifier
 from whycert.trees.importers.prepared import PreparedModel, PreparedModels
 from whycert.trees.queries.options import read_budget
+from whycert.trees.queries.query import marker_caveats
 from whycert.trees.results.advice import Advice
 from whycert.trees.results.base import RowResult
 from whycert.trees.results.checks import Check, ScoreRange
@@ -150,6 +151,8 @@ def _check(
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise RefutedError(f"it is not a well-formed result ({error!s:.200}).") from error
     doubts, assumptions = verifier.doubts, assumptions + verifier.caveats
+    # The stored caveats are not relied on, since one may have been deleted.
+    assumptions += map(str, marker_caveats(verifier.model, verifier.cited))
     if unknown := sorted(restored.keys() - {*_COMMON.split(), *kind.keys.split()}):
         doubts.append(f"its {listing(unknown)}: the checker is not given that.")
     if doubts:

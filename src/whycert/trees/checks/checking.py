@@ -154,15 +154,21 @@ def _about(
     """The fields that say what a result is about."""
     scales = {side.imported.scale for side in comparison.sides}
     is_unnamed = any(side.imported.labels_are_positions for side in comparison.sides)
-    is_rounded = comparison.has_blend and comparison.claim.kind != "rule"  # A rule has no scores.
-    possible = [own.possible_markers for own in (model, other) if own and own.possible_markers]
-    cells = tuple(dict.fromkeys(cell for own in possible for cell in own.in_model()))
     return {
         "claim": comparison.claim,
         "scale": "mixed" if len(scales) > 1 else scales.pop(),
         "domain": domain,
         "model_fingerprint": model.imported.fingerprint,
         "model_caveats": (Caveat("label_positions"),) * is_unnamed
-        + (Caveat("marker", cells),) * bool(cells)
-        + (Caveat("rounding"),) * is_rounded,
+        + claim_caveats(comparison, model, other),
     }
+
+
+def claim_caveats(
+    comparison: AlignedClaim, model: PreparedModel, other: PreparedModel | None = None
+) -> tuple[Caveat, ...]:
+    """The caveats that limit what is proved of a claim."""
+    is_rounded = comparison.has_blend and comparison.claim.kind != "rule"  # A rule has no scores.
+    possible = [own.possible_markers for own in (model, other) if own and own.possible_markers]
+    cells = tuple(dict.fromkeys(cell for own in possible for cell in own.in_model()))
+    return (Caveat("marker", cells),) * bool(cells) + (Caveat("rounding"),) * is_rounded

@@ -138,14 +138,15 @@ class Query:
             "values": self.domain.decode_row(self.row),
             "domain": self.domain,
             "model_fingerprint": imported.fingerprint,
-            "model_caveats": model_caveats(self.model) + self._marker_caveats(),
+            "model_caveats": model_caveats(self.model) + marker_caveats(self.model, self.evidence),
         }
 
-    def _marker_caveats(self) -> tuple[Caveat, ...]:
-        """About the row and those cited so far."""
-        possible, forest = self.model.possible_markers, self.model.imported.forest
-        cells = possible.in_rows(np.concatenate(self.evidence), forest) if possible else ()
-        return (Caveat("marker", cells),) * bool(cells)
+
+def marker_caveats(model: PreparedModel, tables: list[Floats]) -> tuple[Caveat, ...]:
+    """About a row, which comes first, and those that its result cites."""
+    possible, forest = model.possible_markers, model.imported.forest
+    cells = possible.in_rows(np.concatenate(tables), forest) if possible and tables else ()
+    return (Caveat("marker", cells),) * bool(cells)
 
 
 def model_caveats(model: PreparedModel) -> tuple[Caveat, ...]:
