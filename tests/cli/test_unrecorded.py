@@ -105,6 +105,25 @@ def test_without_data_a_result_that_rests_on_a_usual_marker_says_so(marker):
     assert f"could change this result: visits = {marker}." in str(reasons[0])
 
 
+def test_weights_on_the_labels_are_not_taken_for_a_marker():
+    """Weights fill the stumps' risky side, as reading the lowest status as missing would."""
+    random = np.random.default_rng(0)
+    statuses = random.choice([-2, -1, 0, 2], (4000, 2), p=[0.15, 0.3, 0.45, 0.1])
+    X = pd.DataFrame(statuses, columns=["may", "june"])
+    y = random.random(4000) < 0.1 + 0.6 * (X.may == 2) + 0.3 * (X.june == 2)
+    model = xgboost(max_depth=1, n_estimators=12, learning_rate=0.1, scale_pos_weight=4).fit(X, y)
+    explainer = whycert.TreeExplainer(model.get_booster(), data=X)
+    assert explainer.predict(X).tolist() == model.predict(X).tolist()
+    assert explainer.reason({"may": -2, "june": 0}).caveats[0].cells == (("may", -2),)
+
+
+def test_a_threshold_is_no_marker_however_the_data_has_shifted():
+    X = pd.DataFrame({"dose": np.linspace(1, 9, 1000), "stage": np.arange(1000) % 2 + 2})
+    model = xgboost(max_depth=1).fit(X, (X.dose > 7) | (X.stage == 3))
+    later = X.assign(dose=X.dose.where(X.dose < 7, 3))
+    assert whycert.TreeExplainer(model.get_booster(), data=later).predict(X[:1]) == 0
+
+
 def test_a_usual_marker_among_the_splits_is_a_number():
     X = pd.DataFrame({"loan": np.arange(1, 400)})
     booster = xgboost(max_bin=16).fit(X, X.loan.between(50, 300)).get_booster()

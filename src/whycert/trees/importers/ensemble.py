@@ -130,7 +130,7 @@ class Ensemble(ABC):
         """The same trees, where a number that they do not record marks a missing value."""
         raise NotImplementedError
 
-    def misfits(self, table: Any, marker: float) -> Floats:
+    def misfits(self, table: Any, marker: float, *, tilted: bool) -> Floats:
         """For some trees, how unlike training's rows a table's fill their leaves under a marker."""
         raise NotImplementedError
 

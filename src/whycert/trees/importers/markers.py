@@ -62,7 +62,7 @@ class PossibleMarkers:
         """
         single, found = _single(rows), list[tuple[int, float]]()
         is_stray = (single < 0) & (single % 1 == 0) & self._is_unsigned
-        held = (np.isin(single, _USUAL) | is_stray) & self._is_number
+        held = (np.isin(single, (*_USUAL, *self.expected)) | is_stray) & self._is_number
         for value in set(single[held].tolist()).difference(self.ruled_out):
             marked = held & (single == value)
             if features := [at for at in self._misread(value) if marked[:, at].any()]:
@@ -117,13 +117,20 @@ def possible_markers(imported: Imported, data: Floats | None) -> PossibleMarkers
     commonest = values[np.argsort(-counts * ~np.isnan(values), kind="stable")[:_COMMONEST]]
     present = [own for own in np.intersect1d(values, _USUAL) if _stands_out(own, cells)]
 
-    def misfits(marker: float) -> Floats:
-        found = original.run(partial(original.reading.ensemble.misfits, marker=marker), rows)
-        return np.asarray(2 * len(rows) * found)
+    def misfits(marker: float, *, tilted: bool = False) -> Floats:
+        measure = partial(original.reading.ensemble.misfits, marker=marker, tilted=tilted)
+        return np.asarray(2 * len(rows) * original.run(measure, rows))
 
-    plain, numbers = misfits(math.nan), []
+    def may_be_number(value: float) -> bool:
+        """Whether training split at it, or it fits better as a number once rows have weights."""
+        if any(_is_threshold(value, forest.grid.cuts[at]) for at in np.flatnonzero(is_number)):
+            return True
+        return _wins(misfits(math.nan, tilted=True), misfits(value, tilted=True), _MARKER_SHARE)
+
+    plain, numbers, doubted = misfits(math.nan), [], []
     for value in np.union1d(present, commonest[~np.isnan(commonest)]).tolist():
-        if _wins(marked := misfits(value), plain, _MARKER_SHARE):
+        fits = _wins(marked := misfits(value), plain, _MARKER_SHARE)
+        if fits and not may_be_number(value):
             shown = show(float(str(np.float32(value))))
             raise InputError(
                 f"The data fills the trees as training did only if {shown} marks a missing "
@@ -131,7 +138,8 @@ def possible_markers(imported: Imported, data: Floats | None) -> PossibleMarkers
                 "model's marker, or --missing nan if the model has none; in Python, missing=."
             )
         numbers += [value] * _wins(plain, marked, _NUMBER_SHARE)
-    expected = np.setdiff1d(present, numbers).tolist()
+        doubted += [value] * fits
+    expected = np.setdiff1d(present + doubted, numbers).tolist()
     return PossibleMarkers(forest, tuple(numbers), tuple(expected))
 
 

@@ -119,8 +119,8 @@ class _XGBoost(Ensemble):
             own.model.missing = marker
         return own
 
-    def misfits(self, table: Any, marker: float) -> Floats:
-        return self._covers.misfits(_matrix(table, marker))
+    def misfits(self, table: Any, marker: float, *, tilted: bool) -> Floats:
+        return self._covers.misfits(_matrix(table, marker), tilted=tilted)
 
     def columns(self, coding: Coding) -> list[Column]:
         missing_cuts = () if np.isnan(self.missing) else around(self.missing, np.float32)

@@ -14,6 +14,7 @@ from whycert.trees.model.arrays import Floats
 from whycert.trees.model.assembly import NO_CHILD
 
 _MOST_ROUNDS = 24
+_TILTS = np.linspace(-2, 2, 17)  # in log-weight for each standard deviation of the score
 
 
 class Covers:
@@ -26,20 +27,30 @@ class Covers:
         self._outputs: Sequence[int] = saved["tree_info"]
         self._shares = [_shares(_leaf_covers(tree)) for tree in trees]
 
-    def misfits(self, rows: Any) -> Floats:
-        """For each tree, the chi-squared distance from its covers to those of a DMatrix's rows."""
-        found = np.zeros(len(self._shares))
+    def misfits(self, rows: Any, *, tilted: bool) -> Floats:
+        """For each tree, the chi-squared distance from its covers to those of a DMatrix's rows.
+
+        If `tilted`, the rows are weighted by their scores in the way that fits best. That mimics
+        weights on the labels in training, and undoes a choice of rows by their scores.
+        """
         if not any(map(np.any, self._shares)):
-            return found
+            return np.zeros(len(self._shares))
+        tilts = self._tilts(rows) if tilted else np.ones((1, 1))
+        found = np.zeros((len(tilts), len(self._shares)))
         leaves = self._predict(rows, len(self._starts) - 1, pred_leaf=True).astype(np.intp)
         for done, first in enumerate(self._starts[:-1]):
             hessians = self._hessians(rows, done)
             for at in range(first, self._starts[done + 1]):
                 if (theirs := self._shares[at]).any():
-                    weights = hessians[:, self._outputs[at] % hessians.shape[1]]
-                    ours = _shares(np.bincount(leaves[:, at], weights, len(theirs)))
-                    found[at] = ((ours - theirs) ** 2 / np.maximum(ours + theirs, 1e-300)).sum()
-        return found
+                    weights = tilts * hessians[:, self._outputs[at] % hessians.shape[1]]
+                    found[:, at] = [_misfit(leaves[:, at], own, theirs) for own in weights]
+        return np.asarray(found[found.sum(axis=1).argmin()])
+
+    def _tilts(self, rows: Any) -> Floats:
+        """Weights, as a table of tilt by row."""
+        scores = self._predict(rows, len(self._starts) - 1, output_margin=True)[:, -1]
+        standard = (scores - scores.mean()) / (scores.std() or 1)
+        return np.asarray(np.exp(np.outer(_TILTS, standard.clip(-3, 3))))
 
     def _hessians(self, rows: Any, rounds: int) -> Floats:
         """Each row's after some rounds, up to a factor. Those that need its label count as 1."""
@@ -66,6 +77,11 @@ def _leaf_covers(tree: Mapping[str, Any]) -> Floats:
     left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
     is_used = np.isin(np.arange(len(left)), [0, *left, *right])  # Pruning leaves unused nodes.
     return np.where(is_used & (left == NO_CHILD), tree["sum_hessian"], 0.0)
+
+
+def _misfit(leaves: NDArray[np.intp], weights: Floats, theirs: Floats) -> float:
+    ours = _shares(np.bincount(leaves, weights, len(theirs)))
+    return float(((ours - theirs) ** 2 / np.maximum(ours + theirs, 1e-300)).sum())
 
 
 def _shares(covers: NDArray[Any]) -> Floats:
