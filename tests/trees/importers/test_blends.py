@@ -1,11 +1,13 @@
 """Calibrated folds, soft votes and stacks, against scikit-learn itself."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 from lightgbm import LGBMRegressor
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import (
     AdaBoostClassifier,
     BaggingClassifier,
@@ -19,7 +21,7 @@ from sklearn.ensemble import (
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import PowerTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from support.libraries import catboost, fitted, forest, in_bands, lightgbm, xgboost
 from support.steps import by_kind, one_hot
@@ -104,6 +106,42 @@ def test_a_blend_of_regressors(model):
     span = explainer.score_range()
     assert span.lower_bound <= values.min() < values.max() <= span.upper_bound
     assert (verdict := explainer.verify(reason)).status == "confirmed", verdict
+
+
+def test_the_room_for_rounding_is_small_under_a_log_link():
+    """Its leaves add up to far more than any row's, which once set the room at every cut-off."""
+    steep = xgboost(XGBRegressor, n_estimators=12, objective="reg:tweedie", learning_rate=1)
+    model = VotingRegressor(named(steep, REGRESSORS[0][1]))
+    model = fitted(model, X, 10.0 ** numbers(6)[1] * Y)
+    cutoff = float(np.quantile(model.predict(X), 0.3, method="lower"))
+    explainer = whycert.TreeExplainer(model, threshold=cutoff)
+    blend = explainer._models.reference.imported.forest.arithmetic.blend
+    assert np.ptp(blend.levels) < 1e-4 * cutoff < blend.tables.slack / 100
+    real = in_bands(model.predict, [cutoff], range(2))
+    assert_explained(model, X, real=real, rows=3, threshold=cutoff)
+
+
+def test_a_power_in_or_around_a_vote_must_invert_every_sum():
+    trees, amounts = RandomForestRegressor(30, max_depth=1, random_state=0), numbers(6)[1] + 1
+    powered = partial(TransformedTargetRegressor, transformer=PowerTransformer(standardize=False))
+    around = fitted(powered(VotingRegressor(named(trees))), X, amounts)
+    inside = fitted(VotingRegressor(named(powered(trees))), X, amounts)
+    for model, step in (
+        (around, around.transformer_),
+        (inside, inside.estimators_[0].transformer_),
+    ):
+        step.lambdas_[:] = -0.1  # It inverts the trees' mean, though not their sum.
+        np.testing.assert_array_equal(whycert.TreeExplainer(model).predict(X), model.predict(X))
+        step.lambdas_[:] = -9
+        with pytest.raises(whycert.ModelError, match="may predict NaN"):
+            whycert.TreeExplainer(model)
+
+
+def test_a_threshold_on_a_bags_mean_margin_is_refused():
+    bag = BaggingClassifier(HistGradientBoostingClassifier(max_iter=2), 2, random_state=0)
+    model = FixedThresholdClassifier(bag, threshold=0.1, response_method="decision_function")
+    with pytest.raises(whycert.ModelError, match="Use response_method='predict_proba'"):
+        whycert.TreeExplainer(fitted(model, X, Y))
 
 
 def test_a_member_that_counts_against_the_label():

@@ -14,7 +14,7 @@ from scipy.sparse import issparse
 from whycert.errors import ModelError
 from whycert.trees.importers.ensemble import NO_LABELS, Coding, Column, Ensemble, Head
 from whycert.trees.importers.reading import Reading
-from whycert.trees.model.arrays import AS_SUMMED, LEAF, Floats
+from whycert.trees.model.arrays import AS_SUMMED, LEAF, Floats, Mask
 from whycert.trees.model.assembly import Joined, require_size
 from whycert.trees.model.blend_sums import curve_tables
 from whycert.trees.model.blends import Blend, Member
@@ -215,14 +215,8 @@ class Blended(Ensemble):
 
     def with_levels(self, forest: Forest, reading: Reading) -> Forest:
         """The forest that decides as the model does, with any threshold around it."""
-        rule = Arithmetic(forest.arithmetic.base)
-        least, most = replace(forest, arithmetic=rule).sum_ranges()
         curves = [partial(self._curve, at) for at in range(len(self._members))]
-        ends = np.array([[least[m.outputs][-1], most[m.outputs][-1]] for m in self._members])
-        ends /= [[member.divisor] for member in self._members]
-        heights = np.array([curve(own) for curve, own in zip(curves, ends, strict=True)])
-        rising = heights[:, 0] <= heights[:, 1]
-        ends = np.where(rising[:, None], ends, ends[:, ::-1])
+        ends, rising = self._ends(forest)
         decide = partial(_positions, reading.head, reading.labels)
 
         def along(shares: Floats) -> tuple[Floats, NDArray[np.intp]]:
@@ -237,7 +231,7 @@ class Blended(Ensemble):
         # A threshold may be on the first label's probability. That is near 1 where the curves are
         # small, so its rounding is not in proportion to them.
         near_one = _FLOAT32_STEP * (len(curves) + 2) * self._scoring.divisor * self.averages
-        levels, slack = [], max(tables.slack, near_one)
+        levels = []
         for cutoff in range(len(reading.labels) - 1):
             low, high = 0.0, 1.0
             for _ in range(_ROUNDS):
@@ -245,6 +239,8 @@ class Blended(Ensemble):
                 first = int(np.append(labels > cutoff, True).argmax())
                 low, high = shares[max(first - 1, 0)], shares[min(first, _PROBES - 1)]
             below, above = np.concatenate([[-np.inf], values, [np.inf]])[first : first + 2]
+            near = tables.slack_near(max(abs(below), abs(above)))
+            slack = near if self.regresses else max(tables.slack, near_one)
             levels.append((below - slack, above + slack))
         digest = (
             *np.ravel(levels).round(4).clip(-1e300, 1e300),
@@ -263,7 +259,26 @@ class Blended(Ensemble):
             kind=self.kind,
             digest=digest,
         )
-        return replace(forest, arithmetic=replace(rule, blend=blend))
+        return replace(forest, arithmetic=Arithmetic(forest.arithmetic.base, blend=blend))
+
+    def extremes(self, forest: Forest) -> Floats:
+        """The outputs where every member is at its worst, and where every one is at its best."""
+        return np.hstack([self._outputs(at, own) for at, own in enumerate(self._ends(forest)[0])])
+
+    def _ends(self, forest: Forest) -> tuple[Floats, Mask]:
+        """By member, its last output at its curve's bottom and top, and whether that rises."""
+        least, most = replace(forest, arithmetic=Arithmetic(forest.arithmetic.base)).sum_ranges()
+        ends = np.array([[least[m.outputs][-1], most[m.outputs][-1]] for m in self._members])
+        ends /= [[member.divisor] for member in self._members]
+        heights = np.array([self._curve(at, own) for at, own in enumerate(ends)])
+        if not np.isfinite(heights).all():
+            raise ModelError(
+                f"A member of this {self.kind} may predict NaN or infinity: its trees' leaves can "
+                "add up to more than its link or its target's transformer inverts. Explain each "
+                "member, or fit that one with fewer or smaller steps."
+            )
+        rising = heights[:, 0] <= heights[:, 1]
+        return np.where(rising[:, None], ends, ends[:, ::-1]), rising
 
     def _outputs(self, at: int, last: Floats) -> Floats:
         """A member's outputs, given the last. Two outputs are probabilities."""

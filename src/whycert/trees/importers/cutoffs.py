@@ -52,9 +52,13 @@ def with_cutoff(forest: Forest, reading: Reading) -> Forest:
 
 def _require_predictions(forest: Forest, reading: Reading) -> None:
     """Refuse a power whose inverse is undefined for some sums, where no order holds."""
-    plain = replace(forest, arithmetic=replace(forest.arithmetic, cutoff=None, blend=None))
     with quietly():
-        ends = reading.head.predict_proba(np.array(plain.sum_ranges()) / plain.arithmetic.divisor)
+        if isinstance(reading.ensemble, Blended):
+            outputs = reading.ensemble.extremes(forest)
+        else:
+            plain = replace(forest, arithmetic=replace(forest.arithmetic, cutoff=None))
+            outputs = np.array(plain.sum_ranges()) / plain.arithmetic.divisor
+        ends = reading.head.predict_proba(outputs)
     if np.isnan(ends).any():
         raise ModelError(
             "This TransformedTargetRegressor may predict NaN: its trees' leaves can add up to more "

@@ -15,6 +15,7 @@ PIECES = 2**16  # of the table of a member's curve
 # curve is a staircase, whose own slopes say nothing.
 _CHORD = 0.05
 _ROUNDING = 1e-5  # of the curves' sizes: far more than a few float32 operations can lose
+_TABLE_ROUNDING = 1e-13  # likewise, for the float64 sums and differences of their heights
 
 Indices = NDArray[np.intp]
 
@@ -46,6 +47,15 @@ class CurveTables:
     def slack(self) -> float:
         """More than the rounding of the curves and of their sum can change a value."""
         return _ROUNDING * float(np.abs(self.heights[:, [0, -1]]).max(axis=1).sum())
+
+    def slack_near(self, value: float) -> float:
+        """As `slack`, for points with about some value. Under a log link, that is far less.
+
+        The sizes of their heights add up to at most the value's, and twice what can cancel.
+        """
+        cancelled = min(-self.heights[:, 0].clip(max=0).sum(), self.heights[:, -1].clip(0).sum())
+        size = abs(value) + 2 * cancelled + 1  # A link's own rounding does not vanish at 0.
+        return min(self.slack, 2 * _ROUNDING * size + self.slack / _ROUNDING * _TABLE_ROUNDING)
 
     @cached_property
     def mirrored(self) -> "CurveTables":
@@ -112,7 +122,7 @@ class Blend:
     offset: float
     is_probability: bool
     # For each cut-off: every value past it is above the first number, and every other is below the
-    # second. They are about the tables' `slack` from the cut-off.
+    # second. They are about the tables' `slack`, or `slack_near`, from the cut-off.
     levels: Floats
     kind: str  # the model's class, for messages
     digest: tuple[float, ...]  # numbers that tell it from another blend of the same trees

@@ -134,6 +134,12 @@ def _read_threshold(wrapper: Any) -> Reading:
     if isinstance(wrapper, TunedThresholdClassifierCV):
         require_fitted(wrapper, "estimator_")
     inner = read_model(getattr(wrapper, "estimator_", wrapper.estimator))
+    is_mean = isinstance(inner.ensemble, Blended) and inner.ensemble.averages
+    if is_mean and wrapper.response_method == "decision_function":
+        raise ModelError(
+            f"This {type(wrapper).__name__} cuts the mean of several models' decision_function, "
+            "which their mean probability does not follow. Use response_method='predict_proba'."
+        )
     model, head = (
         _with(wrapper, estimator=one, estimator_=one) for one in (inner.model, inner.head)
     )

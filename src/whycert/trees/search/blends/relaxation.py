@@ -99,7 +99,7 @@ class Crossing:
     def tangent(self, positions: Floats, beyond: float) -> Cut:
         """The tangent, near some positions, to where the value is so far beyond the cut-off."""
         tables, lows = self.tables, np.zeros(len(positions), np.intp)
-        level = self.level + beyond + 2 * tables.slack
+        level = self.level + beyond + 2 * tables.slack_near(self.level)
         pieces = tables.on_level(level, tables.pieces(positions), lows, lows + PIECES - 1)
         slopes, height = tables.slopes(pieces), tables.heights_at(pieces).sum()
         return Cut(self, slopes, float(height - level - slopes @ tables.knots_at(pieces)))
