@@ -53,7 +53,7 @@ def test_a_reason_reads_plainly():
     assert str(dose_reason()[0]).splitlines() == [
         "The model predicts low whenever:",
         "  dose = 1",
-        "The 1 other feature may take any value that the model accepts; missing only in weight.",
+        "The 1 other feature may take any value that the model accepts, or missing.",
         "Proved enough, and minimal: without any one of these it no longer holds.",
     ]
 

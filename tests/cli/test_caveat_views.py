@@ -114,3 +114,22 @@ def test_an_unfinished_search_in_python(homes, method):
     views = {"text": str(result), "notebook": result._repr_html_()}
     assert lacking(views | {"frame": table.to_frame().caveats.iloc[0]}, [sentence, UNSEEN]) == []
     assert "not finished in 1 row" in str(table)
+
+
+@pytest.mark.parametrize(
+    ("option", "sought"), [("--widen", "the widest rule"), ("--smallest", "the smallest reason")]
+)
+def test_the_summary_counts_the_rows_that_a_search_left_open(cli, views, option, sought):
+    sentence = f"The search for {sought} was not finished in 1 row."
+    assert sentence in cli("reasons", *TREES, option, "--out", "out.html").err
+    assert sentence in Path("out.html").read_text()
+    assert "not finished" not in cli("reasons", *TREES[:-2], option).err
+
+
+def test_a_feature_that_a_reason_holds_is_not_said_to_be_free_to_go_missing():
+    X = pd.DataFrame({"dose": [1, 9, np.nan], "weight": [np.nan, 1, 1], "age": [1, 1, 1]})
+    model = RandomForestClassifier(1, max_features=None, bootstrap=False)
+    model.fit(X.fillna(0).assign(weight=1), ["low", "high", "low"])
+    reason = whycert.TreeExplainer(model, data=X).reasons(X)[1]
+    assert reason.features == ("dose",)
+    assert "accepts; missing only in weight." in str(reason)

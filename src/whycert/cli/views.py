@@ -1,7 +1,7 @@
 """Each kind of record as a person reads it: as text, as lines of a table, and in the report."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -45,7 +45,8 @@ class RunCounts:
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self.statuses: Counter[str] = Counter()
         self.labels: Counter[Any] = Counter()
-        self._unfinished_advice, self._caveats = 0, CaveatCounter()
+        self._unfinished: Counter[str] = Counter()  # rows, by what was searched for
+        self._caveats = CaveatCounter()
         for record in records:
             self.add(record)
 
@@ -55,21 +56,35 @@ class RunCounts:
         if "domain" in record:  # A verdict's caveats, and an attribution's, are of another kind.
             self.labels[record["prediction"]] += 1
             self._caveats.update(restored_caveats(record))
-        if advice := record if record["kind"] == "advice" else record.get("advice"):
-            is_open = advice["status"] in ("feasible", "unknown")
-            self._unfinished_advice += is_open or not advice.get("obstacles_proved", True)
+        self._unfinished.update(_unfinished_searches(record))
 
     def warnings(self, wording: Wording) -> list[str]:
         """The caveats, merged into one of each kind."""
-        rows = self._unfinished_advice
-        unfinished = [f"The search for advice was not finished in {counted(rows, 'row')}."]
-        return unfinished * bool(rows) + [own.said(wording) for own in self._caveats.merged()]
+        unfinished = [
+            f"The search for {sought} was not finished in {counted(rows, 'row')}."
+            for sought, rows in sorted(self._unfinished.items())
+        ]
+        return unfinished + [own.said(wording) for own in self._caveats.merged()]
 
     def summary(self, wording: Wording) -> str:
         """One line."""
         counts = ", ".join(f"{count:,} {status}" for status, count in self.statuses.most_common())
         opening = f"{counted(self.statuses.total(), 'row')}: {counts}."
         return " ".join([opening, *self.warnings(wording)])
+
+
+def _unfinished_searches(record: Record) -> Iterator[str]:
+    """What a row's searches left open, though the count of statuses may not show it."""
+    if record["kind"] == "reason":
+        if (rule := record.get("rule")) and rule["unproved"]:
+            yield "the widest rule"
+        if record.get("smallest") is False:
+            yield "the smallest reason"
+    advice = record if record["kind"] == "advice" else record.get("advice")
+    if advice and (
+        advice["status"] in ("feasible", "unknown") or not advice.get("obstacles_proved", True)
+    ):
+        yield "advice"
 
 
 def _status_of(record: Record) -> str:

@@ -1,7 +1,7 @@
 """The values that each feature may take."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -214,7 +214,11 @@ class Domain:
         return cls(tuple(_restore(entry) for entry in stored))
 
     def __str__(self) -> str:
-        read = [feature for feature in self.features if not is_ignored(feature)]
+        return self._in_words()
+
+    def _in_words(self, held: Container[int] = ()) -> str:
+        """What the features may take. Those at the `held` positions are named only if whole."""
+        read = [own for at, own in enumerate(self.features) if not (is_ignored(own) or at in held)]
         text = "any value that the model accepts"
         if any(isinstance(feature, Categorical) for feature in read):
             text = "any number that the model accepts, or any known category"

@@ -119,12 +119,12 @@ class RowResult(Result):
     def _label(self) -> str:
         return self.wording.label(self.prediction)
 
-    @property
-    def _scope(self) -> str:
-        """The domain in words."""
-        if not self.wording.columns:
-            return str(self.domain)
-        return str(self.domain.renamed([self.wording.name(name) for name in self.domain.names]))
+    def _scope(self, held: tuple[str, ...]) -> str:
+        """In words, the domain of the features other than those `held`."""
+        domain, names = self.domain, self.domain.names
+        if self.wording.columns:
+            domain = domain.renamed([self.wording.name(name) for name in names])
+        return domain._in_words({at for at, name in enumerate(names) if name in held})
 
     def _stated_caveats(self) -> list[str]:
         return [caveat.said(self.wording) for caveat in self.caveats]

@@ -239,7 +239,7 @@ class Reason(RowResult):
         notes = [*rule._coverage(), *open_ends(rule.conditions)] if rule else []
         if free := len(self.values) - len(self.features):
             others = counted(free, "other feature" if self.features else "feature")
-            notes.append(f"The {others} may take {self._scope}.")
+            notes.append(f"The {others} may take {self._scope(self.features)}.")
         if self.smallest:
             notes.append(self._note_on_size())
         if self.features and self.minimal:

@@ -168,7 +168,7 @@ class ShortRule(RowResult):
         if self.proved:
             return [
                 f"This covers {self.covered:,} of {held_out}.",
-                f"Proved, where the other features take {self._scope}.",
+                f"Proved, where the other features take {self._scope(self.features)}.",
             ]
         target = f"{100 * self.target:g}%"
         if self.status == "too few rows":
