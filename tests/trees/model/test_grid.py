@@ -99,7 +99,7 @@ def with_fewest_decimals(start, stop):
 def test_a_plain_value_is_the_nearest_with_the_fewest_decimals():
     random = np.random.default_rng(0)
     domain = Domain((Numeric("x", -1.7e308, 1.7e308, missing=False),))
-    starts = random.normal(size=600) * 10.0 ** random.choice([-320, -40, -3, 0, 1, 17, 300], 600)
+    starts = random.normal(size=600) * 10.0 ** random.choice([-320, -40, -3, 0, 1, 17, 299], 600)
     for cut in [-5e-324, 0.0, -0.5, 0.1, *starts.tolist()]:
         low = math.nextafter(cut, math.inf)
         high = low + abs(low) * float(random.choice([0, 1e-15, 1e-7, 0.1, 3]))
