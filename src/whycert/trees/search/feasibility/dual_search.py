@@ -64,11 +64,11 @@ def _bound(tables: TableStack, scratch: Scratch, level: int) -> bool:
 
 
 @inlined
-def _weigh_ends(table: LeafTable, scratch: Scratch, at: int, slack: int) -> int:
+def _weigh_ends(table: LeafTable, scratch: Scratch, at: int) -> int:
     """Weigh the leaves that end at each position in its `before`, and that start there in `after`.
 
-    A leaf has its tree's weight if it has the best reduced value, and less the more it loses: the
-    relaxation rests on the best leaves. Returns the weight of the column's leaves.
+    A leaf weighs as much as its margin exceeds its tree's best reduced value: the multipliers must
+    cover that excess for as long as the leaf stays. Returns the weight of the column's leaves.
     """
     column, positions, total = table.columns[at], scratch.positions, 0
     entries = table.entries[column.entries : table.columns[at + 1].entries]
@@ -76,14 +76,12 @@ def _weigh_ends(table: LeafTable, scratch: Scratch, at: int, slack: int) -> int:
         position.before = position.after = 0
     for entry in entries:
         scratch.leaves[entry.leaf].index = entry.run  # Entries are in order, so the last run stays.
-    stamp, halving = next_stamp(scratch), (1 + slack) * tuning.HALVING_LOSS
+    stamp = next_stamp(scratch)
     for entry in entries:
         leaf, run = scratch.leaves[entry.leaf], table.runs[entry.run]
         is_first, leaf.stamp = leaf.stamp != stamp, stamp
         own = table.leaves[entry.leaf]
-        loss = max(0, table.trees[own.tree].best - own.reduced)
-        whole = scratch.trees[own.tree].weight * tuning.UNITS_A_WEIGHT
-        weight = 1 + int(whole * halving / (halving + loss))
+        weight = 1 + max(0, own.margin - table.trees[own.tree].best)
         positions[run.first].after += weight * is_first
         positions[run.last].before += weight * (leaf.index == entry.run)
         total += weight * is_first
@@ -91,7 +89,7 @@ def _weigh_ends(table: LeafTable, scratch: Scratch, at: int, slack: int) -> int:
 
 
 @subroutine
-def _choose_cut(table: LeafTable, scratch: Scratch, slack: int) -> tuple[int, int]:
+def _choose_cut(table: LeafTable, scratch: Scratch) -> tuple[int, int]:
     """The branching rule: the cut at which each half loses heavy leaves.
 
     Returns the column, and the last position of the lower half.
@@ -100,7 +98,7 @@ def _choose_cut(table: LeafTable, scratch: Scratch, slack: int) -> tuple[int, in
     for at, column in enumerate(table.columns[:-1]):
         if column.low == column.high or column.entries == table.columns[at + 1].entries:
             continue
-        below, above = 0, _weigh_ends(table, scratch, at, slack)
+        below, above = 0, _weigh_ends(table, scratch, at)
         for position in range(column.first, column.high):
             below += scratch.positions[position].before
             above -= scratch.positions[position].after
@@ -152,7 +150,7 @@ def search(
             return FOUND
 
         if table.columns[-1].entries:
-            at, cut = _choose_cut(table, scratch, tables.levels[level].slack)
+            at, cut = _choose_cut(table, scratch)
             # With nothing to cut, the box stays on top, and pruning it again leaves no entries.
             status = OPEN if at == _NO_COLUMN else _branch(tables, level, at, cut)
             if status != OPEN:

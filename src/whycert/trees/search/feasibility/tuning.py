@@ -20,7 +20,6 @@ WORK_AN_ENTRY = 16  # Building a table is given up beyond this, so that it never
 MOST_ROUNDS = 8  # of block updates in one box: they converge slowly, and branching gains more
 LEAST_ROUND_GAIN = 2  # Another round follows one that divided the slack by more than this.
 UNITS_A_WEIGHT = 1 << 17  # of a tree's spread: weights are small, since they divide whole units
-HALVING_LOSS = 1 / 300  # of the slack: a leaf that loses so much counts half in choosing a cut
 READS_A_WORK_UNIT = 4  # of a leaf or a position: these are scanned in order, unlike a tree's nodes
 
 # Coordinate ascent
