@@ -178,6 +178,27 @@ def test_a_regressor_without_bands_has_no_label():
         whycert.TreeExplainer(model, labels=BANDS)
 
 
+@pytest.mark.parametrize(
+    ("model", "has_link"),
+    [
+        (light(), False),
+        (light(objective="poisson"), True),
+        (TransformedTargetRegressor(light(), func=np.log, inverse_func=np.exp), True),
+    ],
+)
+def test_factors_say_when_they_are_not_in_the_predictions_units(model, has_link):
+    values = (model := fitted(model, X, AMOUNTS)).predict(X)
+    explainer = whycert.TreeExplainer(model, data=X, threshold=two_levels(values))
+    table = explainer.factors_table(X[:1], against="all")
+    found, gap = table[0], abs(values[0] - values.mean())
+    assert (abs(sum(found.scores.values())) != pytest.approx(gap)) == has_link
+    assert ("before the link or target transform, not for the prediction" in str(found)) == has_link
+    assert ("factors_of" in table.to_frame()) == has_link
+    assert type(found).from_dict(found.to_dict()) == found
+    claimed = explainer.verify(found.to_dict() | {"before_link": True})
+    assert claimed.status == ("confirmed" if has_link else "refuted")
+
+
 @pytest.mark.parametrize("regresses", [False, True])
 def test_every_question_works_on_bands(regresses):
     model = fitted(light(), X, AMOUNTS) if regresses else fitted(forest(), X, Y)

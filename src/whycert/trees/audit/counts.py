@@ -110,6 +110,7 @@ def _recount(found: Factors, row: Floats, table: Floats | None, verifier: Verifi
     weights, given = own.raw.member_weights, found.member_weights
     is_close = len(given) == len(weights) and np.allclose(given, weights, rtol=0, atol=1e-9)
     require(is_close, "it misstates the weights of the model's members.")
+    require(imported.has_link or not found.before_link, "the model has no link.")
     require(scores.keys() == found.scores.keys(), "it scores other factors.")
     for name, stated, value in (
         *((f"score for {name!r}", found.scores[name], scores[name]) for name in scores),

@@ -72,7 +72,7 @@ KINDS = {
         Factors,
         check_factors,
         "principal scores alone without status reversible score score_label reference codes top "
-        "row witness witness_prediction outside_data member_weights",
+        "row witness witness_prediction outside_data member_weights before_link",
     ),
     "short_rule": Kind(
         ShortRule,

@@ -87,6 +87,7 @@ def factor_tasks(
             "score_label": model.imported.score_name(references.raw.label),
             "reference": references.reference,
             "member_weights": references.raw.member_weights,
+            "before_link": model.imported.has_link,
             "names": players.names,
             "codes": players.codes,
             "top": options.top,

@@ -55,6 +55,11 @@ class Imported:
             return "prediction" if reading.predicts_its_sum else "margin"
         return "probability" if reading.ensemble.averages else "margin"
 
+    @property
+    def has_link(self) -> bool:
+        """Whether it is a regressor of one sum that it does not predict as it is."""
+        return self.regresses and self.scale == "margin" and not self.forest.arithmetic.blend
+
     def require_labels(self) -> None:
         """Refuse a question about labels, if the model has none."""
         if not self.has_labels:

@@ -99,6 +99,8 @@ class Factors(RowResult):
         The features to which the witness gives a value that the data never has.
     member_weights
         For a blend: each member's weight in that mean.
+    before_link
+        Whether the model is a regressor with a link, so that the scores are not in its units.
     """
 
     principal: tuple[str, ...]
@@ -116,6 +118,7 @@ class Factors(RowResult):
     witness_prediction: Any = field(default=None, repr=False)
     outside_data: tuple[str, ...] = field(default=(), repr=False)
     member_weights: tuple[float, ...] = field(default=(), repr=False)
+    before_link: bool = field(default=False, repr=False)
 
     @property
     def scores(self) -> dict[str, float]:
@@ -168,6 +171,7 @@ class Factors(RowResult):
             "witness_prediction": json_value(self.witness_prediction),
             "outside_data": list(self.outside_data),
             **({"member_weights": list(self.member_weights)} if self.member_weights else {}),
+            **({"before_link": True} if self.before_link else {}),
             **self._stored_model(),
         }
 
@@ -193,6 +197,7 @@ class Factors(RowResult):
                 witness_prediction=saved["witness_prediction"],
                 outside_data=tuple(saved["outside_data"]),
                 member_weights=tuple(map(float, saved.get("member_weights", ()))),
+                before_link=bool(saved.get("before_link")),
             )
             if unknown := {*found.principal} - {*scores} or {*found.features} - {*row}:
                 raise KeyError(*unknown)
@@ -221,9 +226,15 @@ class Factors(RowResult):
             record[f"factor_{at + 1}"] = name
             record[f"score_{at + 1}"] = None if name is None else scores[name]
         shares = {name: getattr(self, name) for name in FactorsTable.columns[2:]}
-        members = len(self.member_weights)  # A blend's `score` is on another scale than these.
-        scale = {"factors_of": scale_of_factors(members)} if members else {}
+        scale = {"factors_of": self._scale} if self._scale else {}
         return [record | scale | shares]
+
+    @property
+    def _scale(self) -> str | None:
+        """What the scores are of, where a reader would take them for something else."""
+        if members := len(self.member_weights):
+            return scale_of_factors(members)
+        return "the trees' sum before the link or target transform" if self.before_link else None
 
     def _brief(self) -> tuple[str, str]:
         names = "; ".join(map(self.wording.name, self.principal)) or "no factor"
@@ -263,11 +274,9 @@ class Factors(RowResult):
             remedy = " Raise top to list more." if more else ""
             notes.append(f"These carry little of the decision by themselves.{remedy}")
         notes += [] if self.reversible is None else [self._note_on_reversal()]
-        if members := len(self.member_weights):
-            notes.append(
-                f"The scores are exact for {scale_of_factors(members)}, not for the model's own "
-                "probability."
-            )
+        if self._scale:
+            output = "prediction" if self.score_label is None else "probability"
+            notes.append(f"The scores are exact for {self._scale}, not for the {output}.")
         return notes
 
     def _unfinished(self) -> list[str]:
